@@ -1,0 +1,1 @@
+//! The logitmus specification as plain code.
