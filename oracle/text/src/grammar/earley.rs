@@ -1,0 +1,159 @@
+//! Earley's recogniser over bytes.
+//!
+//! Each byte gives a new immutable column of items. An item points at the column where its rule began
+//! rather than into a chart, so that states share their past and what nothing points at is freed.
+
+use std::fmt;
+use std::sync::Arc;
+
+use rustc_hash::FxHashSet;
+
+use super::rules::{RuleId, Symbol};
+use super::{Grammar, Slot};
+use crate::Recogniser;
+
+/// Every way in which a [`Grammar`] can have read the text so far. Clones share their memory.
+#[derive(Clone)]
+pub struct GrammarState(Arc<Column>);
+
+struct Column {
+    /// The items that expect a byte.
+    readers: Vec<Item>,
+    /// For each rule that begins here, where to go on once it ends. Sorted by rule.
+    returns: Vec<(RuleId, Item)>,
+    is_match: bool,
+}
+
+/// A place in an alternative, and the column at which the alternative began.
+#[derive(Clone)]
+struct Item {
+    slot: usize,
+    /// `None` is the column that holds the item.
+    origin: Option<Arc<Column>>,
+}
+
+/// An item on its way into a new column: its slot, and its origin unless that is the new column.
+type Pending<'past> = (usize, Option<&'past Arc<Column>>);
+
+impl Item {
+    fn origin<'past>(&'past self, holder: &'past Arc<Column>) -> &'past Arc<Column> {
+        self.origin.as_ref().unwrap_or(holder)
+    }
+}
+
+impl Recogniser for Grammar {
+    type State = GrammarState;
+
+    fn start(&self) -> Option<GrammarState> {
+        self.close(vec![(0, None)])
+    }
+
+    fn step(&self, GrammarState(column): &GrammarState, byte: u8) -> Option<GrammarState> {
+        let takes_byte = |item: &&Item| matches!(self.slots.get(item.slot), Some(&Slot::Expect(Symbol::Byte(low, high))) if (low..=high).contains(&byte));
+        let advanced =
+            column.readers.iter().filter(takes_byte).map(|item| (item.slot + 1, Some(item.origin(column))));
+        self.close(advanced.collect())
+    }
+
+    fn is_match(&self, state: &GrammarState) -> bool {
+        state.0.is_match
+    }
+}
+
+impl Grammar {
+    /// The column of the pending items and all that follow from them without reading a byte.
+    fn close(&self, mut pending: Vec<Pending<'_>>) -> Option<GrammarState> {
+        if pending.is_empty() {
+            return None;
+        }
+        let (mut readers, mut returns, mut is_match) = (Vec::new(), Vec::new(), false);
+        let (mut seen, mut begun) = (FxHashSet::default(), FxHashSet::default());
+        while let Some((slot, origin)) = pending.pop() {
+            // A rule begins here at most once, so only items from earlier columns can come twice.
+            if origin.is_some_and(|origin| !seen.insert((slot, Arc::as_ptr(origin)))) {
+                continue;
+            }
+            match self.slots[slot] {
+                Slot::Expect(Symbol::Byte(..)) => readers.push(Item { slot, origin: origin.cloned() }),
+                Slot::Expect(Symbol::Rule(rule)) => {
+                    returns.push((rule, Item { slot: slot + 1, origin: origin.cloned() }));
+                    if begun.insert(rule) {
+                        pending.extend(self.alternatives[rule].iter().map(|&first| (first, None)));
+                    }
+                    if self.nullable[rule] {
+                        pending.push((slot + 1, origin));
+                    }
+                }
+                Slot::EndOf(rule) => {
+                    // A rule that ends where it began is nullable, and was stepped over above.
+                    let Some(origin) = origin else { continue };
+                    let callers = returns_of(&origin.returns, rule).iter();
+                    pending.extend(callers.map(|(_, item)| (item.slot, Some(item.origin(origin)))));
+                }
+                Slot::Accept => is_match = true,
+            }
+        }
+        returns.sort_unstable_by_key(|&(rule, _)| rule);
+        self.shorten_tail_calls(&mut returns);
+        (is_match || !readers.is_empty())
+            .then(|| GrammarState(Arc::new(Column { readers, returns, is_match })))
+    }
+
+    /// A return to the very end of a rule with one caller becomes a return to that caller (after Leo).
+    /// Without this, right recursion would unwind its whole depth at every byte.
+    fn shorten_tail_calls(&self, returns: &mut [(RuleId, Item)]) {
+        let mut chain = Vec::new();
+        for mut index in 0..returns.len() {
+            // This ends: a rule's only caller was reached before the rule itself began.
+            while let Item { slot, origin } = &returns[index].1
+                && let Slot::EndOf(rule) = self.slots[*slot]
+            {
+                let holder = origin.as_ref().map_or(&*returns, |column| &column.returns);
+                let [(_, caller)] = returns_of(holder, rule) else { break };
+                if let Some(column) = origin {
+                    returns[index].1 =
+                        Item { slot: caller.slot, origin: Some(caller.origin(column).clone()) };
+                } else {
+                    chain.push(index);
+                    index = first_return(returns, rule);
+                }
+            }
+            for link in chain.drain(..) {
+                returns[link].1 = returns[index].1.clone();
+            }
+        }
+    }
+}
+
+fn first_return(returns: &[(RuleId, Item)], rule: RuleId) -> usize {
+    returns.partition_point(|&(other, _)| other < rule)
+}
+
+fn returns_of(returns: &[(RuleId, Item)], rule: RuleId) -> &[(RuleId, Item)] {
+    &returns[first_return(returns, rule)..first_return(returns, rule + 1)]
+}
+
+impl Column {
+    /// Lets go of the earlier columns, and hands over those that nothing else holds.
+    fn release(&mut self, orphans: &mut Vec<Column>) {
+        let items = self.readers.drain(..).chain(self.returns.drain(..).map(|(_, item)| item));
+        orphans.extend(items.filter_map(|item| Arc::into_inner(item.origin?)));
+    }
+}
+
+// The derived drop and debug form would both recurse once for each level of nesting in the text.
+impl Drop for Column {
+    fn drop(&mut self) {
+        let mut orphans = Vec::new();
+        self.release(&mut orphans);
+        while let Some(mut orphan) = orphans.pop() {
+            orphan.release(&mut orphans);
+        }
+    }
+}
+
+impl fmt::Debug for GrammarState {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.debug_struct("GrammarState").field("is_match", &self.0.is_match).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,55 @@
+//! GBNF grammars: `lexer` and `parser` read the text into plain `rules` over bytes, which this file
+//! prunes and lays out, and `earley` recognises.
+
+mod earley;
+mod lexer;
+mod parser;
+mod rules;
+
+pub use earley::GrammarState;
+use rules::{RuleId, Rules, Symbol};
+
+use crate::TextError;
+
+/// The texts that the rule `root` of a GBNF grammar derives, as UTF-8.
+#[derive(Clone, Debug)]
+pub struct Grammar {
+    /// Every alternative that derives some text, end to end. The first is `root`, then `Accept`.
+    slots: Vec<Slot>,
+    /// For each rule, the slots at which its alternatives begin.
+    alternatives: Vec<Vec<usize>>,
+    /// For each rule, whether it derives the empty text.
+    nullable: Vec<bool>,
+}
+
+/// What comes next at a place in an alternative.
+#[derive(Clone, Copy, Debug)]
+enum Slot {
+    Expect(Symbol),
+    EndOf(RuleId),
+    Accept,
+}
+
+impl Grammar {
+    /// Reads a grammar. Rules may be recursive in any way, ambiguous, or derive nothing.
+    pub fn parse(gbnf: &str) -> Result<Self, TextError> {
+        let (rules, root) = parser::parse(gbnf)?;
+        Ok(Self::lay_out(&rules, root))
+    }
+
+    fn lay_out(rules: &Rules, root: RuleId) -> Self {
+        let productive = rules.productive();
+        let can_finish = |symbol: &Symbol| symbol.rule().is_none_or(|rule| productive[rule]);
+        let mut slots = vec![Slot::Expect(Symbol::Rule(root)), Slot::Accept];
+        let mut alternatives = vec![Vec::new(); productive.len()];
+        // With only these left, whatever the recogniser has begun can be finished.
+        for (rule, symbols) in
+            rules.alternatives().iter().filter(|(_, symbols)| symbols.iter().all(can_finish))
+        {
+            alternatives[*rule].push(slots.len());
+            slots.extend(symbols.iter().copied().map(Slot::Expect));
+            slots.push(Slot::EndOf(*rule));
+        }
+        Self { slots, alternatives, nullable: rules.nullable() }
+    }
+}

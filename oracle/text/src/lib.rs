@@ -1,0 +1,49 @@
+//! Regular expressions and GBNF grammars over the bytes of a model's tokens.
+//!
+//! A [`Recogniser`] reads text a byte at a time and refuses the first byte after which no member of its
+//! language can be reached. A [`Vocabulary`] lifts it from bytes to tokens. The dialects and their
+//! limits are specified in `docs/spec/text.md`.
+//!
+//! ```
+//! use logitmus_text::{Grammar, Recogniser, Vocabulary};
+//!
+//! let grammar = Grammar::parse(r#"root ::= "(" root ")" root | """#)?;
+//! let vocabulary = Vocabulary::new(["((", ")", "))", ")))"].map(Vec::from).to_vec());
+//!
+//! let start = grammar.start().expect("the language has members");
+//! let open = vocabulary.advance(&grammar, &start, 0).expect("`((` begins a member");
+//! let next = vocabulary.successors(&grammar, &open);
+//! let allowed: Vec<_> = next.iter().map(|(token, state)| (*token, grammar.is_match(state))).collect();
+//! assert_eq!(allowed, [(0, false), (1, false), (2, true)]);
+//! # Ok::<(), logitmus_text::TextError>(())
+//! ```
+
+#![forbid(unsafe_code)]
+
+mod error;
+mod grammar;
+mod regex;
+#[cfg(feature = "tokenizer")]
+mod tokenizer;
+mod vocabulary;
+
+pub use error::TextError;
+pub use grammar::{Grammar, GrammarState};
+pub use regex::Regex;
+pub use vocabulary::Vocabulary;
+
+/// A language of byte strings, read a byte at a time. A state exists exactly for the texts that are a
+/// prefix of some member, and has a meaning only for the recogniser that made it.
+pub trait Recogniser {
+    /// What is known of the text so far. Cheap to clone.
+    type State: Clone;
+
+    /// The state of the empty text, or `None` if the language has no member.
+    fn start(&self) -> Option<Self::State>;
+
+    /// The state after one more byte, or `None` if no member continues with it.
+    fn step(&self, state: &Self::State, byte: u8) -> Option<Self::State>;
+
+    /// Whether the text so far is itself a member.
+    fn is_match(&self, state: &Self::State) -> bool;
+}
