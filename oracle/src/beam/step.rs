@@ -1,0 +1,181 @@
+//! The five steps of the specification. Where a profile departs from them, see `choices.rs`.
+
+use std::cmp::Ordering;
+
+use super::{Beam, Contender, Cut, Fate, Finished, Ranked, Referee, Search, Standing, Step, Stop};
+use crate::profile::{AtCap, Conflict};
+use crate::reply::Finish;
+use crate::{Refusal, Token};
+
+/// A live beam and one more token.
+#[derive(Clone, Copy)]
+pub(super) struct Candidate<'a> {
+    pub beam: &'a Beam,
+    pub parent: usize,
+    pub token: Token,
+    pub sum: f32,
+    pub finish: Option<Finish>,
+}
+
+impl Contender for Candidate<'_> {
+    fn standing(&self) -> Standing {
+        Standing { value: self.sum, divisor: 1.0, steps: self.beam.tokens.len() + 1 }
+    }
+
+    fn tokens(&self) -> Vec<Token> {
+        [self.beam.tokens.as_slice(), &[self.token]].concat()
+    }
+}
+
+/// By S descending, then by the parent's rank, then by token id.
+fn by_rank(left: &Candidate, right: &Candidate) -> Ordering {
+    right.sum.total_cmp(&left.sum).then(left.parent.cmp(&right.parent)).then(left.token.cmp(&right.token))
+}
+
+impl Search<'_> {
+    /// Searches one prompt, shows each step to `watch`, and gives the best `num_return` of the pool.
+    pub fn run<R: Referee>(
+        &self,
+        prompt: &[Token],
+        referee: &mut R,
+        mut watch: impl FnMut(&mut R, &Step),
+    ) -> Result<Vec<Finished>, Refusal> {
+        let mut step = Step { live: vec![self.root()], ..Step::default() };
+        while step.stop.is_none() {
+            step = self.step(prompt, step, referee)?;
+            watch(referee, &step);
+        }
+        keep_first(&mut step.pool, self.request.returned(), Cut::Pool, referee);
+        Ok(step.pool)
+    }
+
+    fn step(&self, prompt: &[Token], previous: Step, referee: &mut impl Referee) -> Result<Step, Refusal> {
+        let width = self.request.beam_width;
+        let (number, parents, mut pool) = (previous.number + 1, previous.live, previous.pool);
+
+        // 1 and 2: every token with a finite value is a candidate.
+        let mut candidates = self.candidates(prompt, &parents, referee, |beam| self.values(prompt, beam))?;
+        if candidates.is_empty() && self.profile.stop.conflict == Conflict::ConstraintWins {
+            candidates = self.candidates(prompt, &parents, referee, |beam| Ok(self.forced_values(beam)))?;
+        }
+        let mut has_candidate = vec![false; parents.len()];
+        candidates.iter().for_each(|candidate| has_candidate[candidate.parent] = true);
+        keep_first(&mut candidates, self.considered_overall(), Cut::Considered, referee);
+
+        // 3: those that end and rank among the first k enter the pool.
+        let mut finishing = candidates.clone();
+        if finishing.iter().any(|candidate| candidate.finish.is_some()) {
+            keep_first(&mut finishing, self.finishing_ranks(), Cut::FirstK, referee);
+        }
+        finishing.retain(|candidate| candidate.finish.is_some());
+        let entries =
+            finishing.iter().filter_map(|it| Some(self.finished(prompt, it.tokens(), it.sum, it.finish?)));
+        self.admit(&mut pool, entries, referee);
+
+        // 4: the first k that do not end are the next live beams.
+        let mut going_on: Vec<_> = candidates.iter().copied().filter(|it| it.finish.is_none()).collect();
+        keep_first(&mut going_on, width, Cut::Live, referee);
+        let live: Vec<Beam> =
+            going_on.iter().map(|it| self.child(it.beam, it.parent, it.token, it.sum)).collect();
+
+        // 5: the stop test.
+        let leader_has_ended = previous.leader_has_ended || self.leader_ends(&mut candidates, referee);
+        let ranked = record(&candidates, &finishing, &going_on);
+        let died = (0..parents.len()).filter(|&rank| !has_candidate[rank]).collect();
+        let mut step = Step { number, parents, died, ranked, live, pool, leader_has_ended, stop: None };
+        let is_last = number == self.request.max_new_tokens;
+        if step.live.is_empty() {
+            step.stop = Some(if is_last { Stop::LastStep } else { Stop::NoLiveBeam });
+        } else if self.stops_early(prompt, &step, referee) {
+            step.stop = Some(Stop::StopTest);
+        } else if is_last {
+            // Beams outlive the last step only under `AtCap::LiveBeams`.
+            let entries =
+                step.live.iter().map(|it| self.finished(prompt, it.tokens.clone(), it.sum, Finish::Length));
+            self.admit(&mut step.pool, entries, referee);
+            step.stop = Some(Stop::LastStep);
+        }
+        Ok(step)
+    }
+
+    /// The candidates of all beams, ranked.
+    fn candidates<'a>(
+        &self,
+        prompt: &[Token],
+        beams: &'a [Beam],
+        referee: &mut impl Referee,
+        values: impl Fn(&Beam) -> Result<Vec<f32>, Refusal>,
+    ) -> Result<Vec<Candidate<'a>>, Refusal> {
+        let mut all = Vec::new();
+        for (parent, beam) in beams.iter().enumerate() {
+            let history = [prompt, &beam.tokens].concat();
+            let is_capped = beam.tokens.len() + 1 == self.request.max_new_tokens;
+            let at_cap = (is_capped && self.choices.at_cap == AtCap::Candidates).then_some(Finish::Length);
+            let sums = (0..).zip(values(beam)?).map(|(token, value)| (token, beam.sum + value));
+            let mut own: Vec<_> = sums
+                .filter(|(_, sum)| sum.is_finite())
+                .map(|(token, sum)| {
+                    let finish = self.stop_rules.finish(&history, prompt.len(), token).or(at_cap);
+                    Candidate { beam, parent, token, sum, finish }
+                })
+                .collect();
+            self.drop_hopeless(&mut own, referee);
+            own.sort_unstable_by(by_rank);
+            keep_first(&mut own, self.considered_per_beam(), Cut::Considered, referee);
+            all.extend(own);
+        }
+        self.drop_hopeless(&mut all, referee);
+        all.sort_unstable_by(by_rank);
+        Ok(all)
+    }
+
+    /// Changes no result: spares the sort the candidates that rank too low for any cut to reach.
+    fn drop_hopeless(&self, candidates: &mut Vec<Candidate>, referee: &impl Referee) {
+        let is_ordinary = |candidate: &Candidate| matches!(candidate.finish, None | Some(Finish::Length));
+        let mut ordinary: Vec<_> = candidates.iter().copied().filter(is_ordinary).collect();
+        let deepest_cut = 2 * self.request.beam_width;
+        if ordinary.len() > deepest_cut {
+            let first_out = ordinary.select_nth_unstable_by(deepest_cut, by_rank).1;
+            let floor = first_out.sum - referee.reach(first_out.standing());
+            candidates.retain(|candidate| candidate.sum >= floor || !is_ordinary(candidate));
+        }
+    }
+
+    /// The pool keeps its best k. The sort is stable, so of equal scores the earlier entry wins.
+    fn admit(
+        &self,
+        pool: &mut Vec<Finished>,
+        entries: impl Iterator<Item = Finished>,
+        referee: &mut impl Referee,
+    ) {
+        pool.extend(entries);
+        pool.sort_by(|left, right| right.score.partial_cmp(&left.score).unwrap_or(Ordering::Equal));
+        keep_first(pool, self.request.beam_width, Cut::Pool, referee);
+    }
+}
+
+fn keep_first<T: Contender>(ranked: &mut Vec<T>, keep: usize, cut: Cut, referee: &mut impl Referee) {
+    if ranked.len() > keep {
+        referee.cut(cut, ranked, keep);
+        ranked.truncate(keep);
+    }
+}
+
+/// What became of the candidates that mattered, for the trace.
+fn record(candidates: &[Candidate], finishing: &[Candidate], going_on: &[Candidate]) -> Vec<Ranked> {
+    let fates: std::collections::HashMap<_, _> = [(finishing, Fate::Finished), (going_on, Fate::Live)]
+        .into_iter()
+        .flat_map(|(chosen, fate)| chosen.iter().map(move |it| ((it.parent, it.token), fate)))
+        .collect();
+    let last_chosen = candidates.iter().rposition(|it| fates.contains_key(&(it.parent, it.token)));
+    let shown = candidates.iter().take(last_chosen.map_or(1, |index| index + 2));
+    shown
+        .map(|&Candidate { parent, token, sum, finish, .. }| Ranked {
+            parent,
+            token,
+            sum,
+            finish,
+            fate: fates.get(&(parent, token)).copied().unwrap_or(Fate::Dropped),
+        })
+        .collect()
+}

@@ -1,0 +1,163 @@
+//! Constraints: which tokens may follow a sequence.
+
+mod table;
+mod text;
+
+use std::borrow::Cow;
+
+use logitmus_text::{Grammar, GrammarState, Recogniser, Regex};
+pub use table::Table;
+use text::Text;
+
+use crate::reply::Mask;
+use crate::request::{ConstraintSpec, Hex};
+use crate::{Refusal, Token, bitmask, validate};
+
+/// A constraint, checked and compiled for one vocabulary and its EOS ids.
+#[derive(Clone, Debug)]
+pub struct Constraint {
+    vocab_size: usize,
+    eos: Vec<Token>,
+    language: Language,
+}
+
+#[derive(Clone, Debug)]
+enum Language {
+    Tokens(Table),
+    Regex(Box<Text<Regex>>),
+    Grammar(Box<Text<Grammar>>),
+}
+
+/// Where a sequence stands in a constraint.
+#[derive(Clone, Debug)]
+pub struct State(Place);
+
+#[derive(Clone, Debug)]
+enum Place {
+    Node(u32),
+    Parse(GrammarState),
+    /// The start of a text constraint that has no member.
+    Nowhere,
+    /// After EOS, nothing is allowed.
+    Ended,
+}
+
+impl State {
+    /// Whether the sequence ended with EOS.
+    pub fn has_ended(&self) -> bool {
+        matches!(self.0, Place::Ended)
+    }
+}
+
+impl Constraint {
+    /// Checks and compiles `spec`. Regular expressions and grammars need `vocabulary`.
+    pub fn compile(
+        spec: &ConstraintSpec,
+        vocab_size: usize,
+        eos: &[Token],
+        vocabulary: Option<&[Hex]>,
+    ) -> Result<Self, Refusal> {
+        validate::constraint(spec, vocab_size, eos, vocabulary)?;
+        let spellings = vocabulary.unwrap_or_default();
+        let language = match spec {
+            ConstraintSpec::Trie { sequences } => Language::Tokens(Table::from_trie(sequences)),
+            ConstraintSpec::Automaton { start, accepting, edges } => {
+                Language::Tokens(Table::from_automaton(*start, accepting, edges)?)
+            }
+            ConstraintSpec::Regex { pattern } => {
+                Language::Regex(Text::new("constraint.pattern", Regex::new(pattern), spellings, eos)?.into())
+            }
+            ConstraintSpec::Grammar { gbnf } => {
+                Language::Grammar(Text::new("constraint.gbnf", Grammar::parse(gbnf), spellings, eos)?.into())
+            }
+        };
+        let mut eos = eos.to_vec();
+        eos.sort_unstable();
+        eos.dedup();
+        Ok(Self { vocab_size, eos, language })
+    }
+
+    /// The size of the vocabulary that it was compiled for.
+    pub fn vocab_size(&self) -> usize {
+        self.vocab_size
+    }
+
+    /// Its EOS ids, ascending.
+    pub fn eos(&self) -> &[Token] {
+        &self.eos
+    }
+}
+
+#[doc(hidden)]
+impl Constraint {
+    /// The constraint as a token automaton. A grammar has none; a regular expression's is built on demand.
+    pub fn table(&self) -> Result<Option<Cow<'_, Table>>, Refusal> {
+        match &self.language {
+            Language::Tokens(table) => Ok(Some(Cow::Borrowed(table))),
+            Language::Regex(text) => Ok(Some(Cow::Owned(text.table()?))),
+            Language::Grammar(_) => Ok(None),
+        }
+    }
+
+    pub fn start(&self) -> State {
+        State(match &self.language {
+            Language::Tokens(_) => Place::Node(0),
+            Language::Regex(text) => text.recogniser.start().map_or(Place::Nowhere, Place::Node),
+            Language::Grammar(text) => text.recogniser.start().map_or(Place::Nowhere, Place::Parse),
+        })
+    }
+
+    pub fn is_member(&self, state: &State) -> bool {
+        match (&self.language, &state.0) {
+            (Language::Tokens(table), Place::Node(node)) => table.accepting[*node as usize],
+            (Language::Regex(text), Place::Node(node)) => text.recogniser.is_match(node),
+            (Language::Grammar(text), Place::Parse(parse)) => text.recogniser.is_match(parse),
+            _ => false,
+        }
+    }
+
+    /// The state after `token`, if it is allowed.
+    pub fn advance(&self, state: &State, token: Token) -> Option<State> {
+        if self.eos.contains(&token) {
+            return self.is_member(state).then_some(State(Place::Ended));
+        }
+        let place = match (&self.language, &state.0) {
+            (Language::Tokens(table), Place::Node(node)) => Place::Node(table.follow(*node, token)?),
+            (Language::Regex(text), Place::Node(node)) => Place::Node(text.advance(node, token)?),
+            (Language::Grammar(text), Place::Parse(parse)) => Place::Parse(text.advance(parse, token)?),
+            _ => return None,
+        };
+        Some(State(place))
+    }
+
+    /// The state after `tokens`, which a request gives in `field` and which must all be allowed.
+    pub fn accept(&self, state: State, field: &str, tokens: &[Token]) -> Result<State, Refusal> {
+        tokens.iter().enumerate().try_fold(state, |state, (index, &token)| {
+            self.advance(&state, token).ok_or_else(|| {
+                Refusal::invalid(
+                    format_args!("{field}[{index}]"),
+                    format_args!("the constraint forbids token {token} here"),
+                )
+            })
+        })
+    }
+
+    /// The tokens that may come next, EOS ids last.
+    pub fn allowed(&self, state: &State) -> Vec<Token> {
+        let mut tokens = match (&self.language, &state.0) {
+            (Language::Tokens(table), Place::Node(node)) => table.tokens[table.edges(*node)].to_vec(),
+            (Language::Regex(text), Place::Node(node)) => text.allowed(node),
+            (Language::Grammar(text), Place::Parse(parse)) => text.allowed(parse),
+            _ => Vec::new(),
+        };
+        if self.is_member(state) {
+            tokens.extend(&self.eos);
+        }
+        tokens
+    }
+
+    /// The allowed tokens as a bitmask. There is none after EOS.
+    pub fn mask(&self, state: &State) -> Option<Mask> {
+        (!state.has_ended()).then(|| bitmask::from_tokens(self.vocab_size, self.allowed(state)))
+    }
+}

@@ -1,0 +1,116 @@
+//! Logit processors.
+
+use std::collections::BTreeMap;
+
+use crate::Token;
+use crate::arithmetic::{ROW_BITS, maximum, weight};
+use crate::profile::{ProcessChoices, TopKTies, TopPTies};
+use crate::request::Processor;
+
+pub const BANNED: f32 = f32::NEG_INFINITY;
+
+pub fn apply_chain(chain: &[Processor], history: &[Token], row: &mut [f32], choices: ProcessChoices) {
+    chain.iter().for_each(|processor| apply(processor, history, row, choices));
+}
+
+/// Applies one valid processor. A value that overflows upwards stays at the largest f32.
+pub fn apply(processor: &Processor, history: &[Token], row: &mut [f32], choices: ProcessChoices) {
+    match processor {
+        Processor::Temperature { value } => row.iter_mut().for_each(|logit| *logit /= *value as f32),
+        Processor::TopK { k } => keep_best(row, *k, choices.top_k_ties == TopKTies::Kept),
+        Processor::TopP { p } => keep_best(row, nucleus_size(row, *p), choices.top_p_ties == TopPTies::Kept),
+        Processor::MinP { p } => {
+            let (best, least) = (maximum(row), p * (1_u64 << ROW_BITS) as f64);
+            row.iter_mut()
+                .filter(|logit| (weight(**logit, best) as f64) < least)
+                .for_each(|logit| *logit = BANNED);
+        }
+        Processor::RepetitionPenalty { penalty } => {
+            let penalty = *penalty as f32;
+            penalise(row, history, |logit, _| if logit > 0.0 { logit / penalty } else { logit * penalty });
+        }
+        Processor::FrequencyPenalty { penalty } => {
+            penalise(row, history, |logit, count| logit - count as f32 * *penalty as f32);
+        }
+        Processor::PresencePenalty { penalty } => penalise(row, history, |logit, _| logit - *penalty as f32),
+        Processor::NoRepeatNgram { size } => ban(row, completions(history, history.windows(*size))),
+        Processor::BadWords { sequences } => {
+            ban(row, completions(history, sequences.iter().map(Vec::as_slice)))
+        }
+        Processor::LogitBias { bias } => {
+            bias.iter().for_each(|&(token, amount)| row[token as usize] += amount.0)
+        }
+        Processor::AllowedTokens { tokens } => keep_only(row, tokens),
+        Processor::ForbiddenTokens { tokens } => ban(row, tokens.iter().copied()),
+    }
+    row.iter_mut().for_each(|logit| *logit = logit.min(f32::MAX));
+}
+
+pub fn ban(row: &mut [f32], tokens: impl IntoIterator<Item = Token>) {
+    tokens.into_iter().for_each(|token| row[token as usize] = BANNED);
+}
+
+pub fn keep_only(row: &mut [f32], tokens: &[Token]) {
+    let kept: Vec<f32> = tokens.iter().map(|&token| row[token as usize]).collect();
+    row.fill(BANNED);
+    tokens.iter().zip(kept).for_each(|(&token, logit)| row[token as usize] = logit);
+}
+
+/// The tokens that are not banned.
+pub fn support(row: &[f32]) -> impl Iterator<Item = Token> {
+    (0..).zip(row).filter(|(_, logit)| logit.is_finite()).map(|(token, _)| token)
+}
+
+/// The support, best first, and by token id among equals.
+pub fn ranked(row: &[f32]) -> Vec<Token> {
+    let mut tokens: Vec<Token> = support(row).collect();
+    // Adding zero makes -0 equal to 0.
+    tokens.sort_by(|&left, &right| (row[right as usize] + 0.0).total_cmp(&(row[left as usize] + 0.0)));
+    tokens
+}
+
+/// Changes each distinct token of the history once, given its value and how often it occurs.
+fn penalise(row: &mut [f32], history: &[Token], change: impl Fn(f32, u32) -> f32) {
+    let mut counts = BTreeMap::new();
+    history.iter().for_each(|&token| *counts.entry(token as usize).or_insert(0) += 1);
+    counts.into_iter().for_each(|(token, count)| row[token] = change(row[token], count));
+}
+
+/// The last token of each sequence whose other tokens end the history.
+fn completions<'a>(
+    history: &[Token],
+    sequences: impl Iterator<Item = &'a [Token]>,
+) -> impl Iterator<Item = Token> {
+    sequences
+        .filter_map(<[Token]>::split_last)
+        .filter(|(_, rest)| history.ends_with(rest))
+        .map(|(&last, _)| last)
+}
+
+fn keep_best(row: &mut [f32], count: usize, keep_ties: bool) {
+    let ranked = ranked(row);
+    let Some((kept, rest)) = ranked.split_at_checked(count) else { return };
+    let last_kept = row[kept[count - 1] as usize];
+    for &token in rest {
+        if !(keep_ties && row[token as usize] == last_kept) {
+            row[token as usize] = BANNED;
+        }
+    }
+}
+
+/// The length of the smallest prefix, best first, whose probability reaches `mass`: at least 1.
+fn nucleus_size(row: &[f32], mass: f64) -> usize {
+    // Only the whole support reaches 1, though the weights of its tail round to nothing.
+    if mass >= 1.0 {
+        return row.len();
+    }
+    let best = maximum(row);
+    let weights: Vec<u64> = ranked(row).iter().map(|&token| weight(row[token as usize], best)).collect();
+    let needed = (mass * weights.iter().sum::<u64>() as f64).ceil() as u64;
+    let mut reached = 0;
+    let crossing = weights.iter().position(|weight| {
+        reached += weight;
+        reached >= needed
+    });
+    crossing.map_or(row.len(), |index| index + 1)
+}

@@ -1,0 +1,94 @@
+//! Draft-tree traversal, as in `docs/spec/trees.md`.
+
+use crate::constraint::State;
+use crate::profile::{DeadRow, EmptyTree, TreeChoices};
+use crate::reply::{Mask, TreeAnswer};
+use crate::request::DraftTree;
+use crate::{Code, Constraint, Refusal, Token, bitmask};
+
+/// What became of a node.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Status {
+    /// Its path is allowed, and goes on.
+    Live,
+    /// Its parent is live, and does not allow its token.
+    Rejected,
+    /// Its token is an EOS that its live parent allows; for the root, the prefix ended with EOS.
+    Eos,
+    /// Its parent is not live.
+    CutOff,
+    /// No path from the root leads to it.
+    Unreachable,
+}
+
+#[derive(Clone, Debug)]
+pub struct Node {
+    pub status: Status,
+    pub parent: Option<usize>,
+    /// The tokens allowed after the path to a live node.
+    pub mask: Option<Mask>,
+}
+
+/// The children of a node of a valid tree, in order.
+pub fn children(next_token: &[i64], next_sibling: &[i64], node: usize) -> impl Iterator<Item = usize> {
+    let index = |link: i64| usize::try_from(link).ok();
+    std::iter::successors(index(next_token[node]), move |&child| index(next_sibling[child]))
+}
+
+/// Visits every node of a valid tree, from the constraint's state after the prefix.
+pub fn traverse(tree: &DraftTree, constraint: &Constraint, root: State) -> Vec<Node> {
+    let mut nodes =
+        vec![Node { status: Status::Unreachable, parent: None, mask: None }; tree.draft_tokens.len()];
+    let mut pending = Vec::from_iter((!nodes.is_empty()).then_some((0, Ok(root))));
+    while let Some((node, reached)) = pending.pop() {
+        let (status, live) = match reached {
+            Ok(state) if state.has_ended() => (Status::Eos, None),
+            Ok(state) => (Status::Live, Some(state)),
+            Err(status) => (status, None),
+        };
+        nodes[node].status = status;
+        nodes[node].mask = live.as_ref().and_then(|state| constraint.mask(state));
+        for child in children(&tree.next_token, &tree.next_sibling, node) {
+            nodes[child].parent = Some(node);
+            let token = Token::try_from(tree.draft_tokens[child]).ok();
+            let advance =
+                |state| token.and_then(|token| constraint.advance(state, token)).ok_or(Status::Rejected);
+            pending.push((child, live.as_ref().ok_or(Status::CutOff).and_then(advance)));
+        }
+    }
+    nodes
+}
+
+/// The choice that governs the row of a node that is not live.
+pub fn dead_row(status: Status, choices: TreeChoices) -> DeadRow {
+    match status {
+        Status::Rejected => choices.rejected_row,
+        Status::Eos => choices.eos_row,
+        _ => choices.cut_off_row,
+    }
+}
+
+/// Validates and answers a request, giving each node's fate too.
+pub fn run(tree: &DraftTree, choices: TreeChoices) -> Result<(TreeAnswer, Vec<Node>), Refusal> {
+    let constraint = tree.validate()?;
+    if tree.draft_tokens.is_empty() && choices.empty_tree == EmptyTree::Refused {
+        return Err(Refusal::at(Code::InvalidTree, "draft_tokens", "the profile refuses an empty tree"));
+    }
+    let mut state = constraint.accept(constraint.start(), "prefix", &tree.prefix)?;
+    let nodes = traverse(tree, &constraint, state.clone());
+
+    let dead = |node: &Node| match dead_row(node.status, choices) {
+        DeadRow::Zeros | DeadRow::Any => Some(bitmask::from_tokens(tree.vocab_size, [])),
+        DeadRow::Ones => Some(bitmask::from_tokens(tree.vocab_size, 0..tree.vocab_size as Token)),
+        DeadRow::EosOnly => Some(bitmask::from_tokens(tree.vocab_size, tree.eos.iter().copied())),
+        DeadRow::Unwritten => None,
+    };
+    let mut answer =
+        TreeAnswer::new(nodes.iter().map(|node| node.mask.clone().or_else(|| dead(node))).collect());
+    answer.mask_after = Some(constraint.mask(&state));
+    for &token in &tree.then {
+        state = constraint.accept(state, "then", &[token])?;
+        answer.masks_then.get_or_insert_default().push(constraint.mask(&state));
+    }
+    Ok((answer, nodes))
+}

@@ -1,0 +1,211 @@
+//! Checks of the parts that several operations share.
+
+use std::collections::HashSet;
+use std::fmt::{Debug, Display};
+use std::ops::RangeInclusive;
+
+use crate::request::{ConstraintSpec, Hex, Processor, Row, ScriptedModel};
+use crate::{Real, Refusal, Token, limits};
+
+type Checked = Result<(), Refusal>;
+
+pub fn within<T: PartialOrd + Debug>(field: impl Display, value: T, range: RangeInclusive<T>) -> Checked {
+    if range.contains(&value) {
+        return Ok(());
+    }
+    Err(Refusal::invalid(
+        field,
+        format_args!("{value:?} is not from {:?} to {:?}", range.start(), range.end()),
+    ))
+}
+
+/// A size: at least 1, and within its limit.
+pub fn count(field: impl Display, size: usize, limit: usize) -> Checked {
+    if size == 0 {
+        return Err(Refusal::invalid(field, "must not be empty or zero"));
+    }
+    limits::check(field, &[size], limit)
+}
+
+/// Checks each item of a list, giving the check the item's path.
+pub fn each<T>(
+    field: impl Display,
+    items: &[T],
+    mut check: impl FnMut(&dyn Display, &T) -> Checked,
+) -> Checked {
+    items.iter().enumerate().try_for_each(|(index, item)| check(&format_args!("{field}[{index}]"), item))
+}
+
+fn token(field: impl Display, token: Token, vocab_size: usize) -> Checked {
+    if (token as usize) < vocab_size {
+        return Ok(());
+    }
+    Err(Refusal::invalid(field, format_args!("token {token} is outside the vocabulary of {vocab_size}")))
+}
+
+pub fn tokens(field: impl Display, list: &[Token], vocab_size: usize) -> Checked {
+    each(field, list, |field, &id| token(field, id, vocab_size))
+}
+
+/// Sequences of which none is empty.
+fn sequences(field: impl Display, list: &[Vec<Token>], vocab_size: usize) -> Checked {
+    each(field, list, |field, sequence| {
+        count(field, sequence.len(), limits::TOKENS)?;
+        tokens(field, sequence, vocab_size)
+    })
+}
+
+fn logit(field: impl Display, value: Real) -> Checked {
+    if value.0 < f32::INFINITY {
+        return Ok(());
+    }
+    Err(Refusal::invalid(field, format_args!("{value} is no logit; only finite values and -inf are")))
+}
+
+pub fn logits(field: impl Display, values: &[Real], vocab_size: usize) -> Checked {
+    if values.len() != vocab_size {
+        let cause = format_args!("has {} logits, but the vocabulary has {vocab_size}", values.len());
+        return Err(Refusal::invalid(field, cause));
+    }
+    each(field, values, |field, &value| logit(field, value))
+}
+
+fn token_values(field: impl Display, pairs: &[(Token, Real)], vocab_size: usize) -> Checked {
+    let mut seen = HashSet::new();
+    each(field, pairs, |field, &(id, value)| {
+        token(field, id, vocab_size)?;
+        logit(field, value)?;
+        if seen.insert(id) {
+            Ok(())
+        } else {
+            Err(Refusal::invalid(field, format_args!("token {id} is given twice")))
+        }
+    })
+}
+
+fn row(field: impl Display, row: &Row, vocab_size: usize) -> Checked {
+    match row {
+        Row::List(values) => logits(field, values, vocab_size),
+        Row::Sparse { fill, set } => {
+            logit(format_args!("{field}.fill"), *fill)?;
+            token_values(format_args!("{field}.set"), set, vocab_size)
+        }
+        Row::Seeded { .. } => Ok(()),
+    }
+}
+
+pub fn model(field: &str, model: &ScriptedModel) -> Checked {
+    count(format_args!("{field}.vocab_size"), model.vocab_size, limits::VOCAB_SIZE)?;
+    let mut seen = HashSet::new();
+    for (index, scripted) in model.rows.iter().enumerate() {
+        let history = format_args!("{field}.rows[{index}].history");
+        tokens(history, &scripted.history, model.vocab_size)?;
+        if !seen.insert(&scripted.history) {
+            return Err(Refusal::invalid(history, "an earlier row has the same history"));
+        }
+        row(format_args!("{field}.rows[{index}].logits"), &scripted.logits, model.vocab_size)?;
+    }
+    row(format_args!("{field}.default"), &model.default, model.vocab_size)
+}
+
+/// The model, the prompts and the sizes of a whole generation with `width` rows a prompt.
+pub fn generation(script: &ScriptedModel, prompts: &[Vec<Token>], width: usize, steps: usize) -> Checked {
+    model("model", script)?;
+    count("prompts", prompts.len(), limits::BATCH)?;
+    sequences("prompts", prompts, script.vocab_size)?;
+    count("max_new_tokens", steps, limits::TOKENS)?;
+    let (rows, vocab_size) = (prompts.len() * width, script.vocab_size);
+    let longest = prompts.iter().map(Vec::len).max().unwrap_or(0) + steps;
+    limits::check("prompts × beam_width × vocab_size", &[rows, vocab_size], limits::STEP_LOGITS)?;
+    let whole = "prompts × beam_width × max_new_tokens";
+    limits::check(format_args!("{whole} × vocab_size"), &[rows, steps, vocab_size], limits::REQUEST_LOGITS)?;
+    limits::check(format_args!("{whole} × sequence length"), &[rows, steps, longest], limits::HISTORY_TOKENS)
+}
+
+pub fn special_ids(eos: &[Token], pad: Option<Token>, vocab_size: usize) -> Checked {
+    tokens("eos", eos, vocab_size)?;
+    pad.map_or(Ok(()), |pad| token("pad", pad, vocab_size))
+}
+
+/// Checks a chain of processors that a request gives in `field`.
+pub fn validate_chain(field: impl Display, chain: &[Processor], vocab_size: usize) -> Checked {
+    limits::check(&field, &[chain.len()], limits::PROCESSORS)?;
+    each(field, chain, |path, processor| match processor {
+        Processor::Temperature { value } => within(format_args!("{path}.value"), *value, 1e-6..=1e6),
+        Processor::TopK { k } => count(format_args!("{path}.k"), *k, usize::MAX),
+        Processor::TopP { p } | Processor::MinP { p } => within(format_args!("{path}.p"), *p, 0.0..=1.0),
+        Processor::RepetitionPenalty { penalty } => {
+            within(format_args!("{path}.penalty"), *penalty, 1e-6..=1e6)
+        }
+        Processor::FrequencyPenalty { penalty } | Processor::PresencePenalty { penalty } => {
+            within(format_args!("{path}.penalty"), *penalty, -1e6..=1e6)
+        }
+        Processor::NoRepeatNgram { size } => count(format_args!("{path}.size"), *size, limits::TOKENS),
+        Processor::BadWords { sequences: list } => {
+            sequences(format_args!("{path}.sequences"), list, vocab_size)
+        }
+        Processor::LogitBias { bias } => token_values(format_args!("{path}.bias"), bias, vocab_size),
+        Processor::AllowedTokens { tokens: list } | Processor::ForbiddenTokens { tokens: list } => {
+            tokens(format_args!("{path}.tokens"), list, vocab_size)
+        }
+    })
+}
+
+/// Checks the vocabulary if there is one, and that there is one if a field needs it.
+fn spellings(vocabulary: Option<&[Hex]>, vocab_size: usize, needed_by: Option<&str>) -> Checked {
+    match (vocabulary, needed_by) {
+        (None, Some(user)) => Err(Refusal::invalid("vocabulary", format_args!("is needed by {user}"))),
+        (Some(spelled), _) if spelled.len() != vocab_size => {
+            let cause = format_args!("spells {} tokens, but vocab_size is {vocab_size}", spelled.len());
+            Err(Refusal::invalid("vocabulary", cause))
+        }
+        _ => Ok(()),
+    }
+}
+
+pub fn stop_rules(
+    stops: &[Vec<Token>],
+    strings: &[String],
+    vocab_size: usize,
+    vocabulary: Option<&[Hex]>,
+) -> Checked {
+    sequences("stop_sequences", stops, vocab_size)?;
+    each("stop_strings", strings, |field, string| count(field, string.len(), limits::TOKENS))?;
+    spellings(vocabulary, vocab_size, (!strings.is_empty()).then_some("stop_strings"))
+}
+
+pub fn constraint(
+    spec: &ConstraintSpec,
+    vocab_size: usize,
+    eos: &[Token],
+    vocabulary: Option<&[Hex]>,
+) -> Checked {
+    count("vocab_size", vocab_size, limits::VOCAB_SIZE)?;
+    tokens("eos", eos, vocab_size)?;
+    let ordinary = |field: &dyn Display, id: Token| {
+        if eos.contains(&id) {
+            return Err(Refusal::invalid(
+                field,
+                format_args!("token {id} is an EOS id, which no constraint names"),
+            ));
+        }
+        token(field, id, vocab_size)
+    };
+    match spec {
+        ConstraintSpec::Trie { sequences } => {
+            limits::check("constraint.sequences", &[sequences.iter().map(Vec::len).sum()], limits::EDGES)?;
+            each("constraint.sequences", sequences, |field, member| {
+                each(field, member, |field, &id| ordinary(field, id))
+            })?;
+            spellings(vocabulary, vocab_size, None)
+        }
+        ConstraintSpec::Automaton { edges, .. } => {
+            limits::check("constraint.edges", &[edges.len()], limits::EDGES)?;
+            each("constraint.edges", edges, |field, &(_, id, _)| ordinary(field, id))?;
+            spellings(vocabulary, vocab_size, None)
+        }
+        ConstraintSpec::Regex { .. } | ConstraintSpec::Grammar { .. } => {
+            spellings(vocabulary, vocab_size, Some("a text constraint"))
+        }
+    }
+}
