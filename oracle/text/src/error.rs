@@ -27,9 +27,9 @@ impl TextError {
     /// Prefixes the place of byte `offset` in `source`. Lines and characters count from 1.
     pub(crate) fn at(self, source: &str, offset: usize) -> Self {
         let before = source[..offset].replace("\r\n", "\n");
-        let lines = before.split(['\n', '\r']);
+        let mut lines = before.split(['\n', '\r']);
         let line = lines.clone().count();
-        let column = lines.last().map_or(0, |text| text.chars().count()) + 1;
+        let column = lines.next_back().map_or(0, |text| text.chars().count()) + 1;
         Self { message: format!("line {line}, column {column}: {}", self.message), ..self }
     }
 }

@@ -1,10 +1,11 @@
 //! Earley's recogniser over bytes.
 //!
-//! Each byte gives a new immutable column of items. An item points at the column where its rule began
+//! Each byte gives a column of items. An item points at the column where its rule began
 //! rather than into a chart, so that states share their past and what nothing points at is freed.
 
 use std::fmt;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use rustc_hash::FxHashSet;
 
@@ -22,6 +23,9 @@ struct Column {
     /// For each rule that begins here, where to go on once it ends. Sorted by rule.
     returns: Vec<(RuleId, Item)>,
     is_match: bool,
+    /// A bit for each byte that has been seen to lead back to these same items, as most do inside a quoted
+    /// string. It only saves work.
+    loops: [AtomicU64; 4],
 }
 
 /// A place in an alternative, and the column at which the alternative began.
@@ -35,6 +39,13 @@ struct Item {
 /// An item on its way into a new column: its slot, and its origin unless that is the new column.
 type Pending<'past> = (usize, Option<&'past Arc<Column>>);
 
+impl PartialEq for Item {
+    fn eq(&self, other: &Self) -> bool {
+        self.slot == other.slot
+            && self.origin.as_ref().map(Arc::as_ptr) == other.origin.as_ref().map(Arc::as_ptr)
+    }
+}
+
 impl Item {
     fn origin<'past>(&'past self, holder: &'past Arc<Column>) -> &'past Arc<Column> {
         self.origin.as_ref().unwrap_or(holder)
@@ -45,14 +56,26 @@ impl Recogniser for Grammar {
     type State = GrammarState;
 
     fn start(&self) -> Option<GrammarState> {
-        self.close(vec![(0, None)])
+        self.close(vec![(0, None)]).map(Arc::new).map(GrammarState)
     }
 
     fn step(&self, GrammarState(column): &GrammarState, byte: u8) -> Option<GrammarState> {
-        let takes_byte = |item: &&Item| matches!(self.slots.get(item.slot), Some(&Slot::Expect(Symbol::Byte(low, high))) if (low..=high).contains(&byte));
+        let (loops, bit) = (&column.loops[usize::from(byte / 64)], 1 << (byte % 64));
+        if loops.load(Relaxed) & bit != 0 {
+            return Some(GrammarState(column.clone()));
+        }
+        let takes_byte = |item: &&Item| match self.slots[item.slot] {
+            Slot::Expect(Symbol::Byte(low, high)) => (low..=high).contains(&byte),
+            _ => false,
+        };
         let advanced =
             column.readers.iter().filter(takes_byte).map(|item| (item.slot + 1, Some(item.origin(column))));
-        self.close(advanced.collect())
+        let next = self.close(advanced.collect())?;
+        if next.has_the_items_of(column) {
+            loops.fetch_or(bit, Relaxed);
+            return Some(GrammarState(column.clone()));
+        }
+        Some(GrammarState(Arc::new(next)))
     }
 
     fn is_match(&self, state: &GrammarState) -> bool {
@@ -62,7 +85,7 @@ impl Recogniser for Grammar {
 
 impl Grammar {
     /// The column of the pending items and all that follow from them without reading a byte.
-    fn close(&self, mut pending: Vec<Pending<'_>>) -> Option<GrammarState> {
+    fn close(&self, mut pending: Vec<Pending<'_>>) -> Option<Column> {
         if pending.is_empty() {
             return None;
         }
@@ -95,8 +118,12 @@ impl Grammar {
         }
         returns.sort_unstable_by_key(|&(rule, _)| rule);
         self.shorten_tail_calls(&mut returns);
-        (is_match || !readers.is_empty())
-            .then(|| GrammarState(Arc::new(Column { readers, returns, is_match })))
+        (is_match || !readers.is_empty()).then(|| Column {
+            readers,
+            returns,
+            is_match,
+            loops: Default::default(),
+        })
     }
 
     /// A return to the very end of a rule with one caller becomes a return to that caller (after Leo).
@@ -134,6 +161,10 @@ fn returns_of(returns: &[(RuleId, Item)], rule: RuleId) -> &[(RuleId, Item)] {
 }
 
 impl Column {
+    fn has_the_items_of(&self, other: &Self) -> bool {
+        self.readers == other.readers && self.returns == other.returns && self.is_match == other.is_match
+    }
+
     /// Lets go of the earlier columns, and hands over those that nothing else holds.
     fn release(&mut self, orphans: &mut Vec<Column>) {
         let items = self.readers.drain(..).chain(self.returns.drain(..).map(|(_, item)| item));

@@ -1,20 +1,20 @@
 //! Regular expressions, as a byte automaton in which every state can reach a match.
 
+mod syntax;
+
 use std::collections::hash_map::Entry;
 
 use regex_automata::dfa::{Automaton, StartKind, dense};
 use regex_automata::nfa::thompson::{self, WhichCaptures};
 use regex_automata::util::{alphabet::ByteClasses, start};
 use regex_automata::{Anchored, MatchKind};
-use regex_syntax::{ast, hir::Hir};
+use regex_syntax::hir::Hir;
 use rustc_hash::FxHashMap;
 
 use crate::{Recogniser, TextError};
 
-const MAX_PATTERN_BYTES: usize = 64 << 10;
-const MAX_NESTING: u32 = 250;
 const MAX_NFA_BYTES: usize = 4 << 20;
-const MAX_SUBSET_BYTES: usize = 4 << 20;
+const MAX_SUBSET_BYTES: usize = 2 << 20;
 const MAX_DFA_BYTES: usize = 32 << 20;
 
 const NO_STATE: u32 = u32::MAX;
@@ -33,7 +33,7 @@ pub struct Regex {
 impl Regex {
     /// Compiles a pattern in the syntax of Rust's `regex` crate.
     pub fn new(pattern: &str) -> Result<Self, TextError> {
-        let dfa = determinise(&parse(pattern)?)?;
+        let dfa = determinise(&syntax::parse(pattern)?)?;
         Ok(Self::from_dfa(&dfa)?.without_dead_ends())
     }
 
@@ -114,30 +114,6 @@ impl Recogniser for Regex {
     fn is_match(&self, state: &u32) -> bool {
         self.accepting.get(*state as usize) == Some(&true)
     }
-}
-
-fn parse(pattern: &str) -> Result<Hir, TextError> {
-    if pattern.len() > MAX_PATTERN_BYTES {
-        return Err(TextError::over_limit("the pattern's length in bytes", MAX_PATTERN_BYTES));
-    }
-    let parsed = regex_syntax::ParserBuilder::new().nest_limit(MAX_NESTING).build().parse(pattern);
-    let hir = parsed.map_err(|error| match error {
-        regex_syntax::Error::Parse(error) => match error.kind() {
-            ast::ErrorKind::NestLimitExceeded(_) => TextError::over_limit("nesting", MAX_NESTING),
-            cause => TextError::invalid(cause),
-        }
-        .at(pattern, error.span().start.offset),
-        regex_syntax::Error::Translate(error) => {
-            TextError::invalid(error.kind()).at(pattern, error.span().start.offset)
-        }
-        other => TextError::invalid(other),
-    })?;
-    if hir.properties().look_set().contains_word_unicode() {
-        return Err(TextError::invalid(
-            r"Unicode word boundaries are not supported; (?-u:\b) is the ASCII one",
-        ));
-    }
-    Ok(hir)
 }
 
 fn determinise(hir: &Hir) -> Result<dense::DFA<Vec<u32>>, TextError> {
