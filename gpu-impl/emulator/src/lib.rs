@@ -1,0 +1,103 @@
+//! A stand-in CUDA driver that runs the logitmus kernels on the CPU.
+//!
+//! It is built from the same `.cu` files as the PTX, and embedded here. Once it is loaded, cudarc talks
+//! to it as it would to NVIDIA's driver, so the real host code is tested with the real kernels. A process
+//! gets one driver: load this one before the first cudarc call.
+//!
+//! ```
+//! let emulator = logitmus_emulator::Emulator::load()?;
+//! emulator.configure_thread(7, true);
+//! assert_eq!(emulator.thread_counters().launches, 0);
+//! # Ok::<(), String>(())
+//! ```
+
+use std::io::Write;
+use std::sync::OnceLock;
+
+use libloading::Library;
+
+/// What the emulator answers when asked for its device's name.
+pub const DEVICE_NAME: &str = "logitmus CPU emulator";
+
+const LIBRARY: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/libcuda.so"));
+const BUILD_FAILURE: &str = include_str!(concat!(env!("OUT_DIR"), "/failure.txt"));
+
+static LOADED: OnceLock<Result<Emulator, String>> = OnceLock::new();
+
+/// The loaded driver. It may be used from many threads at once.
+#[derive(Debug)]
+pub struct Emulator {
+    configure: unsafe extern "C" fn(u64, bool) -> i32,
+    counters: unsafe extern "C" fn(*mut Counters) -> i32,
+    _library: Library,
+}
+
+/// What one host thread has asked of the driver so far.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Counters {
+    /// Kernels run, those of graphs included.
+    pub launches: u64,
+    /// Allocations of device memory.
+    pub allocations: u64,
+    /// Waits for a stream.
+    pub waits: u64,
+}
+
+impl Emulator {
+    /// Loads the driver, once a process, or says why that cannot be done.
+    pub fn load() -> Result<&'static Self, String> {
+        LOADED.get_or_init(Self::open).as_ref().map_err(Clone::clone)
+    }
+
+    /// Whether this process has loaded the emulator.
+    pub fn is_loaded() -> bool {
+        matches!(LOADED.get(), Some(Ok(_)))
+    }
+
+    /// Sets how this thread's later launches run: the seed orders blocks, warps and lanes, and `checked`
+    /// picks the slower build that checks every memory access.
+    pub fn configure_thread(&self, seed: u64, checked: bool) {
+        // SAFETY: it only stores its arguments.
+        unsafe { (self.configure)(seed, checked) };
+    }
+
+    /// This thread's counters.
+    pub fn thread_counters(&self) -> Counters {
+        let mut counters = Counters::default();
+        // SAFETY: it writes one struct of this layout.
+        unsafe { (self.counters)(&mut counters) };
+        counters
+    }
+
+    fn open() -> Result<Self, String> {
+        if !BUILD_FAILURE.is_empty() {
+            return Err(format!("the CUDA emulator is not part of this build: {BUILD_FAILURE}"));
+        }
+        #[cfg(target_arch = "x86_64")]
+        if !is_x86_feature_detected!("fma") {
+            return Err("the CUDA emulator needs a CPU with FMA instructions".into());
+        }
+        Self::unpack().map_err(|error| {
+            let folder = std::env::temp_dir();
+            format!(
+                "the CUDA emulator could not be loaded from {} (TMPDIR picks the folder): {error}",
+                folder.display()
+            )
+        })
+    }
+
+    fn unpack() -> Result<Self, Box<dyn std::error::Error>> {
+        let mut file = tempfile::Builder::new().prefix("logitmus-emulator-").suffix(".so").tempfile()?;
+        file.write_all(LIBRARY)?;
+        // SAFETY: the library is our own, and the signatures are those of driver/api.cpp.
+        unsafe {
+            let library = Library::new(file.path())?;
+            Ok(Self {
+                configure: *library.get(b"emulatorConfigure")?,
+                counters: *library.get(b"emulatorCounters")?,
+                _library: library,
+            })
+        }
+    }
+}
