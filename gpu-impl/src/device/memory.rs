@@ -1,0 +1,158 @@
+//! Device memory.
+
+use std::marker::PhantomData;
+
+use cudarc::driver::{result, sys};
+
+use super::{Device, Stream};
+use crate::error::{During, Error, Result, require};
+
+/// A type that can be copied to and from the device.
+///
+/// # Safety
+/// Every bit pattern must be a value of it.
+pub unsafe trait Plain: Copy {}
+
+macro_rules! plain {
+    ($($number:ty),*) => {
+        // SAFETY: every bit pattern is a number.
+        $(unsafe impl Plain for $number {})*
+    };
+}
+plain!(u8, u16, u32, u64, i32, i64, f32, f64);
+
+/// The device address of some `T`s: a typed `CUdeviceptr`.
+#[repr(transparent)]
+#[derive(Debug, PartialEq, Eq)]
+pub struct DevicePtr<T>(u64, PhantomData<T>);
+
+impl<T> Clone for DevicePtr<T> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+impl<T> Copy for DevicePtr<T> {}
+
+impl<T> Default for DevicePtr<T> {
+    fn default() -> Self {
+        Self::new(0)
+    }
+}
+
+impl<T> DevicePtr<T> {
+    /// Wraps an address.
+    pub const fn new(address: u64) -> Self {
+        Self(address, PhantomData)
+    }
+
+    /// The address.
+    pub const fn address(self) -> u64 {
+        self.0
+    }
+
+    /// The address `count` elements further on.
+    pub const fn offset(self, count: usize) -> Self {
+        Self::new(self.0 + (count * size_of::<T>()) as u64)
+    }
+}
+
+/// Device memory that is freed when dropped.
+#[derive(Debug)]
+pub struct Buffer<T> {
+    device: Device,
+    ptr: DevicePtr<T>,
+    len: usize,
+}
+
+impl Device {
+    /// Allocates `len` elements, whose values are arbitrary.
+    pub fn allocate<T: Plain>(&self, len: usize) -> Result<Buffer<T>> {
+        self.0.bind()?;
+        let bytes = len.saturating_mul(size_of::<T>());
+        // SAFETY: any contents are valid for a `Plain` type. The driver refuses a size of 0.
+        let address = match unsafe { result::malloc_sync(bytes.max(1)) } {
+            Err(error) if error.0 == sys::CUresult::CUDA_ERROR_OUT_OF_MEMORY => {
+                Err(Error::OutOfMemory { bytes })
+            }
+            allocated => allocated.during("allocating device memory"),
+        }?;
+        Ok(Buffer { device: self.clone(), ptr: DevicePtr::new(address), len })
+    }
+
+    /// Copies `values` to a new buffer, and waits, so that any stream may use it.
+    pub fn upload<T: Plain>(&self, values: &[T]) -> Result<Buffer<T>> {
+        let mut buffer = self.allocate(values.len())?;
+        buffer.write(values, Stream::DEFAULT)?;
+        Ok(buffer)
+    }
+
+    /// Waits for the work on `stream`, and copies `len` elements to the host.
+    ///
+    /// # Safety
+    /// `from` must point to that many elements on this device.
+    pub unsafe fn download<T: Plain>(
+        &self,
+        from: DevicePtr<T>,
+        len: usize,
+        stream: Stream,
+    ) -> Result<Vec<T>> {
+        self.0.bind()?;
+        // SAFETY: zero bytes are a value of a `Plain` type.
+        let mut values = vec![unsafe { std::mem::zeroed() }; len];
+        if len > 0 {
+            // SAFETY: the caller vouches for the source, and `values` outlives the wait below.
+            unsafe { result::memcpy_dtoh_async(&mut values, from.0, stream.raw()) }
+                .during("copying from the device")?;
+        }
+        self.synchronize(stream)?;
+        Ok(values)
+    }
+}
+
+impl<T: Plain> Buffer<T> {
+    /// The address of the first element.
+    pub fn ptr(&self) -> DevicePtr<T> {
+        self.ptr
+    }
+
+    /// Waits for the work on `stream`, and copies the buffer to the host.
+    pub fn read(&self, stream: Stream) -> Result<Vec<T>> {
+        // SAFETY: the buffer has `len` elements.
+        unsafe { self.device.download(self.ptr, self.len, stream) }
+    }
+
+    /// Overwrites the start of the buffer after the work on `stream`, and waits.
+    pub fn write(&mut self, values: &[T], stream: Stream) -> Result<()> {
+        require(values.len() <= self.len, || {
+            format!("{} values do not fit a buffer of {}", values.len(), self.len)
+        })?;
+        if values.is_empty() {
+            return Ok(());
+        }
+        self.device.0.bind()?;
+        // SAFETY: the values fit, and outlive the wait below.
+        unsafe { result::memcpy_htod_async(self.ptr.0, values, stream.raw()) }
+            .during("copying to the device")?;
+        self.device.synchronize(stream)
+    }
+
+    /// Queues a fill of every byte.
+    pub fn fill_bytes(&mut self, byte: u8, stream: Stream) -> Result<()> {
+        if self.len == 0 {
+            return Ok(());
+        }
+        self.device.0.bind()?;
+        // SAFETY: the range is the buffer's own.
+        unsafe { result::memset_d8_async(self.ptr.0, byte, self.len * size_of::<T>(), stream.raw()) }
+            .during("filling device memory")
+    }
+}
+
+impl<T> Drop for Buffer<T> {
+    fn drop(&mut self) {
+        if self.device.0.bind().is_ok() {
+            // SAFETY: the address is ours, and cuMemFree waits for the work that still uses it.
+            let _ = unsafe { result::free_sync(self.ptr.0) };
+        }
+    }
+}

@@ -1,0 +1,58 @@
+//! What can go wrong on the host's side.
+
+use cudarc::driver::DriverError;
+use cudarc::driver::sys::CUresult;
+
+/// A failure to use the device, or an argument that was refused before it reached a kernel.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// There is no driver or no device, or one of them is too old.
+    #[error("{0}")]
+    Unavailable(String),
+    /// The device has too little free memory.
+    #[error("the device is out of memory: {bytes} more bytes were needed")]
+    OutOfMemory {
+        /// The size of the allocation that failed.
+        bytes: usize,
+    },
+    /// An argument does not fit the operation.
+    #[error("{0}")]
+    InvalidArgument(String),
+    /// The driver reported a failure. Under the emulator, the cause names the kernel and the thread.
+    #[error("{action} failed: {cause}")]
+    Driver {
+        /// What the host was doing.
+        action: &'static str,
+        /// The driver's description and status.
+        cause: String,
+    },
+}
+
+/// The result of anything that uses the device.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+pub(crate) trait During<T> {
+    fn during(self, action: &'static str) -> Result<T>;
+}
+
+impl<T> During<T> for Result<T, DriverError> {
+    fn during(self, action: &'static str) -> Result<T> {
+        self.map_err(|error| {
+            let text = error.error_string().map(|text| text.to_string_lossy()).unwrap_or_default();
+            match error.0 {
+                CUresult::CUDA_ERROR_NO_BINARY_FOR_GPU | CUresult::CUDA_ERROR_UNSUPPORTED_PTX_VERSION => {
+                    Error::Unavailable(format!(
+                        "the kernels need CUDA 12.0 and compute capability 7.5: {text}"
+                    ))
+                }
+                status => Error::Driver { action, cause: format!("{text} ({status:?})") },
+            }
+        })
+    }
+}
+
+/// Refuses an argument unless `holds`.
+pub(crate) fn require(holds: bool, message: impl FnOnce() -> String) -> Result<()> {
+    if holds { Ok(()) } else { Err(Error::InvalidArgument(message())) }
+}
