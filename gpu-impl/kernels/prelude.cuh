@@ -9,10 +9,12 @@ typedef unsigned long long u64;
 typedef int i32;
 typedef long long i64;
 
-// A kernel takes one struct, `args`, whose #[repr(C)] twin is in the host code.
+// A kernel takes one struct, `args`, whose #[repr(C)] twin is in the host code. The bounds give each
+// thread 64 registers, which leaves room for 1,024 threads on a multiprocessor.
 #ifndef LOGITMUS_EMULATED
 #define KERNEL(name, max_threads, Argument)                                                                  \
-  extern "C" __global__ void __launch_bounds__(max_threads) name(const __grid_constant__ Argument args)
+  extern "C" __global__ void __launch_bounds__(max_threads, 1024 / (max_threads))                            \
+      name(const __grid_constant__ Argument args)
 #endif
 #define DEVICE static __device__ __forceinline__
 #define METHOD __device__ __forceinline__

@@ -2,6 +2,7 @@
 
 use cudarc::driver::DriverError;
 use cudarc::driver::sys::CUresult;
+use logitmus_oracle::Refusal;
 
 /// A failure to use the device, or an argument that was refused before it reached a kernel.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
@@ -15,6 +16,25 @@ pub enum Error {
     OutOfMemory {
         /// The size of the allocation that failed.
         bytes: usize,
+    },
+    /// The specification refuses the request.
+    #[error(transparent)]
+    Refused(#[from] Refusal),
+    /// The request is lawful, but the kernels do not handle some part of it.
+    #[error("{field}: {message}")]
+    Unsupported {
+        /// The field or choice at fault.
+        field: String,
+        /// Why not.
+        message: String,
+    },
+    /// A step read NaN or +inf from the logits, which ended that prompt's search.
+    #[error("the logits of prompt {prompt} held NaN or +inf at step {step}")]
+    BadLogit {
+        /// The prompt's index in the batch.
+        prompt: usize,
+        /// The step, from 1.
+        step: usize,
     },
     /// An argument does not fit the operation.
     #[error("{0}")]
@@ -31,6 +51,20 @@ pub enum Error {
 
 /// The result of anything that uses the device.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+impl Error {
+    pub(crate) fn unsupported(field: impl Into<String>, message: impl Into<String>) -> Self {
+        Self::Unsupported { field: field.into(), message: message.into() }
+    }
+}
+
+/// Declines a size that is beyond what the kernels are built for.
+pub(crate) fn supported_up_to(field: &str, size: usize, limit: usize) -> Result<()> {
+    if size > limit {
+        return Err(Error::unsupported(field, format!("{size} is over the CUDA kernels' limit of {limit}")));
+    }
+    Ok(())
+}
 
 pub(crate) trait During<T> {
     fn during(self, action: &'static str) -> Result<T>;

@@ -1,10 +1,38 @@
 //! Beam search and draft-tree traversal on the GPU, bit for bit equal to the logitmus oracle.
-#![allow(dead_code, unused_imports, unused_macros)]
+//!
+//! An engine calls [`BeamStepper`] and [`TreeMasker`] with its own device pointers and streams.
+//! [`CudaBackend`] puts the same code behind the suite's `Backend`. Only a driver is needed, and with no
+//! GPU the emulator runs the same kernels on the CPU.
+//!
+//! ```
+//! use logitmus_cuda::{BeamConfig, BeamStepper, Device, Dtype, Emulation, Logits, Stream};
+//!
+//! let device = Device::gpu(0).or_else(|_| Device::emulator(Emulation::default()))?;
+//! let mut search = BeamStepper::new(&device, &BeamConfig::new(4, 2, 3), &[vec![1]])?;
+//!
+//! // A model would write these at each step, from `search.tokens()` and `search.cache_indirection()`.
+//! let buffer = device.upload(&[[0.0_f32, 1.0, 3.0, 2.0]; 2])?;
+//! let logits = Logits::new(buffer.ptr().address(), Dtype::F32, 2, 4, 4)?;
+//! while !search.is_done(Stream::DEFAULT)? {
+//!     // SAFETY: `buffer` outlives the step.
+//!     unsafe { search.step(&logits, Stream::DEFAULT) }?;
+//! }
+//! assert_eq!(search.results(Stream::DEFAULT)?.remove(0)?[0].tokens, [2, 2, 2]);
+//! # Ok::<(), logitmus_cuda::Error>(())
+//! ```
 
+mod backend;
+mod beam;
+mod constraint;
 mod device;
 mod error;
 mod logits;
+mod tree;
 
+pub use backend::CudaBackend;
+pub use beam::{BeamConfig, BeamStepper, MAX_WIDTH};
+pub use constraint::DeviceConstraint;
 pub use device::{Buffer, Device, DevicePtr, Emulation, Plain, Stream};
 pub use error::{Error, Result};
 pub use logits::{Dtype, Logits, MAX_VOCAB};
+pub use tree::{DraftTrees, NodeStatus, TreeFault, TreeMasker};

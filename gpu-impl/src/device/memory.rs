@@ -20,6 +20,8 @@ macro_rules! plain {
     };
 }
 plain!(u8, u16, u32, u64, i32, i64, f32, f64);
+// SAFETY: an array has no bytes but its elements'.
+unsafe impl<T: Plain, const LEN: usize> Plain for [T; LEN] {}
 
 /// The device address of some `T`s: a typed `CUdeviceptr`.
 #[repr(transparent)]
@@ -59,9 +61,15 @@ impl<T> DevicePtr<T> {
 /// Device memory that is freed when dropped.
 #[derive(Debug)]
 pub struct Buffer<T> {
-    device: Device,
-    ptr: DevicePtr<T>,
+    memory: Allocation,
     len: usize,
+    element: PhantomData<T>,
+}
+
+#[derive(Debug)]
+struct Allocation {
+    device: Device,
+    address: u64,
 }
 
 impl Device {
@@ -76,7 +84,7 @@ impl Device {
             }
             allocated => allocated.during("allocating device memory"),
         }?;
-        Ok(Buffer { device: self.clone(), ptr: DevicePtr::new(address), len })
+        Ok(Buffer { memory: Allocation { device: self.clone(), address }, len, element: PhantomData })
     }
 
     /// Copies `values` to a new buffer, and waits, so that any stream may use it.
@@ -112,13 +120,21 @@ impl Device {
 impl<T: Plain> Buffer<T> {
     /// The address of the first element.
     pub fn ptr(&self) -> DevicePtr<T> {
-        self.ptr
+        DevicePtr::new(self.memory.address)
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.len
+    }
+
+    pub(crate) fn into_bytes(self) -> Buffer<u8> {
+        Buffer { memory: self.memory, len: self.len * size_of::<T>(), element: PhantomData }
     }
 
     /// Waits for the work on `stream`, and copies the buffer to the host.
     pub fn read(&self, stream: Stream) -> Result<Vec<T>> {
         // SAFETY: the buffer has `len` elements.
-        unsafe { self.device.download(self.ptr, self.len, stream) }
+        unsafe { self.memory.device.download(self.ptr(), self.len, stream) }
     }
 
     /// Overwrites the start of the buffer after the work on `stream`, and waits.
@@ -129,11 +145,11 @@ impl<T: Plain> Buffer<T> {
         if values.is_empty() {
             return Ok(());
         }
-        self.device.0.bind()?;
+        self.memory.device.0.bind()?;
         // SAFETY: the values fit, and outlive the wait below.
-        unsafe { result::memcpy_htod_async(self.ptr.0, values, stream.raw()) }
+        unsafe { result::memcpy_htod_async(self.memory.address, values, stream.raw()) }
             .during("copying to the device")?;
-        self.device.synchronize(stream)
+        self.memory.device.synchronize(stream)
     }
 
     /// Queues a fill of every byte.
@@ -141,18 +157,18 @@ impl<T: Plain> Buffer<T> {
         if self.len == 0 {
             return Ok(());
         }
-        self.device.0.bind()?;
+        self.memory.device.0.bind()?;
         // SAFETY: the range is the buffer's own.
-        unsafe { result::memset_d8_async(self.ptr.0, byte, self.len * size_of::<T>(), stream.raw()) }
+        unsafe { result::memset_d8_async(self.memory.address, byte, self.len * size_of::<T>(), stream.raw()) }
             .during("filling device memory")
     }
 }
 
-impl<T> Drop for Buffer<T> {
+impl Drop for Allocation {
     fn drop(&mut self) {
         if self.device.0.bind().is_ok() {
             // SAFETY: the address is ours, and cuMemFree waits for the work that still uses it.
-            let _ = unsafe { result::free_sync(self.ptr.0) };
+            let _ = unsafe { result::free_sync(self.address) };
         }
     }
 }

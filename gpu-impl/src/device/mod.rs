@@ -1,5 +1,6 @@
 //! The device, its memory and its kernels: all that touches the CUDA driver.
 
+mod arena;
 mod kernel;
 mod memory;
 mod probe;
@@ -10,6 +11,7 @@ use std::sync::{Arc, Mutex};
 
 use cudarc::driver::{result, sys};
 
+pub(crate) use arena::{Arena, SequencesArgs};
 pub(crate) use kernel::{Grid, Kernel, Module, module};
 pub use memory::{Buffer, DevicePtr, Plain};
 

@@ -1,0 +1,39 @@
+// Lists of token sequences, and histories.
+#pragma once
+#include "prelude.cuh"
+
+struct Sequence {
+  const u32 *tokens;
+  u32 length;
+  METHOD u32 operator[](u32 position) const { return tokens[position]; }
+};
+
+// Sequence i is tokens[starts[i] .. starts[i + 1]).
+struct Sequences {
+  const u32 *starts, *tokens;
+  u64 count;
+  METHOD Sequence operator[](u32 index) const { return {tokens + starts[index], starts[index + 1] - starts[index]}; }
+};
+
+// A prompt, which may be empty, and the tokens generated after it.
+struct History {
+  Sequence prompt, generated;
+
+  METHOD u32 length() const { return prompt.length + generated.length; }
+  METHOD u32 operator[](u32 position) const {
+    return position < prompt.length ? prompt[position] : generated[position - prompt.length];
+  }
+
+  // Whether the history ends with tokens[first .. first + count).
+  template <class Tokens> METHOD bool ends_with(const Tokens &tokens, u32 first, u32 count) const {
+    if (count > length())
+      return false;
+    for (u32 index = 0; index < count; index++)
+      if ((*this)[length() - count + index] != tokens[first + index])
+        return false;
+    return true;
+  }
+
+  // Whether one more token, the sequence's last, would make the history end with it.
+  METHOD bool awaits_last_of(const Sequence &sequence) const { return ends_with(sequence, 0, sequence.length - 1); }
+};

@@ -1,0 +1,162 @@
+// Draft-tree traversal for a batch of trees: one kernel finds each node's state, and one writes the rows.
+#include "constraint.cuh"
+#include "logits.cuh"
+
+enum NodeStatus : u32 { LIVE, REJECTED, EOS, CUT_OFF, UNREACHABLE, MALFORMED };
+// Of several faults in one tree, the last listed is reported.
+enum TreeFault : u32 { SOUND, CYCLE, LINKED_TWICE, LINK_TO_ROOT, LINK_OUT_OF_RANGE, ROOT_HAS_SIBLING, BAD_ROOT_STATE };
+enum DeadRow : u32 { ZEROS, ONES, EOS_ONLY, UNWRITTEN };
+
+constexpr u32 NO_PARENT = 0xffffffffu, MAX_WORDS = (1 << 18) / 32;
+
+struct Visit {
+  u32 node, parent;
+};
+
+struct Walk {
+  Constraint constraint;
+  const i64 *next_token, *next_sibling, *draft_tokens; // [trees][nodes]
+  const u32 *root_states;                              // [trees]
+  u32 *statuses, *states;                              // [trees][nodes], out
+  u32 *faults;                                         // [trees], out
+  u32 *links;                                          // [trees][nodes], scratch: the links to each node
+  Visit *queue;                                        // [trees][nodes], scratch
+  u64 nodes;
+};
+
+DEVICE u32 count_link(i64 target, u32 nodes, u32 *links) {
+  if (target == -1)
+    return SOUND;
+  if (target < 0 || target >= nodes)
+    return LINK_OUT_OF_RANGE;
+  if (target == 0)
+    return LINK_TO_ROOT;
+  return atomicAdd(&links[target], 1u) ? LINKED_TWICE : SOUND;
+}
+
+// Checks a tree, and visits it level by level. Grid: a block a tree.
+KERNEL(tree_walk, 256, Walk) {
+  __shared__ u32 fault, queued;
+  const u32 nodes = args.nodes, root_state = args.root_states[blockIdx.x];
+  const u64 first = blockIdx.x * args.nodes;
+  const i64 *next_token = args.next_token + first, *next_sibling = args.next_sibling + first;
+  u32 *statuses = args.statuses + first, *states = args.states + first, *links = args.links + first;
+  Visit *queue = args.queue + first;
+
+  if (threadIdx.x == 0) {
+    const bool root_is_known = args.constraint.is_live(root_state) || root_state == STATE_ENDED;
+    fault = !root_is_known ? BAD_ROOT_STATE : nodes && next_sibling[0] != -1 ? ROOT_HAS_SIBLING : SOUND;
+    queued = 0;
+  }
+  BLOCK_FOR(node, nodes) links[node] = 0;
+  __syncthreads();
+  BLOCK_FOR(node, nodes) {
+    const u32 found = max(count_link(next_token[node], nodes, links), count_link(next_sibling[node], nodes, links));
+    if (found)
+      atomicMax(&fault, found);
+  }
+  __syncthreads();
+
+  // With at most one link to each node, a walk from the unlinked ones meets no node twice, and misses
+  // exactly those in or below a cycle.
+  const auto enqueue_with_siblings = [&](i64 node, u32 parent) {
+    for (; node != -1; node = next_sibling[node])
+      queue[atomicAdd(&queued, 1u)] = {(u32)node, parent};
+  };
+  if (!fault)
+    BLOCK_FOR(node, nodes) if (!links[node]) enqueue_with_siblings(node, NO_PARENT);
+
+  u32 visited = 0;
+  for (;;) {
+    __syncthreads();
+    const u32 level_end = queued;
+    if (level_end == visited)
+      break;
+    __syncthreads();
+    BLOCK_FOR(index, level_end - visited) {
+      const auto [node, parent] = queue[visited + index];
+      const u32 above = node == 0 ? LIVE : parent == NO_PARENT ? UNREACHABLE : statuses[parent];
+      u32 status = above == UNREACHABLE ? UNREACHABLE : CUT_OFF, state = STATE_REJECTED;
+      if (above == LIVE) {
+        state = node == 0 ? root_state : args.constraint.follow(states[parent], args.draft_tokens[first + node]);
+        status = state == STATE_ENDED ? EOS : state == STATE_REJECTED ? REJECTED : LIVE;
+      }
+      statuses[node] = status;
+      states[node] = state;
+      enqueue_with_siblings(next_token[node], node);
+    }
+    visited = level_end;
+  }
+
+  const u32 verdict = fault ? fault : visited < nodes ? CYCLE : SOUND;
+  if (threadIdx.x == 0)
+    args.faults[blockIdx.x] = verdict;
+  if (verdict)
+    BLOCK_FOR(node, nodes) {
+      statuses[node] = MALFORMED;
+      states[node] = STATE_REJECTED;
+    }
+}
+
+struct Rows {
+  Constraint constraint;
+  const u32 *statuses, *states; // [rows]
+  u32 *masks;                   // [rows][mask_stride], out of tree_masks
+  u64 mask_stride;
+  Logits logits; // [rows][vocab], changed by tree_mask_logits
+  DeadRow rejected_row, eos_row, cut_off_row;
+};
+
+// The whole block writes its node's mask, or returns false if the row is to be left as it is.
+DEVICE bool write_row(const Rows &args, u32 *mask) {
+  const Constraint &constraint = args.constraint;
+  const u32 status = args.statuses[blockIdx.x];
+  if (status == LIVE) {
+    constraint.write_mask(args.states[blockIdx.x], mask);
+    return true;
+  }
+  const DeadRow row = status == MALFORMED  ? ZEROS
+                      : status == REJECTED ? args.rejected_row
+                      : status == EOS      ? args.eos_row
+                                           : args.cut_off_row;
+  if (row == UNWRITTEN)
+    return false;
+  BLOCK_FOR(word, constraint.words) mask[word] = row == ONES ? ~0u >> (32 - min(constraint.vocab - 32 * word, 32u)) : 0;
+  if (row == EOS_ONLY) {
+    __syncthreads();
+    constraint.mark(constraint.eos, constraint.eos_count, mask);
+  }
+  return true;
+}
+
+// Grid: a block a node.
+KERNEL(tree_masks, 256, Rows) { write_row(args, args.masks + blockIdx.x * args.mask_stride); }
+
+// Sets each token that a node's mask lacks to -inf; the mask never leaves shared memory. Grid: a block a node.
+KERNEL(tree_mask_logits, 1024, Rows) {
+  __shared__ u32 mask[MAX_WORDS];
+  if (!write_row(args, mask))
+    return;
+  __syncthreads();
+  BLOCK_FOR(token, args.logits.vocab) if (!bit_is_set(mask, token)) args.logits.store(blockIdx.x, token, MASKED);
+}
+
+struct Accept {
+  Constraint constraint;
+  u32 *states;       // [sequences], in and out
+  const i64 *tokens; // [sequences][length]; a -1 is skipped
+  u32 sequences, length;
+};
+
+// Advances each state over its tokens. Grid: a thread a sequence.
+KERNEL(constraint_accept, 256, Accept) {
+  const u64 sequence = (u64)blockIdx.x * blockDim.x + threadIdx.x;
+  if (sequence >= args.sequences)
+    return;
+  u32 state = args.states[sequence];
+  for (u32 position = 0; position < args.length; position++) {
+    const i64 token = args.tokens[sequence * args.length + position];
+    state = token == -1 ? state : args.constraint.follow(state, token);
+  }
+  args.states[sequence] = state;
+}

@@ -1,0 +1,150 @@
+//! The scripted model, evaluated on the device.
+
+use logitmus_oracle::Token;
+use logitmus_oracle::request::{Row, ScriptedModel};
+
+use crate::device::{Arena, Device, DevicePtr, Grid, Kernel, Module, SequencesArgs, Stream, module};
+use crate::error::{Error, Result, supported_up_to};
+use crate::logits::{Dtype, Logits, LogitsArgs};
+
+const SCRIPT: Module = module!("script");
+
+/// The state of a generation, on the device. Row r belongs to prompt `r / width`.
+#[derive(Clone, Copy)]
+pub(crate) struct Generation<'a> {
+    pub prompts: &'a [Vec<Token>],
+    pub width: usize,
+    /// The most tokens that a row can generate.
+    pub capacity: usize,
+    /// `[prompts]`: the tokens generated so far.
+    pub lengths: DevicePtr<u32>,
+    /// `[prompts]`: how many of a prompt's rows, from its first, are in use.
+    pub live: DevicePtr<u32>,
+    /// `[rows]`: each row's newest token.
+    pub tokens: DevicePtr<Token>,
+    /// `[rows][capacity]`: the row of the cache that holds each position.
+    pub indirection: DevicePtr<u32>,
+}
+
+/// `Batch` in script.cu.
+#[repr(C)]
+#[derive(Clone, Copy)]
+struct BatchArgs {
+    prompts: SequencesArgs,
+    lengths: DevicePtr<u32>,
+    live: DevicePtr<u32>,
+    width: u32,
+    capacity: u32,
+}
+
+/// `Attend` in script.cu.
+#[repr(C)]
+struct AttendArgs {
+    batch: BatchArgs,
+    tokens: DevicePtr<Token>,
+    indirection: DevicePtr<u32>,
+    cache: DevicePtr<Token>,
+    seen: DevicePtr<Token>,
+}
+
+/// `Script` in script.cu.
+#[repr(C)]
+struct ScriptArgs {
+    batch: BatchArgs,
+    generated: DevicePtr<Token>,
+    histories: SequencesArgs,
+    /// `ScriptedRow`: whether it is seeded, its seed, its fill's bits, and its range of exceptions.
+    rows: DevicePtr<[u32; 5]>,
+    exception_tokens: DevicePtr<Token>,
+    exception_values: DevicePtr<f32>,
+    logits: LogitsArgs,
+}
+
+/// Like a real model, it is given only each row's newest token, and learns the rest from its cache.
+pub(crate) struct DeviceModel {
+    logits: Logits,
+    attend: (Kernel, AttendArgs),
+    script: (Kernel, ScriptArgs),
+    _arena: Arena,
+}
+
+impl DeviceModel {
+    /// Uploads a valid model, and binds it to a generation.
+    pub fn new(device: &Device, model: &ScriptedModel, dtype: Dtype, generation: Generation) -> Result<Self> {
+        let Generation { prompts, width, capacity, lengths, live, tokens, indirection } = generation;
+        let mut listed: Vec<_> = model.rows.iter().collect();
+        listed.sort_unstable_by_key(|row| &row.history);
+        let (mut scripted_rows, mut exceptions) = (Vec::new(), Vec::new());
+        for row in listed.iter().map(|row| &row.logits).chain([&model.default]) {
+            scripted_rows.push(encode(row, &mut exceptions)?);
+        }
+        let (exception_tokens, exception_values): (Vec<Token>, Vec<f32>) = exceptions.into_iter().unzip();
+
+        let mut arena = Arena::new(device);
+        // As engines do, pad rows so that each starts on a 16-byte boundary.
+        let (rows, stride) = (prompts.len() * width, model.vocab_size.next_multiple_of(8));
+        let address = arena.allocate::<u8>(&[rows, stride, dtype.size()])?.address();
+        let logits = Logits::new(address, dtype, rows, model.vocab_size, stride)?;
+        let prompts = arena.upload_sequences(prompts)?;
+        let batch = BatchArgs { prompts, lengths, live, width: width as u32, capacity: capacity as u32 };
+        let (cache, seen) = (arena.allocate(&[rows, capacity])?, arena.allocate(&[rows, capacity])?);
+        let script = ScriptArgs {
+            batch,
+            generated: seen,
+            histories: arena.upload_sequences(listed.iter().map(|row| &row.history))?,
+            rows: arena.upload(&scripted_rows)?,
+            exception_tokens: arena.upload(&exception_tokens)?,
+            exception_values: arena.upload(&exception_values)?,
+            logits: logits.args,
+        };
+        Ok(Self {
+            logits,
+            attend: (
+                device.kernel(&SCRIPT, c"script_attend")?,
+                AttendArgs { batch, tokens, indirection, cache, seen },
+            ),
+            script: (device.kernel(&SCRIPT, c"script_logits")?, script),
+            _arena: arena,
+        })
+    }
+
+    /// Queues the logits of every row in use.
+    ///
+    /// # Safety
+    /// The generation's arrays must still be live.
+    pub unsafe fn forward(&self, stream: Stream) -> Result<&Logits> {
+        let (rows, vocab) = (self.logits.rows, self.logits.args.vocab as usize);
+        let ((attend, attend_args), (script, script_args)) = (&self.attend, &self.script);
+        // SAFETY: the caller vouches for the generation, and the arena holds the rest.
+        unsafe {
+            attend.launch(
+                Grid::blocks(rows, attend_args.batch.capacity.min(256) as usize),
+                attend_args,
+                stream,
+            )?;
+            script.launch(Grid::blocks(rows, vocab.div_ceil(256)), script_args, stream)?;
+        }
+        Ok(&self.logits)
+    }
+
+    /// `[rows][capacity]`: the histories that the last forward pass read from the cache.
+    pub fn seen(&self) -> DevicePtr<Token> {
+        self.attend.1.seen
+    }
+}
+
+fn encode(row: &Row, exceptions: &mut Vec<(Token, f32)>) -> Result<[u32; 5]> {
+    let first = exceptions.len();
+    let (mut seed, mut fill) = (None, 0.0_f32);
+    match row {
+        Row::List(values) => exceptions.extend((0..).zip(values.iter().map(|value| value.0))),
+        Row::Sparse { fill: value, set } => {
+            fill = value.0;
+            exceptions.extend(set.iter().map(|&(token, value)| (token, value.0)));
+        }
+        Row::Seeded { seed: value } => seed = Some(*value),
+        _ => return Err(Error::unsupported("model", "the device cannot evaluate this kind of row")),
+    }
+    supported_up_to("model.rows", exceptions.len(), i32::MAX as usize)?;
+    Ok([seed.is_some().into(), seed.unwrap_or(0), fill.to_bits(), first as u32, exceptions.len() as u32])
+}

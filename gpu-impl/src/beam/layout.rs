@@ -1,0 +1,145 @@
+//! The device memory of a batch of searches, as beam.cuh describes it.
+
+use logitmus_oracle::Token;
+use logitmus_oracle::arithmetic::length_divisor;
+
+use super::BeamConfig;
+use super::choices::ChoicesArgs;
+use super::rules::RulesArgs;
+use crate::constraint::{ConstraintArgs, DeviceConstraint};
+use crate::device::{Arena, DevicePtr, Plain, SequencesArgs};
+use crate::error::Result;
+use crate::logits::{LogitsArgs, TILE};
+
+/// `Finished` in beam.cuh.
+#[repr(C)]
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Finished {
+    pub score: f32,
+    pub sum: f32,
+    pub length: u32,
+    last: u32,
+    pub finish: u32,
+}
+
+/// `Search` in beam.cuh.
+#[repr(C)]
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Search {
+    tile_cut: u64,
+    chosen_tiles: u32,
+    candidates: u32,
+    pub pool_size: u32,
+    leader_has_ended: u32,
+    pub fault: u32,
+}
+
+// SAFETY: both hold only numbers.
+unsafe impl Plain for Finished {}
+// SAFETY: as above.
+unsafe impl Plain for Search {}
+
+/// `Beams` in beam.cuh, which gives the shapes.
+#[repr(C)]
+#[derive(Clone, Copy, Debug)]
+pub(super) struct BeamsArgs {
+    pub logits: LogitsArgs,
+    rules: RulesArgs,
+    constraint: ConstraintArgs,
+    pub prompts: SequencesArgs,
+    divisors: DevicePtr<f64>,
+
+    pub steps: DevicePtr<u32>,
+    pub live: DevicePtr<u32>,
+    pub tokens: DevicePtr<Token>,
+    pub parents: DevicePtr<u32>,
+    pub histories: DevicePtr<Token>,
+    pub indirection: DevicePtr<u32>,
+    pub sums: DevicePtr<f32>,
+    states: DevicePtr<u32>,
+    lattice: DevicePtr<u32>,
+    pub pool: DevicePtr<Finished>,
+    pub searches: DevicePtr<Search>,
+
+    ordinary: DevicePtr<u32>,
+    special: DevicePtr<u32>,
+    specials: DevicePtr<[u32; 2]>,
+    tile_summaries: DevicePtr<[u64; 2]>,
+    row_summaries: DevicePtr<[f32; 2]>,
+    tile_keys: DevicePtr<u64>,
+    chosen_tiles: DevicePtr<u64>,
+    candidates: DevicePtr<u64>,
+
+    pub width: u32,
+    pub tiles: u32,
+    pub max_steps: u32,
+    min_steps: u32,
+    pub returned: u32,
+    pub rule_rows_per_prompt: u32,
+    pub special_slots: u32,
+    pub max_chosen: u32,
+    pub max_candidates: u32,
+    choices: ChoicesArgs,
+}
+
+impl BeamsArgs {
+    /// Allocates everything for a valid configuration. `beam_reset` must run before any other kernel.
+    pub fn allocate(config: &BeamConfig, prompts: &[Vec<Token>], arena: &mut Arena) -> Result<Self> {
+        let choices = ChoicesArgs::of(config)?;
+        let rules = RulesArgs::upload(config, arena)?;
+        let (vocab, width, steps) = (config.vocab_size, config.beam_width, config.max_new_tokens);
+        let (batch, rows, tiles) = (prompts.len(), prompts.len() * width, vocab.div_ceil(TILE));
+        let longest = prompts.iter().map(Vec::len).max().unwrap_or(0) + steps;
+        let divisors: Vec<f64> =
+            (0..=longest).map(|length| length_divisor(length, config.length_penalty)).collect();
+
+        let rule_rows = if rules.reads_history() || config.constraint.is_some() { width } else { 1 };
+        let max_specials = rules.max_specials(longest).min(vocab);
+        let special_slots = (2 * max_specials).next_power_of_two();
+        // In a flat row every token of a chosen tile is a candidate, and none may be dropped.
+        let max_chosen = (choices.depth as usize).min(width * tiles);
+        let max_forced =
+            if choices.constraint_wins != 0 { width * vocab.min(choices.depth as usize) } else { 0 };
+        let max_candidates = (max_chosen * vocab.min(TILE)).max(max_forced) + width * max_specials;
+
+        Ok(Self {
+            logits: LogitsArgs::default(),
+            rules,
+            constraint: config.constraint.as_ref().map(DeviceConstraint::args).unwrap_or_default(),
+            prompts: arena.upload_sequences(prompts)?,
+            divisors: arena.upload(&divisors)?,
+
+            steps: arena.allocate(&[batch])?,
+            live: arena.allocate(&[batch])?,
+            tokens: arena.allocate(&[rows])?,
+            parents: arena.allocate(&[rows])?,
+            histories: arena.allocate(&[rows, steps])?,
+            indirection: arena.allocate(&[rows, steps])?,
+            sums: arena.allocate(&[rows])?,
+            states: arena.allocate(&[rows])?,
+            lattice: arena.allocate(&[steps, rows])?,
+            pool: arena.allocate(&[rows])?,
+            searches: arena.allocate(&[batch])?,
+
+            ordinary: arena.allocate(&[batch, rule_rows, tiles, TILE / 32])?,
+            special: arena.allocate(&[batch, rule_rows, tiles, TILE / 32])?,
+            specials: arena.allocate(&[batch, rule_rows, special_slots])?,
+            tile_summaries: arena.allocate(&[rows, tiles])?,
+            row_summaries: arena.allocate(&[rows])?,
+            tile_keys: arena.allocate(&[rows, tiles])?,
+            chosen_tiles: arena.allocate(&[batch, max_chosen])?,
+            candidates: arena.allocate(&[batch, max_candidates])?,
+
+            width: width as u32,
+            tiles: tiles as u32,
+            max_steps: steps as u32,
+            min_steps: config.min_new_tokens as u32,
+            returned: config.returned() as u32,
+            rule_rows_per_prompt: rule_rows as u32,
+            special_slots: special_slots as u32,
+            max_chosen: max_chosen as u32,
+            max_candidates: max_candidates as u32,
+            choices,
+        })
+    }
+}

@@ -1,0 +1,116 @@
+//! Compiles processors and stop rules into the tables of beam_rules.cuh.
+
+use logitmus_oracle::profile::{MatchFrom, Scope};
+use logitmus_oracle::request::Processor;
+use logitmus_oracle::{Token, bitmask};
+
+use super::BeamConfig;
+use crate::device::{Arena, DevicePtr, SequencesArgs};
+use crate::error::{Error, Result};
+use crate::logits::TILE;
+
+/// `Rules` in beam_rules.cuh.
+#[repr(C)]
+#[derive(Clone, Copy, Debug)]
+pub(super) struct RulesArgs {
+    permitted: DevicePtr<u32>,
+    adjustments: DevicePtr<Adjustment>,
+    bias_tokens: DevicePtr<Token>,
+    bias_amounts: DevicePtr<f32>,
+    ngram_sizes: DevicePtr<u32>,
+    eos: DevicePtr<Token>,
+    bad_words: SequencesArgs,
+    stop_sequences: SequencesArgs,
+    adjustment_count: u32,
+    bias_count: u32,
+    ngram_count: u32,
+    eos_count: u32,
+    counts_history: u32,
+    processors_see_prompt: u32,
+    stops_see_prompt: u32,
+}
+
+/// `Adjustment` in beam_rules.cuh: its kind, its amount's bits, and its range of biases.
+type Adjustment = [u32; 4];
+
+#[derive(Clone, Copy)]
+enum Kind {
+    Temperature,
+    Repetition,
+    Frequency,
+    Presence,
+    Bias,
+}
+
+impl RulesArgs {
+    pub fn upload(config: &BeamConfig, arena: &mut Arena) -> Result<Self> {
+        let padded_vocab = config.vocab_size.next_multiple_of(TILE);
+        let mut permitted = bitmask::from_tokens(padded_vocab, 0..config.vocab_size as Token);
+        let (mut adjustments, mut biases) = (Vec::new(), Vec::new());
+        let (mut ngram_sizes, mut bad_words, mut counts_history) = (Vec::new(), Vec::new(), false);
+
+        for (index, processor) in config.processors.iter().enumerate() {
+            let mut adjust = |kind: Kind, amount: f64| {
+                counts_history |= !matches!(kind, Kind::Temperature);
+                adjustments.push([kind as u32, (amount as f32).to_bits(), 0, 0]);
+            };
+            match processor {
+                Processor::Temperature { value } => adjust(Kind::Temperature, *value),
+                Processor::RepetitionPenalty { penalty } => adjust(Kind::Repetition, *penalty),
+                Processor::FrequencyPenalty { penalty } => adjust(Kind::Frequency, *penalty),
+                Processor::PresencePenalty { penalty } => adjust(Kind::Presence, *penalty),
+                Processor::LogitBias { bias } => {
+                    let first = biases.len();
+                    biases.extend(bias.iter().map(|&(token, amount)| (token, amount.0)));
+                    biases[first..].sort_unstable_by_key(|&(token, _)| token);
+                    adjustments.push([Kind::Bias as u32, 0, first as u32, biases.len() as u32]);
+                }
+                Processor::NoRepeatNgram { size } => ngram_sizes.push(*size as u32),
+                Processor::BadWords { sequences } => bad_words.extend(sequences),
+                Processor::AllowedTokens { tokens } => {
+                    let allowed = bitmask::from_tokens(padded_vocab, tokens.iter().copied());
+                    permitted.iter_mut().zip(allowed).for_each(|(word, allowed)| *word &= allowed);
+                }
+                Processor::ForbiddenTokens { tokens } => {
+                    tokens.iter().for_each(|&token| permitted[token as usize / 32] &= !(1 << (token % 32)));
+                }
+                other => {
+                    let message = format!("{} does not run inside a CUDA beam search", other.kind());
+                    return Err(Error::unsupported(format!("processors[{index}]"), message));
+                }
+            }
+        }
+
+        let (bias_tokens, bias_amounts): (Vec<Token>, Vec<f32>) = biases.into_iter().unzip();
+        Ok(Self {
+            permitted: arena.upload(&permitted)?,
+            adjustments: arena.upload(&adjustments)?,
+            bias_tokens: arena.upload(&bias_tokens)?,
+            bias_amounts: arena.upload(&bias_amounts)?,
+            ngram_sizes: arena.upload(&ngram_sizes)?,
+            eos: arena.upload(&config.eos)?,
+            bad_words: arena.upload_sequences(bad_words)?,
+            stop_sequences: arena.upload_sequences(&config.stop_sequences)?,
+            adjustment_count: adjustments.len() as u32,
+            bias_count: bias_tokens.len() as u32,
+            ngram_count: ngram_sizes.len() as u32,
+            eos_count: config.eos.len() as u32,
+            counts_history: counts_history.into(),
+            processors_see_prompt: (config.profile.process.history == Scope::WithPrompt).into(),
+            stops_see_prompt: (config.profile.stop.match_from == MatchFrom::Prompt).into(),
+        })
+    }
+
+    /// Whether two beams of one prompt may differ in what the rules do to them.
+    pub fn reads_history(&self) -> bool {
+        self.counts_history != 0
+            || self.ngram_count != 0
+            || self.bad_words.count + self.stop_sequences.count != 0
+    }
+
+    /// A bound on one beam's special tokens.
+    pub fn max_specials(&self, longest_history: usize) -> usize {
+        let listed = (self.eos_count + self.bias_count) as usize + self.stop_sequences.count as usize;
+        listed + if self.counts_history != 0 { longest_history } else { 0 }
+    }
+}

@@ -1,0 +1,138 @@
+//! Constraints on the device.
+
+use std::sync::Arc;
+
+use logitmus_oracle::internal::Table;
+use logitmus_oracle::{Constraint, Token, bitmask};
+
+use crate::device::{Arena, Device, DevicePtr, Grid, Kernel, Module, Stream, module};
+use crate::error::{Error, Result, supported_up_to};
+use crate::logits::MAX_VOCAB;
+
+pub(crate) const TREE: Module = module!("tree");
+
+/// A constraint in device memory. Clones share it, and any number of searches and trees may use it at once.
+///
+/// Where a sequence stands in it is one `u32`, its state, which the caller keeps on the device.
+#[derive(Clone, Debug)]
+pub struct DeviceConstraint(Arc<Uploaded>);
+
+#[derive(Debug)]
+struct Uploaded {
+    args: ConstraintArgs,
+    eos: Vec<Token>,
+    accept: Kernel,
+    arena: Arena,
+}
+
+/// `Constraint` in constraint.cuh. The default is no constraint.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct ConstraintArgs {
+    first_edge: DevicePtr<u32>,
+    tokens: DevicePtr<Token>,
+    targets: DevicePtr<u32>,
+    traits: DevicePtr<u32>,
+    masks: DevicePtr<u32>,
+    eos: DevicePtr<Token>,
+    states: u32,
+    eos_count: u32,
+    pub vocab: u32,
+    pub words: u32,
+}
+
+/// `Accept` in tree.cu.
+#[repr(C)]
+struct AcceptArgs {
+    constraint: ConstraintArgs,
+    states: DevicePtr<u32>,
+    tokens: DevicePtr<i64>,
+    sequences: u32,
+    length: u32,
+}
+
+impl DeviceConstraint {
+    /// The state of an empty sequence.
+    pub const START: u32 = 0;
+    /// The state after an allowed EOS.
+    pub const ENDED: u32 = u32::MAX - 1;
+    /// The state after a token that was not allowed.
+    pub const REJECTED: u32 = u32::MAX;
+
+    /// Uploads a trie, an automaton or a regular expression. A grammar is unsupported.
+    pub fn new(device: &Device, constraint: &Constraint) -> Result<Self> {
+        let vocab_size = constraint.vocab_size();
+        supported_up_to("vocab_size", vocab_size, MAX_VOCAB)?;
+        let no_table = || {
+            Error::unsupported("constraint.kind", "a grammar has no finite table for the device to follow")
+        };
+        let table = constraint.table()?.ok_or_else(no_table)?;
+        let (traits, masks) = traits_and_masks(&table, vocab_size);
+        let mut arena = Arena::new(device);
+        let args = ConstraintArgs {
+            first_edge: arena.upload(&table.first_edge)?,
+            tokens: arena.upload(&table.tokens)?,
+            targets: arena.upload(&table.targets)?,
+            traits: arena.upload(&traits)?,
+            masks: arena.upload(&masks)?,
+            eos: arena.upload(constraint.eos())?,
+            states: traits.len() as u32,
+            eos_count: constraint.eos().len() as u32,
+            vocab: vocab_size as u32,
+            words: bitmask::words(vocab_size) as u32,
+        };
+        let accept = device.kernel(&TREE, c"constraint_accept")?;
+        Ok(Self(Arc::new(Uploaded { args, eos: constraint.eos().to_vec(), accept, arena })))
+    }
+
+    /// Queues one launch that advances each of `sequences` states over its `length` tokens. A token of -1
+    /// is skipped, so shorter sequences can be padded.
+    ///
+    /// # Safety
+    /// Until it has run, `states` must hold `[sequences]` values and `tokens` `[sequences][length]`.
+    pub unsafe fn accept(
+        &self,
+        states: DevicePtr<u32>,
+        tokens: DevicePtr<i64>,
+        sequences: usize,
+        length: usize,
+        stream: Stream,
+    ) -> Result<()> {
+        supported_up_to("sequences and length", sequences.max(length), i32::MAX as usize)?;
+        let args = AcceptArgs {
+            constraint: self.args(),
+            states,
+            tokens,
+            sequences: sequences as u32,
+            length: length as u32,
+        };
+        // SAFETY: the caller vouches for the pointers, and the kernel takes any state and any token.
+        unsafe { self.0.accept.launch(Grid::warps(sequences.div_ceil(32), 256), &args, stream) }
+    }
+
+    pub(crate) fn args(&self) -> ConstraintArgs {
+        self.0.args
+    }
+
+    pub(crate) fn eos(&self) -> &[Token] {
+        &self.0.eos
+    }
+
+    pub(crate) fn device(&self) -> &Device {
+        self.0.arena.device()
+    }
+}
+
+/// A state with more edges than a mask has words gets its mask ready-made, which is then the smaller to read.
+fn traits_and_masks(table: &Table, vocab_size: usize) -> (Vec<u32>, Vec<u32>) {
+    let (words, mut masks) = (bitmask::words(vocab_size), Vec::new());
+    let traits = (0..).zip(&table.accepting).map(|(state, &accepting)| {
+        let tokens = &table.tokens[table.edges(state)];
+        if tokens.len() <= words {
+            return u32::from(accepting);
+        }
+        masks.extend(bitmask::from_tokens(vocab_size, tokens.iter().copied()));
+        ((masks.len() / words) as u32) << 1 | u32::from(accepting)
+    });
+    (traits.collect(), masks)
+}

@@ -1,0 +1,78 @@
+//! Owns the many buffers that a kernel's argument points into.
+
+use logitmus_oracle::Token;
+
+use super::{Buffer, Device, DevicePtr, Plain};
+use crate::error::{Result, supported_up_to};
+
+/// Buffers that live and die together.
+#[derive(Debug)]
+pub(crate) struct Arena {
+    device: Device,
+    buffers: Vec<Buffer<u8>>,
+}
+
+/// `Sequences` in sequences.cuh.
+#[repr(C)]
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct SequencesArgs {
+    starts: DevicePtr<u32>,
+    tokens: DevicePtr<Token>,
+    pub count: u64,
+}
+
+impl Arena {
+    pub fn new(device: &Device) -> Self {
+        Self { device: device.clone(), buffers: Vec::new() }
+    }
+
+    pub fn device(&self) -> &Device {
+        &self.device
+    }
+
+    /// The bytes that it holds.
+    pub fn bytes(&self) -> usize {
+        self.buffers.iter().map(Buffer::len).sum()
+    }
+
+    /// An array of this shape, whose values are arbitrary.
+    pub fn allocate<T: Plain>(&mut self, shape: &[usize]) -> Result<DevicePtr<T>> {
+        let len = shape.iter().fold(1_usize, |len, &extent| len.saturating_mul(extent));
+        self.keep(len, |device| device.allocate(len))
+    }
+
+    pub fn upload<T: Plain>(&mut self, values: &[T]) -> Result<DevicePtr<T>> {
+        self.keep(values.len(), |device| device.upload(values))
+    }
+
+    pub fn upload_sequences<'a>(
+        &mut self,
+        sequences: impl IntoIterator<Item = &'a Vec<Token>>,
+    ) -> Result<SequencesArgs> {
+        let (mut starts, mut tokens) = (vec![0], Vec::new());
+        for sequence in sequences {
+            tokens.extend(sequence);
+            supported_up_to("the tokens of a list of sequences", tokens.len(), i32::MAX as usize)?;
+            starts.push(tokens.len() as u32);
+        }
+        Ok(SequencesArgs {
+            starts: self.upload(&starts)?,
+            tokens: self.upload(&tokens)?,
+            count: starts.len() as u64 - 1,
+        })
+    }
+
+    fn keep<T: Plain>(
+        &mut self,
+        len: usize,
+        make: impl FnOnce(&Device) -> Result<Buffer<T>>,
+    ) -> Result<DevicePtr<T>> {
+        if len == 0 {
+            return Ok(DevicePtr::default());
+        }
+        let buffer = make(&self.device)?;
+        let ptr = buffer.ptr();
+        self.buffers.push(buffer.into_bytes());
+        Ok(ptr)
+    }
+}

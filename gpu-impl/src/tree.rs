@@ -1,0 +1,263 @@
+//! Draft-tree traversal for a batch of trees.
+
+use logitmus_oracle::limits;
+use logitmus_oracle::profile::{DeadRow, TreeChoices};
+
+use crate::constraint::{ConstraintArgs, DeviceConstraint, TREE};
+use crate::device::{Arena, DevicePtr, Grid, Kernel, Stream};
+use crate::error::{Error, Result, require, supported_up_to};
+use crate::logits::{Logits, LogitsArgs};
+
+/// A batch of draft trees on the device. Pad a smaller tree with nodes whose links are -1.
+///
+/// Indices count from each tree's own root, node 0. The arrays may hold anything: what is no tree is reported.
+#[derive(Clone, Copy, Debug)]
+pub struct DraftTrees {
+    /// `[trees][nodes]`: each node's first child, or -1.
+    pub next_token: DevicePtr<i64>,
+    /// `[trees][nodes]`: each node's next sibling, or -1.
+    pub next_sibling: DevicePtr<i64>,
+    /// `[trees][nodes]`: each node's token. A root's is not consumed.
+    pub draft_tokens: DevicePtr<i64>,
+    /// `[trees]`: each root's state in the constraint. They are not changed.
+    pub root_states: DevicePtr<u32>,
+}
+
+/// What became of a node. On the device it is a `u32`, numbered from 0 in this order.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum NodeStatus {
+    /// Its path is allowed, and goes on.
+    Live,
+    /// Its parent is live, and does not allow its token.
+    Rejected,
+    /// Its token is an EOS that its live parent allows; for a root, the sequence had ended.
+    Eos,
+    /// Its parent is not live.
+    CutOff,
+    /// No path from the root leads to it.
+    Unreachable,
+    /// Its tree has a [`TreeFault`]. Its row allows no token.
+    Malformed,
+}
+
+/// Why some arrays are no tree. On the device it is a `u32`, numbered from 1 in this order; 0 is a sound tree.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum TreeFault {
+    /// Some nodes form a cycle.
+    #[error("the links form a cycle")]
+    Cycle,
+    /// A node has two parents.
+    #[error("a node is linked to twice")]
+    LinkedTwice,
+    /// The root is some node's child or sibling.
+    #[error("a node links to the root")]
+    LinkToRoot,
+    /// A link is neither -1 nor a node.
+    #[error("a link is neither -1 nor a node")]
+    LinkOutOfRange,
+    /// The root has a sibling.
+    #[error("the root has a sibling")]
+    RootHasSibling,
+    /// The root's state is [`DeviceConstraint::REJECTED`], or no state at all.
+    #[error("the root's state is not one of the constraint's")]
+    BadRootState,
+}
+
+/// `Walk` in tree.cu.
+#[repr(C)]
+struct WalkArgs {
+    constraint: ConstraintArgs,
+    next_token: DevicePtr<i64>,
+    next_sibling: DevicePtr<i64>,
+    draft_tokens: DevicePtr<i64>,
+    root_states: DevicePtr<u32>,
+    arrays: WalkArrays,
+    nodes: u64,
+}
+
+#[repr(C)]
+#[derive(Clone, Copy, Debug)]
+struct WalkArrays {
+    statuses: DevicePtr<u32>,
+    states: DevicePtr<u32>,
+    faults: DevicePtr<u32>,
+    links: DevicePtr<u32>,
+    queue: DevicePtr<[u32; 2]>,
+}
+
+/// `Rows` in tree.cu.
+#[repr(C)]
+#[derive(Clone, Copy, Debug)]
+struct RowsArgs {
+    constraint: ConstraintArgs,
+    statuses: DevicePtr<u32>,
+    states: DevicePtr<u32>,
+    masks: DevicePtr<u32>,
+    mask_stride: u64,
+    logits: LogitsArgs,
+    dead_rows: [u32; 3],
+}
+
+/// Finds the mask of every node of a batch of trees, in two launches, with no allocation and no wait.
+#[derive(Debug)]
+pub struct TreeMasker {
+    trees: usize,
+    nodes: usize,
+    arrays: WalkArrays,
+    rows: RowsArgs,
+    walk: Kernel,
+    write_masks: Kernel,
+    mask_logits: Kernel,
+    arena: Arena,
+    _constraint: DeviceConstraint,
+}
+
+impl TreeMasker {
+    /// Prepares for batches of `trees` trees of `nodes` nodes each. `choices` says what dead rows hold.
+    pub fn new(
+        constraint: &DeviceConstraint,
+        trees: usize,
+        nodes: usize,
+        choices: TreeChoices,
+    ) -> Result<Self> {
+        limits::check("nodes", &[nodes], limits::NODES)?;
+        supported_up_to("trees × nodes", trees.saturating_mul(nodes.max(1)), i32::MAX as usize)?;
+        let device = constraint.device();
+        let mut arena = Arena::new(device);
+        let arrays = WalkArrays {
+            statuses: arena.allocate(&[trees, nodes])?,
+            states: arena.allocate(&[trees, nodes])?,
+            faults: arena.upload(&vec![0; trees])?,
+            links: arena.allocate(&[trees, nodes])?,
+            queue: arena.allocate(&[trees, nodes])?,
+        };
+        let rows = RowsArgs {
+            constraint: constraint.args(),
+            statuses: arrays.statuses,
+            states: arrays.states,
+            masks: DevicePtr::default(),
+            mask_stride: 0,
+            logits: LogitsArgs::default(),
+            dead_rows: [
+                dead_row(choices.rejected_row)?,
+                dead_row(choices.eos_row)?,
+                dead_row(choices.cut_off_row)?,
+            ],
+        };
+        Ok(Self {
+            trees,
+            nodes,
+            arrays,
+            rows,
+            walk: device.kernel(&TREE, c"tree_walk")?,
+            write_masks: device.kernel(&TREE, c"tree_masks")?,
+            mask_logits: device.kernel(&TREE, c"tree_mask_logits")?,
+            arena,
+            _constraint: constraint.clone(),
+        })
+    }
+
+    /// Queues a traversal that writes one bitmask a node, `row_stride` words apart. Token t is bit t % 32 of
+    /// word t / 32; words past the vocabulary's last are left alone.
+    ///
+    /// # Safety
+    /// Until it has run, `batch` must have this masker's shape and `masks` hold `[trees × nodes]` rows.
+    pub unsafe fn write_masks(
+        &mut self,
+        batch: &DraftTrees,
+        masks: DevicePtr<u32>,
+        row_stride: usize,
+        stream: Stream,
+    ) -> Result<()> {
+        let words = self.rows.constraint.words as usize;
+        require(row_stride >= words, || {
+            format!("a row stride of {row_stride} is less than a mask's {words} words")
+        })?;
+        let args = RowsArgs { masks, mask_stride: row_stride as u64, ..self.rows };
+        // SAFETY: the caller vouches for the pointers.
+        unsafe {
+            self.walk(batch, stream)?;
+            self.write_masks.launch(
+                Grid::blocks(self.trees * self.nodes, words.div_ceil(4).min(256)),
+                &args,
+                stream,
+            )
+        }
+    }
+
+    /// Queues a traversal that sets each token a node does not allow to -inf, in `[trees × nodes][vocab]`
+    /// logits. No bitmask is written.
+    ///
+    /// # Safety
+    /// Until it has run, `batch` must have this masker's shape and `logits` be as they say.
+    pub unsafe fn mask_logits(&mut self, batch: &DraftTrees, logits: &Logits, stream: Stream) -> Result<()> {
+        let (rows, vocab) = (self.trees * self.nodes, self.rows.constraint.vocab as usize);
+        let args = RowsArgs { logits: logits.shaped(rows, vocab)?, ..self.rows };
+        // SAFETY: the caller vouches for the pointers.
+        unsafe {
+            self.walk(batch, stream)?;
+            self.mask_logits.launch(Grid::blocks(rows, vocab.div_ceil(16).min(1024)), &args, stream)
+        }
+    }
+
+    unsafe fn walk(&self, batch: &DraftTrees, stream: Stream) -> Result<()> {
+        let DraftTrees { next_token, next_sibling, draft_tokens, root_states } = *batch;
+        let (constraint, arrays, nodes) = (self.rows.constraint, self.arrays, self.nodes as u64);
+        let args =
+            WalkArgs { constraint, next_token, next_sibling, draft_tokens, root_states, arrays, nodes };
+        // SAFETY: the caller vouches for `batch`, and the rest is ours.
+        unsafe { self.walk.launch(Grid::blocks(self.trees, self.nodes.min(128)), &args, stream) }
+    }
+
+    /// `[trees][nodes]`: each node's [`NodeStatus`] in the last traversal.
+    pub fn statuses(&self) -> DevicePtr<u32> {
+        self.arrays.statuses
+    }
+
+    /// `[trees][nodes]`: each node's state in the last traversal. An accepted node's is the next root's.
+    pub fn states(&self) -> DevicePtr<u32> {
+        self.arrays.states
+    }
+
+    /// `[trees]`: each tree's [`TreeFault`] in the last traversal, or 0.
+    pub fn faults(&self) -> DevicePtr<u32> {
+        self.arrays.faults
+    }
+
+    /// Waits for a traversal, and reads [`Self::statuses`].
+    pub fn read_statuses(&self, stream: Stream) -> Result<Vec<NodeStatus>> {
+        use NodeStatus::*;
+        // SAFETY: the array is ours, and of this length.
+        let codes =
+            unsafe { self.arena.device().download(self.statuses(), self.trees * self.nodes, stream) }?;
+        let status = |code: u32| {
+            [Live, Rejected, Eos, CutOff, Unreachable].get(code as usize).copied().unwrap_or(Malformed)
+        };
+        Ok(codes.into_iter().map(status).collect())
+    }
+
+    /// Waits for a traversal, and reads [`Self::faults`].
+    pub fn read_faults(&self, stream: Stream) -> Result<Vec<Option<TreeFault>>> {
+        use TreeFault::*;
+        // SAFETY: the array is ours, and of this length.
+        let codes = unsafe { self.arena.device().download(self.faults(), self.trees, stream) }?;
+        let faults = [Cycle, LinkedTwice, LinkToRoot, LinkOutOfRange, RootHasSibling, BadRootState];
+        Ok(codes.into_iter().map(|code| faults.get((code as usize).checked_sub(1)?).copied()).collect())
+    }
+}
+
+/// `DeadRow` in tree.cu.
+fn dead_row(choice: DeadRow) -> Result<u32> {
+    match choice {
+        DeadRow::Zeros | DeadRow::Any => Ok(0),
+        DeadRow::Ones => Ok(1),
+        DeadRow::EosOnly => Ok(2),
+        DeadRow::Unwritten => Ok(3),
+        other => Err(Error::unsupported(
+            "profile.tree",
+            format!("the kernels cannot write {other:?} in a dead row"),
+        )),
+    }
+}

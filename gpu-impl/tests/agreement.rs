@@ -1,0 +1,129 @@
+//! CUDA equals the oracle bit for bit: outputs, scores, and the histories of every step.
+
+mod common;
+
+use common::strategies::{self, EXTREME_LOGITS, PLAIN_LOGITS, beam_search, draft_tree, dtype, emulation};
+use common::{CHECKED, DTYPES, UNCHECKED, assert_agree, assert_same_answer, seeded};
+use logitmus_cuda::Dtype;
+use logitmus_oracle::{Profile, Request};
+use proptest::prelude::*;
+use serde_json::json;
+
+const ONE_TILE: &[usize] = &[1, 2, 3, 4, 5, 8, 33, 100];
+const SEVERAL_TILES: &[usize] = &[1023, 1024, 1025, 2048, 3001, 5000];
+const NARROW: &[usize] = &[1, 2, 3, 4, 9];
+
+proptest! {
+    #![proptest_config(seeded(600))]
+
+    #[test]
+    fn beams_under_any_profile(
+        search in beam_search(ONE_TILE, NARROW, PLAIN_LOGITS),
+        (profile, dtype, emulation) in (strategies::profile(), dtype(), emulation(false)),
+    ) {
+        assert_agree(&Request::BeamSearch(search), &profile, dtype, emulation);
+    }
+
+    #[test]
+    fn beams_whose_sums_round_and_overflow(
+        search in beam_search(&[4, 33, 1025], NARROW, EXTREME_LOGITS),
+        (profile, emulation) in (strategies::profile(), emulation(false)),
+    ) {
+        assert_agree(&Request::BeamSearch(search), &profile, Dtype::F32, emulation);
+    }
+
+    #[test]
+    fn trees_under_any_profile(
+        tree in draft_tree(&[1, 5, 32, 33, 1025, 5000], 40),
+        (profile, emulation) in (strategies::profile(), emulation(true)),
+    ) {
+        assert_agree(&Request::DraftTree(tree), &profile, Dtype::F32, emulation);
+    }
+}
+
+proptest! {
+    #![proptest_config(seeded(120))]
+
+    #[test]
+    fn beams_over_several_tiles(
+        search in beam_search(SEVERAL_TILES, NARROW, PLAIN_LOGITS),
+        (profile, dtype, emulation) in (strategies::profile(), dtype(), emulation(false)),
+    ) {
+        assert_agree(&Request::BeamSearch(search), &profile, dtype, emulation);
+    }
+
+    #[test]
+    fn beams_wider_than_a_warp(
+        search in beam_search(&[3, 7, 40], &[31, 32, 33, 65, 129], PLAIN_LOGITS),
+        (profile, dtype, emulation) in (prop_oneof![Just(Profile::default()), strategies::profile()], dtype(), emulation(false)),
+    ) {
+        assert_agree(&Request::BeamSearch(search), &profile, dtype, emulation);
+    }
+
+    #[test]
+    fn beams_with_every_access_checked(
+        search in beam_search(&[4, 8, 33, 2050], &[1, 3, 5, 34], PLAIN_LOGITS)
+            .prop_filter("checking is slow", |search| search.beam_width * search.model.vocab_size < 20_000),
+        (profile, dtype, emulation) in (strategies::profile(), dtype(), emulation(true)),
+    ) {
+        assert_agree(&Request::BeamSearch(search), &profile, dtype, emulation);
+    }
+}
+
+#[test]
+fn the_widest_beam() {
+    let search = json!({"op": "beam_search", "model": {"vocab_size": 50, "default": {"seed": 3}},
+        "prompts": [[1], [2, 3]], "eos": [0, 7, 9], "stop_sequences": [[4]], "beam_width": 1024, "max_new_tokens": 4,
+        "processors": [{"kind": "repetition_penalty", "penalty": 1.3}]});
+    let every_ending = json!({"beam": {"finishers": "all", "length": "with_prompt_without_eos"}});
+    assert_same_answer(search.clone(), json!({}), Dtype::F32, UNCHECKED);
+    assert_same_answer(search, every_ending, Dtype::Bf16, CHECKED);
+}
+
+#[test]
+fn the_largest_vocabulary() {
+    let search = json!({"op": "beam_search", "model": {"vocab_size": 262_144, "default": {"seed": 5}},
+        "prompts": [[262_143]], "eos": [262_143], "beam_width": 5, "max_new_tokens": 3,
+        "processors": [{"kind": "logit_bias", "bias": [[262_142, 20], [262_143, 19]]}]});
+    for (dtype, stage) in DTYPES.into_iter().zip(["after_softmax", "before_softmax", "after_softmax"]) {
+        assert_same_answer(search.clone(), json!({"beam": {"mask_stage": stage}}), dtype, UNCHECKED);
+    }
+}
+
+#[test]
+fn flat_rows_make_every_token_of_every_chosen_tile_a_candidate() {
+    let search = json!({"op": "beam_search", "model": {"vocab_size": 4100},
+        "prompts": [[1]], "beam_width": 40, "max_new_tokens": 3});
+    assert_same_answer(search, json!({}), Dtype::F16, CHECKED);
+}
+
+#[test]
+fn a_long_search_reorders_more_positions_than_it_has_blocks() {
+    let search = json!({"op": "beam_search", "model": {"vocab_size": 9, "default": {"seed": 1}},
+        "prompts": [[1]], "beam_width": 520, "max_new_tokens": 135, "num_return": 40});
+    assert_same_answer(search, json!({}), Dtype::F32, UNCHECKED);
+}
+
+#[test]
+fn a_wide_beam_over_a_trie_of_fixed_length_ids() {
+    let ids: Vec<_> = (0..3000_u32).map(|id| [id * 7 % 61, 100 + id * 13 % 1999, 2100 + id % 17]).collect();
+    let search = json!({"op": "beam_search", "model": {"vocab_size": 2200, "default": {"seed": 9}},
+        "prompts": [[1]], "beam_width": 128, "max_new_tokens": 3, "constraint": {"kind": "trie", "sequences": ids}});
+    for stage in ["after_softmax", "before_softmax"] {
+        assert_same_answer(search.clone(), json!({"beam": {"mask_stage": stage}}), Dtype::Bf16, UNCHECKED);
+    }
+}
+
+#[test]
+fn a_deep_chain_and_a_wide_fan() {
+    const NODES: i64 = 20_000;
+    let (onwards, none): (Vec<i64>, _) = ((1..NODES).chain([-1]).collect(), vec![-1; NODES as usize]);
+    let fan = ([&[1], &none[1..]].concat(), [&[-1], &onwards[1..]].concat());
+    for (next_token, next_sibling) in [(onwards, none), fan] {
+        let tokens: Vec<i64> = (0..NODES).map(|node| if node == NODES - 9 { 2 } else { 1 }).collect();
+        let tree = json!({"op": "draft_tree", "vocab_size": 4, "eos": [3],
+            "constraint": {"kind": "automaton", "start": 0, "accepting": [1], "edges": [[0, 1, 1], [1, 1, 0]]},
+            "next_token": next_token, "next_sibling": next_sibling, "draft_tokens": tokens});
+        assert_same_answer(tree, json!({}), Dtype::F32, UNCHECKED);
+    }
+}

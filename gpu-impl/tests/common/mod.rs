@@ -1,0 +1,57 @@
+//! What the tests share. They run on the emulator, or on a real GPU if `LOGITMUS_TEST_GPU` is set.
+#![allow(dead_code, reason = "each test binary uses a part")]
+
+pub mod strategies;
+
+use logitmus_cuda::{CudaBackend, Device, Dtype, Emulation};
+use logitmus_oracle::{Backend, Oracle, Profile, Reply, Request};
+use proptest::test_runner::{Config, RngSeed};
+use serde_json::Value;
+
+pub const DTYPES: [Dtype; 3] = [Dtype::F32, Dtype::F16, Dtype::Bf16];
+pub const CHECKED: Emulation = Emulation { seed: 1, checked: true };
+pub const UNCHECKED: Emulation = Emulation { seed: 2, checked: false };
+
+pub fn device(emulation: Emulation) -> Device {
+    let opened = if std::env::var_os("LOGITMUS_TEST_GPU").is_some() {
+        Device::gpu(0)
+    } else {
+        Device::emulator(emulation)
+    };
+    opened.unwrap_or_else(|error| panic!("{error}"))
+}
+
+/// The same cases on every run. `PROPTEST_CASES` asks for more.
+pub fn seeded(cases: u32) -> Config {
+    let cases =
+        std::env::var("PROPTEST_CASES").map_or(cases, |asked| asked.parse().expect("a number of cases"));
+    Config { cases, rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..Config::default() }
+}
+
+/// Asserts that CUDA and the oracle give one reply, to the last bit, and returns it.
+#[track_caller]
+pub fn assert_agree(request: &Request, profile: &Profile, dtype: Dtype, emulation: Emulation) -> Reply {
+    let expected = Oracle::new(profile.clone()).call(request);
+    let seen = CudaBackend::new(device(emulation), profile.clone(), dtype).call(request);
+    if let (Reply::Rejected(expected), Reply::Rejected(seen)) = (&expected, &seen) {
+        assert_eq!((seen.code, &seen.field), (expected.code, &expected.field));
+    } else {
+        // As text, since -0 and +0 compare equal as numbers.
+        let text = |reply| serde_json::to_string(reply).unwrap();
+        let (seen, expected) = (text(&seen), text(&expected));
+        assert!(seen == expected, "  CUDA: {seen:.2000}\noracle: {expected:.2000}");
+    }
+    seen
+}
+
+/// As [`assert_agree`], for a request that must be answered.
+#[track_caller]
+pub fn assert_same_answer(request: Value, choices: Value, dtype: Dtype, emulation: Emulation) {
+    let reply = assert_agree(&serde_json::from_value(request).unwrap(), &profile(choices), dtype, emulation);
+    assert!(matches!(reply, Reply::Result(_)), "{reply:?}");
+}
+
+pub fn profile(mut choices: Value) -> Profile {
+    choices["name"] = "test".into();
+    serde_json::from_value(choices).unwrap()
+}
