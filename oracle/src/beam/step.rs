@@ -133,7 +133,8 @@ impl Search<'_> {
     fn drop_hopeless(&self, candidates: &mut Vec<Candidate>, referee: &impl Referee) {
         let is_ordinary = |candidate: &Candidate| matches!(candidate.finish, None | Some(Finish::Length));
         let mut ordinary: Vec<_> = candidates.iter().copied().filter(is_ordinary).collect();
-        let deepest_cut = 2 * self.request.beam_width;
+        let considered = Some(self.considered_overall()).filter(|&count| count < usize::MAX);
+        let deepest_cut = considered.unwrap_or(2 * self.request.beam_width);
         if ordinary.len() > deepest_cut {
             let first_out = ordinary.select_nth_unstable_by(deepest_cut, by_rank).1;
             let floor = first_out.sum - referee.reach(first_out.standing());
