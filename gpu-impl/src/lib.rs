@@ -5,9 +5,11 @@
 //! GPU the emulator runs the same kernels on the CPU.
 //!
 //! ```
-//! use logitmus_cuda::{BeamConfig, BeamStepper, Device, Dtype, Emulation, Logits, Stream};
+//! use logitmus_cuda::{BeamConfig, BeamStepper, Device, Dtype, Logits, Stream};
 //!
-//! let device = Device::gpu(0).or_else(|_| Device::emulator(Emulation::default()))?;
+//! let device = Device::gpu(0);
+//! # let device = device.or_else(|_| Device::emulator(Default::default()));
+//! let device = device?;
 //! let mut search = BeamStepper::new(&device, &BeamConfig::new(4, 2, 3), &[vec![1]])?;
 //!
 //! // A model would write these at each step, from `search.tokens()` and `search.cache_indirection()`.

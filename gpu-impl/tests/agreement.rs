@@ -98,6 +98,16 @@ fn flat_rows_make_every_token_of_every_chosen_tile_a_candidate() {
 }
 
 #[test]
+fn an_ending_beyond_the_candidates_considered_does_not_finish() {
+    // Three EOS ids let a step look at 4 candidates, and the best of them ranks sixth.
+    let search = json!({"op": "beam_search", "model": {"vocab_size": 8, "default": [8, 7, 6, 5, 4, 3, 2, 1]},
+        "prompts": [[1]], "eos": [5, 6, 7], "beam_width": 1, "max_new_tokens": 2, "early_stopping": "immediate"});
+    let profile = common::profile(json!({"beam": {"candidates": "width_per_eos", "finishers": "all"}}));
+    let reply = assert_agree(&serde_json::from_value(search).unwrap(), &profile, Dtype::F32, CHECKED);
+    assert_eq!(json!(reply)["result"]["outputs"][0][0]["tokens"], json!([0, 0]));
+}
+
+#[test]
 fn a_long_search_reorders_more_positions_than_it_has_blocks() {
     let search = json!({"op": "beam_search", "model": {"vocab_size": 9, "default": {"seed": 1}},
         "prompts": [[1]], "beam_width": 520, "max_new_tokens": 135, "num_return": 40});

@@ -39,6 +39,7 @@ impl Stream {
 }
 
 /// How the emulator runs kernels.
+#[doc(hidden)]
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Emulation {
     /// Decides the order in which blocks, warps and lanes run.
@@ -77,6 +78,7 @@ impl Device {
 
     /// Opens the emulator, which runs the same kernels on the CPU. A process can use it or a GPU, not both.
     #[cfg(feature = "emulator")]
+    #[doc(hidden)]
     pub fn emulator(emulation: Emulation) -> Result<Self> {
         logitmus_emulator::Emulator::load().map_err(Error::Unavailable)?;
         match Self::open(0, Some(emulation)) {

@@ -1,0 +1,155 @@
+//! The step interface of draft trees: whole batches, and arrays that no host has checked.
+#![allow(clippy::undocumented_unsafe_blocks, reason = "each test owns the buffers it passes")]
+
+mod common;
+
+use common::strategies::{draft_tree, dtype, emulation};
+use common::{CHECKED, device, seeded};
+use logitmus_cuda::{Buffer, Device, DeviceConstraint, DraftTrees, Logits, NodeStatus, Stream, TreeFault, TreeMasker};
+use logitmus_oracle::profile::TreeChoices;
+use logitmus_oracle::request::{ConstraintSpec, DraftTree};
+use logitmus_oracle::{bitmask, tree};
+use proptest::collection::vec;
+use proptest::prelude::*;
+
+const STREAM: Stream = Stream::DEFAULT;
+
+/// Trees under the first one's constraint, padded to one size, with their prefixes accepted on the device.
+struct Batch {
+    nodes: usize,
+    masker: TreeMasker,
+    arrays: [Buffer<i64>; 3],
+    root_states: Buffer<u32>,
+}
+
+impl Batch {
+    fn new(device: &Device, trees: &[DraftTree]) -> Self {
+        let rules = &trees[0];
+        let compiled = logitmus_oracle::Constraint::compile(&rules.constraint, rules.vocab_size, &rules.eos, None);
+        let constraint = DeviceConstraint::new(device, &compiled.unwrap()).unwrap();
+        let padded = |array: &dyn Fn(&DraftTree) -> Vec<i64>| {
+            let length = trees.iter().map(|tree| array(tree).len()).max().unwrap();
+            let rows = trees.iter().flat_map(|tree| array(tree).into_iter().chain(std::iter::repeat(-1)).take(length));
+            (device.upload(&rows.collect::<Vec<_>>()).unwrap(), length)
+        };
+        let root_states = device.upload(&vec![DeviceConstraint::START; trees.len()]).unwrap();
+        let (prefixes, length) = padded(&|tree| tree.prefix.iter().map(|&token| token.into()).collect());
+        unsafe { constraint.accept(root_states.ptr(), prefixes.ptr(), trees.len(), length, STREAM) }.unwrap();
+        device.synchronize(STREAM).unwrap();
+
+        let (tokens, nodes) = padded(&|tree| tree.draft_tokens.clone());
+        let arrays = [padded(&|tree| tree.next_token.clone()).0, padded(&|tree| tree.next_sibling.clone()).0, tokens];
+        let masker = TreeMasker::new(&constraint, trees.len(), nodes, TreeChoices::default()).unwrap();
+        Self { nodes, masker, arrays, root_states }
+    }
+
+    fn pointers(&self) -> DraftTrees {
+        let [next_token, next_sibling, draft_tokens] = self.arrays.each_ref().map(Buffer::ptr);
+        DraftTrees { next_token, next_sibling, draft_tokens, root_states: self.root_states.ptr() }
+    }
+
+    fn write_masks(&mut self, device: &Device, rows: usize, stride: usize) -> Vec<u32> {
+        let (masks, pointers) = (device.upload(&vec![GAP; rows * stride]).unwrap(), self.pointers());
+        unsafe { self.masker.write_masks(&pointers, masks.ptr(), stride, STREAM) }.unwrap();
+        masks.read(STREAM).unwrap()
+    }
+}
+
+const GAP: u32 = 0xdead_beef;
+
+/// Unequal trees and prefixes under one constraint.
+fn forest() -> impl Strategy<Value = Vec<DraftTree>> {
+    let nonempty = || draft_tree(&[5, 33, 1025], 20).prop_filter("has a root", |tree| !tree.draft_tokens.is_empty());
+    (nonempty(), vec(nonempty(), 1..5)).prop_map(|(first, others)| {
+        let under_first = |(index, other): (usize, DraftTree)| {
+            let mut tree = first.clone();
+            (tree.next_token, tree.next_sibling) = (other.next_token, other.next_sibling);
+            tree.draft_tokens = other.draft_tokens;
+            tree.prefix.truncate(index);
+            tree.then.clear();
+            tree
+        };
+        [first.clone()].into_iter().chain(others.into_iter().enumerate().map(under_first)).collect()
+    })
+}
+
+fn looping_tree(next_token: Vec<i64>, next_sibling: Vec<i64>) -> DraftTree {
+    let mut tree = DraftTree::new(4, ConstraintSpec::Automaton { start: 0, accepting: vec![], edges: vec![(0, 1, 0)] });
+    tree.draft_tokens = vec![1; next_token.len()];
+    (tree.next_token, tree.next_sibling) = (next_token, next_sibling);
+    tree
+}
+
+proptest! {
+    #![proptest_config(seeded(150))]
+
+    #[test]
+    fn a_batch_equals_its_trees_alone(trees in forest(), dtype in dtype(), emulation in emulation(true)) {
+        let device = device(emulation);
+        let mut batch = Batch::new(&device, &trees);
+        let (rows, vocab) = (trees.len() * batch.nodes, trees[0].vocab_size);
+        let words = bitmask::words(vocab);
+        let masks = batch.write_masks(&device, rows, words + 1);
+        let statuses = batch.masker.read_statuses(STREAM).unwrap();
+
+        let before: Vec<f32> = (0..rows * (vocab + 1)).map(|index| (index % 100) as f32).collect();
+        let (buffer, pointers) = (device.upload(&dtype.encode(&before)).unwrap(), batch.pointers());
+        let logits = Logits::new(buffer.ptr().address(), dtype, rows, vocab, vocab + 1).unwrap();
+        unsafe { batch.masker.mask_logits(&pointers, &logits, STREAM) }.unwrap();
+        let after = dtype.decode(&buffer.read(STREAM).unwrap());
+
+        for (index, request) in trees.iter().enumerate() {
+            let nodes = tree::run(request, TreeChoices::default()).unwrap().1;
+            for (row, node) in (index * batch.nodes..).zip((0..batch.nodes).map(|node| nodes.get(node))) {
+                let status = node.map_or(tree::Status::Unreachable, |node| node.status);
+                prop_assert_eq!(format!("{:?}", statuses[row]), format!("{status:?}"));
+                let mask = node.and_then(|node| node.mask.clone()).unwrap_or(vec![0; words]);
+                prop_assert_eq!(&masks[row * (words + 1)..][..=words], [&mask[..], &[GAP]].concat());
+                for (token, at) in (0..=vocab).zip(row * (vocab + 1)..) {
+                    let kept = token == vocab || bitmask::contains(&mask, token as u32);
+                    prop_assert_eq!(after[at], if kept { before[at] } else { f32::NEG_INFINITY });
+                }
+            }
+        }
+    }
+
+    #[test]
+    fn the_device_refuses_exactly_the_arrays_that_the_oracle_does(
+        links in vec(vec(prop_oneof![14 => Just(-1_i64), 6 => 1..5_i64, 1 => -2..7_i64], 10), 16),
+        emulation in emulation(true),
+    ) {
+        let trees: Vec<_> = links.iter().map(|links| looping_tree(links[..5].to_vec(), links[5..].to_vec())).collect();
+        let device = device(emulation);
+        let mut batch = Batch::new(&device, &trees);
+        batch.write_masks(&device, trees.len() * 5, 1);
+        for (tree, fault) in trees.iter().zip(batch.masker.read_faults(STREAM).unwrap()) {
+            prop_assert_eq!(fault.is_some(), tree.validate().is_err(), "{:?}", tree);
+        }
+    }
+}
+
+#[test]
+fn each_fault_is_named_and_costs_only_its_own_tree() {
+    let tree = |children: [i64; 3], siblings: [i64; 3]| looping_tree(children.to_vec(), siblings.to_vec());
+    let mut after_a_forbidden_token = tree([1, 2, -1], [-1; 3]);
+    after_a_forbidden_token.prefix = vec![2];
+    let (trees, expected): (Vec<_>, Vec<_>) = [
+        (tree([-1, 2, 1], [-1; 3]), Some(TreeFault::Cycle)),
+        (tree([1, 2, -1], [-1, 2, -1]), Some(TreeFault::LinkedTwice)),
+        (tree([1, 0, -1], [-1; 3]), Some(TreeFault::LinkToRoot)),
+        (tree([1, 2, -1], [-1; 3]), None),
+        (tree([1, (1 << 32) + 2, -1], [-1; 3]), Some(TreeFault::LinkOutOfRange)),
+        (tree([1, -1, -1], [2, -1, -1]), Some(TreeFault::RootHasSibling)),
+        (after_a_forbidden_token, Some(TreeFault::BadRootState)),
+    ]
+    .into_iter()
+    .unzip();
+    let device = device(CHECKED);
+    let mut batch = Batch::new(&device, &trees);
+    let masks = batch.write_masks(&device, trees.len() * 3, 1);
+    assert_eq!(batch.masker.read_faults(STREAM).unwrap(), expected);
+    for (row, status) in batch.masker.read_statuses(STREAM).unwrap().into_iter().enumerate() {
+        let sound = expected[row / 3].is_none();
+        assert_eq!((status, masks[row]), if sound { (NodeStatus::Live, 0b10) } else { (NodeStatus::Malformed, 0) });
+    }
+}
