@@ -86,7 +86,7 @@ fn build(out: &Path, library: &Path) -> Result<(), String> {
     })?;
 
     // cudarc opens "libcuda.so", and the loader answers with a library of that soname if one is loaded.
-    let link = ["-shared", "-pthread", "-Wl,-soname,libcuda.so", "-Wl,-z,defs", "-s", "-o"];
+    let link = ["-shared", "-pthread", "-Wl,-soname,libcuda.so", "-Wl,-z,defs", "-o"];
     run(compiler().args(link).arg(library).args(units.iter().map(|unit| &unit.object)))
 }
 

@@ -125,6 +125,19 @@ fn a_wide_beam_over_a_trie_of_fixed_length_ids() {
 }
 
 #[test]
+fn a_regular_expression_in_beams_and_trees() {
+    let (vocabulary, regex) =
+        (json!(["61", "62", "6162", "6261", "63", "", ""]), json!({"kind": "regex", "pattern": "(ab)+c?"}));
+    let search = json!({"op": "beam_search", "model": {"vocab_size": 7, "default": {"seed": 2}}, "prompts": [[4]],
+        "eos": [6], "beam_width": 5, "max_new_tokens": 6, "constraint": regex, "vocabulary": vocabulary});
+    assert_same_answer(search, json!({}), Dtype::F32, CHECKED);
+    let tree = json!({"op": "draft_tree", "vocab_size": 7, "eos": [6], "constraint": regex, "vocabulary": vocabulary,
+        "prefix": [0], "next_token": [1, 3, 4, -1, -1], "next_sibling": [-1, 2, -1, -1, -1],
+        "draft_tokens": [0, 3, 1, 4, 6], "then": [1, 4, 6]});
+    assert_same_answer(tree, json!({}), Dtype::F32, CHECKED);
+}
+
+#[test]
 fn a_deep_chain_and_a_wide_fan() {
     const NODES: i64 = 20_000;
     let (onwards, none): (Vec<i64>, _) = ((1..NODES).chain([-1]).collect(), vec![-1; NODES as usize]);

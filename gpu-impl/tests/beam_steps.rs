@@ -5,7 +5,9 @@ mod common;
 
 use common::{CHECKED, DTYPES, UNCHECKED, device};
 use cudarc::driver::{result, sys};
-use logitmus_cuda::{BeamConfig, BeamStepper, Buffer, Device, DeviceConstraint, DevicePtr, Dtype, Error, Logits, Plain, Stream};
+use logitmus_cuda::{
+    BeamConfig, BeamStepper, Buffer, Device, DeviceConstraint, DevicePtr, Dtype, Error, Logits, Plain, Stream,
+};
 use logitmus_emulator::Emulator;
 use logitmus_oracle::beam::{Search, Trace};
 use logitmus_oracle::internal::Script;
@@ -37,7 +39,12 @@ fn outputs(stepper: &BeamStepper, stream: Stream) -> Vec<Vec<Output>> {
 }
 
 /// A search whose rows are all `row`, with those logits on the device.
-fn constant_model(device: &Device, row: &[f32], prompts: usize, steps: usize) -> (BeamSearch, Buffer<f32>, Logits) {
+fn constant_model(
+    device: &Device,
+    row: &[f32],
+    prompts: usize,
+    steps: usize,
+) -> (BeamSearch, Buffer<f32>, Logits) {
     let model = ScriptedModel::new(row.len(), Row::list(row.iter().copied()));
     let mut request = BeamSearch::new(model, vec![vec![1]; prompts], 3, steps);
     request.eos = vec![0];
@@ -52,13 +59,15 @@ fn each_step_matches_the_trace_at_any_alignment() {
     const VOCAB: usize = 2100;
     const WIDTH: usize = 4;
     const STEPS: usize = 5;
-    let request = BeamSearch::new(ScriptedModel::new(VOCAB, Row::Seeded { seed: 4 }), vec![vec![7]], WIDTH, STEPS);
+    let request =
+        BeamSearch::new(ScriptedModel::new(VOCAB, Row::Seeded { seed: 4 }), vec![vec![7]], WIDTH, STEPS);
     let (script, (trace, expected)) = (Script::new(&request.model), oracle(&request));
     let switches = trace.steps[1..].iter().flat_map(|(step, _)| step.live.iter().enumerate());
     assert!(switches.filter(|(slot, beam)| beam.parent != *slot).count() > 3, "the beams must change slots");
 
     let layouts = [(0, VOCAB + 4), (0, VOCAB + 1), (1, VOCAB), (3, VOCAB + 7)];
-    for (dtype, (lead, stride)) in DTYPES.into_iter().flat_map(|dtype| layouts.map(|layout| (dtype, layout))) {
+    for (dtype, (lead, stride)) in DTYPES.into_iter().flat_map(|dtype| layouts.map(|layout| (dtype, layout)))
+    {
         let device = device(CHECKED);
         let mut stepper = stepper(&device, &request);
         let mut cache = [[u32::MAX; STEPS]; WIDTH];
@@ -71,11 +80,13 @@ fn each_step_matches_the_trace_at_any_alignment() {
             }
             let buffer = device.upload(&dtype.encode(&values)).unwrap();
             let address = buffer.ptr().offset(lead * dtype.size()).address();
-            unsafe { stepper.step(&Logits::new(address, dtype, WIDTH, VOCAB, stride).unwrap(), STREAM) }.unwrap();
+            unsafe { stepper.step(&Logits::new(address, dtype, WIDTH, VOCAB, stride).unwrap(), STREAM) }
+                .unwrap();
 
             assert_eq!(read(&device, stepper.steps(), 1), [step.number as u32]);
             assert_eq!(read(&device, stepper.live_counts(), 1), [step.live.len() as u32]);
-            let (tokens, parents) = (read(&device, stepper.tokens(), WIDTH), read(&device, stepper.parents(), WIDTH));
+            let (tokens, parents) =
+                (read(&device, stepper.tokens(), WIDTH), read(&device, stepper.parents(), WIDTH));
             let sums = read(&device, stepper.sums(), WIDTH);
             let indirection = read(&device, stepper.cache_indirection(), WIDTH * STEPS);
             for (slot, beam) in step.live.iter().enumerate() {
@@ -101,7 +112,8 @@ fn a_captured_step_replays_and_does_nothing_after_the_end() {
     let stream = unsafe { Stream::from_raw(raw.cast()) };
     let mut replay = std::ptr::null_mut();
     unsafe {
-        result::stream::begin_capture(raw, sys::CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_THREAD_LOCAL).unwrap();
+        result::stream::begin_capture(raw, sys::CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_THREAD_LOCAL)
+            .unwrap();
         stepper.step(&logits, stream).unwrap();
         let graph = result::stream::end_capture(raw).unwrap();
         sys::cuGraphInstantiateWithFlags(&mut replay, graph, 0).result().unwrap();
@@ -182,7 +194,8 @@ fn bad_arguments_are_refused_by_name() {
         change(&mut config);
         BeamStepper::new(&device, &config, &[vec![1]]).unwrap_err().to_string()
     };
-    let trie = Constraint::compile(&ConstraintSpec::Trie { sequences: vec![vec![1]] }, 8, &[7], None).unwrap();
+    let trie =
+        Constraint::compile(&ConstraintSpec::Trie { sequences: vec![vec![1]] }, 8, &[7], None).unwrap();
     let trie = DeviceConstraint::new(&device, &trie).unwrap();
     let logits = |address, rows, stride| Logits::new(address, Dtype::F32, rows, 8, stride);
     let mut stepper = BeamStepper::new(&device, &BeamConfig::new(8, 2, 3), &[vec![1]]).unwrap();
@@ -197,7 +210,10 @@ fn bad_arguments_are_refused_by_name() {
         (refusal(&|config| config.constraint = Some(trie.clone())), "other EOS ids"),
         (logits(256, 2, 7).unwrap_err().to_string(), "row stride of 7"),
         (logits(258, 2, 8).unwrap_err().to_string(), "0x102 is not a valid address"),
-        (unsafe { stepper.step(&logits(256, 3, 8).unwrap(), STREAM) }.unwrap_err().to_string(), "must be 2 × 8"),
+        (
+            unsafe { stepper.step(&logits(256, 3, 8).unwrap(), STREAM) }.unwrap_err().to_string(),
+            "must be 2 × 8",
+        ),
         (device.allocate::<u8>(1 << 50).unwrap_err().to_string(), "the device is out of memory"),
     ] {
         assert!(message.contains(expected), "{message}");

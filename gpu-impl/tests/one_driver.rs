@@ -10,7 +10,10 @@ fn looking_for_a_gpu_leaves_exactly_one_driver_usable() {
             Device::emulator(Emulation::default())
         }
         Err(missing) => {
-            assert!(matches!(&missing, Error::Unavailable(why) if why.contains("NVIDIA driver")), "{missing}");
+            assert!(
+                matches!(&missing, Error::Unavailable(why) if why.contains("NVIDIA driver")),
+                "{missing}"
+            );
             assert!(Device::emulator(Emulation::default()).unwrap().is_emulated());
             Device::gpu(0)
         }

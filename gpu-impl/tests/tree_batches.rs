@@ -5,7 +5,9 @@ mod common;
 
 use common::strategies::{draft_tree, dtype, emulation};
 use common::{CHECKED, device, seeded};
-use logitmus_cuda::{Buffer, Device, DeviceConstraint, DraftTrees, Logits, NodeStatus, Stream, TreeFault, TreeMasker};
+use logitmus_cuda::{
+    Buffer, Device, DeviceConstraint, DraftTrees, Logits, NodeStatus, Stream, TreeFault, TreeMasker,
+};
 use logitmus_oracle::profile::TreeChoices;
 use logitmus_oracle::request::{ConstraintSpec, DraftTree};
 use logitmus_oracle::{bitmask, tree};
@@ -25,11 +27,14 @@ struct Batch {
 impl Batch {
     fn new(device: &Device, trees: &[DraftTree]) -> Self {
         let rules = &trees[0];
-        let compiled = logitmus_oracle::Constraint::compile(&rules.constraint, rules.vocab_size, &rules.eos, None);
+        let compiled =
+            logitmus_oracle::Constraint::compile(&rules.constraint, rules.vocab_size, &rules.eos, None);
         let constraint = DeviceConstraint::new(device, &compiled.unwrap()).unwrap();
         let padded = |array: &dyn Fn(&DraftTree) -> Vec<i64>| {
             let length = trees.iter().map(|tree| array(tree).len()).max().unwrap();
-            let rows = trees.iter().flat_map(|tree| array(tree).into_iter().chain(std::iter::repeat(-1)).take(length));
+            let rows = trees
+                .iter()
+                .flat_map(|tree| array(tree).into_iter().chain(std::iter::repeat(-1)).take(length));
             (device.upload(&rows.collect::<Vec<_>>()).unwrap(), length)
         };
         let root_states = device.upload(&vec![DeviceConstraint::START; trees.len()]).unwrap();
@@ -38,7 +43,8 @@ impl Batch {
         device.synchronize(STREAM).unwrap();
 
         let (tokens, nodes) = padded(&|tree| tree.draft_tokens.clone());
-        let arrays = [padded(&|tree| tree.next_token.clone()).0, padded(&|tree| tree.next_sibling.clone()).0, tokens];
+        let arrays =
+            [padded(&|tree| tree.next_token.clone()).0, padded(&|tree| tree.next_sibling.clone()).0, tokens];
         let masker = TreeMasker::new(&constraint, trees.len(), nodes, TreeChoices::default()).unwrap();
         Self { nodes, masker, arrays, root_states }
     }
@@ -59,7 +65,8 @@ const GAP: u32 = 0xdead_beef;
 
 /// Unequal trees and prefixes under one constraint.
 fn forest() -> impl Strategy<Value = Vec<DraftTree>> {
-    let nonempty = || draft_tree(&[5, 33, 1025], 20).prop_filter("has a root", |tree| !tree.draft_tokens.is_empty());
+    let nonempty =
+        || draft_tree(&[5, 33, 1025], 20).prop_filter("has a root", |tree| !tree.draft_tokens.is_empty());
     (nonempty(), vec(nonempty(), 1..5)).prop_map(|(first, others)| {
         let under_first = |(index, other): (usize, DraftTree)| {
             let mut tree = first.clone();
@@ -74,7 +81,8 @@ fn forest() -> impl Strategy<Value = Vec<DraftTree>> {
 }
 
 fn looping_tree(next_token: Vec<i64>, next_sibling: Vec<i64>) -> DraftTree {
-    let mut tree = DraftTree::new(4, ConstraintSpec::Automaton { start: 0, accepting: vec![], edges: vec![(0, 1, 0)] });
+    let mut tree =
+        DraftTree::new(4, ConstraintSpec::Automaton { start: 0, accepting: vec![], edges: vec![(0, 1, 0)] });
     tree.draft_tokens = vec![1; next_token.len()];
     (tree.next_token, tree.next_sibling) = (next_token, next_sibling);
     tree
@@ -150,6 +158,9 @@ fn each_fault_is_named_and_costs_only_its_own_tree() {
     assert_eq!(batch.masker.read_faults(STREAM).unwrap(), expected);
     for (row, status) in batch.masker.read_statuses(STREAM).unwrap().into_iter().enumerate() {
         let sound = expected[row / 3].is_none();
-        assert_eq!((status, masks[row]), if sound { (NodeStatus::Live, 0b10) } else { (NodeStatus::Malformed, 0) });
+        assert_eq!(
+            (status, masks[row]),
+            if sound { (NodeStatus::Live, 0b10) } else { (NodeStatus::Malformed, 0) }
+        );
     }
 }

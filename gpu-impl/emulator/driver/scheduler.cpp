@@ -30,6 +30,7 @@ struct Machine {
   Running running;
   Context scheduler;
   Fiber fibers[MAX_THREADS];
+  unsigned lanes_left, odd_stride; // of the warp whose lanes are taking their turns
   uint64_t random;
   Status status;
   std::string cause;
@@ -58,7 +59,12 @@ void wait(Machine &machine, Waiting waiting, const char *site) {
   Fiber &fiber = machine.fibers[machine.running.thread];
   fiber.waiting = waiting;
   fiber.site = site;
-  simt_switch(&fiber.context, &machine.scheduler);
+  // Lanes hand over directly: half the switches, and the CPU predicts the returns of lanes in step.
+  if (--machine.lanes_left == 0 || machine.status)
+    return simt_switch(&fiber.context, &machine.scheduler);
+  unsigned &thread = machine.running.thread;
+  thread = thread / WARP * WARP + (thread + machine.odd_stride) % WARP;
+  simt_switch(&fiber.context, &machine.fibers[thread].context);
 }
 
 void fiber_main() {
@@ -84,13 +90,12 @@ void Machine::run_warp(unsigned warp) {
   const unsigned first = warp * WARP;
   Warp &values = unchecked.warps[warp];
   for (;;) {
-    const unsigned draw = below(WARP * WARP), start = draw / WARP, odd_stride = draw | 1;
-    for (unsigned turn = 0; turn < WARP; turn++) {
-      running.thread = first + (start + turn * odd_stride) % WARP;
-      simt_switch(&scheduler, &fibers[running.thread].context);
-      if (status)
-        return;
-    }
+    running.thread = first + below(WARP);
+    odd_stride = below(WARP) | 1;
+    lanes_left = WARP;
+    simt_switch(&scheduler, &fibers[running.thread].context);
+    if (status)
+      return;
     const Waiting waiting = fibers[first].waiting;
     for (unsigned thread = first + 1; thread < first + WARP; thread++)
       if (!together(fibers[first], fibers[thread])) {
