@@ -20,8 +20,12 @@ template <i32 BITS> DEVICE float scaled_exp(float gap) {
   return __uint_as_float(__float_as_uint(power) + (__float_as_uint(shifted) << 23));
 }
 
-DEVICE u32 tile_weight(float logit, float tile_best) { return __float2uint_rn(scaled_exp<TILE_BITS>(logit - tile_best)); }
-DEVICE u64 row_weight(float logit, float row_best) { return __float2ull_rn(scaled_exp<ROW_BITS>(logit - row_best)); }
+DEVICE u32 tile_weight(float logit, float tile_best) {
+  return __float2uint_rn(scaled_exp<TILE_BITS>(logit - tile_best));
+}
+DEVICE u64 row_weight(float logit, float row_best) {
+  return __float2ull_rn(scaled_exp<ROW_BITS>(logit - row_best));
+}
 
 // A tile's sum of weights, in the units of its row.
 DEVICE u64 rescale_tile(u64 sum, float tile_best, float row_best) {

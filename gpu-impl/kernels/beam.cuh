@@ -11,7 +11,14 @@ constexpr u32 MAX_WIDTH = 1024, TOKEN_BITS = 18;
 
 enum Finish : u32 { GOES_ON, FINISH_EOS, FINISH_STOP, FINISH_LENGTH };
 enum Fault : u32 { NO_FAULT, DEAD_END, BAD_LOGIT };
-enum StopTest : u32 { NEVER, POOL_IS_FULL, BEST_LIVE_NOW, BEST_LIVE_AT_CAP, BEST_CANDIDATE, LEADER_HAS_ENDED };
+enum StopTest : u32 {
+  NEVER,
+  POOL_IS_FULL,
+  BEST_LIVE_NOW,
+  BEST_LIVE_AT_CAP,
+  BEST_CANDIDATE,
+  LEADER_HAS_ENDED
+};
 
 // A parent's slot and the token that follows it.
 struct Link {
@@ -59,30 +66,31 @@ struct Beams {
   Sequences prompts;
   const double *divisors; // [longest length + 1]: length^α
 
-  u32 *steps, *live;             // [prompts]; no beam is live once a search has ended
-  u32 *tokens, *parents;         // [rows]
-  u32 *histories, *indirection;  // [rows][max_steps]
-  float *sums;                   // [rows]
-  u32 *states;                   // [rows], in the constraint
-  Link *lattice;                 // [max_steps][rows]: the live beams after each step
-  Finished *pool;                // [rows], best first
-  Search *searches;              // [prompts]
+  u32 *steps, *live;            // [prompts]; no beam is live once a search has ended
+  u32 *tokens, *parents;        // [rows]
+  u32 *histories, *indirection; // [rows][max_steps]
+  float *sums;                  // [rows]
+  u32 *states;                  // [rows], in the constraint
+  Link *lattice;                // [max_steps][rows]: the live beams after each step
+  Finished *pool;               // [rows], best first
+  Search *searches;             // [prompts]
 
   // Scratch for one step. A rule row serves one beam, or all of a prompt's if no rule reads a history.
-  u32 *ordinary, *special;       // [rule rows][tiles][32]: the allowed tokens, split in two
-  Special *specials;             // [rule rows][special_slots]
-  TileSummary *tile_summaries;   // [rows][tiles]
-  RowSummary *row_summaries;     // [rows]
-  u64 *tile_keys;                // [rows][tiles]
-  u64 *chosen_tiles;             // [prompts][max_chosen]
-  u64 *candidates;               // [prompts][max_candidates]
+  u32 *ordinary, *special;     // [rule rows][tiles][32]: the allowed tokens, split in two
+  Special *specials;           // [rule rows][special_slots]
+  TileSummary *tile_summaries; // [rows][tiles]
+  RowSummary *row_summaries;   // [rows]
+  u64 *tile_keys;              // [rows][tiles]
+  u64 *chosen_tiles;           // [prompts][max_chosen]
+  u64 *candidates;             // [prompts][max_candidates]
 
   u32 width, tiles, max_steps, min_steps, returned;
   u32 rule_rows_per_prompt, special_slots, max_chosen, max_candidates;
   u32 considered; // how many candidates a step looks at
   u32 depth;      // how many ordinary candidates can matter
   StopTest stop_test;
-  u32 masks_before_softmax, all_finishers, length_with_prompt, live_beams_at_cap, dead_end_is_fault, constraint_wins;
+  u32 masks_before_softmax, all_finishers, length_with_prompt, live_beams_at_cap, dead_end_is_fault,
+      constraint_wins;
 
   METHOD u32 rows() const { return prompts.count * width; }
   METHOD bool is_live(u32 row) const { return row % width < live[row / width]; }
@@ -91,7 +99,9 @@ struct Beams {
   METHOD u64 rule_row(u32 row) const { return rule_rows_per_prompt == 1 ? row / width : row; }
   METHOD u32 *ordinary_of(u32 row) const { return ordinary + rule_row(row) * tiles * 32; }
   METHOD u32 *special_of(u32 row) const { return special + rule_row(row) * tiles * 32; }
-  METHOD SpecialTable specials_of(u32 row) const { return {specials + rule_row(row) * special_slots, special_slots}; }
+  METHOD SpecialTable specials_of(u32 row) const {
+    return {specials + rule_row(row) * special_slots, special_slots};
+  }
 
   // Why a token with these traits would end its beam at the step under way.
   METHOD Finish finish(u32 prompt, u32 traits) const {

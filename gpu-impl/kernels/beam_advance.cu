@@ -12,10 +12,12 @@ struct Workspace {
 // Where the constraint wins a conflict, all that it allows one beam gets the value 0.
 DEVICE void force_candidates(const Beams &beams, u32 prompt, u32 slot) {
   const Constraint &constraint = beams.constraint;
-  const u32 row = prompt * beams.width + slot, state = beams.states[row], allowed = constraint.allowed_count(state);
+  const u32 row = prompt * beams.width + slot, state = beams.states[row],
+            allowed = constraint.allowed_count(state);
   if (!allowed)
     return;
-  const float sum = beams.sums[row] - (beams.masks_before_softmax ? (float)ln_total((u64)allowed << ROW_BITS) : 0.0f);
+  const float sum =
+      beams.sums[row] - (beams.masks_before_softmax ? (float)ln_total((u64)allowed << ROW_BITS) : 0.0f);
   const auto add = [&](u32 token, u32 traits) {
     beams.add_candidate(prompt, candidate_key(sum, slot, token, beams.finish(prompt, traits)));
   };
@@ -27,7 +29,8 @@ DEVICE void force_candidates(const Beams &beams, u32 prompt, u32 slot) {
   }
   // The sums are equal, so the lowest tokens rank first.
   u32 added = 0;
-  for (u32 edge = constraint.first_edge[state]; edge < constraint.first_edge[state + 1] && added < beams.depth; edge++)
+  for (u32 edge = constraint.first_edge[state];
+       edge < constraint.first_edge[state + 1] && added < beams.depth; edge++)
     if (!(table.traits(constraint.tokens[edge]) & STOPS)) {
       add(constraint.tokens[edge], 0);
       added++;
@@ -89,7 +92,8 @@ DEVICE u32 find_finishing(const Beams &beams, Workspace &work, const u64 *keys, 
 }
 
 // The stop test, for a step that leaves some beam live.
-DEVICE bool stops_early(const Beams &beams, const Workspace &work, u32 step, u32 pool_size, bool leader_has_ended) {
+DEVICE bool stops_early(const Beams &beams, const Workspace &work, u32 step, u32 pool_size,
+                        bool leader_has_ended) {
   const u32 prompt = blockIdx.x;
   if (beams.stop_test == LEADER_HAS_ENDED)
     return leader_has_ended && pool_size >= beams.returned;
@@ -98,8 +102,9 @@ DEVICE bool stops_early(const Beams &beams, const Workspace &work, u32 step, u32
   if (beams.stop_test == POOL_IS_FULL)
     return true;
   const u32 length = beams.stop_test == BEST_LIVE_AT_CAP ? beams.max_steps : step;
-  const float best = beams.stop_test == BEST_CANDIDATE ? score(beams, prompt, sum_of(work.leader), step, FINISH_EOS)
-                                                       : score(beams, prompt, sum_of(work.next[0]), length, FINISH_LENGTH);
+  const float best = beams.stop_test == BEST_CANDIDATE
+                         ? score(beams, prompt, sum_of(work.leader), step, FINISH_EOS)
+                         : score(beams, prompt, sum_of(work.next[0]), length, FINISH_LENGTH);
   return best <= beams.pool[prompt * beams.width + beams.width - 1].score;
 }
 
@@ -108,7 +113,8 @@ DEVICE void publish(const Beams &beams, const Workspace &work, u32 step, u32 liv
   const u32 prompt = blockIdx.x, slot = threadIdx.x, first_row = prompt * beams.width, row = first_row + slot;
   const Link link = slot < live ? link_of(work.next[slot]) : Link{slot << TOKEN_BITS};
   const bool constrained = slot < live && beams.constraint.exists();
-  const u32 state = constrained ? beams.constraint.follow(beams.states[first_row + link.parent()], link.token()) : 0;
+  const u32 state =
+      constrained ? beams.constraint.follow(beams.states[first_row + link.parent()], link.token()) : 0;
   __syncthreads();
   if (slot < beams.width) {
     beams.tokens[row] = link.token();

@@ -3,10 +3,12 @@
 #include "beam.cuh"
 
 // Calls `visit` with the adjusted logit of each special token in this lane's word of a tile.
-template <class Visit> DEVICE void for_specials(const Beams &beams, u32 row, u32 tile, u32 word, Visit visit) {
+template <class Visit>
+DEVICE void for_specials(const Beams &beams, u32 row, u32 tile, u32 word, Visit visit) {
   for (; word; word &= word - 1) {
     const u32 token = tile * TILE + lane_index() * 32 + __ffs(word) - 1;
-    visit(beams.rules.adjust_special(beams.logits.load(row, token), {token, beams.specials_of(row).traits(token)}));
+    visit(beams.rules.adjust_special(beams.logits.load(row, token),
+                                     {token, beams.specials_of(row).traits(token)}));
   }
 }
 
@@ -77,7 +79,8 @@ KERNEL(beam_scan_f16, 128, Beams) { scan<F16>(args); }
 KERNEL(beam_scan_bf16, 128, Beams) { scan<BF16>(args); }
 
 // A candidate's sum. In an all -inf row it is NaN, and so no candidate.
-template <class Adjust> DEVICE float extend(const Beams &beams, u32 row, RowSummary summary, float logit, Adjust adjust) {
+template <class Adjust>
+DEVICE float extend(const Beams &beams, u32 row, RowSummary summary, float logit, Adjust adjust) {
   if (beams.masks_before_softmax)
     return beams.sums[row] + ((adjust(logit) - summary.best) - summary.ln_sum);
   return beams.sums[row] + adjust((logit - summary.best) - summary.ln_sum);
@@ -109,7 +112,8 @@ KERNEL(beam_merge, 128, Beams) {
   // ties included, and each holds a candidate at or above its key.
   for (u32 tile = lane_index(); tile < args.tiles; tile += WARP) {
     const float sum = extend_ordinary(args, row, summary, tiles[tile].best_ordinary);
-    args.tile_keys[(u64)row * args.tiles + tile] = candidate_key(sum, row % args.width, tile * TILE + TILE - 1, GOES_ON);
+    args.tile_keys[(u64)row * args.tiles + tile] =
+        candidate_key(sum, row % args.width, tile * TILE + TILE - 1, GOES_ON);
   }
 }
 
@@ -126,8 +130,10 @@ KERNEL(beam_choose_tiles, 1024, Beams) {
   const auto key_at = [keys](u32 index) { return keys[index]; };
   u64 *chosen = args.chosen_tiles + (u64)prompt * args.max_chosen;
   const u32 tiles = args.live[prompt] * args.tiles;
-  const u32 count = block_gather(scratch, tiles, block_cut(scratch, tiles, args.depth, key_at), key_at, chosen);
-  BLOCK_FOR(index, count) atomicMin(&worst, chosen[index]);
+  const u32 count =
+      block_gather(scratch, tiles, block_cut(scratch, tiles, args.depth, key_at), key_at, chosen);
+  BLOCK_FOR(index, count)
+    atomicMin(&worst, chosen[index]);
   __syncthreads();
   if (threadIdx.x == 0) {
     Search &search = args.searches[prompt];
@@ -140,7 +146,8 @@ KERNEL(beam_choose_tiles, 1024, Beams) {
 // Lists `candidates`. Grid: for each prompt, max(max_chosen, width) blocks; block i takes the i-th chosen
 // tile, and the special tokens of the i-th beam.
 KERNEL(beam_rescan, 256, Beams) {
-  const u32 blocks = max(args.max_chosen, args.width), prompt = blockIdx.x / blocks, index = blockIdx.x % blocks;
+  const u32 blocks = max(args.max_chosen, args.width), prompt = blockIdx.x / blocks,
+            index = blockIdx.x % blocks;
   if (!args.goes_on(prompt))
     return;
   const u64 cut = args.searches[prompt].tile_cut;
@@ -170,7 +177,8 @@ KERNEL(beam_rescan, 256, Beams) {
       if (special.token == NO_TOKEN || !bit_is_set(args.special_of(row), special.token))
         continue;
       const auto adjust = [&](float value) { return args.rules.adjust_special(value, special); };
-      const float sum = extend(args, row, args.row_summaries[row], args.logits.load(row, special.token), adjust);
+      const float sum =
+          extend(args, row, args.row_summaries[row], args.logits.load(row, special.token), adjust);
       const u64 key = candidate_key(sum, index, special.token, args.finish(prompt, special.traits));
       // Under some profiles an ending token finishes however low it ranks.
       if (key >= (special.traits & (IS_EOS | STOPS) ? LOWEST_KEY : cut))

@@ -10,11 +10,14 @@ DEVICE History history_of(const Beams &beams, u32 row, bool with_prompt) {
 DEVICE void list_specials(const Beams &beams, u32 row) {
   const Rules &rules = beams.rules;
   const SpecialTable table = beams.specials_of(row);
-  BLOCK_FOR(index, rules.eos_count) atomicOr(table.insert(rules.eos[index]), IS_EOS);
-  BLOCK_FOR(index, rules.bias_count) table.insert(rules.bias_tokens[index]);
+  BLOCK_FOR(index, rules.eos_count)
+    atomicOr(table.insert(rules.eos[index]), IS_EOS);
+  BLOCK_FOR(index, rules.bias_count)
+    table.insert(rules.bias_tokens[index]);
   if (rules.counts_history) {
     const History history = history_of(beams, row, rules.processors_see_prompt);
-    BLOCK_FOR(position, history.length()) atomicAdd(table.insert(history[position]), 1u);
+    BLOCK_FOR(position, history.length())
+      atomicAdd(table.insert(history[position]), 1u);
   }
   BLOCK_FOR(index, rules.stop_sequences.count) {
     const Sequence stop = rules.stop_sequences[index];
@@ -24,13 +27,16 @@ DEVICE void list_specials(const Beams &beams, u32 row) {
 }
 
 // Clears a token's bit, and says whether it was set.
-DEVICE bool ban(u32 *mask, u32 token) { return atomicAnd(&mask[token / 32], ~(1u << token % 32)) >> token % 32 & 1; }
+DEVICE bool ban(u32 *mask, u32 token) {
+  return atomicAnd(&mask[token / 32], ~(1u << token % 32)) >> token % 32 & 1;
+}
 
 DEVICE void apply_bans(const Beams &beams, u32 row, u32 *mask) {
   const Rules &rules = beams.rules;
   const History history = history_of(beams, row, rules.processors_see_prompt);
   if (history.generated.length < beams.min_steps)
-    BLOCK_FOR(index, rules.eos_count) ban(mask, rules.eos[index]);
+    BLOCK_FOR(index, rules.eos_count)
+      ban(mask, rules.eos[index]);
   BLOCK_FOR(index, rules.bad_words.count) {
     const Sequence word = rules.bad_words[index];
     if (history.awaits_last_of(word))
@@ -65,7 +71,8 @@ KERNEL(beam_masks, 1024, Beams) {
     ordinary[word] = constraint.exists() && permitted ? ordinary[word] & permitted : permitted;
     special[word] = 0;
   }
-  BLOCK_FOR(slot, table.size) table.slots[slot] = {NO_TOKEN, 0};
+  BLOCK_FOR(slot, table.size)
+    table.slots[slot] = {NO_TOKEN, 0};
   __syncthreads();
 
   list_specials(args, row);

@@ -47,7 +47,9 @@ struct Adjustment {
   u32 first, end; // a bias's range of `bias_tokens`, which ascend within it
 };
 
-DEVICE float with_temperature(float value, float temperature) { return saturate_upwards(value / temperature); }
+DEVICE float with_temperature(float value, float temperature) {
+  return saturate_upwards(value / temperature);
+}
 
 struct Rules {
   const u32 *permitted; // [tiles][32]: what `allowed_tokens` and `forbidden_tokens` leave of the vocabulary

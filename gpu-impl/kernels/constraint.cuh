@@ -36,7 +36,8 @@ struct Constraint {
   // The whole block writes a live state's mask to mask[0 .. words). It needs a barrier before it is read.
   METHOD void write_mask(u32 state, u32 *mask) const {
     const u32 ready = traits[state] >> 1;
-    BLOCK_FOR(word, words) mask[word] = ready ? masks[(u64)(ready - 1) * words + word] : 0;
+    BLOCK_FOR(word, words)
+      mask[word] = ready ? masks[(u64)(ready - 1) * words + word] : 0;
     __syncthreads();
     if (!ready)
       mark(tokens + first_edge[state], first_edge[state + 1] - first_edge[state], mask);
@@ -45,6 +46,7 @@ struct Constraint {
   }
 
   static METHOD void mark(const u32 *tokens, u32 count, u32 *mask) {
-    BLOCK_FOR(index, count) atomicOr(&mask[tokens[index] / 32], 1u << tokens[index] % 32);
+    BLOCK_FOR(index, count)
+      atomicOr(&mask[tokens[index] / 32], 1u << tokens[index] % 32);
   }
 };

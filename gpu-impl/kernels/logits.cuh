@@ -36,11 +36,15 @@ struct Logits {
   u32 vocab;
   Dtype dtype;
 
-  METHOD char *address(u64 row, u32 token) const { return data + (row * row_stride + token) * (dtype == F32 ? 4 : 2); }
+  METHOD char *address(u64 row, u32 token) const {
+    return data + (row * row_stride + token) * (dtype == F32 ? 4 : 2);
+  }
 
   METHOD float load(u64 row, u32 token) const {
     const char *at = address(row, token);
-    return dtype == F32 ? *(const float *)at : dtype == F16 ? from_f16(*(const u16 *)at) : from_bf16(*(const u16 *)at);
+    return dtype == F32   ? *(const float *)at
+           : dtype == F16 ? from_f16(*(const u16 *)at)
+                          : from_bf16(*(const u16 *)at);
   }
 
   // Rounds to nearest, ties to even.
@@ -83,7 +87,9 @@ template <Dtype DTYPE> struct TileShare {
 #pragma unroll
     for (u32 slot = 0; slot < PER_LANE; slot++) {
       const u32 at = offset(slot);
-      values[slot] = at >= count ? MASKED : DTYPE == F32 ? ((const float *)start)[at] : widen(((const u16 *)start)[at]);
+      values[slot] = at >= count    ? MASKED
+                     : DTYPE == F32 ? ((const float *)start)[at]
+                                    : widen(((const u16 *)start)[at]);
     }
   }
 

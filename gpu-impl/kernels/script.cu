@@ -110,8 +110,10 @@ KERNEL(script_logits, 1024, Script) {
   const ScriptedRow scripted = args.rows[found];
   const Logits logits = args.logits;
   const u32 hash = found_hash;
-  BLOCK_FOR(token, logits.vocab) logits.store(row, token, scripted.is_seeded ? seeded_logit(hash, token) : scripted.fill);
+  BLOCK_FOR(token, logits.vocab)
+    logits.store(row, token, scripted.is_seeded ? seeded_logit(hash, token) : scripted.fill);
   __syncthreads();
   BLOCK_FOR(index, scripted.end - scripted.first)
-  logits.store(row, args.exception_tokens[scripted.first + index], args.exception_values[scripted.first + index]);
+    logits.store(row, args.exception_tokens[scripted.first + index],
+                 args.exception_values[scripted.first + index]);
 }

@@ -47,7 +47,8 @@ DEVICE void find_digit(SelectScratch &scratch, u32 rank) {
 template <class KeyAt> DEVICE u64 block_cut(SelectScratch &scratch, u32 count, u32 rank, KeyAt key_at) {
   if (count <= rank)
     return LOWEST_KEY;
-  BLOCK_FOR(bin, RADIX) scratch.histogram[bin] = 0;
+  BLOCK_FOR(bin, RADIX)
+    scratch.histogram[bin] = 0;
   __syncthreads();
   u64 cut = 0, decided = 0;
   for (i32 shift = 64 - RADIX_BITS; shift >= 0; shift -= RADIX_BITS) {
@@ -77,7 +78,8 @@ DEVICE void block_sort(u64 *keys, u32 count) {
   if (count < 2)
     return;
   const u32 padded = 1u << (32 - __clz(count - 1));
-  BLOCK_FOR(extra, padded - count) keys[count + extra] = 0;
+  BLOCK_FOR(extra, padded - count)
+    keys[count + extra] = 0;
   __syncthreads();
   for (u32 span = 2; span <= padded; span *= 2)
     for (u32 gap = span / 2; gap; gap /= 2) {
@@ -94,7 +96,8 @@ DEVICE void block_sort(u64 *keys, u32 count) {
 }
 
 // Copies the keys at or above `cut` to `kept`, in any order, and returns their number. Ends with a barrier.
-template <class KeyAt> DEVICE u32 block_gather(SelectScratch &scratch, u32 count, u64 cut, KeyAt key_at, u64 *kept) {
+template <class KeyAt>
+DEVICE u32 block_gather(SelectScratch &scratch, u32 count, u64 cut, KeyAt key_at, u64 *kept) {
   if (threadIdx.x == 0)
     scratch.gathered = 0;
   __syncthreads();
@@ -110,7 +113,8 @@ template <class KeyAt> DEVICE u32 block_gather(SelectScratch &scratch, u32 count
 }
 
 // Puts the best `rank` of distinct keys in `best`, sorted, and returns their number. Ends with a barrier.
-template <class KeyAt> DEVICE u32 block_best(SelectScratch &scratch, u32 count, u32 rank, KeyAt key_at, u64 *best) {
+template <class KeyAt>
+DEVICE u32 block_best(SelectScratch &scratch, u32 count, u32 rank, KeyAt key_at, u64 *best) {
   const u32 found = block_gather(scratch, count, block_cut(scratch, count, rank, key_at), key_at, best);
   block_sort(best, found);
   return found;

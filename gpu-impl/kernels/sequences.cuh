@@ -12,7 +12,9 @@ struct Sequence {
 struct Sequences {
   const u32 *starts, *tokens;
   u64 count;
-  METHOD Sequence operator[](u32 index) const { return {tokens + starts[index], starts[index + 1] - starts[index]}; }
+  METHOD Sequence operator[](u32 index) const {
+    return {tokens + starts[index], starts[index + 1] - starts[index]};
+  }
 };
 
 // A prompt, which may be empty, and the tokens generated after it.
@@ -35,5 +37,7 @@ struct History {
   }
 
   // Whether one more token, the sequence's last, would make the history end with it.
-  METHOD bool awaits_last_of(const Sequence &sequence) const { return ends_with(sequence, 0, sequence.length - 1); }
+  METHOD bool awaits_last_of(const Sequence &sequence) const {
+    return ends_with(sequence, 0, sequence.length - 1);
+  }
 };

@@ -4,7 +4,15 @@
 
 enum NodeStatus : u32 { LIVE, REJECTED, EOS, CUT_OFF, UNREACHABLE, MALFORMED };
 // Of several faults in one tree, the last listed is reported.
-enum TreeFault : u32 { SOUND, CYCLE, LINKED_TWICE, LINK_TO_ROOT, LINK_OUT_OF_RANGE, ROOT_HAS_SIBLING, BAD_ROOT_STATE };
+enum TreeFault : u32 {
+  SOUND,
+  CYCLE,
+  LINKED_TWICE,
+  LINK_TO_ROOT,
+  LINK_OUT_OF_RANGE,
+  ROOT_HAS_SIBLING,
+  BAD_ROOT_STATE
+};
 enum DeadRow : u32 { ZEROS, ONES, EOS_ONLY, UNWRITTEN };
 
 constexpr u32 NO_PARENT = 0xffffffffu, MAX_WORDS = (1 << 18) / 32;
@@ -48,10 +56,12 @@ KERNEL(tree_walk, 256, Walk) {
     fault = !root_is_known ? BAD_ROOT_STATE : nodes && next_sibling[0] != -1 ? ROOT_HAS_SIBLING : SOUND;
     queued = 0;
   }
-  BLOCK_FOR(node, nodes) links[node] = 0;
+  BLOCK_FOR(node, nodes)
+    links[node] = 0;
   __syncthreads();
   BLOCK_FOR(node, nodes) {
-    const u32 found = max(count_link(next_token[node], nodes, links), count_link(next_sibling[node], nodes, links));
+    const u32 found =
+        max(count_link(next_token[node], nodes, links), count_link(next_sibling[node], nodes, links));
     if (found)
       atomicMax(&fault, found);
   }
@@ -64,7 +74,9 @@ KERNEL(tree_walk, 256, Walk) {
       queue[atomicAdd(&queued, 1u)] = {(u32)node, parent};
   };
   if (!fault)
-    BLOCK_FOR(node, nodes) if (!links[node]) enqueue_with_siblings(node, NO_PARENT);
+    BLOCK_FOR(node, nodes)
+      if (!links[node])
+        enqueue_with_siblings(node, NO_PARENT);
 
   u32 visited = 0;
   for (;;) {
@@ -78,7 +90,8 @@ KERNEL(tree_walk, 256, Walk) {
       const u32 above = node == 0 ? LIVE : parent == NO_PARENT ? UNREACHABLE : statuses[parent];
       u32 status = above == UNREACHABLE ? UNREACHABLE : CUT_OFF, state = STATE_REJECTED;
       if (above == LIVE) {
-        state = node == 0 ? root_state : args.constraint.follow(states[parent], args.draft_tokens[first + node]);
+        state =
+            node == 0 ? root_state : args.constraint.follow(states[parent], args.draft_tokens[first + node]);
         status = state == STATE_ENDED ? EOS : state == STATE_REJECTED ? REJECTED : LIVE;
       }
       statuses[node] = status;
@@ -121,7 +134,8 @@ DEVICE bool write_row(const Rows &args, u32 *mask) {
                                            : args.cut_off_row;
   if (row == UNWRITTEN)
     return false;
-  BLOCK_FOR(word, constraint.words) mask[word] = row == ONES ? ~0u >> (32 - min(constraint.vocab - 32 * word, 32u)) : 0;
+  BLOCK_FOR(word, constraint.words)
+    mask[word] = row == ONES ? ~0u >> (32 - min(constraint.vocab - 32 * word, 32u)) : 0;
   if (row == EOS_ONLY) {
     __syncthreads();
     constraint.mark(constraint.eos, constraint.eos_count, mask);
@@ -132,13 +146,16 @@ DEVICE bool write_row(const Rows &args, u32 *mask) {
 // Grid: a block a node.
 KERNEL(tree_masks, 256, Rows) { write_row(args, args.masks + blockIdx.x * args.mask_stride); }
 
-// Sets each token that a node's mask lacks to -inf; the mask never leaves shared memory. Grid: a block a node.
+// Sets each token that a node's mask lacks to -inf; the mask never leaves shared memory. Grid: a block a
+// node.
 KERNEL(tree_mask_logits, 1024, Rows) {
   __shared__ u32 mask[MAX_WORDS];
   if (!write_row(args, mask))
     return;
   __syncthreads();
-  BLOCK_FOR(token, args.logits.vocab) if (!bit_is_set(mask, token)) args.logits.store(blockIdx.x, token, MASKED);
+  BLOCK_FOR(token, args.logits.vocab)
+    if (!bit_is_set(mask, token))
+      args.logits.store(blockIdx.x, token, MASKED);
 }
 
 struct Accept {

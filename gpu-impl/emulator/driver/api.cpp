@@ -178,8 +178,10 @@ API cuLaunchKernel(Function *function, unsigned grid_x, unsigned grid_y, unsigne
   const bool sized = extra && uintptr_t(extra[0]) == 1 && uintptr_t(extra[2]) == 2;
   if (!sized || threads % WARP || grid_z != 1 || block_y != 1 || block_z != 1 || dynamic_shared ||
       uint64_t(grid_x) * grid_y >> 31)
-    return refuse(NOT_SUPPORTED, format("kernel %s: only flat blocks of whole warps, with static shared memory "
-                                        "and one sized argument, are emulated", kernel->name));
+    return refuse(NOT_SUPPORTED,
+                  format("kernel %s: only flat blocks of whole warps, with static shared memory "
+                         "and one sized argument, are emulated",
+                         kernel->name));
   const char *argument = static_cast<const char *>(extra[1]);
   const size_t bytes = *static_cast<const size_t *>(extra[3]);
   if (bytes != kernel->argument_bytes)
@@ -198,7 +200,8 @@ API cuStreamSynchronize(Stream *) { return outside_capture("waiting", host.count
 
 API cuStreamBeginCapture_v2(Stream *stream, int) {
   if (!stream || stream->capture)
-    return refuse(CAPTURE_UNSUPPORTED, "the default stream, or one already being captured, cannot be captured");
+    return refuse(CAPTURE_UNSUPPORTED,
+                  "the default stream, or one already being captured, cannot be captured");
   host.captures++;
   return give(&stream->capture, new Graph);
 }

@@ -55,9 +55,10 @@ bool unordered(const Running &at, Stamp earlier, bool shared) {
 }
 
 [[noreturn]] void race(const Running &at, Access access, Access before, Stamp earlier, bool shared) {
-  fault(LAUNCH_FAILED, format("race in %s memory: %s after %s by thread %u%s, with no barrier between",
-                              shared ? "shared" : "global", name(access), name(before), unsigned(earlier.thread),
-                              earlier.time < at.clock.block_began ? " of another block" : ""));
+  fault(LAUNCH_FAILED,
+        format("race in %s memory: %s after %s by thread %u%s, with no barrier between",
+               shared ? "shared" : "global", name(access), name(before), unsigned(earlier.thread),
+               earlier.time < at.clock.block_began ? " of another block" : ""));
 }
 
 void track(const Running &at, const Allocation &region, uintptr_t address, size_t bytes, Access access,
@@ -68,7 +69,8 @@ void track(const Running &at, const Allocation &region, uintptr_t address, size_
   Shadow *byte = region.shadow + (address - region.begin);
   for (Shadow *end = byte + bytes; byte < end; byte++) {
     const Stamp write = byte->write;
-    if (shared && access != Access::WRITE && (write.launch != now.launch || write.time < at.clock.block_began))
+    if (shared && access != Access::WRITE &&
+        (write.launch != now.launch || write.time < at.clock.block_began))
       fault(LAUNCH_FAILED, format("%s of shared memory that this block has not written", name(access)));
     if (!(write.atomic && now.atomic) && unordered(at, write, shared))
       race(at, access, write.atomic ? Access::ATOMIC : Access::WRITE, write, shared);
@@ -138,7 +140,8 @@ void __tsan_write_range(void *address, size_t bytes) { check(address, bytes, Acc
 void __tsan_init() {}
 
 void __ubsan_handle_out_of_bounds(Source *source, uintptr_t index) {
-  fault(ILLEGAL_ADDRESS, format("array index %d is out of bounds, at %s:%u", int(index), source->file, source->line));
+  fault(ILLEGAL_ADDRESS,
+        format("array index %d is out of bounds, at %s:%u", int(index), source->file, source->line));
 }
 void __ubsan_handle_type_mismatch_v1(Source *source, uintptr_t) {
   fault(MISALIGNED_ADDRESS, format("misaligned access, at %s:%u", source->file, source->line));

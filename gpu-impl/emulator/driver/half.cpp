@@ -6,7 +6,8 @@ float half_to_float(uint16_t bits) {
   const uint32_t sign = uint32_t(bits & 0x8000) << 16, rest = uint32_t(bits & 0x7fff) << 13;
   const bool finite = (bits & 0x7c00) != 0x7c00;
   // Multiplying moves the exponent's bias from 15 to 127, and normalises subnormals.
-  const uint32_t magnitude = finite ? bit_cast<uint32_t>(bit_cast<float>(rest) * 0x1p112f) : rest | 0x7f800000;
+  const uint32_t magnitude =
+      finite ? bit_cast<uint32_t>(bit_cast<float>(rest) * 0x1p112f) : rest | 0x7f800000;
   return bit_cast<float>(sign | magnitude);
 }
 

@@ -189,5 +189,7 @@ void warp_barrier(const char *site) { wait(*active, Waiting::FOR_WARP_AND_MEMORY
 const uint64_t *exchange(unsigned lanes, uint64_t offer, const char *site) {
   return offer_to_warp(lanes, offer, site).received;
 }
-uint32_t ballot(unsigned lanes, bool vote, const char *site) { return offer_to_warp(lanes, vote, site).votes; }
+uint32_t ballot(unsigned lanes, bool vote, const char *site) {
+  return offer_to_warp(lanes, vote, site).votes;
+}
 } // namespace simt

@@ -113,12 +113,13 @@ struct alignas(16) uint4 {
   }
 SIMT_ATOMIC(atomicAdd, old + value)
 SIMT_ATOMIC(atomicOr, old | value)
-SIMT_ATOMIC(atomicAnd, old & value)
+SIMT_ATOMIC(atomicAnd, old &value)
 SIMT_ATOMIC(atomicMin, old < value ? old : value)
 SIMT_ATOMIC(atomicMax, old > value ? old : value)
 SIMT_ATOMIC(atomicExch, value)
 template <class T>
-SIMT_INLINE T atomicCAS(T *address, typename simt::Same<T>::Type expected, typename simt::Same<T>::Type value) {
+SIMT_INLINE T atomicCAS(T *address, typename simt::Same<T>::Type expected,
+                        typename simt::Same<T>::Type value) {
   return simt::atomic(address, [=](T old) { return old == expected ? value : old; });
 }
 

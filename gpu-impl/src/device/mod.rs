@@ -15,7 +15,9 @@ pub(crate) use arena::{Arena, SequencesArgs};
 pub(crate) use kernel::{Grid, Kernel, Module, module};
 pub use memory::{Buffer, DevicePtr, Plain};
 
-use crate::error::{During, Error, Result};
+#[cfg(feature = "emulator")]
+use crate::error::Error;
+use crate::error::{During, Result};
 
 /// A `CUstream` (or `cudaStream_t`) of the device's primary context. Whoever made it keeps it alive.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

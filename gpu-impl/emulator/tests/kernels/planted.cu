@@ -23,7 +23,8 @@ struct Planted {
 KERNEL(planted_sum, 128, Planted) {
   __shared__ unsigned staged[128], partial[4];
   const unsigned thread = threadIdx.x, fault = args.fault;
-  const uint4 loaded = *(const uint4 *)(args.input + (blockIdx.x * 128 + thread) * 4 + (fault == MISALIGNED_LOAD));
+  const uint4 loaded =
+      *(const uint4 *)(args.input + (blockIdx.x * 128 + thread) * 4 + (fault == MISALIGNED_LOAD));
   staged[thread] = 0;
   if (fault != MISSING_WARP_BARRIER)
     __syncwarp();
