@@ -14,6 +14,7 @@ pub const ROW_BITS: i32 = 40;
 #[inline(always)]
 pub fn scaled_exp(gap: f32, bits: i32) -> f32 {
     // The minimax polynomial of degree 5 for 2^x on [-1/2, 1/2] that is exact at 0.
+    #[expect(clippy::approx_constant, reason = "the fitted coefficient is near ln 2, but not equal to it")]
     const COEFFICIENTS: [f32; 5] = [0.009_671_513, 0.055_507_336, 0.240_222_42, 0.693_147, 1.0];
     const LEADING: f32 = 0.001_326_472_7;
     // Adding 1.5 · 2^23 rounds to an integer, and leaves that integer in the low bits.

@@ -37,13 +37,23 @@ pub mod beam;
 #[doc(hidden)]
 pub mod bitmask;
 #[doc(hidden)]
+pub mod generate;
+#[doc(hidden)]
 pub mod limits;
 #[doc(hidden)]
+pub mod mask;
+#[doc(hidden)]
 pub mod processors;
+#[doc(hidden)]
+pub mod sample;
+#[doc(hidden)]
+pub mod sequence;
 #[doc(hidden)]
 pub mod stop;
 #[doc(hidden)]
 pub mod tree;
+#[doc(hidden)]
+pub mod verify;
 #[doc(hidden)]
 pub mod internal {
     pub use crate::constraint::{State, Table};

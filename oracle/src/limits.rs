@@ -16,6 +16,9 @@ pub const REQUEST_LOGITS: usize = 1 << 33;
 /// Batch × width × sequence length × steps: the tokens that the histories of all steps hold.
 pub const HISTORY_TOKENS: usize = 1 << 33;
 pub const PROCESSORS: usize = 64;
+/// The draws of one request, and so the tokens of its answer.
+pub const DRAWS: usize = 1 << 24;
+pub const DRAFT_LENGTH: usize = 256;
 pub const NODES: usize = 1 << 20;
 /// Rows × words a row: the masks of one answer.
 pub const MASK_WORDS: usize = 1 << 27;

@@ -1,6 +1,9 @@
+use crate::generate::Generation;
+use crate::verify::Verification;
 use crate::{
     Answer, Backend, Greeting, LogitsVia, Profile, ProfileSource, Refusal, Reply, Request, beam, tree,
 };
+use crate::{mask, processors, sample};
 
 /// The backend that defines the right answer.
 #[derive(Clone, Debug, Default)]
@@ -21,11 +24,17 @@ impl Oracle {
             Request::Hello(_) => Answer::Hello(self.greeting()),
             Request::BeamSearch(search) => Answer::BeamSearch(beam::Search::new(search, profile)?.answer()?),
             Request::DraftTree(draft) => Answer::DraftTree(tree::run(draft, profile.tree)?.0),
+            Request::Process(process) => Answer::Process(processors::run(process, profile.process)?),
+            Request::Sample(sample) => Answer::Sample(sample::run(sample, profile.process)?),
+            Request::Generate(generate) => Answer::Generate(Generation::new(generate, profile)?.answer()?),
+            Request::Verify(verify) => Answer::Verify(Verification::new(verify, profile)?.answer()?),
+            Request::ApplyMask(masks) => Answer::ApplyMask(mask::apply(masks)?),
+            Request::Matcher(matcher) => Answer::Matcher(mask::run_script(matcher)?),
         })
     }
 
     fn greeting(&self) -> Greeting {
-        let mut greeting = Greeting::new("oracle", env!("CARGO_PKG_VERSION"), &["beam_search", "draft_tree"]);
+        let mut greeting = Greeting::new("oracle", env!("CARGO_PKG_VERSION"), Request::OPS);
         greeting.profile = Some(ProfileSource::of(&self.profile));
         greeting.logits_via = Some(LogitsVia::Model);
         greeting

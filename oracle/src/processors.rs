@@ -1,13 +1,26 @@
-//! Logit processors.
+//! Logit processors, as in `docs/spec/processors.md`.
 
 use std::collections::BTreeMap;
 
-use crate::Token;
 use crate::arithmetic::{ROW_BITS, maximum, weight};
 use crate::profile::{ProcessChoices, TopKTies, TopPTies};
-use crate::request::Processor;
+use crate::reply::LogitsAnswer;
+use crate::request::{Process, Processor};
+use crate::{Real, Refusal, Token};
 
 pub const BANNED: f32 = f32::NEG_INFINITY;
+
+/// Validates and answers a request. Only the last position of each batch row changes.
+pub fn run(request: &Process, choices: ProcessChoices) -> Result<LogitsAnswer, Refusal> {
+    request.validate()?;
+    let mut logits = request.logits.clone();
+    for (index, last) in logits.last_positions_mut().into_iter().enumerate() {
+        let mut row: Vec<f32> = last.iter().map(|logit| logit.0).collect();
+        apply_chain(request.chain(index), &request.histories[index], &mut row, choices);
+        *last = row.into_iter().map(Real).collect();
+    }
+    Ok(LogitsAnswer::new(logits))
+}
 
 pub fn apply_chain(chain: &[Processor], history: &[Token], row: &mut [f32], choices: ProcessChoices) {
     chain.iter().for_each(|processor| apply(processor, history, row, choices));

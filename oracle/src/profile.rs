@@ -270,6 +270,18 @@ choices! {
         top_k_ties: TopKTies,
         /// Tokens that tie with the last of `top_p`'s prefix.
         top_p_ties: TopPTies,
+        /// Which token a given draw selects.
+        draw_order: DrawOrder,
+    }
+}
+
+choice! {
+    /// Which token a given draw selects.
+    DrawOrder {
+        /// Tokens share [0, 1) in the order of their ids, after any drafted ones.
+        TokenId,
+        /// Nothing is promised but the support. Built-in backends go by token id.
+        Any,
     }
 }
 

@@ -4,18 +4,28 @@
 
 mod beam;
 mod constraint;
+mod generate;
+mod matcher;
 mod model;
 mod processor;
+mod random;
+mod rows;
 mod tree;
+mod verify;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use beam::{BeamSearch, EarlyStopping};
 pub use constraint::{ConstraintSpec, Hex};
+pub use generate::{Draft, Generate};
+pub use matcher::{Action, Matcher};
 pub use model::{Row, ScriptedModel, ScriptedRow};
 pub use processor::Processor;
+pub use random::Random;
+pub use rows::{ApplyMask, Logits, Process, Sample};
 pub use tree::DraftTree;
+pub use verify::{Verify, VerifyTree};
 
 /// One self-contained question. It never carries the expected answer.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -28,15 +38,37 @@ pub enum Request {
     BeamSearch(BeamSearch),
     /// The grammar mask of every node of a draft tree.
     DraftTree(DraftTree),
+    /// A chain of processors on a batch of rows.
+    Process(Process),
+    /// Tokens chosen from a batch of rows.
+    Sample(Sample),
+    /// A whole greedy, sampled or speculative generation.
+    Generate(Generate),
+    /// The acceptance of a batch of draft trees.
+    Verify(Verify),
+    /// Bitmasks applied to logits.
+    ApplyMask(ApplyMask),
+    /// A script of calls to a grammar matcher.
+    Matcher(Matcher),
 }
 
 impl Request {
+    /// Every operation but `hello`.
+    pub const OPS: &[&str] =
+        &["beam_search", "draft_tree", "process", "sample", "generate", "verify", "apply_mask", "matcher"];
+
     /// The name of the operation on the wire.
     pub fn op(&self) -> &'static str {
         match self {
             Self::Hello(_) => "hello",
             Self::BeamSearch(_) => "beam_search",
             Self::DraftTree(_) => "draft_tree",
+            Self::Process(_) => "process",
+            Self::Sample(_) => "sample",
+            Self::Generate(_) => "generate",
+            Self::Verify(_) => "verify",
+            Self::ApplyMask(_) => "apply_mask",
+            Self::Matcher(_) => "matcher",
         }
     }
 }
@@ -54,4 +86,12 @@ impl Default for Hello {
     fn default() -> Self {
         Self { protocol: crate::PROTOCOL }
     }
+}
+
+fn once() -> usize {
+    1
+}
+
+fn is_once(count: &usize) -> bool {
+    *count == 1
 }

@@ -1,13 +1,16 @@
 //! Refuses a request that has no meaning, naming the field at fault. Algorithms assume a valid one.
 
 mod parts;
+mod rows;
 mod tree;
 
 pub(crate) use parts::constraint;
 pub use parts::validate_chain;
 
-use crate::request::{BeamSearch, DraftTree};
-use crate::{Constraint, Refusal, limits};
+use crate::request::{
+    Action, BeamSearch, ConstraintSpec, DraftTree, Generate, Hex, Matcher, Verify, VerifyTree,
+};
+use crate::{Code, Constraint, Refusal, Token, limits};
 
 impl BeamSearch {
     /// Checks every field, and compiles the constraint if there is one.
@@ -27,10 +30,7 @@ impl BeamSearch {
         }
         let vocabulary = self.vocabulary.as_deref();
         parts::stop_rules(&self.stop_sequences, &self.stop_strings, vocab_size, vocabulary)?;
-        self.constraint
-            .as_ref()
-            .map(|spec| Constraint::compile(spec, vocab_size, &self.eos, vocabulary))
-            .transpose()
+        compile(self.constraint.as_ref(), vocab_size, &self.eos, vocabulary)
     }
 }
 
@@ -53,4 +53,106 @@ impl DraftTree {
         constraint.accept(state, "then", &self.then)?;
         Ok(constraint)
     }
+}
+
+impl Generate {
+    /// Checks every field, and compiles the constraint if there is one.
+    pub fn validate(&self) -> Result<Option<Constraint>, Refusal> {
+        let vocab_size = self.model.vocab_size;
+        parts::generation(&self.model, &self.prompts, 1, self.max_new_tokens)?;
+        parts::within("min_new_tokens", self.min_new_tokens, 0..=limits::TOKENS)?;
+        parts::special_ids(&self.eos, self.pad, vocab_size)?;
+        validate_chain("processors", &self.processors, vocab_size)?;
+        if let Some(draft) = &self.draft {
+            parts::model("draft.model", &draft.model)?;
+            parts::length(
+                "draft.model.vocab_size",
+                draft.model.vocab_size,
+                vocab_size,
+                "the model's vocabulary",
+            )?;
+            parts::count("draft.length", draft.length, limits::DRAFT_LENGTH)?;
+        }
+        parts::repeats(
+            self.random.as_ref(),
+            self.count,
+            &vec![self.draws_each(); self.prompts.len()],
+            vocab_size,
+        )?;
+        let vocabulary = self.vocabulary.as_deref();
+        parts::stop_rules(&self.stop_sequences, &self.stop_strings, vocab_size, vocabulary)?;
+        compile(self.constraint.as_ref(), vocab_size, &self.eos, vocabulary)
+    }
+}
+
+impl Verify {
+    /// Checks every field, and compiles the constraint if there is one.
+    pub fn validate(&self) -> Result<Option<Constraint>, Refusal> {
+        let vocab_size = self.model.vocab_size;
+        parts::model("model", &self.model)?;
+        parts::count("trees", self.trees.len(), limits::BATCH)?;
+        parts::tokens("eos", &self.eos, vocab_size)?;
+        parts::chains(&self.processors, &self.row_processors, self.trees.len(), vocab_size)?;
+        let constraint =
+            compile(self.constraint.as_ref(), vocab_size, &self.eos, self.vocabulary.as_deref())?;
+        parts::each("trees", &self.trees, |path, draft| {
+            tree::shape(&format!("{path}."), &draft.next_token, &draft.next_sibling, &draft.draft_tokens)?;
+            if draft.draft_tokens.is_empty() {
+                return Err(Refusal::at(Code::InvalidTree, path, "has no root"));
+            }
+            parts::count(format_args!("{path}.prompt"), draft.prompt.len(), limits::TOKENS)?;
+            parts::tokens(format_args!("{path}.prompt"), &draft.prompt, vocab_size)?;
+            let prefix = format!("{path}.prefix");
+            limits::check(&prefix, &[draft.prefix.len()], limits::TOKENS)?;
+            parts::tokens(&prefix, &draft.prefix, vocab_size)?;
+            if draft.prefix.iter().any(|token| self.eos.contains(token)) {
+                return Err(Refusal::invalid(prefix, "holds an EOS id, after which nothing is verified"));
+            }
+            constraint.iter().try_for_each(|it| it.accept(it.start(), &prefix, &draft.prefix).map(drop))
+        })?;
+        let draws_each: Vec<usize> = self.trees.iter().map(VerifyTree::draws_each).collect();
+        parts::repeats(self.random.as_ref(), self.count, &draws_each, vocab_size)?;
+        Ok(constraint)
+    }
+}
+
+impl Matcher {
+    /// Checks every field, and compiles the constraint.
+    pub fn validate(&self) -> Result<Constraint, Refusal> {
+        let constraint =
+            Constraint::compile(&self.constraint, self.vocab_size, &self.eos, self.vocabulary.as_deref())?;
+        limits::check(
+            "script × mask words",
+            &[self.script.len(), self.vocab_size.div_ceil(32)],
+            limits::MASK_WORDS,
+        )?;
+        // How far a rollback may go depends on what was accepted before it.
+        let mut states = vec![constraint.start()];
+        parts::each("script", &self.script, |path, action| match action {
+            Action::Accept(tokens) => {
+                for &token in tokens {
+                    let Some(next) = states.last().and_then(|state| constraint.advance(state, token)) else {
+                        break;
+                    };
+                    states.push(next);
+                }
+                parts::tokens(format_args!("{path}.accept"), tokens, self.vocab_size)
+            }
+            Action::Rollback(count) => {
+                parts::within(format_args!("{path}.rollback"), *count, 0..=states.len() - 1)?;
+                states.truncate(states.len() - count);
+                Ok(())
+            }
+        })?;
+        Ok(constraint)
+    }
+}
+
+fn compile(
+    spec: Option<&ConstraintSpec>,
+    vocab_size: usize,
+    eos: &[Token],
+    vocabulary: Option<&[Hex]>,
+) -> Result<Option<Constraint>, Refusal> {
+    spec.map(|spec| Constraint::compile(spec, vocab_size, eos, vocabulary)).transpose()
 }

@@ -4,10 +4,10 @@ use std::collections::HashSet;
 use std::fmt::{Debug, Display};
 use std::ops::RangeInclusive;
 
-use crate::request::{ConstraintSpec, Hex, Processor, Row, ScriptedModel};
+use crate::request::{ConstraintSpec, Hex, Processor, Random, Row, ScriptedModel};
 use crate::{Real, Refusal, Token, limits};
 
-type Checked = Result<(), Refusal>;
+pub type Checked = Result<(), Refusal>;
 
 pub fn within<T: PartialOrd + Debug>(field: impl Display, value: T, range: RangeInclusive<T>) -> Checked {
     if range.contains(&value) {
@@ -208,4 +208,45 @@ pub fn constraint(
             spellings(vocabulary, vocab_size, Some("a text constraint"))
         }
     }
+}
+
+/// A list that must be as long as `other`.
+pub fn length(field: impl Display, actual: usize, expected: usize, other: &str) -> Checked {
+    if actual == expected {
+        return Ok(());
+    }
+    Err(Refusal::invalid(field, format_args!("has {actual} entries, but {other} has {expected}")))
+}
+
+/// One chain for all rows, or one for each.
+pub fn chains(shared: &[Processor], own: &[Vec<Processor>], batch: usize, vocab_size: usize) -> Checked {
+    if own.is_empty() {
+        return validate_chain("processors", shared, vocab_size);
+    }
+    if !shared.is_empty() {
+        return Err(Refusal::invalid("row_processors", "cannot be given together with processors"));
+    }
+    length("row_processors", own.len(), batch, "the batch")?;
+    each("row_processors", own, |field, chain| validate_chain(field, chain, vocab_size))
+}
+
+/// `count` repeats of a batch whose rows take `draws_each` draws a repeat.
+pub fn repeats(random: Option<&Random>, repeats: usize, draws_each: &[usize], vocab_size: usize) -> Checked {
+    count("count", repeats, limits::DRAWS)?;
+    let draws = draws_each.iter().sum();
+    limits::check("count × draws", &[repeats, draws], limits::DRAWS)?;
+    limits::check("count × draws × vocab_size", &[repeats, draws, vocab_size], limits::REQUEST_LOGITS)?;
+    let Some(Random::Draws(rows)) = random else { return Ok(()) };
+    length("random.draws", rows.len(), draws_each.len(), "the batch")?;
+    for (index, (row, each_repeat)) in rows.iter().zip(draws_each).enumerate() {
+        let (field, needed) = (format_args!("random.draws[{index}]"), repeats * each_repeat);
+        if row.len() < needed {
+            return Err(Refusal::invalid(
+                field,
+                format_args!("has {} draws, but {needed} are needed", row.len()),
+            ));
+        }
+        each(field, row, |field, &draw| within(field, draw, 0.0..=1.0_f64.next_down()))?;
+    }
+    Ok(())
 }

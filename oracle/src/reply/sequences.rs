@@ -1,65 +1,11 @@
-//! What a backend answers. Each type is also its JSON form on the wire; unknown fields are ignored.
+//! Answers that hold generated sequences.
 
 use std::fmt;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Greeting, Real, Refusal, Token};
-
-/// The one reply that a request gets.
-#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
-#[serde(rename_all = "snake_case")]
-#[non_exhaustive]
-pub enum Reply {
-    /// The answer.
-    Result(Answer),
-    /// A clean refusal.
-    Rejected(Refusal),
-    /// The engine does not handle some part of the request.
-    Unsupported {
-        /// The path of the operation, kind or field.
-        field: String,
-        /// Why not, for a person.
-        message: String,
-    },
-    /// Anything else.
-    Error {
-        /// What went wrong, for a person.
-        message: String,
-    },
-}
-
-impl Reply {
-    /// Declines a request because of `field`.
-    pub fn unsupported(field: impl Into<String>, message: impl Into<String>) -> Self {
-        Self::Unsupported { field: field.into(), message: message.into() }
-    }
-
-    /// Reports a failure that is no refusal.
-    pub fn error(message: impl fmt::Display) -> Self {
-        Self::Error { message: message.to_string() }
-    }
-}
-
-impl From<Result<Answer, Refusal>> for Reply {
-    fn from(outcome: Result<Answer, Refusal>) -> Self {
-        outcome.map_or_else(Self::Rejected, Self::Result)
-    }
-}
-
-/// The answer to the request of the same name.
-#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
-#[serde(untagged)]
-#[non_exhaustive]
-pub enum Answer {
-    /// The answer to `hello`.
-    Hello(Greeting),
-    /// The answer to `beam_search`.
-    BeamSearch(BeamAnswer),
-    /// The answer to `draft_tree`.
-    DraftTree(TreeAnswer),
-}
+use crate::{Real, Token};
 
 /// The result of a beam search.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -158,31 +104,50 @@ impl ObservedRow {
     }
 }
 
-/// One bit a token: token t is bit t % 32 of word t / 32.
-pub type Mask = Vec<u32>;
-
-/// The result of a draft-tree traversal.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+/// The result of a generation without beams.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
-pub struct TreeAnswer {
-    /// One row a node; null where the engine left it unwritten.
-    pub masks: Vec<Option<Mask>>,
-    /// The matcher's own mask after the call; null after EOS. Absent if the engine cannot show it.
-    #[serde(default, skip_serializing_if = "Option::is_none", deserialize_with = "present")]
-    pub mask_after: Option<Option<Mask>>,
-    /// The matcher's mask after each token of `then`; null after EOS or a token that it refused.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub masks_then: Option<Vec<Option<Mask>>>,
+pub struct GenerateAnswer {
+    /// For each prompt, its `count` sequences. They have no score.
+    pub outputs: Vec<Vec<Output>>,
 }
 
-impl TreeAnswer {
-    /// An answer that says nothing of the matcher's state.
-    pub fn new(masks: Vec<Option<Mask>>) -> Self {
-        Self { masks, ..Self::default() }
+impl GenerateAnswer {
+    /// The sequences of each prompt.
+    pub fn new(outputs: Vec<Vec<Output>>) -> Self {
+        Self { outputs }
     }
 }
 
-/// Tells a null from an absent field.
-fn present<'de, D: serde::Deserializer<'de>, T: Deserialize<'de>>(field: D) -> Result<Option<T>, D::Error> {
-    T::deserialize(field).map(Some)
+/// The result of verifying a batch of trees.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct VerifyAnswer {
+    /// For each tree, its `count` verifications.
+    pub outputs: Vec<Vec<Accepted>>,
+}
+
+impl VerifyAnswer {
+    /// The verifications of each tree.
+    pub fn new(outputs: Vec<Vec<Accepted>>) -> Self {
+        Self { outputs }
+    }
+}
+
+/// What one verification emitted.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct Accepted {
+    /// The accepted draft tokens, then the bonus token unless one of them was EOS.
+    pub tokens: Vec<Token>,
+    /// The accepted nodes, without the root, if the engine reports them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub nodes: Option<Vec<usize>>,
+}
+
+impl Accepted {
+    /// The emitted tokens, and the nodes that they came from.
+    pub fn new(tokens: Vec<Token>, nodes: Option<Vec<usize>>) -> Self {
+        Self { tokens, nodes }
+    }
 }

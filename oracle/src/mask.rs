@@ -1,0 +1,46 @@
+//! Applying bitmasks, and matcher scripts, as in `docs/spec/masks.md`.
+
+use crate::processors::BANNED;
+use crate::reply::{LogitsAnswer, MatcherAnswer, MatcherStep};
+use crate::request::{Action, ApplyMask, Logits, Matcher};
+use crate::{Real, Refusal, bitmask};
+
+/// Bans each column of the view whose bit is not set, and touches nothing else.
+pub fn apply(request: &ApplyMask) -> Result<LogitsAnswer, Refusal> {
+    request.validate()?;
+    let mut buffer = request.logits.clone();
+    for row in request.masked_rows() {
+        let mask = &request.masks[row][..request.view_words()];
+        for (token, logit) in (0..).zip(&mut buffer[row][..request.view_columns()]) {
+            if !bitmask::contains(mask, token) {
+                *logit = Real(BANNED);
+            }
+        }
+    }
+    Ok(LogitsAnswer::new(Logits::Rows(buffer)))
+}
+
+/// Runs a script on a matcher that simply keeps the state after every accepted token.
+pub fn run_script(request: &Matcher) -> Result<MatcherAnswer, Refusal> {
+    let constraint = request.validate()?;
+    let (mut state, mut earlier) = (constraint.start(), Vec::new());
+    let mut answer = MatcherAnswer::new(constraint.mask(&state).unwrap_or_default(), Vec::new());
+    for action in &request.script {
+        let accepted = match action {
+            Action::Accept(tokens) => {
+                let before = earlier.len();
+                for &token in tokens {
+                    let Some(next) = constraint.advance(&state, token) else { break };
+                    earlier.push(std::mem::replace(&mut state, next));
+                }
+                Some(earlier.len() - before)
+            }
+            Action::Rollback(count) => {
+                state = earlier.drain(earlier.len() - count..).next().unwrap_or(state);
+                None
+            }
+        };
+        answer.steps.push(MatcherStep::new(accepted, constraint.mask(&state)));
+    }
+    Ok(answer)
+}

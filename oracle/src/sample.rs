@@ -1,0 +1,74 @@
+//! Choosing a token from a processed row, as in `docs/spec/sampling.md`.
+
+use crate::arithmetic::{maximum, weight};
+use crate::processors::{apply_chain, support};
+use crate::profile::ProcessChoices;
+use crate::reply::SampleAnswer;
+use crate::request::Sample;
+use crate::{Code, Refusal, Token};
+
+/// A row in which some token is allowed.
+pub struct Distribution {
+    /// The best token; of equals, the lowest id.
+    pub best: Token,
+    pub weights: Vec<u64>,
+}
+
+impl Distribution {
+    pub fn new(row: &[f32]) -> Result<Self, Refusal> {
+        let top = maximum(row);
+        let best = support(row).find(|&token| row[token as usize] == top);
+        let best = best.ok_or_else(|| Refusal::new(Code::NoAllowedToken, "every token is banned"))?;
+        Ok(Self { best, weights: row.iter().map(|&logit| weight(logit, top)).collect() })
+    }
+
+    /// The token in whose share of [0, 1) the draw lies, with the shares in the order of token ids.
+    pub fn draw(&self, draw: f64) -> Token {
+        first_beyond(point(draw, self.weights.iter().sum()), (0..).zip(self.weights.iter().copied()))
+            .unwrap_or(self.best)
+    }
+
+    /// Speculative sampling: the drafted tokens, in order, take their shares of the first draw; if it lies
+    /// beyond them all, the second draws from what remains. Every token keeps its probability.
+    pub fn draw_among_drafts(mut self, drafted: &[Token], draws: [f64; 2]) -> Token {
+        let point = point(draws[0], self.weights.iter().sum());
+        // Taking a weight out also keeps a token that was drafted twice from counting twice.
+        let shares = drafted
+            .iter()
+            .filter_map(|&token| Some((token, std::mem::take(self.weights.get_mut(token as usize)?))));
+        first_beyond(point, shares).unwrap_or_else(|| self.draw(draws[1]))
+    }
+}
+
+/// A draw as a whole number below `total`, which is positive.
+fn point(draw: f64, total: u64) -> u64 {
+    ((draw * total as f64) as u64).min(total - 1)
+}
+
+/// The first token whose running total exceeds `point`: never one that weighs nothing.
+fn first_beyond(point: u64, mut shares: impl Iterator<Item = (Token, u64)>) -> Option<Token> {
+    let mut reached = 0;
+    shares.find_map(|(token, share)| {
+        reached += share;
+        (reached > point).then_some(token)
+    })
+}
+
+/// Validates and answers a request.
+pub fn run(request: &Sample, choices: ProcessChoices) -> Result<SampleAnswer, Refusal> {
+    request.validate()?;
+    let mut answer = SampleAnswer::default();
+    for (index, logits) in request.logits.iter().enumerate() {
+        let mut row: Vec<f32> = logits.iter().map(|logit| logit.0).collect();
+        apply_chain(request.chain(index), request.history(index), &mut row, choices);
+        let distribution = Distribution::new(&row)?;
+        answer.tokens.push(match &request.random {
+            None => vec![distribution.best; request.count],
+            Some(random) => {
+                random.draws(index, request.count).iter().map(|&draw| distribution.draw(draw)).collect()
+            }
+        });
+        answer.support.get_or_insert_default().push(support(&row).collect());
+    }
+    Ok(answer)
+}

@@ -1,0 +1,82 @@
+//! The acceptance of draft trees, as in `docs/spec/verification.md`.
+
+use crate::model::Script;
+use crate::reply::{Accepted, VerifyAnswer};
+use crate::request::{Verify, VerifyTree};
+use crate::sample::Distribution;
+use crate::sequence::{Decoder, Sequence};
+use crate::tree::children;
+use crate::{Constraint, Profile, Refusal, Token};
+
+/// A valid request under a profile.
+pub struct Verification<'a> {
+    pub request: &'a Verify,
+    profile: &'a Profile,
+    constraint: Option<Constraint>,
+    script: Script<'a>,
+}
+
+/// The children of `node` whose token is an id at all, with that token.
+pub fn drafts(tree: &VerifyTree, node: usize) -> impl Iterator<Item = (usize, Token)> {
+    children(&tree.next_token, &tree.next_sibling, node)
+        .filter_map(|child| Some((child, Token::try_from(tree.draft_tokens[child]).ok()?)))
+}
+
+impl<'a> Verification<'a> {
+    pub fn new(request: &'a Verify, profile: &'a Profile) -> Result<Self, Refusal> {
+        Ok(Self { constraint: request.validate()?, script: Script::new(&request.model), request, profile })
+    }
+
+    /// The sequence at the root of one tree.
+    pub fn start(&self, index: usize) -> Sequence<'_> {
+        let decoder = Decoder {
+            script: &self.script,
+            constraint: self.constraint.as_ref(),
+            chain: self.request.chain(index),
+            eos: &self.request.eos,
+            min_new_tokens: 0,
+            profile: self.profile,
+        };
+        let tree = &self.request.trees[index];
+        let mut sequence = Sequence::new(decoder, &tree.prompt);
+        tree.prefix.iter().for_each(|&token| sequence.push(token));
+        sequence
+    }
+
+    pub fn answer(&self) -> Result<VerifyAnswer, Refusal> {
+        let request = self.request;
+        let outputs = request.trees.iter().enumerate().map(|(index, tree)| {
+            let each = tree.draws_each();
+            let draws = request.random.as_ref().map(|random| random.draws(index, request.count * each));
+            let draws_of = |repeat: usize| draws.as_ref().map(|draws| &draws[repeat * each..][..each]);
+            (0..request.count).map(|repeat| self.accept(index, draws_of(repeat))).collect()
+        });
+        outputs.collect::<Result<_, _>>().map(VerifyAnswer::new)
+    }
+
+    /// Chooses a token at each node, and descends into the first child that drafted it. A token that no
+    /// child drafted is the bonus, and the last. Nothing follows EOS.
+    fn accept(&self, index: usize, draws: Option<&[f64]>) -> Result<Accepted, Refusal> {
+        let tree = &self.request.trees[index];
+        let (mut sequence, mut node) = (self.start(index), 0);
+        let (mut tokens, mut nodes) = (Vec::new(), Vec::new());
+        loop {
+            let (distribution, depth) = (Distribution::new(&sequence.row())?, tokens.len());
+            let token = match draws {
+                None => distribution.best,
+                Some(draws) => {
+                    let drafted: Vec<Token> = drafts(tree, node).map(|(_, token)| token).collect();
+                    distribution.draw_among_drafts(&drafted, [draws[2 * depth], draws[2 * depth + 1]])
+                }
+            };
+            tokens.push(token);
+            let child = drafts(tree, node).find(|&(_, drafted)| drafted == token).map(|(child, _)| child);
+            nodes.extend(child);
+            match child {
+                Some(child) if !self.request.eos.contains(&token) => node = child,
+                _ => return Ok(Accepted::new(tokens, Some(nodes))),
+            }
+            sequence.push(token);
+        }
+    }
+}
