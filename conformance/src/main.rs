@@ -1,0 +1,2 @@
+//! The `logitmus` command.
+fn main() {}
