@@ -1,0 +1,1 @@
+"""One adapter an engine. Run one as `python -m logitmus.adapters.NAME`."""

@@ -1,0 +1,1 @@
+"""Hugging Face transformers: its real `generate()` and processors, over a scripted model."""

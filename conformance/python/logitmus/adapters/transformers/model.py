@@ -1,0 +1,77 @@
+"""A model with no weights, whose logits follow from the history in transformers' real cache."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+import transformers
+from numpy.typing import NDArray
+from transformers.modeling_outputs import CausalLMOutputWithPast
+
+Logits = Callable[[Sequence[int]], NDArray[np.float32]]
+
+
+class Config(transformers.PretrainedConfig):  # type: ignore[misc]
+    model_type = "logitmus"
+
+
+class Model(transformers.PreTrainedModel, transformers.GenerationMixin):  # type: ignore[misc]
+    """Stores each token id as its key and value, and reads whole histories back from the cache alone."""
+
+    config_class = Config
+
+    def __init__(self, vocab_size: int, logits: Logits) -> None:
+        super().__init__(Config(vocab_size=vocab_size, num_hidden_layers=1))
+        # transformers finds a model's device and dtype by its parameters.
+        self.anchor = torch.nn.Parameter(torch.zeros(1))
+        self.logits = logits
+        # For each call of `forward`, what the cache held: [row][position].
+        self.cached: list[torch.Tensor] = []
+        self.criteria = WatchedCriteria()
+
+    def forward(
+        self,
+        input_ids: torch.Tensor,
+        cache: transformers.Cache,
+        attention_mask: torch.Tensor | None = None,
+        logits_to_keep: int = 1,
+        **_: Any,
+    ) -> CausalLMOutputWithPast:
+        states = input_ids[:, None, :, None].float()
+        cached = cache.update(states, states, 0)[0][:, 0, :, 0].long()
+        self.cached.append(cached)
+        # Padding is marked, so that equal rows can be evaluated once.
+        marked = cached if attention_mask is None else cached.masked_fill(attention_mask == 0, -1)
+        distinct, inverse = np.unique(marked.numpy(), axis=0, return_inverse=True)
+        histories = [row[row >= 0].tolist() for row in distinct]
+        logits = [
+            [self.logits(history[: len(history) - later]) for later in reversed(range(logits_to_keep))]
+            for history in histories
+        ]
+        return CausalLMOutputWithPast(logits=torch.from_numpy(np.array(logits)[inverse]), cache=cache)
+
+    def _get_stopping_criteria(self, *args: Any, **kwargs: Any) -> transformers.StoppingCriteriaList:
+        self.criteria = WatchedCriteria(super()._get_stopping_criteria(*args, **kwargs))
+        return self.criteria
+
+
+class WatchedCriteria(transformers.StoppingCriteriaList):  # type: ignore[misc]
+    """transformers' own criteria. Without beams, their verdicts are its only word on where a row ended."""
+
+    def __init__(self, criteria: Sequence[transformers.StoppingCriteria] = ()) -> None:
+        super().__init__(criteria)
+        self._verdicts: list[tuple[int, torch.Tensor]] = []
+
+    def __call__(self, input_ids: torch.Tensor, scores: Any, **kwargs: Any) -> torch.Tensor:
+        done = super().__call__(input_ids, scores, **kwargs)
+        self._verdicts.append((input_ids.shape[1], done))
+        return done
+
+    def lengths(self) -> list[int]:
+        """For each row, its length when it was first found to be done."""
+        length, done = self._verdicts[-1]
+        lengths = torch.full(done.shape, length)
+        for length, done in reversed(self._verdicts):
+            lengths[done] = length
+        return list(lengths.tolist())

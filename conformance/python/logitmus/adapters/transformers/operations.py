@@ -1,0 +1,183 @@
+"""The operations that transformers answers.
+
+`verify` is not among them: transformers accepts drafts only inside assisted generation, and only chains.
+"""
+
+import traceback
+from pathlib import Path
+
+import numpy as np
+import torch
+import transformers
+
+from logitmus import Adapter, Json, Script, Unsupported, array
+
+from . import processors
+from .arguments import FIELDS, generation_arguments, left_padded
+from .model import Model
+
+_KINDS = [*processors.KINDS, "trie", "automaton"]
+_EARLY_STOPPING = {"immediate": True, "heuristic": False, "never": "never"}
+
+# More threads only slow tensors this small, and could change the order of a sum from machine to machine.
+torch.set_num_threads(1)
+transformers.logging.set_verbosity_error()
+
+
+def _refusal(exception: Exception) -> str | None:
+    """The message of a ValueError that a `raise` statement of transformers itself threw."""
+    origin = traceback.extract_tb(exception.__traceback__)[-1]
+    is_own = Path(origin.filename).is_relative_to(Path(transformers.__file__).parent)
+    is_deliberate = isinstance(exception, ValueError) and (origin.line or "").startswith("raise ")
+    return str(exception) if is_own and is_deliberate else None
+
+
+adapter = Adapter(
+    "transformers",
+    transformers.__version__,
+    profile="transformers",
+    logits_via="model",
+    # transformers enforces what `prefix_allowed_tokens_fn` answers, but that function decides where EOS is.
+    adapter_applies=["constraint.eos-at-members"],
+    refusal=_refusal,
+)
+
+
+@adapter.op(
+    "beam_search",
+    fields=[*FIELDS, "beam_width", "num_return", "length_penalty", "early_stopping"],
+    kinds=_KINDS,
+)
+def beam_search(request: Json) -> Json:
+    model, width = _scripted(request["model"]), request["beam_width"]
+    returned: int = request.get("num_return", width)
+    arguments = generation_arguments(request, width)
+    prompts, start = arguments["input_ids"].shape
+    hook = _Hook()
+    arguments["logits_processor"].append(hook)
+    result = model.generate(
+        **arguments,
+        num_beams=width,
+        num_return_sequences=returned,
+        length_penalty=request["length_penalty"],
+        early_stopping=_EARLY_STOPPING[request["early_stopping"]],
+        return_dict_in_generate=True,
+        output_scores=True,
+    )
+    if "beam_indices" in result:
+        outputs = _outputs(result.sequences, start, (start + (result.beam_indices >= 0).sum(dim=1)).tolist())
+        for output, score in zip(outputs, result.sequences_scores, strict=True):
+            output["score"] = score
+    else:
+        # A width of 1 is a greedy loop, which has no score.
+        outputs = _outputs(result.sequences, start, model.criteria.lengths())
+
+    observed: list[list[Json]] = [[] for _ in range(prompts)]
+    for step, views in enumerate(zip(hook.given, model.cached, strict=True), start=1):
+        histories = zip(*(view[:, start:].tolist() for view in views), strict=True)
+        rows = [{"hook": given, "cache": held} for given, held in histories]
+        for steps, own_rows in zip(observed, _grouped(rows, width), strict=True):
+            steps.append({"step": step, "rows": own_rows})
+    return {"outputs": _grouped(outputs, returned), "observed": observed}
+
+
+@adapter.op("generate", fields=[*FIELDS, "random", "count", "draft"], kinds=[*_KINDS, "seed"])
+def generate(request: Json) -> Json:
+    model, options = _scripted(request["model"]), _sampling(request)
+    if "draft" in request:
+        if len(request["prompts"]) > 1:
+            raise Unsupported("draft", "assisted generation takes one prompt")
+        options["assistant_model"] = assistant = _scripted(request["draft"]["model"])
+        assistant.generation_config.update(
+            num_assistant_tokens=request["draft"]["length"],
+            num_assistant_tokens_schedule="constant",
+            assistant_confidence_threshold=0.0,
+        )
+    # Only plain sampling returns several sequences from one call.
+    in_one_call = "random" in request and "draft" not in request
+    calls, rows_each = (1, request["count"]) if in_one_call else (request["count"], 1)
+    outputs: list[list[Json]] = [[] for _ in request["prompts"]]
+    for _ in range(calls):
+        arguments = generation_arguments(request, rows_each)
+        sequences = model.generate(**arguments, **options, num_return_sequences=rows_each)
+        rows = _outputs(sequences, arguments["input_ids"].shape[1], model.criteria.lengths())
+        for own_outputs, own_rows in zip(outputs, _grouped(rows, rows_each), strict=True):
+            own_outputs += own_rows
+    return {"outputs": outputs}
+
+
+@adapter.op("process", fields=["logits", "histories", "processors"], kinds=processors.KINDS)
+def process(request: Json) -> Json:
+    logits = torch.from_numpy(array("logits", request["logits"], np.float32))
+    if logits.dim() == 3 and any(spec["kind"] != "repetition_penalty" for spec in request["processors"]):
+        raise Unsupported("logits", "only the repetition penalty takes logits of rank 3")
+    chain = processors.as_classes(request["processors"])
+    return {"logits": chain(_histories(request["histories"], logits.shape[-1]), logits)}
+
+
+@adapter.op(
+    "sample",
+    fields=["logits", "histories", "processors", "random", "count"],
+    kinds=[*processors.KINDS, "seed"],
+)
+def sample(request: Json) -> Json:
+    """transformers has no sampler apart from `generate()`, so this is a generation of one token."""
+    logits, count = array("logits", request["logits"], np.float32), request["count"]
+    batch, vocab_size = len(logits), logits.shape[-1]
+    histories = _histories(request["histories"] or [[]] * batch, vocab_size)
+    if len(histories) != batch:
+        raise Unsupported("histories", "a generation has one history for each row")
+    # A first token beyond the vocabulary tells the model which row is asked for.
+    input_ids = torch.cat([vocab_size + torch.arange(batch)[:, None], histories], dim=1)
+    model = Model(vocab_size, lambda history: logits[history[0] - vocab_size])
+    result = model.generate(
+        input_ids.repeat_interleave(count, dim=0),
+        **_sampling(request),
+        logits_processor=processors.as_classes(request["processors"]),
+        max_new_tokens=1,
+        return_dict_in_generate=True,
+        output_scores=True,
+    )
+    return {
+        "tokens": result.sequences[:, -1].reshape(batch, count),
+        "support": [(~row.isneginf()).nonzero().flatten() for row in result.scores[0][::count]],
+    }
+
+
+class _Hook(transformers.LogitsProcessor):  # type: ignore[misc]
+    """Records the histories that it is given at each step, and changes nothing."""
+
+    def __init__(self) -> None:
+        self.given: list[torch.Tensor] = []
+
+    def __call__(self, input_ids: torch.Tensor, scores: torch.Tensor) -> torch.Tensor:
+        self.given.append(input_ids.clone())
+        return scores
+
+
+def _scripted(model: Json) -> Model:
+    script = Script(model)
+    return Model(script.vocab_size, script.logits)
+
+
+def _sampling(request: Json) -> Json:
+    if "random" not in request:
+        return {"do_sample": False}
+    torch.manual_seed(request["random"]["seed"])
+    # Left alone, top_k is 50.
+    return {"do_sample": True, "top_k": 0}
+
+
+def _histories(histories: list[list[int]], vocab_size: int) -> torch.Tensor:
+    """Histories of one length. The processors read an id beyond the vocabulary as no token."""
+    return left_padded(histories, vocab_size, max(map(len, histories), default=0))
+
+
+def _outputs(sequences: torch.Tensor, start: int, ends: list[int]) -> list[Json]:
+    """transformers gives no finish reason."""
+    rows = zip(sequences.tolist(), ends, strict=True)
+    return [{"tokens": row[start:end], "padding": row[end:]} for row, end in rows]
+
+
+def _grouped(rows: list[Json], size: int) -> list[list[Json]]:
+    return [rows[first : first + size] for first in range(0, len(rows), size)]

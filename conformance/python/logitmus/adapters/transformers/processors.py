@@ -1,0 +1,68 @@
+"""The protocol's processors, as transformers' own classes and options."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+import torch
+import transformers
+
+from logitmus import Json
+
+
+class _Translation(NamedTuple):
+    class_name: str
+    argument: Callable[[Json], Any]
+    # The option by which `generate()` builds the class itself.
+    option: str | None = None
+
+
+# Those with an option stand in the order in which `generate()` applies them.
+_TRANSLATIONS: Mapping[str, _Translation] = {
+    "logit_bias": _Translation(
+        "SequenceBiasLogitsProcessor",
+        lambda spec: [[[token], float(amount)] for token, amount in spec["bias"]],
+        "sequence_bias",
+    ),
+    "repetition_penalty": _Translation(
+        "RepetitionPenaltyLogitsProcessor", lambda spec: float(spec["penalty"]), "repetition_penalty"
+    ),
+    "no_repeat_ngram": _Translation(
+        "NoRepeatNGramLogitsProcessor", lambda spec: spec["size"], "no_repeat_ngram_size"
+    ),
+    "bad_words": _Translation("NoBadWordsLogitsProcessor", lambda spec: spec["sequences"], "bad_words_ids"),
+    "forbidden_tokens": _Translation(
+        "SuppressTokensLogitsProcessor", lambda spec: spec["tokens"], "suppress_tokens"
+    ),
+    "temperature": _Translation("TemperatureLogitsWarper", lambda spec: float(spec["value"])),
+    "top_k": _Translation("TopKLogitsWarper", lambda spec: spec["k"]),
+    "top_p": _Translation("TopPLogitsWarper", lambda spec: spec["p"]),
+    "min_p": _Translation("MinPLogitsWarper", lambda spec: spec["p"]),
+}
+
+KINDS = list(_TRANSLATIONS)
+
+
+def as_classes(chain: list[Json], padding: torch.Tensor | None = None) -> transformers.LogitsProcessorList:
+    """A chain, in order. `padding` is the number of pad tokens at the start of each row."""
+    processors = transformers.LogitsProcessorList()
+    for spec in chain:
+        translation = _TRANSLATIONS[spec["kind"]]
+        # This is the one class that can be told of padding, and `generate()` tells it.
+        extra = {"prompt_ignore_length": padding} if spec["kind"] == "repetition_penalty" else {}
+        processors.append(getattr(transformers, translation.class_name)(translation.argument(spec), **extra))
+    return processors
+
+
+def as_options(chain: list[Json], padding: torch.Tensor) -> Json:
+    """A chain as arguments of `generate()`.
+
+    Most users set options, so as much of the chain goes that way as their fixed order allows. The rest
+    follows as `logits_processor`. A kind that occurs twice gets no option, which its class would replace.
+    """
+    kinds = [spec["kind"] for spec in chain]
+    options: Json = {}
+    for kind, translation in _TRANSLATIONS.items():
+        taken = len(options)
+        if translation.option and kinds[taken : taken + 1] == [kind] and kinds.count(kind) == 1:
+            options[translation.option] = translation.argument(chain[taken])
+    return options | {"logits_processor": as_classes(chain[len(options) :], padding)}

@@ -1,0 +1,1 @@
+"""xgrammar: its real compiler, matcher, tree traversal and CPU mask kernel."""

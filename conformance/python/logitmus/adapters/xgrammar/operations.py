@@ -1,0 +1,108 @@
+"""The operations that xgrammar answers."""
+
+import re
+from importlib.metadata import version
+from itertools import takewhile
+
+import numpy as np
+import torch
+import xgrammar
+from numpy.typing import NDArray
+
+from logitmus import Adapter, Json, Refused, Unsupported, array
+
+from .grammar import KINDS, compile_constraint
+
+_GRAMMAR_FIELDS = ["vocab_size", "eos", "constraint", "vocabulary"]
+_TREE_ARRAYS = ["next_token", "next_sibling", "draft_tokens"]
+_WORD_BITS = 32
+
+
+def _refusal(exception: Exception) -> str | None:
+    """The message of one of xgrammar's own checks, without the time of day and the source line."""
+    check = re.match(r"\[[\d:]+\] \S+:\d+: (.*)", str(exception), re.DOTALL)
+    return check[1].strip() if check and isinstance(exception, RuntimeError) else None
+
+
+adapter = Adapter("xgrammar", version("xgrammar"), profile="xgrammar", refusal=_refusal)
+
+
+@adapter.op("draft_tree", fields=[*_GRAMMAR_FIELDS, *_TREE_ARRAYS, "prefix", "then"], kinds=KINDS)
+def draft_tree(request: Json) -> Json:
+    grammar, vocab_size = compile_constraint(request), request["vocab_size"]
+    # A row that keeps both zeros and ones was not written.
+    _, over_zeros = _traverse(request, grammar, fill=0)
+    matcher, over_ones = _traverse(request, grammar, fill=-1)
+    unwritten = (over_zeros == 0).all(axis=1) & (~over_ones == 0).all(axis=1)
+    stale = np.unpackbits(
+        (over_zeros ^ over_ones).view(np.uint8), axis=1, count=vocab_size, bitorder="little"
+    )
+    if stale[~unwritten].any():
+        raise RuntimeError("a written row depends on what the buffer held before")
+    result: Json = {
+        "masks": [None if skipped else row for skipped, row in zip(unwritten, over_ones, strict=True)],
+        "mask_after": _mask(matcher, vocab_size),
+    }
+    if request["then"]:
+        result["masks_then"] = [
+            _mask(matcher, vocab_size) if matcher.accept_token(token) else None for token in request["then"]
+        ]
+    return result
+
+
+def _traverse(
+    request: Json, grammar: xgrammar.CompiledGrammar, fill: int
+) -> tuple[xgrammar.GrammarMatcher, NDArray[np.uint32]]:
+    matcher = xgrammar.GrammarMatcher(grammar)
+    for token in request["prefix"]:
+        if not matcher.accept_token(token):
+            raise Refused(f"accept_token refused token {token} of the prefix")
+    masks = xgrammar.allocate_token_bitmask(len(request["draft_tokens"]), request["vocab_size"]).fill_(fill)
+    matcher.traverse_draft_tree(
+        *(torch.tensor(request[name], dtype=torch.int64) for name in _TREE_ARRAYS), masks
+    )
+    return matcher, masks.numpy().view(np.uint32)
+
+
+@adapter.op("matcher", fields=[*_GRAMMAR_FIELDS, "script"], kinds=KINDS)
+def run_script(request: Json) -> Json:
+    matcher, vocab_size = xgrammar.GrammarMatcher(compile_constraint(request)), request["vocab_size"]
+    first_mask, steps = _mask(matcher, vocab_size), []
+    for action in request["script"]:
+        step: Json = {}
+        if "accept" in action:
+            step["accepted"] = len(list(takewhile(matcher.accept_token, action["accept"])))
+        else:
+            matcher.rollback(action["rollback"])
+        steps.append(step | {"mask": _mask(matcher, vocab_size)})
+    return {"mask": first_mask, "steps": steps}
+
+
+def _mask(matcher: xgrammar.GrammarMatcher, vocab_size: int) -> NDArray[np.uint32] | None:
+    if matcher.is_terminated():
+        return None
+    masks = xgrammar.allocate_token_bitmask(1, vocab_size)
+    matcher.fill_next_token_bitmask(masks)
+    words: NDArray[np.uint32] = masks[0].numpy().view(np.uint32)
+    return words
+
+
+@adapter.op("apply_mask", fields=["logits", "columns", "masks", "mask_words", "indices"])
+def apply_mask(request: Json) -> Json:
+    logits = array("logits", request["logits"], np.float32)
+    # The kernel can write up to a mask word beyond a row. Slack keeps that off the heap after the last one.
+    buffer = np.append(logits, np.zeros(_WORD_BITS, np.float32))[: logits.size].reshape(logits.shape)
+    masks = array("masks", request["masks"], np.uint32).view(np.int32)
+    xgrammar.apply_token_bitmask_inplace(
+        _view("logits", buffer, len(masks), request.get("columns")),
+        _view("masks", masks, len(masks), request.get("mask_words")),
+        indices=request.get("indices"),
+    )
+    return {"logits": buffer}
+
+
+def _view(field: str, buffer: NDArray[np.generic], rows: int, columns: int | None) -> torch.Tensor:
+    """The top left corner of a buffer, which shares its memory and its strides."""
+    if buffer.ndim != 2 or rows > len(buffer) or (columns or 0) > buffer.shape[1]:
+        raise Unsupported(field, "the view does not lie within its buffer")
+    return torch.from_numpy(buffer)[:rows, :columns]
