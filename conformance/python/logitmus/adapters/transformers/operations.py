@@ -50,7 +50,7 @@ adapter = Adapter(
 )
 def beam_search(request: Json) -> Json:
     model, width = _scripted(request["model"]), request["beam_width"]
-    returned: int = request.get("num_return", width)
+    returned = int(request.get("num_return", width))
     arguments = generation_arguments(request, width)
     prompts, start = arguments["input_ids"].shape
     hook = _Hook()
