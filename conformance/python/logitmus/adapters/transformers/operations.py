@@ -49,8 +49,9 @@ adapter = Adapter(
     kinds=_KINDS,
 )
 def beam_search(request: Json) -> Json:
-    model, width = _scripted(request["model"]), request["beam_width"]
-    returned = int(request.get("num_return", width))
+    model = _scripted(request["model"])
+    width: int = request["beam_width"]
+    returned: int = request.get("num_return", width)
     arguments = generation_arguments(request, width)
     prompts, start = arguments["input_ids"].shape
     hook = _Hook()
