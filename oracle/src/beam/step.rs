@@ -54,12 +54,12 @@ impl Search<'_> {
         let (number, parents, mut pool) = (previous.number + 1, previous.live, previous.pool);
 
         // 1 and 2: every token with a finite value is a candidate.
-        let mut candidates = self.candidates(prompt, &parents, referee, |beam| self.values(prompt, beam))?;
+        let (mut candidates, mut died) =
+            self.candidates(prompt, &parents, referee, |beam| self.values(prompt, beam))?;
         if candidates.is_empty() && self.profile.stop.conflict == Conflict::ConstraintWins {
-            candidates = self.candidates(prompt, &parents, referee, |beam| Ok(self.forced_values(beam)))?;
+            (candidates, died) =
+                self.candidates(prompt, &parents, referee, |beam| Ok(self.forced_values(beam)))?;
         }
-        let mut has_candidate = vec![false; parents.len()];
-        candidates.iter().for_each(|candidate| has_candidate[candidate.parent] = true);
         keep_first(&mut candidates, self.considered_overall(), Cut::Considered, referee);
 
         // 3: those that end and rank among the first k enter the pool.
@@ -81,7 +81,6 @@ impl Search<'_> {
         // 5: the stop test.
         let leader_has_ended = previous.leader_has_ended || self.leader_ends(&mut candidates, referee);
         let ranked = record(&candidates, &finishing, &going_on);
-        let died = (0..parents.len()).filter(|&rank| !has_candidate[rank]).collect();
         let mut step = Step { number, parents, died, ranked, live, pool, leader_has_ended, stop: None };
         let is_last = number == self.request.max_new_tokens;
         if step.live.is_empty() {
@@ -98,15 +97,15 @@ impl Search<'_> {
         Ok(step)
     }
 
-    /// The candidates of all beams, ranked.
+    /// The candidates of all beams, ranked, and the ranks of the beams that have none.
     fn candidates<'a>(
         &self,
         prompt: &[Token],
         beams: &'a [Beam],
         referee: &mut impl Referee,
         values: impl Fn(&Beam) -> Result<Vec<f32>, Refusal>,
-    ) -> Result<Vec<Candidate<'a>>, Refusal> {
-        let mut all = Vec::new();
+    ) -> Result<(Vec<Candidate<'a>>, Vec<usize>), Refusal> {
+        let (mut all, mut died) = (Vec::new(), Vec::new());
         for (parent, beam) in beams.iter().enumerate() {
             let history = [prompt, &beam.tokens].concat();
             let is_capped = beam.tokens.len() + 1 == self.request.max_new_tokens;
@@ -119,6 +118,7 @@ impl Search<'_> {
                     Candidate { beam, parent, token, sum, finish }
                 })
                 .collect();
+            died.extend(own.is_empty().then_some(parent));
             self.drop_hopeless(&mut own, referee);
             own.sort_unstable_by(by_rank);
             keep_first(&mut own, self.considered_per_beam(), Cut::Considered, referee);
@@ -126,7 +126,7 @@ impl Search<'_> {
         }
         self.drop_hopeless(&mut all, referee);
         all.sort_unstable_by(by_rank);
-        Ok(all)
+        Ok((all, died))
     }
 
     /// Changes no result: spares the sort the candidates that rank too low for any cut to reach.
