@@ -58,7 +58,7 @@ pub mod verify;
 pub mod internal {
     pub use crate::constraint::{State, Table};
     pub use crate::model::{Script, history_hash, seeded_logit};
-    pub use crate::validate::validate_chain;
+    pub use crate::validate::{validate_chain, validate_tree};
 }
 
 pub use backend::Backend;

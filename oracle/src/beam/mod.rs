@@ -1,6 +1,7 @@
 //! Beam search, as in `docs/spec/beam-search.md`. Start with `step.rs`, which has its five steps.
 
 mod choices;
+mod driven;
 mod referee;
 mod rows;
 mod step;

@@ -19,20 +19,26 @@ impl Search<'_> {
             Scope::Generated => &beam.tokens,
         };
         apply_chain(&self.request.processors, seen, &mut row, self.profile.process);
+        self.mask(beam, &mut row)?;
+        if self.choices.mask_stage == MaskStage::BeforeSoftmax {
+            log_softmax(&mut row);
+        }
+        Ok(row)
+    }
+
+    /// Applies the minimum length and the constraint.
+    pub(super) fn mask(&self, beam: &Beam, row: &mut [f32]) -> Result<(), Refusal> {
         if beam.tokens.len() < self.request.min_new_tokens {
-            ban(&mut row, self.request.eos.iter().copied());
+            ban(row, self.request.eos.iter().copied());
         }
         if let Some(allowed) = self.allowed(beam) {
             if allowed.is_empty() && self.choices.dead_end == DeadEnd::Refused {
                 let cause = format_args!("allows nothing after {:?}", beam.tokens);
                 return Err(Refusal::at(Code::NoAllowedToken, "constraint", cause));
             }
-            keep_only(&mut row, &allowed);
+            keep_only(row, &allowed);
         }
-        if self.choices.mask_stage == MaskStage::BeforeSoftmax {
-            log_softmax(&mut row);
-        }
-        Ok(row)
+        Ok(())
     }
 
     /// The values where the constraint wins a conflict: 0 for all that it allows.

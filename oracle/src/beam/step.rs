@@ -28,7 +28,7 @@ impl Contender for Candidate<'_> {
 }
 
 /// By S descending, then by the parent's rank, then by token id.
-fn by_rank(left: &Candidate, right: &Candidate) -> Ordering {
+pub(super) fn by_rank(left: &Candidate, right: &Candidate) -> Ordering {
     right.sum.total_cmp(&left.sum).then(left.parent.cmp(&right.parent)).then(left.token.cmp(&right.token))
 }
 
@@ -40,25 +40,38 @@ impl Search<'_> {
         referee: &mut R,
         mut watch: impl FnMut(&mut R, &Step),
     ) -> Result<Vec<Finished>, Refusal> {
-        let mut step = Step { live: vec![self.root()], ..Step::default() };
+        let mut step = self.start();
         while step.stop.is_none() {
-            step = self.step(prompt, step, referee)?;
+            step = self.step(prompt, step, referee, |_, beam| self.values(prompt, beam), |_, _| false)?;
             watch(referee, &step);
         }
         keep_first(&mut step.pool, self.request.returned(), Cut::Pool, referee);
         Ok(step.pool)
     }
 
-    fn step(&self, prompt: &[Token], previous: Step, referee: &mut impl Referee) -> Result<Step, Refusal> {
+    /// What comes before the first step.
+    pub fn start(&self) -> Step {
+        Step { live: vec![self.root()], ..Step::default() }
+    }
+
+    /// `values` gives the row of a live beam, and `stops` is a stop rule beyond the request's. Both are
+    /// told the beam's rank.
+    pub(super) fn step(
+        &self,
+        prompt: &[Token],
+        previous: Step,
+        referee: &mut impl Referee,
+        values: impl Fn(usize, &Beam) -> Result<Vec<f32>, Refusal>,
+        stops: impl Fn(usize, Token) -> bool,
+    ) -> Result<Step, Refusal> {
         let width = self.request.beam_width;
         let (number, parents, mut pool) = (previous.number + 1, previous.live, previous.pool);
 
         // 1 and 2: every token with a finite value is a candidate.
-        let (mut candidates, mut died) =
-            self.candidates(prompt, &parents, referee, |beam| self.values(prompt, beam))?;
+        let (mut candidates, mut died) = self.candidates(prompt, &parents, referee, values, &stops)?;
         if candidates.is_empty() && self.profile.stop.conflict == Conflict::ConstraintWins {
-            (candidates, died) =
-                self.candidates(prompt, &parents, referee, |beam| Ok(self.forced_values(beam)))?;
+            let forced = |_, beam: &Beam| Ok(self.forced_values(beam));
+            (candidates, died) = self.candidates(prompt, &parents, referee, forced, &stops)?;
         }
         keep_first(&mut candidates, self.considered_overall(), Cut::Considered, referee);
 
@@ -103,18 +116,20 @@ impl Search<'_> {
         prompt: &[Token],
         beams: &'a [Beam],
         referee: &mut impl Referee,
-        values: impl Fn(&Beam) -> Result<Vec<f32>, Refusal>,
+        values: impl Fn(usize, &Beam) -> Result<Vec<f32>, Refusal>,
+        stops: impl Fn(usize, Token) -> bool,
     ) -> Result<(Vec<Candidate<'a>>, Vec<usize>), Refusal> {
         let (mut all, mut died) = (Vec::new(), Vec::new());
         for (parent, beam) in beams.iter().enumerate() {
             let history = [prompt, &beam.tokens].concat();
             let is_capped = beam.tokens.len() + 1 == self.request.max_new_tokens;
             let at_cap = (is_capped && self.choices.at_cap == AtCap::Candidates).then_some(Finish::Length);
-            let sums = (0..).zip(values(beam)?).map(|(token, value)| (token, beam.sum + value));
+            let sums = (0..).zip(values(parent, beam)?).map(|(token, value)| (token, beam.sum + value));
             let mut own: Vec<_> = sums
                 .filter(|(_, sum)| sum.is_finite())
                 .map(|(token, sum)| {
-                    let finish = self.stop_rules.finish(&history, prompt.len(), token).or(at_cap);
+                    let stop = stops(parent, token).then_some(Finish::Stop);
+                    let finish = self.stop_rules.finish(&history, prompt.len(), token).or(stop).or(at_cap);
                     Candidate { beam, parent, token, sum, finish }
                 })
                 .collect();

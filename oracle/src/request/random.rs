@@ -21,11 +21,23 @@ impl Random {
     pub fn draws(&self, row: usize, count: usize) -> Vec<f64> {
         match self {
             Self::Draws(draws) => draws.get(row).into_iter().flatten().copied().take(count).collect(),
-            Self::Seed(seed) => {
-                let mut generator = ChaCha8Rng::seed_from_u64((*seed).into());
-                generator.set_stream(row as u64);
-                (0..count).map(|_| (generator.next_u64() >> 11) as f64 / (1_u64 << 53) as f64).collect()
-            }
+            Self::Seed(seed) => seeded_draws(*seed, row, 0).take(count).collect(),
         }
     }
+
+    /// One draw of one batch row, if there are that many.
+    #[doc(hidden)]
+    pub fn draw_at(&self, row: usize, index: usize) -> Option<f64> {
+        match self {
+            Self::Draws(draws) => draws.get(row)?.get(index).copied(),
+            Self::Seed(seed) => seeded_draws(*seed, row, index).next(),
+        }
+    }
+}
+
+fn seeded_draws(seed: u32, row: usize, first: usize) -> impl Iterator<Item = f64> {
+    let mut generator = ChaCha8Rng::seed_from_u64(seed.into());
+    generator.set_stream(row as u64);
+    generator.set_word_pos(2 * first as u128);
+    std::iter::repeat_with(move || (generator.next_u64() >> 11) as f64 / (1_u64 << 53) as f64)
 }

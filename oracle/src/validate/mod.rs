@@ -6,6 +6,7 @@ mod tree;
 
 pub(crate) use parts::constraint;
 pub use parts::validate_chain;
+pub use tree::shape as validate_tree;
 
 use crate::request::{
     Action, BeamSearch, ConstraintSpec, DraftTree, Generate, Hex, Matcher, Verify, VerifyTree,
