@@ -4,6 +4,7 @@ use logitmus_oracle::{Oracle, Profile, Request};
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
+use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::{check, requests};
@@ -75,14 +76,18 @@ fn mutate(value: &mut Value, pick: Index) {
 
 #[test]
 fn no_mutant_panics_or_gives_nan() {
-    let cases = (select(Request::OPS), select(&PROFILES[..]), vec(any::<(Index, Index)>(), 1..4));
-    check("mutants", 20_000, cases, |(op, profile, mutations)| {
+    let cases = (select(Request::OPS), select(&PROFILES[..]), vec(any::<(Index, Index)>(), 1..6));
+    check("mutants", 10_000, cases, |(op, profile, mutations)| {
         let mut request = requests::valid(op);
         for (place, pick) in mutations {
-            let pointer = place.get(&pointers(&request)).clone();
-            mutate(request.pointer_mut(&pointer).unwrap(), pick);
+            let mut mutant = request.clone();
+            mutate(mutant.pointer_mut(place.get::<String>(&pointers(&request))).unwrap(), pick);
+            // One that the parser stops would never reach the oracle.
+            if Request::deserialize(&mutant).is_ok() {
+                request = mutant;
+            }
         }
-        let Ok(request) = serde_json::from_value(request) else { return format!("{op}: not parsed") };
+        let request = Request::deserialize(request).unwrap();
         let profile: Profile = serde_json::from_str(profile).unwrap();
         match Oracle::new(profile).answer(&request) {
             Ok(answer) => {
