@@ -1,0 +1,150 @@
+//! Trees, rows of logits, masks and matcher scripts.
+
+use logitmus_oracle::{Code, limits};
+use serde_json::json;
+
+use super::{many, refused};
+use crate::requests;
+
+#[test]
+fn bad_trees() {
+    refused(
+        Code::InvalidTree,
+        "draft_tree",
+        json!([
+            ["next_token", {"next_token": [1, -1]}],
+            ["next_sibling", {"next_sibling": []}],
+            ["next_sibling[0]", {"next_sibling/0": 3}],
+            ["next_token[2]", {"next_token/2": 4}],
+            ["next_token[2]", {"next_token/2": -2}],
+            ["next_token[3]", {"next_token/3": 0}],
+            ["next_token[2]", {"next_token/2": 3}],
+            ["next_sibling[2]", {"next_sibling/2": 1}],
+            ["next_token", {"next_token": [-1, 3, -1, 1]}],
+        ]),
+    );
+    refused(
+        Code::InvalidRequest,
+        "draft_tree",
+        json!([
+            ["vocab_size", {"vocab_size": 0}],
+            ["prefix[0]", {"prefix": [4]}],
+            ["prefix[1]", {"prefix": [1, 0]}],
+            ["then[1]", {"then": [3, 1]}],
+        ]),
+    );
+    let unlinked = many(json!(-1), 4097);
+    refused(
+        Code::OverLimit,
+        "draft_tree",
+        json!([
+            ["vocab_size", {"vocab_size": limits::VOCAB_SIZE + 1}],
+            ["draft_tokens", {"draft_tokens": many(json!(0), limits::NODES + 1)}],
+            ["draft_tokens × mask words",
+                {"vocab_size": limits::VOCAB_SIZE, "next_token": unlinked, "next_sibling": unlinked, "draft_tokens": unlinked}],
+        ]),
+    );
+    refused(
+        Code::InvalidTree,
+        "verify",
+        json!([
+            ["trees[0].next_token[0]", {"trees/0/next_token/0": 3}],
+            ["trees[0]", {"trees/0": {"prompt": [0], "next_token": [], "next_sibling": [], "draft_tokens": []}}],
+        ]),
+    );
+    refused(
+        Code::InvalidRequest,
+        "verify",
+        json!([
+            ["trees", {"trees": []}],
+            ["trees[0].prompt", {"trees/0/prompt": []}],
+            ["trees[0].prompt[0]", {"trees/0/prompt": [4]}],
+            ["trees[0].prefix", {"trees/0/prefix": [3]}],
+            ["trees[0].prefix[0]", {"trees/0/prefix": [0]}],
+        ]),
+    );
+    refused(
+        Code::OverLimit,
+        "verify",
+        json!([
+            ["trees", {"trees": many(requests::valid("verify")["trees"][0].take(), limits::BATCH + 1)}],
+            ["trees[0].prefix", {"trees/0/prefix": many(json!(1), limits::TOKENS + 1)}],
+        ]),
+    );
+}
+
+#[test]
+fn bad_rows() {
+    for op in ["process", "sample", "apply_mask"] {
+        refused(
+            Code::InvalidRequest,
+            op,
+            json!([
+                ["logits", {"logits": []}],
+                ["logits[0]", {"logits": [[]]}],
+                ["logits[1]", {"logits": [[0, 0], [0]]}],
+                ["logits[0][1]", {"logits": [[0, "nan"]]}],
+            ]),
+        );
+        refused(Code::OverLimit, op, json!([["logits", {"logits": many(json!([0]), limits::BATCH + 1)}]]));
+    }
+    for op in ["process", "sample"] {
+        refused(
+            Code::InvalidRequest,
+            op,
+            json!([
+                ["histories", {"histories": [[]]}],
+                ["histories[1][0]", {"histories/1": [4]}],
+            ]),
+        );
+        refused(
+            Code::OverLimit,
+            op,
+            json!([["histories[1]", {"histories/1": many(json!(0), limits::TOKENS + 1)}]]),
+        );
+    }
+    refused(
+        Code::InvalidRequest,
+        "process",
+        json!([
+            ["logits[0]", {"logits/0": []}],
+            ["logits[1]", {"logits/1": []}],
+            ["logits[0][0]", {"logits/0/0": []}],
+            ["logits[1][0][3]", {"logits/1/0/3": "inf"}],
+        ]),
+    );
+}
+
+#[test]
+fn bad_masks_and_scripts() {
+    refused(
+        Code::InvalidRequest,
+        "apply_mask",
+        json!([
+            ["columns", {"columns": 0}],
+            ["columns", {"columns": 4}],
+            ["masks", {"masks": []}],
+            ["masks", {"masks": [[0], [0], [0], [0]]}],
+            ["masks[0]", {"masks/0": []}],
+            ["masks[1]", {"masks/1": [0]}],
+            ["mask_words", {"mask_words": 3}],
+            ["indices[0]", {"indices": [2]}],
+            ["indices[1]", {"indices": [1, 1]}],
+        ]),
+    );
+    refused(
+        Code::InvalidRequest,
+        "matcher",
+        json!([
+            ["script[0].accept[0]", {"script/0/accept": [4]}],
+            ["script[1].rollback", {"script/1/rollback": 3}],
+        ]),
+    );
+    refused(
+        Code::OverLimit,
+        "matcher",
+        json!([["script × mask words", {
+        "vocab_size": limits::VOCAB_SIZE, "vocabulary": null, "constraint": {"kind": "trie", "sequences": []},
+        "script": many(json!({"rollback": 0}), 4097)}]]),
+    );
+}
