@@ -105,9 +105,9 @@ impl fmt::Display for Dtype {
 #[serde(from = "DtypeSpelling")]
 #[non_exhaustive]
 pub struct Dtypes {
-    /// The format of logits, and of whatever is computed from one row.
+    /// The format in which logits are stored and processed.
     pub logits: Dtype,
-    /// The format in which log-probabilities are added up over steps.
+    /// The format of probabilities, log-probabilities and their sums.
     pub sums: Dtype,
 }
 

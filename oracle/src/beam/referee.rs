@@ -25,6 +25,7 @@ pub trait Contender {
     fn standing(&self) -> Standing;
     /// Its generated tokens.
     fn tokens(&self) -> Vec<Token>;
+    fn ends(&self) -> bool;
 }
 
 impl Contender for Finished {
@@ -34,6 +35,10 @@ impl Contender for Finished {
 
     fn tokens(&self) -> Vec<Token> {
         self.tokens.clone()
+    }
+
+    fn ends(&self) -> bool {
+        true
     }
 }
 

@@ -25,6 +25,10 @@ impl Contender for Candidate<'_> {
     fn tokens(&self) -> Vec<Token> {
         [self.beam.tokens.as_slice(), &[self.token]].concat()
     }
+
+    fn ends(&self) -> bool {
+        self.finish.is_some()
+    }
 }
 
 /// By S descending, then by the parent's rank, then by token id.
