@@ -1,2 +1,5 @@
 //! The `logitmus` command.
-fn main() {}
+
+fn main() -> std::process::ExitCode {
+    logitmus::internal::main()
+}

@@ -1,0 +1,140 @@
+//! An engine's known failures and gaps, as sorted text. A run passes if it matches them exactly.
+
+mod compare;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
+
+use anyhow::{Context, ensure};
+use logitmus_fixtures::{Case, json};
+use logitmus_oracle::{Greeting, Request};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::report::Verdict;
+use crate::runner::Outcome;
+pub use compare::Difference;
+
+const FORMAT: u32 = 1;
+const HEADER: &str =
+    "# Known failures and gaps. Edit each `reason`; `logitmus run --write-baseline` rewrites the rest.\n";
+
+/// An engine's known failures and gaps. The file is TOML.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Baseline {
+    /// The version of this format.
+    format: u32,
+    /// The operations that the engine does not offer.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    missing_ops: BTreeSet<String>,
+    /// The cases of other operations that are `unsupported`.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    unsupported: BTreeSet<String>,
+    /// For each rule, the passing cases that cite it and leave it untested.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    untested: BTreeMap<String, BTreeSet<String>>,
+    /// The cases that are `fail` or `error`, by id.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    failures: BTreeMap<String, Failure>,
+}
+
+/// One known failure.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct Failure {
+    /// Why it is accepted. It is kept for as long as the case breaks the same rules.
+    reason: String,
+    /// The rules that it breaks. None for an `error`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    rules: Vec<String>,
+    /// What the engine returned, where it was wrong.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    returned: Vec<String>,
+}
+
+fn broken_rules(outcome: &Outcome) -> Vec<String> {
+    BTreeSet::from_iter(outcome.report.findings.iter().map(|finding| finding.rule.clone()))
+        .into_iter()
+        .collect()
+}
+
+impl Default for Baseline {
+    fn default() -> Self {
+        let (missing_ops, unsupported, untested, failures) = Default::default();
+        Self { format: FORMAT, missing_ops, unsupported, untested, failures }
+    }
+}
+
+impl Baseline {
+    pub fn read(path: &Path) -> anyhow::Result<Self> {
+        Self::parse(&json::read(path)?).with_context(|| path.display().to_string())
+    }
+
+    fn parse(text: &str) -> anyhow::Result<Self> {
+        let format =
+            text.parse::<toml::Table>()?.get("format").and_then(toml::Value::as_integer).unwrap_or(0);
+        ensure!(
+            format <= FORMAT.into(),
+            "format {format} is newer than this logitmus reads (up to {FORMAT}); upgrade logitmus"
+        );
+        let baseline: Self = toml::from_str(text)?;
+        for (id, failure) in &baseline.failures {
+            ensure!(!failure.reason.trim().is_empty(), "the failure of {id} has an empty reason");
+        }
+        Ok(baseline)
+    }
+
+    pub fn to_text(&self) -> anyhow::Result<String> {
+        Ok(HEADER.to_owned() + &toml::to_string_pretty(self)?)
+    }
+
+    /// Takes in a run. Entries for cases of `corpus` that did not run are kept, and so are reasons.
+    pub fn update(&mut self, greeting: &Greeting, corpus: &[Case], outcomes: &[Outcome]) {
+        let mut earlier = self.failures.clone();
+        let ran: BTreeSet<&String> = outcomes.iter().map(|outcome| &outcome.report.id).collect();
+        let stays = |id: &String| !ran.contains(id) && corpus.iter().any(|case| case.id == *id);
+        self.failures.retain(|id, _| stays(id));
+        self.unsupported.retain(stays);
+        self.untested.values_mut().for_each(|ids| ids.retain(stays));
+        let is_missing = |op: &&&str| !greeting.ops.iter().any(|offered| offered == **op);
+        self.missing_ops = Request::OPS.iter().filter(is_missing).map(ToString::to_string).collect();
+
+        for outcome in outcomes {
+            let (report, id) = (&outcome.report, &outcome.report.id);
+            match report.verdict {
+                Verdict::Pass => {
+                    for rule in report.untested.keys() {
+                        self.untested.entry(rule.clone()).or_default().insert(id.clone());
+                    }
+                }
+                Verdict::Unsupported if self.missing_ops.contains(outcome.op) => {}
+                Verdict::Unsupported => {
+                    self.unsupported.insert(id.clone());
+                }
+                Verdict::Fail | Verdict::Error => {
+                    self.failures.insert(id.clone(), Failure::of(outcome, earlier.remove(id)));
+                }
+            }
+        }
+        self.untested.retain(|_, ids| !ids.is_empty());
+    }
+}
+
+impl Failure {
+    fn of(outcome: &Outcome, earlier: Option<Self>) -> Self {
+        let (rules, returned) = (broken_rules(outcome), outcome.snapshot.lines.clone());
+        match earlier.filter(|earlier| earlier.rules == rules) {
+            // Noise is no reason to touch a line that someone has reviewed.
+            Some(earlier) if outcome.snapshot.first_change(&earlier.returned).is_none() => earlier,
+            Some(earlier) => Self { returned, ..earlier },
+            None => {
+                let first = outcome.report.findings.first();
+                let summary =
+                    first.map(|it| format!("{}: expected {}, saw {}", it.place, it.expected, it.saw));
+                let reason = summary.or(returned.first().cloned()).filter(|reason| !reason.trim().is_empty());
+                Self { reason: reason.unwrap_or("the engine reports an error".into()), rules, returned }
+            }
+        }
+    }
+}

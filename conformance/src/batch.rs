@@ -1,0 +1,85 @@
+//! The sizes of a request, and its rows as requests of their own.
+
+use logitmus_oracle::{Request, Token};
+use serde_json::{Value, json};
+
+/// A larger batch is not asked again row by row.
+const MOST_ROWS: usize = 16;
+
+/// What a greeting's limits are held against.
+#[derive(Default)]
+pub struct Size {
+    pub vocab_size: usize,
+    pub beam_width: Option<usize>,
+    pub batch: usize,
+    pub tokens: usize,
+    pub nodes: usize,
+}
+
+impl Size {
+    pub fn of(request: &Request) -> Self {
+        let longest = |lists: &[Vec<Token>]| lists.iter().map(Vec::len).max().unwrap_or(0);
+        let size = |vocab_size, batch, tokens| Self { vocab_size, batch, tokens, ..Self::default() };
+        match request {
+            Request::BeamSearch(it) => Self {
+                beam_width: Some(it.beam_width),
+                ..size(
+                    it.model.vocab_size,
+                    it.prompts.len(),
+                    longest(&it.prompts).saturating_add(it.max_new_tokens),
+                )
+            },
+            Request::Generate(it) => size(
+                it.model.vocab_size,
+                it.prompts.len(),
+                longest(&it.prompts).saturating_add(it.max_new_tokens),
+            ),
+            Request::DraftTree(it) => {
+                Self { nodes: it.draft_tokens.len(), ..size(it.vocab_size, 1, it.prefix.len()) }
+            }
+            Request::Verify(it) => Self {
+                nodes: it.trees.iter().map(|tree| tree.draft_tokens.len()).max().unwrap_or(0),
+                ..size(
+                    it.model.vocab_size,
+                    it.trees.len(),
+                    it.trees.iter().map(|tree| tree.prompt.len() + tree.prefix.len()).max().unwrap_or(0),
+                )
+            },
+            Request::Process(it) => {
+                let batch = it.logits.batch();
+                size(
+                    batch.first().and_then(|row| row.first()).map_or(0, Vec::len),
+                    batch.len(),
+                    longest(&it.histories),
+                )
+            }
+            Request::Sample(it) => {
+                size(it.logits.first().map_or(0, Vec::len), it.logits.len(), longest(&it.histories))
+            }
+            Request::ApplyMask(it) => size(it.view_columns(), it.masks.len(), 0),
+            Request::Matcher(it) => size(it.vocab_size, 1, 0),
+            _ => Self::default(),
+        }
+    }
+}
+
+/// One request for each row of a small batch; none for any other request.
+pub fn split(request: &Request) -> Vec<Request> {
+    const PER_ROW: [&str; 6] =
+        ["/prompts", "/logits", "/histories", "/trees", "/row_processors", "/random/draws"];
+    let rows = Size::of(request).batch;
+    if matches!(request, Request::ApplyMask(_)) || !(2..=MOST_ROWS).contains(&rows) {
+        return Vec::new();
+    }
+    let whole = json!(request);
+    let alone = |row: usize| {
+        let mut part = whole.clone();
+        for field in PER_ROW {
+            if let Some(Value::Array(items)) = part.pointer_mut(field) {
+                *items = vec![items.get(row)?.clone()];
+            }
+        }
+        serde_json::from_value(part).ok()
+    };
+    (0..rows).map(alone).collect::<Option<_>>().unwrap_or_default()
+}

@@ -1,0 +1,71 @@
+//! The backends that ship in the binary.
+
+use anyhow::Context;
+use logitmus_cuda::{CudaBackend, Device, Dtype, Emulation};
+use logitmus_oracle::{Backend, Oracle, Profile};
+
+use crate::runner::Runner;
+
+/// A backend, by its name on the command line.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum Builtin {
+    /// The specification as plain code
+    Oracle,
+    /// The CUDA implementation on a real GPU
+    Cuda,
+    /// The same kernels and host code, executed on the CPU
+    CudaEmulator,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
+pub enum LogitsDtype {
+    #[default]
+    F32,
+    F16,
+    Bf16,
+}
+
+impl Builtin {
+    /// `cuda` where there is a GPU. Otherwise `cuda-emulator`, and why.
+    pub fn best_at_hand() -> (Self, Option<String>) {
+        match Device::gpu(0) {
+            Ok(_) => (Self::Cuda, None),
+            Err(error) => (Self::CudaEmulator, Some(error.to_string())),
+        }
+    }
+
+    /// Opens its device, if it has one.
+    pub fn open(self, profile: Profile, dtype: LogitsDtype) -> anyhow::Result<Box<dyn Backend + Send>> {
+        let device = match self {
+            Self::Oracle => return Ok(Box::new(Oracle::new(profile))),
+            Self::Cuda => Device::gpu(0).context("the cuda backend needs a GPU; cuda-emulator needs none")?,
+            Self::CudaEmulator => Device::emulator(Emulation { seed: 0, checked: false })?,
+        };
+        let dtype = match dtype {
+            LogitsDtype::F32 => Dtype::F32,
+            LogitsDtype::F16 => Dtype::F16,
+            LogitsDtype::Bf16 => Dtype::Bf16,
+        };
+        Ok(Box::new(CudaBackend::new(device, profile, dtype)))
+    }
+
+    /// A runner that also holds the backend to the oracle's bits.
+    pub(crate) fn runner(self, profile: Profile, dtype: LogitsDtype) -> anyhow::Result<Runner> {
+        let mut runner = Runner::greet(self.open(profile.clone(), dtype)?, Some(profile))?;
+        // Half precision rounds the logits of some cases on their way in or out.
+        runner.judge.is_bit_exact = self != Self::Oracle && dtype == LogitsDtype::F32;
+        Ok(runner)
+    }
+
+    /// Its name on the command line.
+    pub fn name(self) -> String {
+        clap::ValueEnum::to_possible_value(&self).map(|value| value.get_name().to_owned()).unwrap_or_default()
+    }
+
+    /// One trial for each case.
+    pub fn trials(self) -> Vec<libtest_mimic::Trial> {
+        crate::trials::with_runners(&self.name(), move || {
+            Ok(self.runner(Profile::default(), LogitsDtype::F32)?)
+        })
+    }
+}

@@ -1,0 +1,84 @@
+//! Which engine a command works on.
+
+use std::ffi::OsString;
+use std::time::Duration;
+
+use logitmus_fixtures::profiles;
+
+use crate::builtin::{Builtin, LogitsDtype};
+use crate::child::{ChildBackend, TimeLimits};
+use crate::runner::Runner;
+
+#[derive(clap::Args)]
+pub struct Engine {
+    /// A built-in backend [default: cuda where there is a GPU, else cuda-emulator]
+    #[arg(long, value_name = "NAME", conflicts_with = "command")]
+    backend: Option<Builtin>,
+    /// The choices to judge it under [default: those that its greeting names]
+    #[arg(long, value_name = "NAME|FILE")]
+    profile: Option<String>,
+    /// The format of a CUDA backend's logits [default: f32]
+    #[arg(long, conflicts_with = "command")]
+    dtype: Option<LogitsDtype>,
+    /// How long COMMAND may take over one case [default: 60]
+    #[arg(long, value_name = "SECONDS", value_parser = seconds)]
+    timeout: Option<Duration>,
+    /// How long COMMAND may take to greet
+    #[arg(long, value_name = "SECONDS", value_parser = seconds, default_value = "300")]
+    start_timeout: Duration,
+    /// An adapter, which speaks the wire protocol on its standard input and output
+    #[arg(last = true, value_name = "COMMAND")]
+    command: Vec<OsString>,
+}
+
+const CASE_TIME_LIMIT: Duration = Duration::from_secs(60);
+
+fn seconds(text: &str) -> Result<Duration, String> {
+    let duration = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    duration
+        .filter(|duration| !duration.is_zero())
+        .ok_or_else(|| "expected a positive number of seconds".into())
+}
+
+/// An engine that has greeted.
+pub struct Opened {
+    pub runner: Runner,
+    /// What a person should know about which engine this is.
+    pub note: Option<String>,
+    /// The words of a command line that open it again.
+    pub words: Vec<String>,
+}
+
+impl Engine {
+    pub fn open(&self) -> anyhow::Result<Opened> {
+        let profile = self.profile.as_deref().map(profiles::find).transpose()?;
+        let mut words: Vec<String> =
+            self.profile.iter().flat_map(|name| ["--profile".into(), name.clone()]).collect();
+        if !self.command.is_empty() {
+            let limits =
+                TimeLimits { start: self.start_timeout, case: self.timeout.unwrap_or(CASE_TIME_LIMIT) };
+            words.extend(
+                self.timeout.iter().flat_map(|limit| ["--timeout".into(), limit.as_secs_f64().to_string()]),
+            );
+            words.push("--".into());
+            words.extend(self.command.iter().map(|word| word.to_string_lossy().into_owned()));
+            let runner = Runner::greet(Box::new(ChildBackend::new(self.command.clone(), limits)), profile)?;
+            return Ok(Opened { runner, note: None, words });
+        }
+
+        let (backend, no_gpu) = self.backend.map_or_else(Builtin::best_at_hand, |backend| (backend, None));
+        words.extend(["--backend".into(), backend.name()]);
+        words.extend(
+            self.dtype.iter().flat_map(|dtype| ["--dtype".into(), format!("{dtype:?}").to_lowercase()]),
+        );
+        let note = (backend == Builtin::CudaEmulator).then(|| {
+            let why = no_gpu.map(|why| format!(" ({why})")).unwrap_or_default();
+            format!("The kernels are emulated on the CPU; this is not a GPU run{why}.")
+        });
+        Ok(Opened {
+            runner: backend.runner(profile.unwrap_or_default(), self.dtype.unwrap_or_default())?,
+            note,
+            words,
+        })
+    }
+}

@@ -1,0 +1,129 @@
+//! The command line.
+
+mod engine;
+mod run;
+mod selection;
+
+use std::io::{self, Write};
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::Context;
+use clap::{Parser, Subcommand};
+use logitmus_fixtures::{Rule, json, profiles};
+use logitmus_text::Vocabulary;
+
+use crate::builtin::{Builtin, LogitsDtype};
+use crate::{explain, serve, show};
+use selection::{Corpus, Selection};
+
+/// The engine is at fault.
+const FAULT: u8 = 1;
+/// The run itself could not be made. clap gives the same status for a bad command line.
+const NO_RUN: u8 = 2;
+
+/// The conformance suite for LLM decoding
+#[derive(Parser)]
+#[command(name = "logitmus", version)]
+#[command(
+    after_help = "Exit status: 0 when all is well, 1 when the engine is at fault, 2 when the run could not be made."
+)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Judge a built-in backend, or the engine that COMMAND starts
+    Run(run::Arguments),
+    /// Speak the wire protocol for a built-in backend, on standard input and output
+    Serve {
+        /// The backend
+        #[arg(long, value_name = "NAME")]
+        backend: Builtin,
+        /// The choices that it makes
+        #[arg(long, value_name = "NAME|FILE", default_value = "reference")]
+        profile: String,
+        /// The format of a CUDA backend's logits
+        #[arg(long, default_value = "f32")]
+        dtype: LogitsDtype,
+    },
+    /// List the cases, each with the fault that it is for
+    List {
+        #[command(flatten)]
+        selection: Selection,
+        /// List the rules instead, each with the number of cases that exercise it
+        #[arg(long)]
+        rules: bool,
+    },
+    /// Show a case, its rules, and its beam lattice or tree; or a rule and its cases
+    Explain {
+        /// The id of a case or a rule
+        id: String,
+        #[command(flatten)]
+        corpus: Corpus,
+        /// The choices to work the answer out under
+        #[arg(long, value_name = "NAME|FILE", default_value = "reference")]
+        profile: String,
+        /// Print only the request, as the line that an adapter gets
+        #[arg(long)]
+        request: bool,
+    },
+    /// Print a tokenizer's tokens as the `vocabulary` of a request
+    Vocabulary {
+        /// A tokenizer.json
+        file: PathBuf,
+    },
+}
+
+/// Runs the command that the process was started with.
+pub fn main() -> ExitCode {
+    match execute(Cli::parse().command) {
+        Ok(status) => status,
+        Err(error) => {
+            // Whoever closed our output, as `head` does, wants no word about it.
+            if error.downcast_ref::<io::Error>().is_none_or(|error| error.kind() != io::ErrorKind::BrokenPipe)
+            {
+                eprintln!("logitmus: {}", show::inert(&format!("{error:#}")));
+            }
+            ExitCode::from(NO_RUN)
+        }
+    }
+}
+
+fn execute(command: Command) -> anyhow::Result<ExitCode> {
+    let mut out = io::stdout();
+    match command {
+        Command::Run(arguments) => return run::run(&arguments),
+        Command::Serve { backend, profile, dtype } => {
+            let mut backend = backend.open(profiles::find(&profile)?, dtype)?;
+            serve(&mut backend, io::stdin().lock(), io::BufWriter::new(out))?;
+        }
+        Command::List { selection, rules } => {
+            let corpus = selection.corpus.load()?;
+            let cases = selection.of(&corpus)?;
+            if rules {
+                for rule in Rule::ALL {
+                    let count = cases.iter().filter(|case| case.rules.contains(rule)).count();
+                    writeln!(out, "{rule:28} {count:4}  {}", rule.statement())?;
+                }
+            } else {
+                cases
+                    .iter()
+                    .try_for_each(|case| writeln!(out, "{}  {}", case.id, show::inert(&case.purpose)))?;
+            }
+        }
+        Command::Explain { id, corpus, profile, request } => {
+            write!(out, "{}", explain::by_id(&corpus.load()?, &id, &profiles::find(&profile)?, request)?)?;
+        }
+        Command::Vocabulary { file } => {
+            let text = json::read(&file)?;
+            let vocabulary = Vocabulary::from_tokenizer_json(text.trim_start_matches('\u{feff}'))
+                .with_context(|| file.display().to_string())?;
+            let spellings = (0..vocabulary.len() as u32).map(|token| hex::encode(vocabulary.bytes(token)));
+            writeln!(out, "{}", serde_json::Value::from_iter(spellings))?;
+        }
+    }
+    Ok(ExitCode::SUCCESS)
+}

@@ -1,0 +1,53 @@
+//! Which cases a command works on.
+
+use std::path::PathBuf;
+
+use anyhow::{bail, ensure};
+use logitmus_fixtures::Case;
+use wildmatch::WildMatch;
+
+#[derive(clap::Args)]
+pub struct Corpus {
+    /// Read the cases from this folder or file, instead of the suite's own
+    #[arg(long, value_name = "DIR")]
+    pub fixtures: Option<PathBuf>,
+}
+
+impl Corpus {
+    pub fn load(&self) -> anyhow::Result<Vec<Case>> {
+        let Some(folder) = &self.fixtures else { return Ok(logitmus_fixtures::embedded()?) };
+        let cases = logitmus_fixtures::from_folder(folder)?;
+        ensure!(!cases.is_empty(), "{} holds no cases", folder.display());
+        Ok(cases)
+    }
+}
+
+#[derive(clap::Args)]
+pub struct Selection {
+    /// Take only cases whose id matches, such as 'beam/*'; may be repeated
+    #[arg(long, value_name = "GLOB")]
+    pub filter: Vec<String>,
+    #[command(flatten)]
+    pub corpus: Corpus,
+    /// Add the cases that are large in every direction
+    #[arg(long)]
+    pub scale: bool,
+}
+
+impl Selection {
+    /// A filter that matches nothing is an error, since it is most likely misspelt.
+    pub fn of<'a>(&self, corpus: &'a [Case]) -> anyhow::Result<Vec<&'a Case>> {
+        let mut cases: Vec<&Case> = corpus.iter().filter(|case| self.scale || !case.scale).collect();
+        let filters: Vec<WildMatch> = self.filter.iter().map(|glob| WildMatch::new(glob)).collect();
+        for (glob, filter) in self.filter.iter().zip(&filters) {
+            if !cases.iter().any(|case| filter.matches(&case.id)) {
+                let needs_scale = corpus.iter().any(|case| filter.matches(&case.id));
+                let hint = if needs_scale { " without --scale" } else { "; `logitmus list` shows the ids" };
+                bail!("no case matches {glob:?}{hint}");
+            }
+        }
+        cases.retain(|case| filters.is_empty() || filters.iter().any(|filter| filter.matches(&case.id)));
+        ensure!(!cases.is_empty(), "every case needs --scale");
+        Ok(cases)
+    }
+}

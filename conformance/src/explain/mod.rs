@@ -1,0 +1,90 @@
+//! `logitmus explain`: a case or a rule, for a person.
+
+mod lattice;
+mod rows;
+mod tree;
+
+use anyhow::bail;
+use logitmus_fixtures::{Case, Rule};
+use logitmus_oracle::{Profile, Refusal, Request};
+use serde_json::{Value, json};
+
+use crate::{show, wire};
+
+/// Longer values of a request are cut short.
+const WIDEST: usize = 150;
+/// Longer runs of lines are cut short.
+const MOST_LINES: usize = 40;
+
+pub fn by_id(corpus: &[Case], id: &str, profile: &Profile, only_request: bool) -> anyhow::Result<String> {
+    let text = match (corpus.iter().find(|case| case.id == id), Rule::from_id(id)) {
+        (Some(case), _) if only_request => return Ok(wire::line(&json!("1"), &case.request()) + "\n"),
+        (Some(case), _) => describe(case, profile),
+        (None, Some(rule)) => {
+            let cases = corpus.iter().filter(|case| case.rules.contains(&rule)).map(|case| case.id.clone());
+            format!("{rule}\n{}\n\n{}", rule.statement(), section("Cases", cases))
+        }
+        (None, None) => {
+            let near = corpus.iter().map(|case| case.id.as_str()).find(|other| other.contains(id));
+            let hint =
+                near.map_or("`logitmus list` shows the ids".into(), |near| format!("did you mean {near}?"));
+            bail!("there is no case or rule {id:?}; {hint}");
+        }
+    };
+    Ok(show::inert(&text))
+}
+
+fn section(title: &str, lines: impl IntoIterator<Item = String>) -> String {
+    lines.into_iter().fold(format!("{title}\n"), |text, line| text + format!("  {line}").trim_end() + "\n")
+}
+
+fn describe(case: &Case, profile: &Profile) -> String {
+    let request = case.request();
+    let link = case.link.as_ref().map(|link| format!("Reported at {link}\n")).unwrap_or_default();
+    let rules = case.rules.iter().map(|rule| format!("{rule}: {}", rule.statement()));
+    let parts = [
+        format!("{}\n{}\n{link}", case.id, case.purpose),
+        section("Rules", rules),
+        section("Request", fields("", &json!(request))),
+        section(&format!("Under the profile {}", profile.name), draw(&request, profile)),
+    ];
+    parts.join("\n")
+}
+
+/// A line for each field, and one for each scripted row.
+fn fields(path: &str, value: &Value) -> Vec<String> {
+    let brief = |value: &Value| {
+        let text = value.to_string().replace(".0,", ",").replace(".0]", "]");
+        let text = if value.is_string() { value.to_string() } else { text };
+        text.char_indices().nth(WIDEST).map_or(text.clone(), |(end, _)| format!("{} ...", &text[..end]))
+    };
+    match value {
+        Value::Object(inner) if !path.ends_with("default") => {
+            let dot = if path.is_empty() { "" } else { "." };
+            inner.iter().flat_map(|(key, value)| fields(&format!("{path}{dot}{key}"), value)).collect()
+        }
+        Value::Array(rows) if path.ends_with("model.rows") => at_most(
+            rows.iter()
+                .map(|row| format!("{path}: after {}, {}", brief(&row["history"]), brief(&row["logits"]))),
+        ),
+        _ => vec![format!("{path}: {}", brief(value))],
+    }
+}
+
+fn at_most(lines: impl IntoIterator<Item = String>) -> Vec<String> {
+    let mut lines = lines.into_iter();
+    let mut shown: Vec<String> = lines.by_ref().take(MOST_LINES).collect();
+    shown.extend(Some(lines.count()).filter(|&hidden| hidden > 0).map(|hidden| format!("({hidden} more)")));
+    shown
+}
+
+/// The oracle's way to the answer, as lines of text.
+pub fn draw(request: &Request, profile: &Profile) -> Vec<String> {
+    let drawing: Result<_, Refusal> = match request {
+        Request::BeamSearch(search) => lattice::draw(search, profile),
+        Request::DraftTree(draft) => tree::draw_traversal(draft, profile),
+        Request::Verify(verify) => tree::draw_verification(verify, profile),
+        _ => rows::draw(request, profile),
+    };
+    drawing.unwrap_or_else(|refusal| vec![format!("rejected as {refusal}")])
+}

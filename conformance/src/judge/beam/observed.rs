@@ -1,0 +1,143 @@
+//! Judges what the hook was given and what the cache held.
+
+use std::collections::HashSet;
+
+use logitmus_fixtures::Rule;
+use logitmus_oracle::Token;
+use logitmus_oracle::reply::{ObservedRow, ObservedStep};
+
+use super::Prompt;
+use crate::judge::Finding;
+use crate::show;
+
+type View = fn(&ObservedRow) -> Option<&Vec<Token>>;
+const HOOK: View = |row| row.hook.as_ref();
+const CACHE: View = |row| row.cache.as_ref();
+
+fn rows_at(observed: &[ObservedStep], number: usize) -> Vec<&ObservedRow> {
+    observed.iter().filter(|step| step.step == number).flat_map(|step| &step.rows).collect()
+}
+
+/// The first live history that no row shows in every view that the row has.
+fn first_missing<'a>(live: &'a [Vec<Token>], rows: &[&ObservedRow]) -> Option<&'a Vec<Token>> {
+    let consistent =
+        rows.iter().filter(|row| HOOK(row).zip(CACHE(row)).is_none_or(|(hook, cache)| hook == cache));
+    let shown: HashSet<&Vec<Token>> = consistent.filter_map(|row| HOOK(row).or(CACHE(row))).collect();
+    live.iter().find(|history| !shown.contains(history))
+}
+
+fn is_watched(observed: &[ObservedStep]) -> bool {
+    observed.iter().flat_map(|step| &step.rows).any(|row| HOOK(row).or(CACHE(row)).is_some())
+}
+
+impl Prompt<'_> {
+    pub(super) fn agrees(&self, number: usize, live: &[Vec<Token>], observed: &[ObservedStep]) -> bool {
+        !is_watched(observed) || first_missing(live, &rows_at(observed, number)).is_none()
+    }
+
+    /// The first step at which the engine was not seen to hold the live `histories`.
+    /// If its outputs are right its search was too, and only what it showed can be at fault.
+    pub(super) fn watch(
+        &self,
+        histories: &[Vec<Vec<Token>>],
+        observed: &[ObservedStep],
+        outputs_are_right: bool,
+    ) -> Option<Finding> {
+        if !is_watched(observed) {
+            return None;
+        }
+        let width = self.search.request.beam_width;
+        (1..).zip(histories).find_map(|(number, live)| {
+            let (rows, place) = (rows_at(observed, number), format!("{}step {number}", self.within));
+            if let Some(missing) = first_missing(live, &rows) {
+                let step = Sighting { place, live, rows, earlier: rows_at(observed, number - 1) };
+                let is_beyond_the_last = observed.iter().all(|step| step.step < number);
+                return Some(step.explain(missing, is_beyond_the_last, outputs_are_right));
+            }
+            let distinct = rows.iter().map(|row| (HOOK(row), CACHE(row))).collect::<HashSet<_>>().len();
+            let beams = |count| format!("{count} different histories");
+            (distinct > width).then(|| {
+                Finding::new(
+                    Rule::BeamBestCandidates,
+                    place,
+                    format_args!("at most {}", beams(width)),
+                    beams(distinct),
+                )
+            })
+        })
+    }
+}
+
+/// A step at which a live history is missing.
+struct Sighting<'a> {
+    place: String,
+    live: &'a [Vec<Token>],
+    rows: Vec<&'a ObservedRow>,
+    /// The rows of the step before.
+    earlier: Vec<&'a ObservedRow>,
+}
+
+impl Sighting<'_> {
+    fn explain(&self, missing: &Vec<Token>, is_beyond_the_last: bool, outputs_are_right: bool) -> Finding {
+        let (place, expected) = (&self.place, show::list(missing));
+        if is_beyond_the_last {
+            return Finding::new(Rule::BeamStopTest, place, format_args!("{expected} live"), "no such step")
+                .because("the search stops too soon");
+        }
+        // A row whose hook is right and whose cache is not, or the other way round, explains itself.
+        for (right, wrong, rule) in
+            [(HOOK, CACHE, Rule::BeamCacheFollowsParent), (CACHE, HOOK, Rule::BeamHookSeesAncestry)]
+        {
+            if let Some(slot) = self.rows.iter().position(|row| right(row) == Some(missing)) {
+                return self.wrong_slot(rule, wrong, slot, missing);
+            }
+        }
+
+        let has_hook = self.rows.is_empty() || self.rows.iter().any(|row| HOOK(row).is_some());
+        let (view, rule) =
+            if has_hook { (HOOK, Rule::BeamHookSeesAncestry) } else { (CACHE, Rule::BeamCacheFollowsParent) };
+        let shown = || self.rows.iter().enumerate().filter_map(|(slot, row)| Some((slot, view(row)?)));
+        let strangers = || shown().filter(|(_, history)| !self.live.contains(history));
+        if let Some((slot, _)) = strangers().find(|(_, history)| history.last() == missing.last()) {
+            return self.wrong_slot(rule, view, slot, missing);
+        }
+        match (strangers().next(), outputs_are_right) {
+            (Some((slot, _)), true) => self.wrong_slot(rule, view, slot, missing),
+            (Some((slot, history)), false) => Finding::new(
+                Rule::BeamBestCandidates,
+                format_args!("{place}, slot {slot}"),
+                expected,
+                show::list(history),
+            )
+            .because("the step before kept a worse candidate, or valued one wrongly"),
+            (None, _) => {
+                let all: Vec<String> = shown().map(|(_, history)| show::list(history)).collect();
+                let rule = if outputs_are_right { rule } else { Rule::BeamBestCandidates };
+                Finding::new(
+                    rule,
+                    place,
+                    format_args!("{expected} among the histories"),
+                    format_args!("only {}", show::list(&all)),
+                )
+                .because("a live beam is lost, or its slot holds another's history")
+            }
+        }
+    }
+
+    fn wrong_slot(&self, rule: Rule, view: View, slot: usize, missing: &[Token]) -> Finding {
+        let saw = view(self.rows[slot]).map_or(&[][..], Vec::as_slice);
+        let stem = saw.split_last().filter(|(last, _)| Some(*last) == missing.last()).map(|(_, stem)| stem);
+        let held_stem = |row: &&ObservedRow| stem.is_some() && view(row).map(Vec::as_slice) == stem;
+        let cause = if self.earlier.get(slot).is_some_and(held_stem) {
+            "the slot's previous beam, plus the new token"
+        } else if self.earlier.iter().any(held_stem) {
+            "another beam's history, plus the new token"
+        } else if saw.len() != missing.len() {
+            "a history of the wrong length; it holds only the generated tokens"
+        } else {
+            "a history that no live beam has"
+        };
+        Finding::new(rule, format_args!("{}, slot {slot}", self.place), show::list(missing), show::list(saw))
+            .because(cause)
+    }
+}

@@ -1,0 +1,78 @@
+//! Looks for a lawful run of the search that gives what the engine gave.
+
+use std::collections::HashSet;
+
+use logitmus_oracle::Token;
+use logitmus_oracle::beam::{Finished, Step};
+use logitmus_oracle::reply::ObservedStep;
+
+use super::explorer::Explorer;
+use super::{Prompt, Returned};
+
+/// The logits that the runs for one prompt may evaluate, and the least and most runs that are tried.
+const WORK: usize = 1 << 26;
+const RUNS: (usize, usize) = (8, 20_000);
+
+pub enum Resolution {
+    Found(Run),
+    /// Every lawful run was tried.
+    Impossible,
+    /// There are too many.
+    Undecided,
+}
+
+pub struct Run {
+    /// The histories that were live at each step, from the first.
+    pub histories: Vec<Vec<Vec<Token>>>,
+    pub result: Vec<Finished>,
+}
+
+pub fn histories_at(step: &Step) -> Vec<Vec<Token>> {
+    step.parents.iter().map(|beam| beam.tokens.clone()).collect()
+}
+
+impl Prompt<'_> {
+    /// A run must return these sequences, in any order, and agree with `observed` unless that is empty.
+    pub(super) fn resolve(&self, returned: &[Returned], observed: &[ObservedStep]) -> Resolution {
+        let request = self.search.request;
+        let mut wanted: Vec<&[Token]> = returned.iter().map(|it| it.tokens.as_slice()).collect();
+        wanted.sort_unstable();
+        let needed: HashSet<&[Token]> =
+            wanted.iter().flat_map(|tokens| (1..=tokens.len()).map(|length| &tokens[..length])).collect();
+        let rows = observed.iter().flat_map(|step| &step.rows);
+        let seen: HashSet<&[Token]> =
+            rows.flat_map(|row| [&row.hook, &row.cache]).flatten().map(Vec::as_slice).collect();
+
+        let work = request.beam_width * request.model.vocab_size * request.max_new_tokens;
+        let mut explorer = Explorer::new(self.tolerance, &needed, &seen);
+        for _ in 0..(WORK / work).clamp(RUNS.0, RUNS.1) {
+            let mut histories = Vec::new();
+            let result = self.search.run(self.tokens, &mut explorer, |explorer, step| {
+                histories.push(histories_at(step));
+                let held: HashSet<&[Token]> = step
+                    .live
+                    .iter()
+                    .map(|beam| beam.tokens.as_slice())
+                    .chain(step.pool.iter().map(|it| it.tokens.as_slice()))
+                    .collect();
+                let keeps_all =
+                    wanted.iter().all(|tokens| held.contains(&tokens[..tokens.len().min(step.number)]));
+                // The beams that leave this step are the ones that the next one shows.
+                let next: Vec<_> = step.live.iter().map(|beam| beam.tokens.clone()).collect();
+                let is_seen = step.stop.is_some() || self.agrees(step.number + 1, &next, observed);
+                explorer.is_doomed |= !keeps_all || !is_seen;
+            });
+            if let (Ok(result), false) = (result, explorer.is_doomed) {
+                let mut given: Vec<&[Token]> = result.iter().map(|it| it.tokens.as_slice()).collect();
+                given.sort_unstable();
+                if given == wanted {
+                    return Resolution::Found(Run { histories, result });
+                }
+            }
+            if !explorer.advance() {
+                return Resolution::Impossible;
+            }
+        }
+        Resolution::Undecided
+    }
+}

@@ -1,0 +1,102 @@
+//! Judges `apply_mask` and `matcher`.
+
+use logitmus_fixtures::Rule;
+use logitmus_oracle::reply::{LogitsAnswer, MatcherAnswer};
+use logitmus_oracle::request::{Action, ApplyMask, Matcher};
+use logitmus_oracle::{Refusal, Request, mask};
+
+use super::process::{differences, logit_finding, logit_snapshot, values};
+use super::tolerance::{Rows, Tolerance};
+use super::{Finding, Hearing};
+use crate::show;
+
+/// An engine may refuse strided rows, and a mask that does not fit its logits, rather than handle them.
+pub fn may_be_refused(request: &Request) -> bool {
+    let Request::ApplyMask(masks) = request else { return false };
+    masks.view_columns() != masks.logits[0].len()
+        || masks.view_words() != masks.masks[0].len()
+        || masks.view_words() != masks.view_columns().div_ceil(32)
+}
+
+impl Hearing<'_> {
+    pub(super) fn apply_mask(&mut self, request: &ApplyMask, answer: &LogitsAnswer) -> Result<(), Refusal> {
+        let expected = mask::apply(request)?.logits;
+        if !self.has_shape_of(&expected, &answer.logits) {
+            return Ok(());
+        }
+        let (dtypes, masked_rows) = (self.greeting.dtype, request.masked_rows());
+        for (index, (expected, seen)) in expected.batch().into_iter().zip(answer.logits.batch()).enumerate() {
+            let (input, expected, seen) = (&request.logits[index], values(&expected[0]), &seen[0]);
+            let tolerance = Tolerance::new(dtypes, Rows::of_row(input, dtypes), &[]);
+            let wrong = differences(&tolerance, &values(input), &expected, seen);
+            let Some(&first) = wrong.first() else { continue };
+            let (rule, cause) = if seen[first].0.is_nan() {
+                (Rule::NumbersNoNan, "a mask is applied by arithmetic that meets -inf")
+            } else if !masked_rows.contains(&index) || first >= request.view_columns() {
+                (Rule::MaskTouchesNothingElse, "it writes outside the row that it was given")
+            } else if expected[first].is_finite() {
+                (Rule::MaskTouchesNothingElse, "another bit is read, or a write runs on from the row before")
+            } else if first >= 32 * request.view_words() {
+                (Rule::MaskBansUnsetBits, "logits beyond the mask's last word stay allowed")
+            } else {
+                (Rule::MaskBansUnsetBits, "the row or its mask is looked for in the wrong place")
+            };
+            let row = format!("row {index}, ");
+            self.exam.noise = 2.0 * tolerance.of_logit(1.0, 1.0);
+            let finding = logit_finding(rule, &row, first, expected[first], seen).because(cause);
+            self.exam.find_with(finding, logit_snapshot(&row, &wrong, seen));
+        }
+        Ok(())
+    }
+
+    pub(super) fn matcher(&mut self, request: &Matcher, answer: &MatcherAnswer) -> Result<(), Refusal> {
+        let expected = mask::run_script(request)?;
+        if !self.exam.has_length("steps", answer.steps.len(), expected.steps.len()) {
+            return Ok(());
+        }
+        let vocabulary = (request.vocab_size, request.eos.as_slice());
+        self.compare_masks(
+            Rule::MaskAllowedNext,
+            "at the start",
+            vocabulary,
+            Some(&expected.mask),
+            Some(&answer.mask),
+        );
+        let mut has_rolled_back = false;
+        for (index, (action, (expected, seen))) in
+            request.script.iter().zip(expected.steps.iter().zip(&answer.steps)).enumerate()
+        {
+            let (place, was_refused) = match action {
+                Action::Accept(tokens) => (
+                    format!("call {index}, accept {}", show::list(tokens)),
+                    expected.accepted != Some(tokens.len()),
+                ),
+                Action::Rollback(count) => (format!("call {index}, roll back {count}"), false),
+                _ => unreachable!("the oracle ran every action"),
+            };
+            // What a rollback leaves behind may show only at a later call.
+            has_rolled_back |= matches!(action, Action::Rollback(_));
+            let or_rollback = |rule| if has_rolled_back { Rule::MaskRollback } else { rule };
+            match (expected.accepted, seen.accepted) {
+                (Some(due), Some(taken)) if due != taken => {
+                    let tokens = |count| format!("{count} accepted");
+                    self.exam.find(Finding::new(
+                        or_rollback(Rule::MaskAccept),
+                        place,
+                        tokens(due),
+                        tokens(taken),
+                    ));
+                    // From here on the engine is somewhere else, and nothing more can be learnt.
+                    break;
+                }
+                (Some(_), None) => {
+                    self.exam.leave_untested(Rule::MaskAccept, "the engine does not say what it accepted")
+                }
+                _ => {}
+            }
+            let rule = or_rollback(if was_refused { Rule::MaskAccept } else { Rule::MaskAllowedNext });
+            self.compare_masks(rule, &place, vocabulary, expected.mask.as_ref(), seen.mask.as_ref());
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,82 @@
+//! A run's results, as a terminal shows them.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt::Write;
+
+use crate::baseline::Difference;
+use crate::report::{CaseReport, Report, Verdict};
+use crate::show;
+
+/// How many reasons for skipping are listed.
+const MOST_REASONS: usize = 12;
+
+/// A case that failed: the rule, the first place that differs, the likely cause, and how to repeat it.
+pub fn failure(case: &CaseReport, repeat: &str) -> String {
+    let mut text = String::new();
+    if case.verdict == Verdict::Error {
+        let _ = writeln!(text, "ERROR {}", case.id);
+        for line in case.message.iter().flat_map(|message| message.lines()) {
+            let _ = writeln!(text, "  {line}");
+        }
+    }
+    for (index, finding) in case.findings.iter().enumerate() {
+        let heading = if index == 0 { format!("FAIL {}   rule", case.id) } else { "  and rule".into() };
+        let indent = " ".repeat(finding.place.chars().count());
+        let cause = finding
+            .cause
+            .as_ref()
+            .map(|cause| format!("   {}", cause.replace('\n', " ")))
+            .unwrap_or_default();
+        let _ = writeln!(text, "{heading} {}", finding.rule);
+        let _ = writeln!(text, "  {}   expected {}", finding.place, finding.expected);
+        let _ = writeln!(text, "  {indent}        saw {}{cause}", finding.saw);
+    }
+    show::inert(&format!("{text}  repeat: {repeat}\n"))
+}
+
+pub fn difference(case: &CaseReport, difference: &Difference, repeat: &str) -> String {
+    let id = &case.id;
+    show::inert(&match difference {
+        Difference::NewFailure => format!("NEW FAILURE, not in the baseline\n{}", failure(case, repeat)),
+        Difference::ChangedFailure { was, now } => {
+            format!("CHANGED FAILURE\n  was: {was}\n  now: {now}\n{}", failure(case, repeat))
+        }
+        Difference::UnexpectedPass => {
+            format!("UNEXPECTED PASS {id}\n  it passes more than the baseline says\n")
+        }
+        Difference::LostCapability(why) => format!("LOST CAPABILITY {id}\n  {why}\n"),
+    })
+}
+
+/// What was skipped, which rules were left untested, and the counts.
+pub fn summary(report: &Report, seconds: f64) -> String {
+    let mut text = String::new();
+    let mut skipped: BTreeMap<&str, Vec<&str>> = BTreeMap::new();
+    for case in report.cases.iter().filter(|case| case.verdict == Verdict::Unsupported) {
+        skipped.entry(case.message.as_deref().unwrap_or_default()).or_default().push(&case.id);
+    }
+    let mut reasons = Vec::from_iter(skipped);
+    reasons.sort_by_key(|(_, ids)| std::cmp::Reverse(ids.len()));
+    for (why, ids) in reasons.iter().take(MOST_REASONS) {
+        let others = if ids.len() > 1 { format!(" and {} more", ids.len() - 1) } else { String::new() };
+        let _ = writeln!(text, "skipped {}{others}: {}", ids[0], why.lines().next().unwrap_or_default());
+    }
+    if let Some(hidden @ 1..) = reasons.len().checked_sub(MOST_REASONS) {
+        let _ = writeln!(text, "skipped for {hidden} other reasons, which --report lists");
+    }
+
+    let untested = report.cases.iter().flat_map(|case| &case.untested);
+    let mut named = BTreeSet::new();
+    for (rule, why) in
+        untested.filter(|(rule, _)| named.insert(*rule) && !report.cases.iter().any(|case| case.tests(rule)))
+    {
+        let _ = writeln!(text, "untested {rule}: {why}");
+    }
+    let counts = report.summary;
+    let _ = writeln!(
+        text,
+        "{} passed, {} failed, {} unsupported, {} errors, in {seconds:.1} s",
+        counts.pass, counts.fail, counts.unsupported, counts.error
+    );
+    show::inert(&text)
+}

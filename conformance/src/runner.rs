@@ -1,0 +1,143 @@
+//! Puts cases to a backend, and turns each reply into a verdict.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Context, bail, ensure};
+use logitmus_fixtures::{Case, Rule, profiles};
+use logitmus_oracle::request::Hello;
+use logitmus_oracle::{Answer, Backend, Greeting, PROTOCOL, Profile, ProfileSource, Reply, Request};
+
+use crate::batch;
+use crate::judge::{Examination, Finding, Judge, Judgement};
+use crate::report::{CaseReport, Verdict};
+use crate::serve::call_guarded;
+use crate::snapshot::Snapshot;
+
+pub struct Runner {
+    backend: Box<dyn Backend + Send>,
+    pub judge: Judge,
+}
+
+/// A case's report, and what a baseline keeps of it.
+pub struct Outcome {
+    pub report: CaseReport,
+    pub op: &'static str,
+    pub snapshot: Snapshot,
+}
+
+impl Runner {
+    /// Greets a backend. `profile` overrides the one that it names.
+    pub fn greet(mut backend: Box<dyn Backend + Send>, profile: Option<Profile>) -> anyhow::Result<Self> {
+        let greeting = match call_guarded(&mut backend, &Request::Hello(Hello::default())) {
+            Reply::Result(Answer::Hello(greeting)) => greeting,
+            Reply::Error { message } => bail!("no greeting: {message}"),
+            other => bail!("no greeting: the answer to hello is {}", serde_json::json!(other)),
+        };
+        ensure!(
+            greeting.protocol == PROTOCOL,
+            "the engine speaks protocol {}, and this logitmus {PROTOCOL}",
+            greeting.protocol
+        );
+        if let Some(unknown) = greeting.adapter_applies.iter().find(|id| Rule::from_id(id).is_none()) {
+            bail!(
+                "the greeting's adapter_applies has {unknown:?}, which is no rule; see `logitmus list --rules`"
+            );
+        }
+        let profile = match (profile, &greeting.profile) {
+            (Some(profile), _) => profile,
+            (None, Some(ProfileSource::Named(name))) => {
+                profiles::shipped(name).context("the greeting's profile")?
+            }
+            (None, Some(ProfileSource::Inline(profile))) => profile.clone(),
+            (None, _) => Profile::default(),
+        };
+        Ok(Self { backend, judge: Judge { greeting, profile, is_bit_exact: false } })
+    }
+
+    pub fn run(&mut self, case: &Case) -> Outcome {
+        let request = case.request();
+        let mut report = CaseReport::new(case);
+        let snapshot = match self.ask(&request, case.exact) {
+            Judgement::Unsupported(why) => {
+                report.decline(why);
+                Snapshot::default()
+            }
+            Judgement::Error(message) => {
+                // The rest is the engine's log, which may differ from run to run.
+                let headline = message.lines().next().unwrap_or_default().to_owned();
+                (report.verdict, report.message) = (Verdict::Error, Some(message));
+                Snapshot::new(vec![headline], 0.0)
+            }
+            Judgement::Examined(mut exam) => {
+                if !exam.findings.is_empty() && self.passes_alone(&request, case.exact) {
+                    let finding = Finding::new(
+                        Rule::BatchIndependent,
+                        "the batch",
+                        "what each of its rows gives alone",
+                        "another result",
+                    );
+                    exam.findings.push(finding.because("every row passes when it is sent alone"));
+                }
+                conclude(case, exam, &mut report)
+            }
+        };
+        Outcome { report, op: request.op(), snapshot }
+    }
+
+    fn ask(&mut self, request: &Request, is_exact: bool) -> Judgement {
+        match beyond_reach(&self.judge.greeting, request) {
+            Some(why) => Judgement::Unsupported(why),
+            None => self.judge.judge(request, is_exact, &call_guarded(&mut self.backend, request)),
+        }
+    }
+
+    fn passes_alone(&mut self, request: &Request, is_exact: bool) -> bool {
+        let rows = batch::split(request);
+        let passes =
+            |row| matches!(self.ask(row, is_exact), Judgement::Examined(exam) if exam.findings.is_empty());
+        rows.len() > 1 && rows.iter().all(passes)
+    }
+}
+
+fn conclude(case: &Case, exam: Examination, report: &mut CaseReport) -> Snapshot {
+    let is_broken = |rule: &Rule| exam.findings.iter().any(|finding| finding.rule == rule.id());
+    let untested = case
+        .rules
+        .iter()
+        .filter(|rule| !is_broken(rule))
+        .filter_map(|rule| Some((rule.to_string(), exam.untested.get(rule)?.clone())));
+    report.untested = BTreeMap::from_iter(untested);
+    if !exam.findings.is_empty() {
+        (report.verdict, report.findings) = (Verdict::Fail, exam.findings);
+    } else if case.rules.iter().all(|rule| exam.untested.contains_key(rule)) {
+        report.decline(exam.untested[&case.rules[0]].clone());
+    }
+    Snapshot::new(exam.snapshot, exam.noise)
+}
+
+/// Why a request is not sent at all, going by the greeting.
+fn beyond_reach(greeting: &Greeting, request: &Request) -> Option<String> {
+    if !greeting.ops.iter().any(|op| op == request.op()) {
+        return Some(format!("the engine does not offer {}", request.op()));
+    }
+    let (size, limits) = (batch::Size::of(request), &greeting.limits);
+    if size
+        .beam_width
+        .zip(limits.beam_widths.as_ref())
+        .is_some_and(|(width, widths)| !widths.contains(&width))
+    {
+        return Some("the width is not among the engine's beam_widths".into());
+    }
+    let sizes = [
+        ("vocab_size", size.vocab_size, limits.vocab_size),
+        ("beam_width", size.beam_width.unwrap_or(0), limits.beam_width),
+        ("batch", size.batch, limits.batch),
+        ("tokens", size.tokens, limits.tokens),
+        ("nodes", size.nodes, limits.nodes),
+    ];
+    sizes.into_iter().find_map(|(name, size, limit)| {
+        limit
+            .filter(|&limit| size > limit)
+            .map(|limit| format!("{name} is beyond the engine's limit of {limit}"))
+    })
+}

@@ -1,0 +1,44 @@
+//! Puts a backend behind the wire protocol.
+
+use std::io::{self, BufRead, Write};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use logitmus_oracle::{Backend, Code, PROTOCOL, Refusal, Reply, Request};
+use serde_json::Value;
+
+use crate::wire::{self, Line, MAX_LINE_BYTES};
+
+/// Answers each line of `input` with one line of `output`, until the input ends.
+///
+/// With standard input and output, this makes a [`Backend`] a command that `logitmus run` can judge.
+pub fn serve(backend: &mut dyn Backend, mut input: impl BufRead, mut output: impl Write) -> io::Result<()> {
+    loop {
+        let (id, reply) = match wire::read_line(&mut input)? {
+            Line::End => return Ok(()),
+            Line::TooLong => {
+                input.skip_until(b'\n')?;
+                let cause = format!("the line is over the limit of {MAX_LINE_BYTES} bytes");
+                (Value::Null, Reply::Rejected(Refusal::new(Code::OverLimit, cause)))
+            }
+            Line::Whole(line) => match wire::parse_request(&line) {
+                (id, Ok(Request::Hello(hello))) if hello.protocol != PROTOCOL => {
+                    let cause = format!("this server speaks version {PROTOCOL}, not {}", hello.protocol);
+                    (id, Reply::Rejected(Refusal::at(Code::InvalidRequest, "protocol", cause)))
+                }
+                (id, Ok(request)) => (id, call_guarded(backend, &request)),
+                (id, Err(reply)) => (id, *reply),
+            },
+        };
+        writeln!(output, "{}", wire::line(&id, &reply))?;
+        output.flush()?;
+    }
+}
+
+/// A backend that panics loses that request only.
+pub(crate) fn call_guarded(backend: &mut dyn Backend, request: &Request) -> Reply {
+    catch_unwind(AssertUnwindSafe(|| backend.call(request))).unwrap_or_else(|payload| {
+        let message =
+            payload.downcast_ref::<String>().map(String::as_str).or(payload.downcast_ref().copied());
+        Reply::error(format!("the backend panicked: {}", message.unwrap_or("no message")))
+    })
+}
