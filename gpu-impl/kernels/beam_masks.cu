@@ -42,13 +42,8 @@ DEVICE void apply_bans(const Beams &beams, u32 row, u32 *mask) {
     if (history.awaits_last_of(word))
       ban(mask, word[word.length - 1]);
   }
-  for (u32 index = 0; index < rules.ngram_count; index++) {
-    const u32 context = rules.ngram_sizes[index] - 1;
-    BLOCK_FOR(first, history.length() - min(context, history.length())) {
-      if (history.ends_with(history, first, context))
-        ban(mask, history[first + context]);
-    }
-  }
+  for (u32 index = 0; index < rules.ngram_count; index++)
+    history.for_repeats(rules.ngram_sizes[index], [mask](u32 token) { ban(mask, token); });
 }
 
 // Writes `ordinary`, `special` and `specials`. Grid: a block a rule row.

@@ -60,7 +60,7 @@ template <class Integer> DEVICE Integer warp_prefix_sum(Integer value) {
 }
 
 // The first index in [begin, end) whose value is at least `wanted`, or `end`. The values ascend.
-DEVICE u32 lower_bound(const u32 *values, u32 begin, u32 end, u32 wanted) {
+template <class Value> DEVICE u32 lower_bound(const Value *values, u32 begin, u32 end, Value wanted) {
   while (begin < end) {
     const u32 middle = begin + (end - begin) / 2;
     if (values[middle] < wanted)

@@ -40,4 +40,12 @@ struct History {
   METHOD bool awaits_last_of(const Sequence &sequence) const {
     return ends_with(sequence, 0, sequence.length - 1);
   }
+
+  // The whole block visits each token that would repeat an n-gram of `size`, once for each occurrence.
+  template <class Visit> METHOD void for_repeats(u32 size, Visit visit) const {
+    const u32 context = size - 1;
+    BLOCK_FOR(first, length() - min(context, length()))
+      if (ends_with(*this, first, context))
+        visit((*this)[first + context]);
+  }
 };

@@ -15,7 +15,7 @@ enum TreeFault : u32 {
 };
 enum DeadRow : u32 { ZEROS, ONES, EOS_ONLY, UNWRITTEN };
 
-constexpr u32 NO_PARENT = 0xffffffffu, MAX_WORDS = (1 << 18) / 32;
+constexpr u32 NO_PARENT = 0xffffffffu;
 
 struct Visit {
   u32 node, parent;
@@ -27,7 +27,7 @@ struct Walk {
   const u32 *root_states;                              // [trees]
   u32 *statuses, *states;                              // [trees][nodes], out
   u32 *faults;                                         // [trees], out
-  u32 *links;                                          // [trees][nodes], scratch: the links to each node
+  u32 *links;                                          // [trees][nodes]: links to each, then its parent
   Visit *queue;                                        // [trees][nodes], scratch
   u64 nodes;
 };
@@ -96,6 +96,7 @@ KERNEL(tree_walk, 256, Walk) {
       }
       statuses[node] = status;
       states[node] = state;
+      links[node] = parent;
       enqueue_with_siblings(next_token[node], node);
     }
     visited = level_end;

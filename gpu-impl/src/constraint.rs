@@ -1,12 +1,13 @@
 //! Constraints on the device.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use logitmus_oracle::internal::Table;
 use logitmus_oracle::{Constraint, Token, bitmask};
 
 use crate::device::{Arena, Device, DevicePtr, Grid, Kernel, Module, Stream, module};
-use crate::error::{Error, Result, supported_up_to};
+use crate::error::{Error, Result, require, supported_up_to};
 use crate::logits::MAX_VOCAB;
 
 pub(crate) const TREE: Module = module!("tree");
@@ -39,6 +40,37 @@ pub(crate) struct ConstraintArgs {
     eos_count: u32,
     pub vocab: u32,
     pub words: u32,
+}
+
+impl ConstraintArgs {
+    /// Checks that a constraint fits a vocabulary and its EOS ids. Without one, it gives just those.
+    pub fn of(
+        constraint: Option<&DeviceConstraint>,
+        vocab_size: usize,
+        eos: &[Token],
+        arena: &mut Arena,
+    ) -> Result<Self> {
+        supported_up_to("vocab_size", vocab_size, MAX_VOCAB)?;
+        require(vocab_size > 0, || "the vocabulary is empty".into())?;
+        require(eos.iter().all(|&id| (id as usize) < vocab_size), || {
+            format!("an EOS id is outside the vocabulary of {vocab_size}")
+        })?;
+        if let Some(constraint) = constraint {
+            return constraint.require_fit(vocab_size, eos).map(|()| constraint.args());
+        }
+        let eos = ascending(eos);
+        Ok(Self {
+            eos: arena.upload(&eos)?,
+            eos_count: eos.len() as u32,
+            vocab: vocab_size as u32,
+            words: bitmask::words(vocab_size) as u32,
+            ..Self::default()
+        })
+    }
+}
+
+fn ascending(tokens: &[Token]) -> Vec<Token> {
+    BTreeSet::from_iter(tokens).into_iter().copied().collect()
 }
 
 /// `Accept` in tree.cu.
@@ -114,8 +146,10 @@ impl DeviceConstraint {
         self.0.args
     }
 
-    pub(crate) fn eos(&self) -> &[Token] {
-        &self.0.eos
+    pub(crate) fn require_fit(&self, vocab_size: usize, eos: &[Token]) -> Result<()> {
+        require(self.args().vocab as usize == vocab_size && self.0.eos == ascending(eos), || {
+            "the constraint was compiled for another vocabulary size or other EOS ids".into()
+        })
     }
 
     pub(crate) fn device(&self) -> &Device {

@@ -36,6 +36,14 @@ pub enum Error {
         /// The step, from 1.
         step: usize,
     },
+    /// The device could not choose a token for one member of a batch. The others are not affected.
+    #[error("member {row} of the batch: {fault}")]
+    Row {
+        /// The index of the row, the sequence or the tree.
+        row: usize,
+        /// Why not.
+        fault: RowFault,
+    },
     /// An argument does not fit the operation.
     #[error("{0}")]
     InvalidArgument(String),
@@ -47,6 +55,34 @@ pub enum Error {
         /// The driver's description and status.
         cause: String,
     },
+}
+
+/// Why a row gives no token. On the device it is a `u32`, numbered from 1 in this order; 0 is a sound row.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum RowFault {
+    /// Every value is -inf.
+    #[error("every token is banned")]
+    NothingAllowed,
+    /// A logit is NaN or +inf.
+    #[error("a logit is NaN or +inf")]
+    BadLogit,
+    /// The history is longer than its row, or holds a token outside the vocabulary.
+    #[error("the history is longer than its row, or holds a token outside the vocabulary")]
+    BadHistory,
+    /// A draw is NaN, negative, or at least 1.
+    #[error("a draw is not from 0 up to but not including 1")]
+    BadDraw,
+    /// The arrays are no tree, or the accepted path has more nodes than `levels`.
+    #[error("the arrays are no tree, or it is deeper than its levels")]
+    BadTree,
+}
+
+impl RowFault {
+    pub(crate) fn from_code(code: u32) -> Option<Self> {
+        let faults = [Self::NothingAllowed, Self::BadLogit, Self::BadHistory, Self::BadDraw, Self::BadTree];
+        faults.get((code as usize).checked_sub(1)?).copied()
+    }
 }
 
 /// The result of anything that uses the device.

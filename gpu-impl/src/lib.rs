@@ -1,6 +1,7 @@
-//! Beam search and draft-tree traversal on the GPU, bit for bit equal to the logitmus oracle.
+//! LLM decoding on the GPU, bit for bit equal to the logitmus oracle.
 //!
-//! An engine calls [`BeamStepper`] and [`TreeMasker`] with its own device pointers and streams.
+//! An engine calls [`BeamStepper`], [`Generator`], [`Sampler`], [`Verifier`], [`TreeMasker`], [`Matchers`] and
+//! [`MaskApplier`] with its own device pointers and streams.
 //! [`CudaBackend`] puts the same code behind the suite's `Backend`. Only a driver is needed, and with no
 //! GPU the emulator runs the same kernels on the CPU.
 //!
@@ -28,13 +29,23 @@ mod beam;
 mod constraint;
 mod device;
 mod error;
+mod generate;
 mod logits;
+mod mask;
+mod matcher;
+mod rows;
 mod tree;
+mod verify;
 
 pub use backend::CudaBackend;
 pub use beam::{BeamConfig, BeamStepper, MAX_WIDTH};
 pub use constraint::DeviceConstraint;
 pub use device::{Buffer, Device, DevicePtr, Emulation, Plain, Stream};
-pub use error::{Error, Result};
+pub use error::{Error, Result, RowFault};
+pub use generate::{GenerateConfig, Generator};
 pub use logits::{Dtype, Logits, MAX_VOCAB};
+pub use mask::{Bitmasks, MaskApplier};
+pub use matcher::Matchers;
+pub use rows::{Histories, Sampler, SamplerConfig};
 pub use tree::{DraftTrees, NodeStatus, TreeFault, TreeMasker};
+pub use verify::{Verifier, VerifyConfig};

@@ -87,6 +87,17 @@ impl Logits {
         })
     }
 
+    /// Takes the rows as `[batch][positions]`, and describes only the last position of each.
+    pub fn last_positions(&self, positions: usize) -> Result<Self> {
+        require((1..=self.rows).contains(&positions) && self.rows.is_multiple_of(positions), || {
+            format!("{} rows are not a batch with {positions} positions each", self.rows)
+        })?;
+        let LogitsArgs { address, row_stride, dtype, .. } = self.args;
+        let address = address + (positions as u64 - 1) * row_stride * dtype.size() as u64;
+        let args = LogitsArgs { address, row_stride: row_stride * positions as u64, ..self.args };
+        Ok(Self { rows: self.rows / positions, args })
+    }
+
     /// The arguments for a kernel that expects this shape.
     pub(crate) fn shaped(&self, rows: usize, vocab: usize) -> Result<LogitsArgs> {
         require((self.rows, self.args.vocab as usize) == (rows, vocab), || {

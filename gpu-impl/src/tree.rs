@@ -79,12 +79,48 @@ struct WalkArgs {
 
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
-struct WalkArrays {
+pub(crate) struct WalkArrays {
     statuses: DevicePtr<u32>,
-    states: DevicePtr<u32>,
+    pub states: DevicePtr<u32>,
     faults: DevicePtr<u32>,
-    links: DevicePtr<u32>,
+    pub parents: DevicePtr<u32>,
     queue: DevicePtr<[u32; 2]>,
+}
+
+/// Checks each tree of a batch, and finds its nodes' states and parents.
+#[derive(Debug)]
+pub(crate) struct Walker {
+    constraint: ConstraintArgs,
+    trees: usize,
+    nodes: usize,
+    pub arrays: WalkArrays,
+    kernel: Kernel,
+}
+
+impl Walker {
+    pub fn new(constraint: ConstraintArgs, trees: usize, nodes: usize, arena: &mut Arena) -> Result<Self> {
+        limits::check("nodes", &[nodes], limits::NODES)?;
+        supported_up_to("trees × nodes", trees.saturating_mul(nodes.max(1)), i32::MAX as usize)?;
+        let arrays = WalkArrays {
+            statuses: arena.allocate(&[trees, nodes])?,
+            states: arena.allocate(&[trees, nodes])?,
+            faults: arena.zeroed(trees)?,
+            parents: arena.allocate(&[trees, nodes])?,
+            queue: arena.allocate(&[trees, nodes])?,
+        };
+        Ok(Self { constraint, trees, nodes, arrays, kernel: arena.device().kernel(&TREE, c"tree_walk")? })
+    }
+
+    /// # Safety
+    /// Until it has run, `batch` must have this walker's shape, and the arena and the constraint be live.
+    pub unsafe fn walk(&self, batch: &DraftTrees, stream: Stream) -> Result<()> {
+        let DraftTrees { next_token, next_sibling, draft_tokens, root_states } = *batch;
+        let (constraint, arrays, nodes) = (self.constraint, self.arrays, self.nodes as u64);
+        let args =
+            WalkArgs { constraint, next_token, next_sibling, draft_tokens, root_states, arrays, nodes };
+        // SAFETY: the caller vouches for all of it.
+        unsafe { self.kernel.launch(Grid::blocks(self.trees, self.nodes.min(128)), &args, stream) }
+    }
 }
 
 /// `Rows` in tree.cu.
@@ -105,9 +141,8 @@ struct RowsArgs {
 pub struct TreeMasker {
     trees: usize,
     nodes: usize,
-    arrays: WalkArrays,
     rows: RowsArgs,
-    walk: Kernel,
+    walker: Walker,
     write_masks: Kernel,
     mask_logits: Kernel,
     arena: Arena,
@@ -122,21 +157,13 @@ impl TreeMasker {
         nodes: usize,
         choices: TreeChoices,
     ) -> Result<Self> {
-        limits::check("nodes", &[nodes], limits::NODES)?;
-        supported_up_to("trees × nodes", trees.saturating_mul(nodes.max(1)), i32::MAX as usize)?;
         let device = constraint.device();
         let mut arena = Arena::new(device);
-        let arrays = WalkArrays {
-            statuses: arena.allocate(&[trees, nodes])?,
-            states: arena.allocate(&[trees, nodes])?,
-            faults: arena.upload(&vec![0; trees])?,
-            links: arena.allocate(&[trees, nodes])?,
-            queue: arena.allocate(&[trees, nodes])?,
-        };
+        let walker = Walker::new(constraint.args(), trees, nodes, &mut arena)?;
         let rows = RowsArgs {
             constraint: constraint.args(),
-            statuses: arrays.statuses,
-            states: arrays.states,
+            statuses: walker.arrays.statuses,
+            states: walker.arrays.states,
             masks: DevicePtr::default(),
             mask_stride: 0,
             logits: LogitsArgs::default(),
@@ -149,9 +176,8 @@ impl TreeMasker {
         Ok(Self {
             trees,
             nodes,
-            arrays,
             rows,
-            walk: device.kernel(&TREE, c"tree_walk")?,
+            walker,
             write_masks: device.kernel(&TREE, c"tree_masks")?,
             mask_logits: device.kernel(&TREE, c"tree_mask_logits")?,
             arena,
@@ -178,7 +204,7 @@ impl TreeMasker {
         let args = RowsArgs { masks, mask_stride: row_stride as u64, ..self.rows };
         // SAFETY: the caller vouches for the pointers.
         unsafe {
-            self.walk(batch, stream)?;
+            self.walker.walk(batch, stream)?;
             self.write_masks.launch(
                 Grid::blocks(self.trees * self.nodes, words.div_ceil(4).min(256)),
                 &args,
@@ -197,33 +223,24 @@ impl TreeMasker {
         let args = RowsArgs { logits: logits.shaped(rows, vocab)?, ..self.rows };
         // SAFETY: the caller vouches for the pointers.
         unsafe {
-            self.walk(batch, stream)?;
+            self.walker.walk(batch, stream)?;
             self.mask_logits.launch(Grid::blocks(rows, vocab.div_ceil(16).min(1024)), &args, stream)
         }
     }
 
-    unsafe fn walk(&self, batch: &DraftTrees, stream: Stream) -> Result<()> {
-        let DraftTrees { next_token, next_sibling, draft_tokens, root_states } = *batch;
-        let (constraint, arrays, nodes) = (self.rows.constraint, self.arrays, self.nodes as u64);
-        let args =
-            WalkArgs { constraint, next_token, next_sibling, draft_tokens, root_states, arrays, nodes };
-        // SAFETY: the caller vouches for `batch`, and the rest is ours.
-        unsafe { self.walk.launch(Grid::blocks(self.trees, self.nodes.min(128)), &args, stream) }
-    }
-
     /// `[trees][nodes]`: each node's [`NodeStatus`] in the last traversal.
     pub fn statuses(&self) -> DevicePtr<u32> {
-        self.arrays.statuses
+        self.walker.arrays.statuses
     }
 
     /// `[trees][nodes]`: each node's state in the last traversal. An accepted node's is the next root's.
     pub fn states(&self) -> DevicePtr<u32> {
-        self.arrays.states
+        self.walker.arrays.states
     }
 
     /// `[trees]`: each tree's [`TreeFault`] in the last traversal, or 0.
     pub fn faults(&self) -> DevicePtr<u32> {
-        self.arrays.faults
+        self.walker.arrays.faults
     }
 
     /// Waits for a traversal, and reads [`Self::statuses`].

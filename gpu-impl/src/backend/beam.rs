@@ -4,20 +4,16 @@ use logitmus_oracle::reply::{BeamAnswer, ObservedRow, ObservedStep};
 use logitmus_oracle::request::BeamSearch;
 
 use super::script::{DeviceModel, Generation};
-use super::{CudaBackend, STREAM};
+use super::{CudaBackend, STREAM, refuse_stop_strings};
 use crate::beam::{BeamConfig, BeamStepper};
-use crate::constraint::DeviceConstraint;
-use crate::error::{Error, Result};
+use crate::error::Result;
 
 impl CudaBackend {
     pub(super) fn beam_search(&self, request: &BeamSearch) -> Result<BeamAnswer> {
         let constraint = request.validate()?;
-        if !request.stop_strings.is_empty() {
-            return Err(Error::unsupported("stop_strings", "the CUDA kernels see tokens, not text"));
-        }
+        refuse_stop_strings(&request.stop_strings)?;
         let mut config = BeamConfig::of(request);
-        config.constraint =
-            constraint.map(|constraint| DeviceConstraint::new(&self.device, &constraint)).transpose()?;
+        config.constraint = self.upload_constraint(constraint)?;
         config.profile = self.profile.clone();
         let mut stepper = BeamStepper::new(&self.device, &config, &request.prompts)?;
         let generation = Generation {

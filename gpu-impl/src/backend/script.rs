@@ -52,12 +52,55 @@ struct AttendArgs {
 struct ScriptArgs {
     batch: BatchArgs,
     generated: DevicePtr<Token>,
+    model: ModelArgs,
+}
+
+/// `Model` in script.cuh.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub(super) struct ModelArgs {
     histories: SequencesArgs,
     /// `ScriptedRow`: whether it is seeded, its seed, its fill's bits, and its range of exceptions.
     rows: DevicePtr<[u32; 5]>,
     exception_tokens: DevicePtr<Token>,
     exception_values: DevicePtr<f32>,
     logits: LogitsArgs,
+}
+
+impl ModelArgs {
+    /// Uploads a valid model, and allocates the logits that it writes.
+    pub fn upload(
+        model: &ScriptedModel,
+        dtype: Dtype,
+        rows: usize,
+        arena: &mut Arena,
+    ) -> Result<(Self, Logits)> {
+        let mut listed: Vec<_> = model.rows.iter().collect();
+        listed.sort_unstable_by_key(|row| &row.history);
+        let (mut scripted_rows, mut exceptions) = (Vec::new(), Vec::new());
+        for row in listed.iter().map(|row| &row.logits).chain([&model.default]) {
+            scripted_rows.push(encode(row, &mut exceptions)?);
+        }
+        let (exception_tokens, exception_values): (Vec<Token>, Vec<f32>) = exceptions.into_iter().unzip();
+
+        // As engines do, pad rows so that each starts on a 16-byte boundary.
+        let stride = model.vocab_size.next_multiple_of(8);
+        let address = arena.allocate::<u8>(&[rows, stride, dtype.size()])?.address();
+        let logits = Logits::new(address, dtype, rows, model.vocab_size, stride)?;
+        let args = Self {
+            histories: arena.upload_sequences(listed.iter().map(|row| &row.history))?,
+            rows: arena.upload(&scripted_rows)?,
+            exception_tokens: arena.upload(&exception_tokens)?,
+            exception_values: arena.upload(&exception_values)?,
+            logits: logits.args,
+        };
+        Ok((args, logits))
+    }
+
+    /// A block for each of `rows` rows.
+    pub fn grid(&self, rows: usize) -> Grid {
+        Grid::blocks(rows, (self.logits.vocab as usize).div_ceil(256))
+    }
 }
 
 /// Like a real model, it is given only each row's newest token, and learns the rest from its cache.
@@ -72,31 +115,13 @@ impl DeviceModel {
     /// Uploads a valid model, and binds it to a generation.
     pub fn new(device: &Device, model: &ScriptedModel, dtype: Dtype, generation: Generation) -> Result<Self> {
         let Generation { prompts, width, capacity, lengths, live, tokens, indirection } = generation;
-        let mut listed: Vec<_> = model.rows.iter().collect();
-        listed.sort_unstable_by_key(|row| &row.history);
-        let (mut scripted_rows, mut exceptions) = (Vec::new(), Vec::new());
-        for row in listed.iter().map(|row| &row.logits).chain([&model.default]) {
-            scripted_rows.push(encode(row, &mut exceptions)?);
-        }
-        let (exception_tokens, exception_values): (Vec<Token>, Vec<f32>) = exceptions.into_iter().unzip();
-
         let mut arena = Arena::new(device);
-        // As engines do, pad rows so that each starts on a 16-byte boundary.
-        let (rows, stride) = (prompts.len() * width, model.vocab_size.next_multiple_of(8));
-        let address = arena.allocate::<u8>(&[rows, stride, dtype.size()])?.address();
-        let logits = Logits::new(address, dtype, rows, model.vocab_size, stride)?;
+        let rows = prompts.len() * width;
+        let (model, logits) = ModelArgs::upload(model, dtype, rows, &mut arena)?;
         let prompts = arena.upload_sequences(prompts)?;
         let batch = BatchArgs { prompts, lengths, live, width: width as u32, capacity: capacity as u32 };
         let (cache, seen) = (arena.allocate(&[rows, capacity])?, arena.allocate(&[rows, capacity])?);
-        let script = ScriptArgs {
-            batch,
-            generated: seen,
-            histories: arena.upload_sequences(listed.iter().map(|row| &row.history))?,
-            rows: arena.upload(&scripted_rows)?,
-            exception_tokens: arena.upload(&exception_tokens)?,
-            exception_values: arena.upload(&exception_values)?,
-            logits: logits.args,
-        };
+        let script = ScriptArgs { batch, generated: seen, model };
         Ok(Self {
             logits,
             attend: (
@@ -113,7 +138,7 @@ impl DeviceModel {
     /// # Safety
     /// The generation's arrays must still be live.
     pub unsafe fn forward(&self, stream: Stream) -> Result<&Logits> {
-        let (rows, vocab) = (self.logits.rows, self.logits.args.vocab as usize);
+        let rows = self.logits.rows;
         let ((attend, attend_args), (script, script_args)) = (&self.attend, &self.script);
         // SAFETY: the caller vouches for the generation, and the arena holds the rest.
         unsafe {
@@ -122,7 +147,7 @@ impl DeviceModel {
                 attend_args,
                 stream,
             )?;
-            script.launch(Grid::blocks(rows, vocab.div_ceil(256)), script_args, stream)?;
+            script.launch(script_args.model.grid(rows), script_args, stream)?;
         }
         Ok(&self.logits)
     }

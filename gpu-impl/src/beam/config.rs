@@ -91,14 +91,6 @@ impl BeamConfig {
         request.processors.clone_from(&self.processors);
         request.validate()?;
 
-        let fits = |constraint: &DeviceConstraint| {
-            let mut eos = self.eos.clone();
-            eos.sort_unstable();
-            eos.dedup();
-            constraint.args().vocab as usize == self.vocab_size && constraint.eos() == eos
-        };
-        require(self.constraint.as_ref().is_none_or(fits), || {
-            "the constraint was compiled for another vocabulary size or other EOS ids".into()
-        })
+        self.constraint.iter().try_for_each(|constraint| constraint.require_fit(self.vocab_size, &self.eos))
     }
 }

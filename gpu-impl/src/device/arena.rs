@@ -2,7 +2,7 @@
 
 use logitmus_oracle::Token;
 
-use super::{Buffer, Device, DevicePtr, Plain};
+use super::{Buffer, Device, DevicePtr, Plain, Stream};
 use crate::error::{Result, supported_up_to};
 
 /// Buffers that live and die together.
@@ -39,6 +39,15 @@ impl Arena {
     pub fn allocate<T: Plain>(&mut self, shape: &[usize]) -> Result<DevicePtr<T>> {
         let len = shape.iter().fold(1_usize, |len, &extent| len.saturating_mul(extent));
         self.keep(len, |device| device.allocate(len))
+    }
+
+    /// An array of zeros. It waits, so that any stream may use it.
+    pub fn zeroed<T: Plain>(&mut self, len: usize) -> Result<DevicePtr<T>> {
+        self.keep(len, |device| {
+            let mut buffer = device.allocate(len)?;
+            buffer.fill_bytes(0, Stream::DEFAULT)?;
+            device.synchronize(Stream::DEFAULT).map(|()| buffer)
+        })
     }
 
     pub fn upload<T: Plain>(&mut self, values: &[T]) -> Result<DevicePtr<T>> {

@@ -1,6 +1,7 @@
 //! What the tests share. They run on the emulator, or on a real GPU if `LOGITMUS_TEST_GPU` is set.
 #![allow(dead_code, reason = "each test binary uses a part")]
 
+pub mod decoding;
 pub mod strategies;
 
 use logitmus_cuda::{CudaBackend, Device, Dtype, Emulation};

@@ -41,6 +41,8 @@ pub fn profile() -> impl Strategy<Value = Profile> {
         ("beam", "width_one", &["beam", "greedy"]),
         ("beam", "dead_end", &["dies", "dies", "dies", "refused"]),
         ("process", "history", &["with_prompt", "generated"]),
+        ("process", "top_k_ties", &["kept", "cut"]),
+        ("process", "top_p_ties", &["cut", "kept"]),
         ("stop", "match_from", &["generated", "prompt"]),
         ("stop", "conflict", &["no_token", "constraint_wins"]),
         ("tree", "empty_tree", &["no_rows", "refused"]),
@@ -56,12 +58,12 @@ pub fn profile() -> impl Strategy<Value = Profile> {
 }
 
 /// A few tokens, at the edges of words, of tiles and of the vocabulary, so that rules meet on them.
-fn token(vocab: usize) -> BoxedStrategy<Token> {
+pub fn token(vocab: usize) -> BoxedStrategy<Token> {
     let last = vocab as Token - 1;
     select([0, 1, 2, 3, 31, 32, 1023, 1024, 2047, last].map(|token| token % vocab as Token).to_vec()).boxed()
 }
 
-fn row(vocab: usize, logits: &'static [f32]) -> impl Strategy<Value = Row> {
+pub fn row(vocab: usize, logits: &'static [f32]) -> impl Strategy<Value = Row> {
     let sparse = (select(logits), btree_map(token(vocab), select(logits), 0..8));
     prop_oneof![
         3 => sparse.prop_map(|(fill, set)| Row::sparse(fill, set)),
@@ -70,7 +72,7 @@ fn row(vocab: usize, logits: &'static [f32]) -> impl Strategy<Value = Row> {
     ]
 }
 
-fn processor(vocab: usize, logits: &'static [f32]) -> impl Strategy<Value = Processor> {
+pub fn processor(vocab: usize, logits: &'static [f32]) -> impl Strategy<Value = Processor> {
     let factor = || select(&[1e-6, 0.3, 0.7, 1.0, 1.3, 2.0, 1e6][..]);
     let amount = || select(&[-2.0, -0.1, 0.0, 0.6, 3.0][..]);
     let bias = btree_map(token(vocab), select(logits).prop_map(Real), 0..4);
@@ -88,7 +90,7 @@ fn processor(vocab: usize, logits: &'static [f32]) -> impl Strategy<Value = Proc
 }
 
 /// EOS ids, and a constraint that names none of them.
-fn eos_and_constraint(vocab: usize) -> impl Strategy<Value = (Vec<Token>, ConstraintSpec)> {
+pub fn eos_and_constraint(vocab: usize) -> impl Strategy<Value = (Vec<Token>, ConstraintSpec)> {
     let members = vec(vec(token(vocab), 0..5), 0..24);
     let automaton =
         (btree_map((0..4_u32, token(vocab)), 0..5_u32, 0..32), vec(0..5_u32, 0..4), any::<bool>());

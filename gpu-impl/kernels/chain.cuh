@@ -1,0 +1,211 @@
+// From a row of logits to the row that a token is chosen from: masks, then a chain of processors.
+// Every thread of the block must call these functions, with the same arguments.
+#pragma once
+#include "constraint.cuh"
+#include "logits.cuh"
+#include "sequences.cuh"
+#include "truncate.cuh"
+
+enum ProcessorKind : u32 {
+  TEMPERATURE,
+  TOP_K,
+  TOP_P,
+  MIN_P,
+  REPETITION,
+  FREQUENCY,
+  PRESENCE,
+  NO_REPEAT_NGRAM,
+  BAD_WORDS,
+  BIAS,
+  ALLOWED,
+  FORBIDDEN
+};
+
+struct Processor {
+  double amount;
+  ProcessorKind kind;
+  u32 size;       // k, or an n-gram's n
+  u32 first, end; // its range of `tokens`, `biases` or `bad_words`
+};
+
+// The settings and the memory of a batch of rows.
+struct Pipeline {
+  Constraint constraint;   // with no states, it still gives the vocabulary and the EOS ids
+  const u32 *chain_starts; // [chains + 1]
+  const Processor *processors;
+  const u32 *tokens;
+  const u32 *bias_tokens;
+  const float *biases;
+  Sequences bad_words;
+  float *values;  // [rows][vocab]
+  u32 *counts;    // [rows][vocab], if there is a penalty; all 0 between uses
+  u64 *span_ends; // [rows][threads]: see draw.cuh
+  u32 threads, chains;
+  u32 top_k_keeps_ties, top_p_keeps_ties, constraint_wins;
+
+  METHOD Row row(u64 index) const { return {values + index * constraint.vocab, constraint.vocab}; }
+};
+
+// Declare one as __shared__.
+struct RowScratch {
+  u32 mask[MAX_WORDS];
+  Partials partials;
+  MassHistogram histogram;
+};
+
+// What one row depends on, beside its logits.
+struct RowInput {
+  u64 index; // in the pipeline's memory
+  u32 chain;
+  History history;
+  u32 state = 0;
+  bool bans_eos = false;
+};
+
+// The histories that an engine keeps. With no `lengths`, all are empty.
+struct Histories {
+  const u32 *tokens;  // [rows][row_stride]
+  const u32 *lengths; // [rows]
+  u64 row_stride;
+
+  METHOD Sequence operator[](u32 row) const {
+    return {tokens + row * row_stride, lengths ? lengths[row] : 0};
+  }
+
+  METHOD bool is_bad(Partials &partials, u32 row, u32 vocab) const {
+    const Sequence history = (*this)[row];
+    if (!history.length || history.length > min(row_stride, 0x7fffffffull))
+      return history.length;
+    bool bad = false;
+    BLOCK_FOR(position, history.length)
+      bad |= history[position] >= vocab;
+    return block_any(partials, bad);
+  }
+};
+
+// Of the threads that meet one token, the first takes its count and changes its value.
+DEVICE void penalise(const Row &row, const Processor &processor, const History &history, u32 *counts) {
+  BLOCK_FOR(position, history.length())
+    atomicAdd(&counts[history[position]], 1u);
+  __syncthreads();
+  const float amount = processor.amount;
+  BLOCK_FOR(position, history.length()) {
+    const u32 token = history[position], count = atomicExch(&counts[token], 0u);
+    if (!count)
+      continue;
+    const float value = row.values[token];
+    row.values[token] = saturate_upwards(processor.kind == FREQUENCY  ? value - (float)count * amount
+                                         : processor.kind == PRESENCE ? value - amount
+                                         : value > 0                  ? value / amount
+                                                                      : value * amount);
+  }
+}
+
+DEVICE void truncate(const Pipeline &pipeline, RowScratch &scratch, const Row &row,
+                     const Processor &processor) {
+  const bool by_count = processor.kind == TOP_K;
+  // Only the whole support reaches a probability of 1, though the weights of its tail round to nothing.
+  if (by_count ? processor.size >= row.vocab : processor.kind == TOP_P && processor.amount >= 1)
+    return;
+  const Mass mass = {!by_count, by_count ? 0 : row.best(scratch.partials).value};
+  if (processor.kind == MIN_P) {
+    const double least = processor.amount * (double)(1ull << ROW_BITS);
+    return row.map([=](float value, u32) { return (double)mass(value) < least ? MASKED : value; });
+  }
+  const u64 needed = by_count ? processor.size : nucleus_mass(scratch.partials, row, mass, processor.amount);
+  keep_prefix(scratch.histogram, row, mass, needed,
+              by_count ? pipeline.top_k_keeps_ties : pipeline.top_p_keeps_ties);
+}
+
+DEVICE void apply(const Pipeline &pipeline, RowScratch &scratch, const Row &row, const RowInput &input,
+                  const Processor &processor) {
+  const History &history = input.history;
+  const u32 first = processor.first, count = processor.end - first;
+  switch (processor.kind) {
+  case TEMPERATURE:
+    row.map(
+        [divisor = (float)processor.amount](float value, u32) { return saturate_upwards(value / divisor); });
+    break;
+  case TOP_K:
+  case TOP_P:
+  case MIN_P:
+    truncate(pipeline, scratch, row, processor);
+    break;
+  case REPETITION:
+  case FREQUENCY:
+  case PRESENCE:
+    penalise(row, processor, history, pipeline.counts + input.index * row.vocab);
+    break;
+  case NO_REPEAT_NGRAM:
+    history.for_repeats(processor.size, [&](u32 token) { row.ban(token); });
+    break;
+  case BAD_WORDS:
+    BLOCK_FOR(index, count) {
+      const Sequence word = pipeline.bad_words[first + index];
+      if (history.awaits_last_of(word))
+        row.ban(word[word.length - 1]);
+    }
+    break;
+  case BIAS:
+    BLOCK_FOR(index, count) {
+      float &value = row.values[pipeline.bias_tokens[first + index]];
+      value = saturate_upwards(value + pipeline.biases[first + index]);
+    }
+    break;
+  case ALLOWED:
+    BLOCK_FOR(word, pipeline.constraint.words)
+      scratch.mask[word] = 0;
+    __syncthreads();
+    Constraint::mark(pipeline.tokens + first, count, scratch.mask);
+    __syncthreads();
+    row.map([&](float value, u32 token) { return bit_is_set(scratch.mask, token) ? value : MASKED; });
+    break;
+  case FORBIDDEN:
+    BLOCK_FOR(index, count)
+      row.ban(pipeline.tokens[first + index]);
+    break;
+  }
+}
+
+// Fills `row` from one row of `logits`, which may be the same memory if there is no constraint. It does not
+// go on past a bad logit. Otherwise any thread may read the whole row afterwards.
+DEVICE Best prepare_row(const Pipeline &pipeline, RowScratch &scratch, const Logits &logits, u64 logits_row,
+                        const Row &row, const RowInput &input) {
+  const Constraint &constraint = pipeline.constraint;
+  const bool constrained = constraint.exists(),
+             in_place = (char *)row.values == logits.address(logits_row, 0);
+  if (constrained) {
+    constraint.write_mask(input.state, scratch.mask);
+    __syncthreads();
+  }
+  bool sound = true;
+  BLOCK_FOR(token, row.vocab) {
+    const float logit = logits.load(logits_row, token);
+    sound &= logit < INFINITE;
+    if (!in_place)
+      row.values[token] = !constrained || bit_is_set(scratch.mask, token) ? logit : MASKED;
+  }
+  if (block_any(scratch.partials, !sound))
+    return {BAD_LOGIT, 0, MASKED};
+  __syncthreads();
+  if (input.bans_eos) {
+    BLOCK_FOR(index, constraint.eos_count)
+      row.ban(constraint.eos[index]);
+    __syncthreads();
+  }
+
+  const u32 *range = pipeline.chain_starts + (pipeline.chains == 1 ? 0 : input.chain);
+  for (u32 index = range[0]; index < range[1]; index++) {
+    apply(pipeline, scratch, row, input, pipeline.processors[index]);
+    __syncthreads();
+  }
+
+  const Best best = row.best(scratch.partials);
+  if (!best.fault || !constrained || !pipeline.constraint_wins)
+    return best;
+  constraint.write_mask(input.state, scratch.mask);
+  __syncthreads();
+  row.map([&](float, u32 token) { return bit_is_set(scratch.mask, token) ? 0.0f : MASKED; });
+  __syncthreads();
+  return row.best(scratch.partials);
+}

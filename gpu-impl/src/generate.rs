@@ -1,0 +1,233 @@
+//! Greedy, sampled and speculative generation, a step at a time, wholly on the device.
+
+use logitmus_oracle::profile::{MatchFrom, Scope};
+use logitmus_oracle::reply::{Finish, Output};
+use logitmus_oracle::request::{Generate, Processor, Row, ScriptedModel};
+use logitmus_oracle::{Profile, Token, limits};
+
+use crate::constraint::{ConstraintArgs, DeviceConstraint};
+use crate::device::{Arena, Device, DevicePtr, Grid, Kernel, Module, SequencesArgs, Stream, module};
+use crate::error::{Error, Result, RowFault, require};
+use crate::logits::{Logits, LogitsArgs};
+use crate::rows::PipelineArgs;
+
+const GENERATE: Module = module!("generate");
+
+/// The settings of a [`Generator`]. Each means what it does in a [`Generate`] request.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct GenerateConfig {
+    /// The length of a row of logits.
+    pub vocab_size: usize,
+    /// The most tokens to generate.
+    pub max_new_tokens: usize,
+    /// EOS is banned while fewer generated tokens than this precede it.
+    pub min_new_tokens: usize,
+    /// The ids that end a sequence.
+    pub eos: Vec<Token>,
+    /// A sequence ends when its generated tokens end with one of these.
+    pub stop_sequences: Vec<Vec<Token>>,
+    /// Applied in order to each row, after the minimum length and the constraint.
+    pub processors: Vec<Processor>,
+    /// The sequences that may be generated. It must have been compiled for this vocabulary and EOS ids.
+    pub constraint: Option<DeviceConstraint>,
+    /// The tokens drafted for each step. 0 is plain decoding.
+    pub draft_length: usize,
+    /// The choices on which engines differ.
+    pub profile: Profile,
+}
+
+impl GenerateConfig {
+    /// Plain decoding under the reference profile, which ends only at `max_new_tokens`.
+    pub fn new(vocab_size: usize, max_new_tokens: usize) -> Self {
+        let (eos, stop_sequences, processors, constraint, profile) = Default::default();
+        let (min_new_tokens, draft_length) = (0, 0);
+        Self {
+            vocab_size,
+            max_new_tokens,
+            min_new_tokens,
+            eos,
+            stop_sequences,
+            processors,
+            constraint,
+            draft_length,
+            profile,
+        }
+    }
+
+    fn validate(&self, prompts: &[Vec<Token>]) -> Result<()> {
+        limits::check("max_new_tokens", &[self.max_new_tokens], limits::TOKENS)?;
+        limits::check("draft_length", &[self.draft_length], limits::DRAFT_LENGTH)?;
+        // One step, since the oracle's limits on a whole request's work do not bind an engine.
+        let model = ScriptedModel::new(self.vocab_size, Row::default());
+        let mut request = Generate::new(model, prompts.to_vec(), self.max_new_tokens.min(1));
+        request.min_new_tokens = self.min_new_tokens;
+        request.stop_sequences.clone_from(&self.stop_sequences);
+        request.processors.clone_from(&self.processors);
+        request.validate()?;
+        Ok(())
+    }
+}
+
+/// `Generation` in generate.cu, which gives the shapes.
+#[repr(C)]
+#[derive(Clone, Copy, Debug)]
+struct GenerationArgs {
+    pipeline: PipelineArgs,
+    logits: LogitsArgs,
+    drafts: DevicePtr<i64>,
+    draws: DevicePtr<f64>,
+    prompts: SequencesArgs,
+    stop_sequences: SequencesArgs,
+    generated: DevicePtr<Token>,
+    lengths: DevicePtr<u32>,
+    tokens: DevicePtr<Token>,
+    live: DevicePtr<u32>,
+    /// `Progress`: the constraint's state, the finish and the fault.
+    progress: DevicePtr<[u32; 3]>,
+    max_steps: u32,
+    min_steps: u32,
+    draft_length: u32,
+    processors_see_prompt: u32,
+    stops_see_prompt: u32,
+}
+
+/// A batch of sequences, one a prompt, whose whole state is on the device.
+///
+/// Its addresses never change, and each sequence counts its own tokens, so a step can be captured in a graph
+/// and replayed. Use it on one stream at a time.
+#[derive(Debug)]
+pub struct Generator {
+    args: GenerationArgs,
+    reset: Kernel,
+    step: Kernel,
+    arena: Arena,
+    _constraint: Option<DeviceConstraint>,
+}
+
+impl Generator {
+    /// Checks the settings, allocates all that the sequences will need, and starts them.
+    pub fn new(device: &Device, config: &GenerateConfig, prompts: &[Vec<Token>]) -> Result<Self> {
+        config.validate(prompts)?;
+        let (sequences, profile, mut arena) = (prompts.len(), &config.profile, Arena::new(device));
+        let constraint =
+            ConstraintArgs::of(config.constraint.as_ref(), config.vocab_size, &config.eos, &mut arena)?;
+        let args = GenerationArgs {
+            pipeline: PipelineArgs::new(constraint, &[&config.processors], sequences, profile, &mut arena)?,
+            logits: LogitsArgs::default(),
+            drafts: DevicePtr::default(),
+            draws: DevicePtr::default(),
+            prompts: arena.upload_sequences(prompts)?,
+            stop_sequences: arena.upload_sequences(&config.stop_sequences)?,
+            generated: arena.allocate(&[sequences, config.max_new_tokens])?,
+            lengths: arena.allocate(&[sequences])?,
+            tokens: arena.allocate(&[sequences])?,
+            live: arena.allocate(&[sequences])?,
+            progress: arena.allocate(&[sequences])?,
+            max_steps: config.max_new_tokens as u32,
+            min_steps: config.min_new_tokens as u32,
+            draft_length: config.draft_length as u32,
+            processors_see_prompt: (profile.process.history == Scope::WithPrompt).into(),
+            stops_see_prompt: (profile.stop.match_from == MatchFrom::Prompt).into(),
+        };
+        let mut generator = Self {
+            args,
+            reset: device.kernel(&GENERATE, c"generate_reset")?,
+            step: device.kernel(&GENERATE, c"generate_step")?,
+            arena,
+            _constraint: config.constraint.clone(),
+        };
+        generator.reset(Stream::DEFAULT)?;
+        device.synchronize(Stream::DEFAULT)?;
+        Ok(generator)
+    }
+
+    /// Queues a fresh start with the same prompts.
+    pub fn reset(&mut self, stream: Stream) -> Result<()> {
+        // SAFETY: the arena holds the memory.
+        unsafe { self.reset.launch(Grid::blocks(self.sequences(), 1), &self.args, stream) }
+    }
+
+    /// Queues one step: one launch, with no allocation and no wait. It adds the drafted tokens that the model
+    /// agrees with, and one more, and does nothing to a sequence that has ended.
+    ///
+    /// - `logits`, `[sequences × (draft_length + 1)]` rows: after each sequence, and after each of its drafts.
+    ///   They are not changed.
+    /// - `drafts`, `[sequences][draft_length]`, if that is not 0. Pad a shorter chain with -1.
+    /// - `draws`, `[sequences][max_new_tokens]`, with two values a position if there are drafts. Each token
+    ///   takes those of its position. Without them decoding is greedy.
+    ///
+    /// # Safety
+    /// All three must be memory of this device, of those shapes, until the step has run.
+    pub unsafe fn step(
+        &mut self,
+        logits: &Logits,
+        drafts: Option<DevicePtr<i64>>,
+        draws: Option<DevicePtr<f64>>,
+        stream: Stream,
+    ) -> Result<()> {
+        let (draft_length, pipeline) = (self.args.draft_length as usize, self.args.pipeline);
+        require(drafts.is_some() == (draft_length > 0), || {
+            format!("draft_length is {draft_length}: give drafts exactly when it is not 0")
+        })?;
+        let logits = logits.shaped(self.sequences() * (draft_length + 1), pipeline.vocab_size())?;
+        let (drafts, draws) = (drafts.unwrap_or_default(), draws.unwrap_or_default());
+        let args = GenerationArgs { logits, drafts, draws, ..self.args };
+        // SAFETY: the caller vouches for the pointers, and the arena holds the rest.
+        unsafe { self.step.launch(pipeline.grid(self.sequences()), &args, stream) }
+    }
+
+    /// `[sequences]`: each sequence's newest token, the model's next input; at first, its prompt's last.
+    pub fn tokens(&self) -> DevicePtr<Token> {
+        self.args.tokens
+    }
+
+    /// `[sequences][max_new_tokens]`: the generated tokens, as far as [`Self::lengths`].
+    pub fn histories(&self) -> DevicePtr<Token> {
+        self.args.generated
+    }
+
+    /// `[sequences]`: how many tokens each has generated.
+    pub fn lengths(&self) -> DevicePtr<u32> {
+        self.args.lengths
+    }
+
+    /// `[sequences]`: 1, or 0 once a sequence has ended.
+    pub fn live(&self) -> DevicePtr<u32> {
+        self.args.live
+    }
+
+    /// Waits for the stream, and says whether every sequence has ended. Ask as rarely as you like.
+    pub fn is_done(&self, stream: Stream) -> Result<bool> {
+        // SAFETY: the array is ours, and of this length.
+        let live = unsafe { self.arena.device().download(self.live(), self.sequences(), stream) }?;
+        Ok(live.iter().all(|&live| live == 0))
+    }
+
+    /// Waits for the stream, and gives each sequence so far, or the [`Error::Row`] that ended it. One that goes
+    /// on has no finish.
+    pub fn results(&self, stream: Stream) -> Result<Vec<Result<Output>>> {
+        let (device, sequences, capacity) =
+            (self.arena.device(), self.sequences(), self.args.max_steps as usize);
+        // SAFETY: the arrays are ours, and of these lengths.
+        let (generated, lengths, progress) = unsafe {
+            (
+                device.download(self.histories(), sequences * capacity, stream)?,
+                device.download(self.lengths(), sequences, stream)?,
+                device.download(self.args.progress, sequences, stream)?,
+            )
+        };
+        let output = |(row, [_, finish, fault]): (usize, [u32; 3])| {
+            if let Some(fault) = RowFault::from_code(fault) {
+                return Err(Error::Row { row, fault });
+            }
+            let finish = [None, Some(Finish::Eos), Some(Finish::Stop), Some(Finish::Length)][finish as usize];
+            Ok(Output::new(generated[row * capacity..][..lengths[row] as usize].to_vec(), None, finish))
+        };
+        Ok(progress.into_iter().enumerate().map(output).collect())
+    }
+
+    fn sequences(&self) -> usize {
+        self.args.prompts.count as usize
+    }
+}

@@ -1,0 +1,112 @@
+//! A batch of grammar matchers on the device.
+
+use crate::constraint::{ConstraintArgs, DeviceConstraint};
+use crate::device::{Arena, DevicePtr, Grid, Kernel, Stream};
+use crate::error::{Result, require, supported_up_to};
+use crate::mask::{Bitmasks, MASKS};
+
+/// `Matchers` in masks.cu, which gives the shapes.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default)]
+struct MatchersArgs {
+    constraint: ConstraintArgs,
+    states: DevicePtr<u32>,
+    earlier: DevicePtr<u32>,
+    rings: DevicePtr<[u32; 2]>,
+    moved: DevicePtr<u32>,
+    tokens: DevicePtr<i64>,
+    counts: DevicePtr<u32>,
+    masks: DevicePtr<u32>,
+    mask_stride: u64,
+    matchers: u32,
+    capacity: u32,
+    length: u32,
+}
+
+/// Matchers that follow one constraint, and can roll back. Each call is one launch, with no allocation and no
+/// wait. Use it on one stream at a time.
+#[derive(Debug)]
+pub struct Matchers {
+    args: MatchersArgs,
+    accept: Kernel,
+    rollback: Kernel,
+    write_masks: Kernel,
+    _arena: Arena,
+    _constraint: DeviceConstraint,
+}
+
+impl Matchers {
+    /// Starts `matchers` matchers, each of which remembers its last `max_rollback` tokens.
+    pub fn new(constraint: &DeviceConstraint, matchers: usize, max_rollback: usize) -> Result<Self> {
+        supported_up_to("matchers and max_rollback", matchers.max(max_rollback), i32::MAX as usize)?;
+        let (device, mut arena) = (constraint.device(), Arena::new(constraint.device()));
+        let args = MatchersArgs {
+            constraint: constraint.args(),
+            states: arena.zeroed(matchers)?,
+            earlier: arena.allocate(&[matchers, max_rollback])?,
+            rings: arena.zeroed(matchers)?,
+            moved: arena.zeroed(matchers)?,
+            matchers: matchers as u32,
+            capacity: max_rollback as u32,
+            ..MatchersArgs::default()
+        };
+        Ok(Self {
+            args,
+            accept: device.kernel(&MASKS, c"matcher_accept")?,
+            rollback: device.kernel(&MASKS, c"matcher_rollback")?,
+            write_masks: device.kernel(&MASKS, c"matcher_masks")?,
+            _arena: arena,
+            _constraint: constraint.clone(),
+        })
+    }
+
+    /// Each matcher accepts its tokens up to the first that is not allowed. -1 never is, so it serves as padding.
+    ///
+    /// # Safety
+    /// Until it has run, `tokens` must hold `[matchers][length]` values.
+    pub unsafe fn accept(&mut self, tokens: DevicePtr<i64>, length: usize, stream: Stream) -> Result<()> {
+        supported_up_to("length", length, i32::MAX as usize)?;
+        let args = MatchersArgs { tokens, length: length as u32, ..self.args };
+        // SAFETY: the caller vouches for the pointer, and the kernel takes any token.
+        unsafe { self.accept.launch(self.a_thread_each(), &args, stream) }
+    }
+
+    /// Each matcher undoes its count of accepted tokens, of which an EOS is one. If it remembers fewer, it undoes
+    /// none.
+    ///
+    /// # Safety
+    /// Until it has run, `counts` must hold `[matchers]` values.
+    pub unsafe fn rollback(&mut self, counts: DevicePtr<u32>, stream: Stream) -> Result<()> {
+        // SAFETY: the caller vouches for the pointer, and the kernel takes any count.
+        unsafe { self.rollback.launch(self.a_thread_each(), &MatchersArgs { counts, ..self.args }, stream) }
+    }
+
+    /// Writes each matcher's mask. After EOS it allows nothing.
+    ///
+    /// # Safety
+    /// Until it has run, `masks` must have one mask for each matcher.
+    pub unsafe fn write_masks(&self, masks: &Bitmasks, stream: Stream) -> Result<()> {
+        let words = self.args.constraint.words as usize;
+        require(masks.words == words, || {
+            format!("the masks have {} words, and must have {words}", masks.words)
+        })?;
+        let args = MatchersArgs { masks: masks.first, mask_stride: masks.row_stride as u64, ..self.args };
+        let grid = Grid::blocks(args.matchers as usize, words.div_ceil(4).min(256));
+        // SAFETY: the caller vouches for the masks.
+        unsafe { self.write_masks.launch(grid, &args, stream) }
+    }
+
+    /// `[matchers]`: each state, which is [`DeviceConstraint::ENDED`] after EOS. They can be the roots of trees.
+    pub fn states(&self) -> DevicePtr<u32> {
+        self.args.states
+    }
+
+    /// `[matchers]`: how many tokens the last call accepted or undid. Fewer than were asked for is a refusal.
+    pub fn moved(&self) -> DevicePtr<u32> {
+        self.args.moved
+    }
+
+    fn a_thread_each(&self) -> Grid {
+        Grid::warps((self.args.matchers as usize).div_ceil(32), 256)
+    }
+}

@@ -1,0 +1,117 @@
+//! The operations that use no beams equal the oracle bit for bit.
+
+mod common;
+
+use common::decoding::{apply_mask, generate, matcher, process, sample, verify};
+use common::strategies::{EXTREME_LOGITS, PLAIN_LOGITS, dtype, emulation, profile};
+use common::{CHECKED, UNCHECKED, assert_agree, assert_same_answer, device, seeded};
+use logitmus_cuda::{CudaBackend, Dtype, Emulation};
+use logitmus_oracle::internal::seeded_logit;
+use logitmus_oracle::{Answer, Backend, Oracle, Reply, Request};
+use proptest::prelude::*;
+use serde_json::json;
+
+/// Mostly one warp a row, and sometimes several.
+const VOCABS: &[usize] = &[1, 2, 3, 4, 5, 8, 33, 100, 1025, 2500];
+const SMALL_VOCABS: &[usize] = &[2, 3, 4, 4, 5, 8, 33, 1100];
+
+fn any_emulation() -> impl Strategy<Value = Emulation> {
+    any::<bool>().prop_flat_map(emulation)
+}
+
+proptest! {
+    #![proptest_config(seeded(400))]
+
+    #[test]
+    fn processors(
+        request in prop_oneof![process(VOCABS, PLAIN_LOGITS), process(VOCABS, EXTREME_LOGITS)],
+        (profile, emulation) in (profile(), any_emulation()),
+    ) {
+        assert_agree(&Request::Process(request), &profile, Dtype::F32, emulation);
+    }
+
+    #[test]
+    fn half_precision_is_rounded_once(
+        request in process(VOCABS, PLAIN_LOGITS),
+        (profile, emulation) in (profile(), any_emulation()),
+        (dtype, largest) in prop::sample::select(vec![(Dtype::F16, 65_504.0), (Dtype::Bf16, half::bf16::MAX.to_f32())]),
+    ) {
+        let request = Request::Process(request);
+        let values = |reply| {
+            let Reply::Result(Answer::Process(answer)) = reply else { panic!("{reply:?}") };
+            answer.logits.batch().concat().concat().into_iter().map(|value| value.0)
+        };
+        let exact = values(Oracle::new(profile.clone()).call(&request)).map(|value| value.min(largest));
+        let seen = values(CudaBackend::new(device(emulation), profile, dtype).call(&request));
+        let rounded = dtype.decode(&dtype.encode(&Vec::from_iter(exact)));
+        prop_assert!(seen.map(f32::to_bits).eq(rounded.into_iter().map(f32::to_bits)));
+    }
+
+    #[test]
+    fn sampling(
+        (request, dtype) in prop_oneof![(sample(VOCABS, PLAIN_LOGITS), dtype()), (sample(VOCABS, EXTREME_LOGITS), Just(Dtype::F32))],
+        (profile, emulation) in (profile(), any_emulation()),
+    ) {
+        assert_agree(&Request::Sample(request), &profile, dtype, emulation);
+    }
+
+    #[test]
+    fn generation(request in generate(SMALL_VOCABS), (profile, dtype, emulation) in (profile(), dtype(), any_emulation())) {
+        assert_agree(&Request::Generate(request), &profile, dtype, emulation);
+    }
+
+    #[test]
+    fn verification(request in verify(SMALL_VOCABS), (profile, dtype, emulation) in (profile(), dtype(), any_emulation())) {
+        assert_agree(&Request::Verify(request), &profile, dtype, emulation);
+    }
+}
+
+proptest! {
+    #![proptest_config(seeded(150))]
+
+    #[test]
+    fn bitmasks(request in apply_mask(&[1, 5, 32, 33, 64, 100, 8200]), dtype in dtype(), emulation in emulation(true)) {
+        assert_agree(&Request::ApplyMask(request), &Default::default(), dtype, emulation);
+    }
+
+    #[test]
+    fn matcher_scripts(request in matcher(SMALL_VOCABS), emulation in emulation(true)) {
+        assert_agree(&Request::Matcher(request), &Default::default(), Dtype::F32, emulation);
+    }
+}
+
+#[test]
+fn cuts_through_ties_in_the_largest_vocabulary() {
+    let (flat, seeded) =
+        (vec![0.5; 1 << 18], Vec::from_iter((0..1 << 18).map(|token| seeded_logit(1, token))));
+    let request = json!({"op": "sample", "logits": [flat, seeded], "random": {"seed": 1}, "count": 100,
+        "processors": [{"kind": "top_k", "k": 200_001}, {"kind": "top_p", "p": 0.9}]});
+    assert_same_answer(request.clone(), json!({}), Dtype::F32, UNCHECKED);
+    let other_ties = json!({"process": {"top_k_ties": "cut", "top_p_ties": "kept"}});
+    assert_same_answer(request, other_ties, Dtype::Bf16, UNCHECKED);
+}
+
+#[test]
+fn more_repeats_than_one_batch_holds() {
+    let request = json!({"op": "generate", "model": {"vocab_size": 5, "default": {"seed": 1}}, "prompts": [[1], [2, 3]],
+        "eos": [4], "max_new_tokens": 3, "random": {"seed": 2}, "count": 2100,
+        "draft": {"model": {"vocab_size": 5, "default": {"seed": 3}}, "length": 2}});
+    assert_same_answer(request, json!({}), Dtype::F32, UNCHECKED);
+}
+
+#[test]
+fn a_regular_expression_in_generation_verification_and_a_matcher() {
+    let model = json!({"vocab_size": 7, "default": {"seed": 2}});
+    let tree = json!({"prompt": [4], "prefix": [0], "next_token": [1, 3, 4, -1, -1],
+        "next_sibling": [-1, 2, -1, -1, -1], "draft_tokens": [0, 3, 1, 1, 6]});
+    for mut request in [
+        json!({"op": "generate", "model": model, "prompts": [[4]], "max_new_tokens": 6, "random": {"seed": 1}, "count": 20}),
+        json!({"op": "verify", "model": model, "trees": [tree], "random": {"seed": 1}, "count": 200}),
+        json!({"op": "matcher", "vocab_size": 7, "script": [{"accept": [2, 4, 6]}, {"rollback": 2}, {"accept": [0, 4]}]}),
+    ] {
+        request["eos"] = json!([6]);
+        request["vocabulary"] = json!(["61", "62", "6162", "6261", "63", "", ""]);
+        request["constraint"] = json!({"kind": "regex", "pattern": "(ab)+c?"});
+        assert_same_answer(request, json!({}), Dtype::F32, CHECKED);
+    }
+}
