@@ -4,11 +4,15 @@ use std::collections::HashSet;
 
 use logitmus_oracle::Token;
 use logitmus_oracle::beam::{Contender, Cut, Referee, Standing};
+use logitmus_oracle::profile::Finishers;
 
+use super::Prompt;
 use crate::judge::tolerance::Tolerance;
 
 pub struct Explorer<'a> {
     tolerance: Tolerance,
+    width: usize,
+    finishers: Finishers,
     /// Histories that the engine must have kept, since its outputs begin with them.
     needed: &'a HashSet<&'a [Token]>,
     /// Histories that it was seen to hold. They are tried first.
@@ -40,12 +44,10 @@ impl Combination {
 }
 
 impl<'a> Explorer<'a> {
-    pub fn new(
-        tolerance: Tolerance,
-        needed: &'a HashSet<&'a [Token]>,
-        seen: &'a HashSet<&'a [Token]>,
-    ) -> Self {
-        Self { tolerance, needed, seen, calls: Vec::new(), met: 0, is_doomed: false }
+    pub fn new(prompt: &Prompt, needed: &'a HashSet<&'a [Token]>, seen: &'a HashSet<&'a [Token]>) -> Self {
+        let (tolerance, width) = (prompt.tolerance, prompt.search.request.beam_width);
+        let finishers = prompt.search.choices.finishers;
+        Self { tolerance, width, finishers, needed, seen, calls: Vec::new(), met: 0, is_doomed: false }
     }
 
     /// Prepares the next run, depth first. False when all have been tried.
@@ -58,6 +60,24 @@ impl<'a> Explorer<'a> {
             self.calls.pop();
         }
         false
+    }
+
+    /// Whether it can change the search which of the `doubtful` pass a cut that those `above` them pass.
+    fn matters<T: Contender>(&self, cut: Cut, above: &[T], doubtful: &[T]) -> bool {
+        let could_displace = |last_needed: Option<&T>| {
+            last_needed.is_none_or(|last| self.tolerance.are_close(last.standing(), doubtful[0].standing()))
+        };
+        let some_end = doubtful.iter().any(Contender::ends);
+        match cut {
+            Cut::Live | Cut::Pool => true,
+            Cut::FirstK | Cut::Leader => some_end,
+            Cut::Considered => {
+                let could_finish =
+                    self.finishers == Finishers::All || could_displace(above.get(self.width - 1));
+                let could_live = could_displace(above.iter().filter(|it| !it.ends()).nth(self.width - 1));
+                (some_end && could_finish) || (could_live && !doubtful.iter().all(Contender::ends))
+            }
+        }
     }
 
     fn choose(&mut self, size: usize, of: usize) -> Vec<usize> {
@@ -83,6 +103,9 @@ impl Referee for Explorer<'_> {
         // In doubt are those inside that the first outside could beat, and the other way round.
         let first = (0..keep).rev().take_while(|&index| is_close(index, keep)).last().unwrap_or(keep - 1);
         let last = (keep..ranked.len()).take_while(|&index| is_close(keep - 1, index)).last().unwrap_or(keep);
+        if !self.matters(cut, &ranked[..first], &ranked[first..=last]) {
+            return;
+        }
         let doubtful = &mut ranked[first..=last];
 
         let (mut settled, mut open) = (Vec::new(), Vec::new());
@@ -99,10 +122,6 @@ impl Referee for Explorer<'_> {
             } else {
                 open.push((!self.seen.contains(tokens.as_slice()), index));
             }
-        }
-        // Where only those that end are affected by the cut, it is all the same which others pass.
-        if matches!(cut, Cut::FirstK | Cut::Leader) && !doubtful.iter().any(Contender::ends) {
-            return;
         }
         open.sort_unstable();
         let chosen = self.choose(keep - first - settled.len(), open.len());

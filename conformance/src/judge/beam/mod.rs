@@ -93,6 +93,20 @@ impl Hearing<'_> {
             }
             Resolution::Impossible => self.diagnose(prompt, &returned, observed)?,
             Resolution::Undecided => {
+                // However the close calls went, each output's stems were live.
+                let stems = |length| {
+                    returned
+                        .iter()
+                        .filter(|it| it.tokens.len() > length)
+                        .map(|it| it.tokens[..length].to_vec())
+                        .collect()
+                };
+                let histories: Vec<Vec<_>> =
+                    (0..).map(stems).take_while(|live: &Vec<_>| !live.is_empty()).collect();
+                prompt
+                    .watch(&histories, observed, true)
+                    .into_iter()
+                    .for_each(|finding| self.exam.find(finding));
                 let replayed: Result<Vec<_>, _> = returned.iter().map(|it| prompt.replay(it)).collect();
                 match replayed {
                     Ok(finished) => self.lawful_outputs(prompt, &returned, &finished),

@@ -44,7 +44,7 @@ impl Prompt<'_> {
             rows.flat_map(|row| [&row.hook, &row.cache]).flatten().map(Vec::as_slice).collect();
 
         let work = request.beam_width * request.model.vocab_size * request.max_new_tokens;
-        let mut explorer = Explorer::new(self.tolerance, &needed, &seen);
+        let mut explorer = Explorer::new(self, &needed, &seen);
         for _ in 0..(WORK / work).clamp(RUNS.0, RUNS.1) {
             let mut histories = Vec::new();
             let result = self.search.run(self.tokens, &mut explorer, |explorer, step| {
