@@ -2,7 +2,8 @@
 
 use anyhow::Context;
 use logitmus_cuda::{CudaBackend, Device, Dtype, Emulation};
-use logitmus_oracle::{Backend, Oracle, Profile};
+use logitmus_oracle::request::ConstraintSpec;
+use logitmus_oracle::{Backend, Oracle, Profile, Request};
 
 use crate::runner::Runner;
 
@@ -64,8 +65,21 @@ impl Builtin {
 
     /// One trial for each case.
     pub fn trials(self) -> Vec<libtest_mimic::Trial> {
-        crate::trials::with_runners(&self.name(), move || {
-            Ok(self.runner(Profile::default(), LogitsDtype::F32)?)
-        })
+        let may_decline = if self == Self::Oracle { |_: &Request| false } else { is_beyond_the_kernels };
+        let open = move || Ok(self.runner(Profile::default(), LogitsDtype::F32)?);
+        crate::trials::with_runners(&self.name(), open, Some(may_decline))
     }
+}
+
+/// The kernels follow neither grammars nor stop strings.
+fn is_beyond_the_kernels(request: &Request) -> bool {
+    let (constraint, stop_strings) = match request {
+        Request::BeamSearch(it) => (it.constraint.as_ref(), it.stop_strings.len()),
+        Request::Generate(it) => (it.constraint.as_ref(), it.stop_strings.len()),
+        Request::Verify(it) => (it.constraint.as_ref(), 0),
+        Request::DraftTree(it) => (Some(&it.constraint), 0),
+        Request::Matcher(it) => (Some(&it.constraint), 0),
+        _ => (None, 0),
+    };
+    stop_strings > 0 || matches!(constraint, Some(ConstraintSpec::Grammar { .. }))
 }

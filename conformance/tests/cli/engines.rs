@@ -1,0 +1,75 @@
+//! Runs against engines that are wrong, limited or unwell.
+
+use crate::{Desk, SWITCH, SWITCHES};
+
+crate::tests![
+    a_stale_hook_fails_with_the_step_and_both_histories,
+    a_crash_a_hang_or_chatter_costs_only_its_case,
+    a_noisy_log_is_no_failure,
+    what_was_not_observed_is_untested,
+    cases_beyond_a_limit_are_skipped_by_name,
+    a_run_that_judged_nothing_is_no_success,
+    an_engine_that_does_not_greet_is_no_run,
+];
+
+fn a_stale_hook_fails_with_the_step_and_both_histories(desk: &Desk) {
+    let expected = "\
+FAIL beam/parent-switch/both-from-first   rule beam.hook-sees-ancestry
+  step 3, slot 1   expected [1000, 4000]
+                        saw [2000, 4000]   the slot's previous beam, plus the new token
+  repeat: logitmus run --filter beam/parent-switch/both-from-first -- ";
+    desk.judge("stale-hook", &["--filter", SWITCH]).assert(1, &[expected]);
+    desk.judge("stale-hook", &["--filter", SWITCH, "--profile", "transformers"])
+        .assert(1, &["saw [2000, 4000]"]);
+}
+
+fn a_crash_a_hang_or_chatter_costs_only_its_case(desk: &Desk) {
+    for (defect, limit, message) in [
+        (
+            "crashes-once",
+            "60",
+            "ended without a reply (exit status: 3)\n  the end of its log:\n  about to fall over \\u{1b}[2J",
+        ),
+        ("hangs-once", "3", "gave no reply within the time limit of 3 s"),
+        ("chatters-once", "60", "the line: loading weights"),
+    ] {
+        desk.judge(defect, &["--filter", SWITCHES, "--timeout", limit, "--report", "report.json"])
+            .assert(1, &[message]);
+        let cases = desk.reported();
+        assert!(cases.last().unwrap()["id"] != SWITCH);
+        for case in cases {
+            assert_eq!(
+                case["verdict"],
+                if case["id"] == SWITCH { "error" } else { "pass" },
+                "{defect}: {case}"
+            );
+        }
+    }
+}
+
+fn a_noisy_log_is_no_failure(desk: &Desk) {
+    desk.judge("floods-its-log", &["--filter", SWITCHES]).assert(0, &["0 failed"]);
+}
+
+fn what_was_not_observed_is_untested(desk: &Desk) {
+    desk.judge("unwatched", &["--filter", SWITCHES]).assert(0, &["untested beam.hook-sees-ancestry"]);
+    desk.judge("hook-only", &["--filter", SWITCHES]).assert(0, &["untested beam.cache-follows-parent"]);
+    assert!(!desk.judge("none", &["--filter", SWITCHES]).text.contains("untested"));
+}
+
+fn cases_beyond_a_limit_are_skipped_by_name(desk: &Desk) {
+    let ran = desk.judge("small-vocabulary", &["--filter", SWITCHES, "--report", "report.json"]);
+    ran.assert(0, &["vocab_size is beyond the engine's limit of 8000"]);
+    assert_eq!(desk.reported().iter().find(|case| case["id"] == SWITCH).unwrap()["verdict"], "unsupported");
+}
+
+fn a_run_that_judged_nothing_is_no_success(desk: &Desk) {
+    desk.judge("declines-everything", &["--filter", SWITCHES]).assert(2, &["nothing was judged"]);
+    desk.judge("no-trees", &["--filter", "tree/*"])
+        .assert(2, &["does not offer draft_tree", "nothing was judged"]);
+}
+
+fn an_engine_that_does_not_greet_is_no_run(desk: &Desk) {
+    desk.logitmus(&["run", "--", "./no-such-adapter"]).assert(2, &["cannot start ./no-such-adapter"]);
+    desk.judge("future-protocol", &[]).assert(2, &["speaks protocol 99"]);
+}

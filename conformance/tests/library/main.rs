@@ -1,0 +1,9 @@
+//! Tests of the suite that need no child process.
+
+mod bench;
+mod lawful_variants;
+mod recorded;
+mod schemas;
+mod traces;
+mod wire;
+mod wrong_answers;

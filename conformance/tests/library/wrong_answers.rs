@@ -1,0 +1,188 @@
+//! Each way of spoiling the oracle's answer is caught in every case that it applies to, under its rule.
+
+use logitmus::reply::{BeamAnswer, Finish, Output, TreeAnswer};
+use logitmus::{Answer, Profile, Real, Request};
+use logitmus_fixtures::profiles;
+
+use crate::bench::{self, CASES};
+
+/// `spoil` gives None where it does not apply. Any of `rules` may be the first finding.
+fn assert_caught(
+    rules: &[&str],
+    is_for: impl Fn(&Request) -> bool,
+    spoil: impl Fn(&mut Answer) -> Option<()>,
+) {
+    let (profile, mut spoilt) = (Profile::default(), 0);
+    let judge = bench::judge(&profile);
+    let mut missed = Vec::new();
+    for case in CASES.iter().filter(|case| is_for(&case.request())) {
+        let Some(mut answer) = bench::answer(&profile, &case.request()) else { continue };
+        if spoil(&mut answer).is_some() {
+            spoilt += 1;
+            let verdict = bench::broken_rules(&judge, case, answer);
+            let first = verdict.as_ref().ok().and_then(|broken| broken.first());
+            if !first.is_some_and(|first| rules.iter().any(|rule| first.starts_with(rule))) {
+                missed.push((&case.id, verdict));
+            }
+        }
+    }
+    assert!(missed.is_empty(), "{} of {spoilt} were not caught under {rules:?}: {missed:?}", missed.len());
+    assert!(spoilt >= 10, "only {spoilt} answers could be spoilt");
+}
+
+fn assert_caught_in_beams(rules: &[&str], spoil: impl Fn(&mut BeamAnswer) -> Option<()>) {
+    // The largest searches add time and nothing else.
+    let is_quick = |request: &Request| matches!(request, Request::BeamSearch(it) if it.beam_width * it.model.vocab_size < 20_000);
+    assert_caught(rules, is_quick, |answer| {
+        if let Answer::BeamSearch(answer) = answer { spoil(answer) } else { None }
+    });
+}
+
+fn assert_caught_in_trees(rules: &[&str], spoil: impl Fn(&mut TreeAnswer) -> Option<()>) {
+    let is_tree = |request: &Request| matches!(request, Request::DraftTree(_));
+    assert_caught(
+        rules,
+        is_tree,
+        |answer| if let Answer::DraftTree(answer) = answer { spoil(answer) } else { None },
+    );
+}
+
+fn best(answer: &mut BeamAnswer) -> Option<&mut Output> {
+    answer.outputs.last_mut()?.first_mut()
+}
+
+#[test]
+fn a_lost_sequence_is_caught_with_or_without_observations() {
+    for is_watched in [false, true] {
+        assert_caught_in_beams(&["beam.pool-keeps-best", "beam.stop-test", "beam.dies-alone"], |answer| {
+            answer.observed.take_if(|_| !is_watched);
+            let outputs = answer.outputs.last_mut().filter(|outputs| !outputs.is_empty())?;
+            outputs.remove(0);
+            Some(())
+        });
+    }
+}
+
+#[test]
+fn a_duplicate_is_caught() {
+    assert_caught_in_beams(&["beam.no-duplicates"], |answer| {
+        let [first, .., last] = answer.outputs[0].as_mut_slice() else { return None };
+        *last = first.clone();
+        Some(())
+    });
+}
+
+#[test]
+fn a_wrong_score_or_nan_is_caught() {
+    let is_ordinary = |score: &&mut Real| score.0.abs() < 1e6;
+    assert_caught_in_beams(&["beam.score-is-frozen"], |answer| {
+        best(answer)?.score.as_mut().filter(is_ordinary).map(|score| score.0 = score.0 * 1.25 - 0.25)
+    });
+    assert_caught_in_beams(&["numbers.no-nan"], |answer| {
+        best(answer).map(|best| best.score = Some(Real(f32::NAN)))
+    });
+}
+
+#[test]
+fn a_reversed_list_is_caught() {
+    assert_caught_in_beams(&["beam.best-first"], |answer| {
+        let outputs = &mut answer.outputs[0];
+        (outputs.first()?.score?.0 > outputs.last()?.score?.0 * 0.9 + 0.1).then(|| outputs.reverse())
+    });
+}
+
+#[test]
+fn a_wrong_ending_is_caught() {
+    let ended = |output: &&mut Output| output.finish == Some(Finish::Eos);
+    assert_caught_in_beams(&["stop.nothing-after-eos"], |answer| {
+        best(answer).filter(ended).map(|best| best.tokens.push(0))
+    });
+    assert_caught_in_beams(&["stop.only-for-cause"], |answer| best(answer)?.tokens.pop().map(drop));
+    assert_caught_in_beams(&["stop.finish-reason"], |answer| {
+        best(answer).filter(ended).map(|best| best.finish = Some(Finish::Length))
+    });
+}
+
+#[test]
+fn a_cache_that_holds_another_history_is_caught() {
+    assert_caught_in_beams(&["beam.cache-follows-parent"], |answer| {
+        let step = answer.observed.as_mut()?[0].last_mut()?;
+        step.rows[0].cache.as_mut()?.first_mut().map(|token| *token += 1)
+    });
+}
+
+#[test]
+fn a_wrong_bit_is_caught_in_a_row_and_in_the_matcher() {
+    assert_caught_in_trees(&["tree.live-row", "tree.dead-row"], |answer| {
+        answer.masks.last_mut()?.as_mut().map(|mask| mask[0] ^= 1)
+    });
+    assert_caught_in_trees(&["tree.matcher-restored"], |answer| {
+        answer.mask_after.as_mut()?.as_mut().map(|mask| mask[0] ^= 1)
+    });
+    assert_caught_in_trees(&["tree.matcher-restored"], |answer| {
+        answer.masks_then.as_mut()?[0].as_mut().map(|mask| mask[0] ^= 1)
+    });
+    assert_caught(
+        &["mask."],
+        |request| request.op() == "matcher",
+        |answer| {
+            let Answer::Matcher(answer) = answer else { return None };
+            answer.steps.last_mut()?.mask.as_mut().map(|mask| mask[0] ^= 1)
+        },
+    );
+}
+
+#[test]
+fn a_wrong_logit_is_caught() {
+    assert_caught(
+        &["process.", "mask."],
+        |request| ["process", "apply_mask"].contains(&request.op()),
+        |answer| {
+            let (Answer::Process(answer) | Answer::ApplyMask(answer)) = answer else { return None };
+            let logit = answer.logits.last_positions_mut().pop()?.last_mut()?;
+            logit.0 = if logit.0.is_finite() { f32::NEG_INFINITY } else { 0.0 };
+            Some(())
+        },
+    );
+}
+
+#[test]
+fn a_sampler_that_always_gives_one_token_is_caught() {
+    let draws_many = |request: &Request| matches!(request, Request::Sample(it) if it.count >= 500);
+    assert_caught(&["sample.frequencies"], draws_many, |answer| {
+        let Answer::Sample(answer) = answer else { return None };
+        let tokens = &mut answer.tokens[0];
+        let first = tokens[0];
+        (tokens.iter().filter(|&&token| token != first).count() > 50).then(|| tokens.fill(first))
+    });
+}
+
+#[test]
+fn a_generation_or_verification_that_is_one_token_short_or_long_is_caught() {
+    let is_for = |request: &Request| ["generate", "verify"].contains(&request.op());
+    fn tokens(answer: &mut Answer) -> Option<&mut Vec<u32>> {
+        match answer {
+            Answer::Generate(answer) => Some(&mut answer.outputs[0][0].tokens),
+            Answer::Verify(answer) => Some(&mut answer.outputs[0][0].tokens),
+            _ => None,
+        }
+    }
+    assert_caught(&["stop.only-for-cause", "verify.bonus"], is_for, |answer| tokens(answer)?.pop().map(drop));
+    assert_caught(&["stop.", "verify.drafted-path"], is_for, |answer| {
+        tokens(answer).map(|tokens| tokens.push(0))
+    });
+}
+
+#[test]
+fn every_other_profile_fails_under_the_reference() {
+    let judge = bench::judge(&Profile::default());
+    for name in profiles::names().into_iter().filter(|&name| name != "reference") {
+        let profile = profiles::shipped(name).unwrap();
+        let fails = |case: &logitmus_fixtures::Case| {
+            let verdict = bench::answer(&profile, &case.request())
+                .map(|answer| bench::broken_rules(&judge, case, answer));
+            matches!(verdict, Some(Ok(broken)) if !broken.is_empty())
+        };
+        assert!(CASES.iter().any(fails), "no case tells {name} from the reference");
+    }
+}
