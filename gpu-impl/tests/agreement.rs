@@ -75,7 +75,7 @@ fn the_widest_beam() {
     let search = json!({"op": "beam_search", "model": {"vocab_size": 50, "default": {"seed": 3}},
         "prompts": [[1], [2, 3]], "eos": [0, 7, 9], "stop_sequences": [[4]], "beam_width": 1024, "max_new_tokens": 4,
         "processors": [{"kind": "repetition_penalty", "penalty": 1.3}]});
-    let every_ending = json!({"beam": {"finishers": "all", "length": "with_prompt_without_eos"}});
+    let every_ending = json!({"beam": {"finishing_ranks": "all", "length": "with_prompt_without_eos"}});
     assert_same_answer(search.clone(), json!({}), Dtype::F32, UNCHECKED);
     assert_same_answer(search, every_ending, Dtype::Bf16, CHECKED);
 }
@@ -102,7 +102,7 @@ fn an_ending_beyond_the_candidates_considered_does_not_finish() {
     // Three EOS ids let a step look at 4 candidates, and the best of them ranks sixth.
     let search = json!({"op": "beam_search", "model": {"vocab_size": 8, "default": [8, 7, 6, 5, 4, 3, 2, 1]},
         "prompts": [[1]], "eos": [5, 6, 7], "beam_width": 1, "max_new_tokens": 2, "early_stopping": "immediate"});
-    let profile = common::profile(json!({"beam": {"candidates": "width_per_eos", "finishers": "all"}}));
+    let profile = common::profile(json!({"beam": {"candidates": "width_per_eos", "finishing_ranks": "all"}}));
     let reply = assert_agree(&serde_json::from_value(search).unwrap(), &profile, Dtype::F32, CHECKED);
     assert_eq!(json!(reply)["result"]["outputs"][0][0]["tokens"], json!([0, 0]));
 }

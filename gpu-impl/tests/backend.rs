@@ -38,6 +38,7 @@ fn what_the_kernels_lack_is_declined_by_name() {
         (json!({"beam_width": 1025}), json!({}), "beam_width"),
         (json!({"model": {"vocab_size": 2, "default": [0, 70_000]}}), json!({}), "model"),
         (json!({}), per_beam, "profile.beam.candidates"),
+        (json!({}), json!({"beam": {"finished_beam": "keeps_slot"}}), "profile.beam.finished_beam"),
     ] {
         assert_eq!(reply(search_with(fields), choices, Dtype::F16)["unsupported"]["field"], field);
     }

@@ -81,7 +81,9 @@ choices! {
         /// Which candidates a step looks at.
         candidates: Candidates,
         /// Which candidates that end enter the pool.
-        finishers: Finishers,
+        finishing_ranks: FinishingRanks,
+        /// Whether a beam that has finished still takes up one of the k slots.
+        finished_beam: FinishedBeam,
         /// The length in the score.
         length: Length,
         /// The score that is returned.
@@ -125,11 +127,21 @@ choice! {
 
 choice! {
     /// Which candidates that end enter the pool.
-    Finishers {
+    FinishingRanks {
         /// Those among the first k.
         AmongFirstK,
         /// All that the step looks at.
         All,
+    }
+}
+
+choice! {
+    /// Whether a beam that has finished still takes up one of the k slots.
+    FinishedBeam {
+        /// It leaves for the pool, and the next candidate takes its slot.
+        Leaves,
+        /// It keeps its slot for as long as its frozen S is among the best k, and is lost after that.
+        KeepsSlot,
     }
 }
 
@@ -360,19 +372,26 @@ choice! {
 }
 
 impl BeamChoices {
-    /// The choices in force at one width: a greedy loop overrides several.
+    /// The choices in force at one width: a greedy loop overrides several, and so does the kept slot.
     #[doc(hidden)]
     pub fn at_width(self, width: usize) -> Self {
-        if !self.is_greedy(width) {
-            return self;
-        }
-        Self {
-            mask_stage: MaskStage::BeforeSoftmax,
+        let plain_top_k = Self {
             candidates: Candidates::All,
-            finishers: Finishers::AmongFirstK,
+            finishing_ranks: FinishingRanks::AmongFirstK,
             at_cap: AtCap::Candidates,
-            stop_test: StopTest::EnoughFinished,
             ..self
+        };
+        if self.is_greedy(width) {
+            Self {
+                mask_stage: MaskStage::BeforeSoftmax,
+                finished_beam: FinishedBeam::Leaves,
+                stop_test: StopTest::EnoughFinished,
+                ..plain_top_k
+            }
+        } else if self.finished_beam == FinishedBeam::KeepsSlot {
+            Self { stop_test: StopTest::Never, ..plain_top_k }
+        } else {
+            self
         }
     }
 

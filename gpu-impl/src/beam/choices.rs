@@ -1,7 +1,7 @@
 //! A profile's choices, as the kernels take them.
 
 use logitmus_oracle::profile::{
-    AtCap, Candidates, Conflict, DeadEnd, Finishers, Length, MaskStage, StopTest,
+    AtCap, Candidates, Conflict, DeadEnd, FinishedBeam, FinishingRanks, Length, MaskStage, StopTest,
 };
 use logitmus_oracle::request::EarlyStopping;
 
@@ -39,13 +39,16 @@ impl ChoicesArgs {
     pub fn of(config: &BeamConfig) -> Result<Self> {
         let width = config.beam_width;
         let choices = config.profile.beam.at_width(width);
+        if choices.finished_beam != FinishedBeam::Leaves {
+            return Err(unsupported("finished_beam", choices.finished_beam));
+        }
         let considered = match choices.candidates {
             Candidates::All => None,
             Candidates::TwiceWidth => Some(2 * width),
             Candidates::WidthPerEos => Some((1 + config.eos.len()).max(2).min(config.vocab_size) * width),
             other => return Err(unsupported("candidates", other)),
         };
-        let all_finishers = choices.finishers == Finishers::All;
+        let all_finishers = choices.finishing_ranks == FinishingRanks::All;
         // Only if an ending candidate counts below rank k do the ordinary ones down there matter.
         let depth = considered.filter(|_| all_finishers).unwrap_or(width);
         let constraint_wins =

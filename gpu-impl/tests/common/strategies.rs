@@ -33,7 +33,7 @@ pub fn profile() -> impl Strategy<Value = Profile> {
     const CHOICES: &[(&str, &str, &[&str])] = &[
         ("beam", "mask_stage", &["after_softmax", "before_softmax"]),
         ("beam", "candidates", &["all", "twice_width", "width_per_eos"]),
-        ("beam", "finishers", &["among_first_k", "all"]),
+        ("beam", "finishing_ranks", &["among_first_k", "all"]),
         ("beam", "length", &["generated", "with_prompt_without_eos"]),
         ("beam", "score", &["normalised", "sum"]),
         ("beam", "at_cap", &["candidates", "live_beams"]),

@@ -5,7 +5,7 @@ use super::{Cut, Finished, Referee, Search, Standing, Step};
 use crate::Token;
 use crate::arithmetic::{length_divisor, normalise};
 use crate::beam::Contender;
-use crate::profile::{Candidates, Finishers, Length, StopTest};
+use crate::profile::{Candidates, FinishingRanks, Length, StopTest};
 use crate::reply::Finish;
 use crate::request::EarlyStopping;
 
@@ -29,9 +29,9 @@ impl Search<'_> {
 
     /// How far down the ranking a candidate that ends may be, and finish.
     pub(super) fn finishing_ranks(&self) -> usize {
-        match self.choices.finishers {
-            Finishers::AmongFirstK => self.request.beam_width,
-            Finishers::All => UNLIMITED,
+        match self.choices.finishing_ranks {
+            FinishingRanks::AmongFirstK => self.request.beam_width,
+            FinishingRanks::All => UNLIMITED,
         }
     }
 

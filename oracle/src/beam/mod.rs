@@ -4,6 +4,7 @@ mod choices;
 mod driven;
 mod referee;
 mod rows;
+mod slots;
 mod step;
 mod trace;
 

@@ -47,6 +47,8 @@ impl Contender for Finished {
 pub enum Cut {
     /// The candidates that the profile lets a step look at.
     Considered,
+    /// The k slots, where finished beams keep theirs.
+    Slots,
     /// The first-ranked candidate.
     Leader,
     /// The first k candidates, of which those that end finish.

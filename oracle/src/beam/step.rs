@@ -78,6 +78,7 @@ impl Search<'_> {
             (candidates, died) = self.candidates(prompt, &parents, referee, forced, &stops)?;
         }
         keep_first(&mut candidates, self.considered_overall(), Cut::Considered, referee);
+        self.share_slots(&mut pool, &mut candidates, referee);
 
         // 3: those that end and rank among the first k enter the pool.
         let mut finishing = candidates.clone();
@@ -174,7 +175,12 @@ impl Search<'_> {
     }
 }
 
-fn keep_first<T: Contender>(ranked: &mut Vec<T>, keep: usize, cut: Cut, referee: &mut impl Referee) {
+pub(super) fn keep_first<T: Contender>(
+    ranked: &mut Vec<T>,
+    keep: usize,
+    cut: Cut,
+    referee: &mut impl Referee,
+) {
     if ranked.len() > keep {
         referee.cut(cut, ranked, keep);
         ranked.truncate(keep);

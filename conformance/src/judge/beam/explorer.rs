@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use logitmus_oracle::Token;
 use logitmus_oracle::beam::{Contender, Cut, Referee, Standing};
-use logitmus_oracle::profile::Finishers;
+use logitmus_oracle::profile::FinishingRanks;
 
 use super::Prompt;
 use crate::judge::tolerance::Tolerance;
@@ -12,7 +12,7 @@ use crate::judge::tolerance::Tolerance;
 pub struct Explorer<'a> {
     tolerance: Tolerance,
     width: usize,
-    finishers: Finishers,
+    finishing_ranks: FinishingRanks,
     /// Histories that the engine must have kept, since its outputs begin with them.
     needed: &'a HashSet<&'a [Token]>,
     /// Histories that it was seen to hold. They are tried first.
@@ -46,8 +46,8 @@ impl Combination {
 impl<'a> Explorer<'a> {
     pub fn new(prompt: &Prompt, needed: &'a HashSet<&'a [Token]>, seen: &'a HashSet<&'a [Token]>) -> Self {
         let (tolerance, width) = (prompt.tolerance, prompt.search.request.beam_width);
-        let finishers = prompt.search.choices.finishers;
-        Self { tolerance, width, finishers, needed, seen, calls: Vec::new(), met: 0, is_doomed: false }
+        let finishing_ranks = prompt.search.choices.finishing_ranks;
+        Self { tolerance, width, finishing_ranks, needed, seen, calls: Vec::new(), met: 0, is_doomed: false }
     }
 
     /// Prepares the next run, depth first. False when all have been tried.
@@ -69,11 +69,11 @@ impl<'a> Explorer<'a> {
         };
         let some_end = doubtful.iter().any(Contender::ends);
         match cut {
-            Cut::Live | Cut::Pool => true,
+            Cut::Slots | Cut::Live | Cut::Pool => true,
             Cut::FirstK | Cut::Leader => some_end,
             Cut::Considered => {
                 let could_finish =
-                    self.finishers == Finishers::All || could_displace(above.get(self.width - 1));
+                    self.finishing_ranks == FinishingRanks::All || could_displace(above.get(self.width - 1));
                 let could_live = could_displace(above.iter().filter(|it| !it.ends()).nth(self.width - 1));
                 (some_end && could_finish) || (could_live && !doubtful.iter().all(Contender::ends))
             }
