@@ -45,7 +45,8 @@ pub struct Opened {
     pub runner: Runner,
     /// What a person should know about which engine this is.
     pub note: Option<String>,
-    /// The words of a command line that open it again.
+    /// The subcommand, and the words after it, that open it again.
+    pub verb: &'static str,
     pub words: Vec<String>,
 }
 
@@ -63,7 +64,7 @@ impl Engine {
             words.push("--".into());
             words.extend(self.command.iter().map(|word| word.to_string_lossy().into_owned()));
             let runner = Runner::greet(Box::new(ChildBackend::new(self.command.clone(), limits)), profile)?;
-            return Ok(Opened { runner, note: None, words });
+            return Ok(Opened { runner, note: None, verb: "run", words });
         }
 
         let (backend, no_gpu) = self.backend.map_or_else(Builtin::best_at_hand, |backend| (backend, None));
@@ -78,6 +79,7 @@ impl Engine {
         Ok(Opened {
             runner: backend.runner(profile.unwrap_or_default(), self.dtype.unwrap_or_default())?,
             note,
+            verb: "run",
             words,
         })
     }

@@ -36,7 +36,12 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     /// Judge a built-in backend, or the engine that COMMAND starts
-    Run(run::Arguments),
+    Run {
+        #[command(flatten)]
+        arguments: run::Arguments,
+        #[command(flatten)]
+        engine: engine::Engine,
+    },
     /// Speak the wire protocol for a built-in backend, on standard input and output
     Serve {
         /// The backend
@@ -95,7 +100,7 @@ pub fn main() -> ExitCode {
 fn execute(command: Command) -> anyhow::Result<ExitCode> {
     let mut out = io::stdout();
     match command {
-        Command::Run(arguments) => return run::run(&arguments),
+        Command::Run { arguments, engine } => return run::run(&arguments, |_, _| engine.open()),
         Command::Serve { backend, profile, dtype } => {
             let mut backend = backend.open(profiles::find(&profile)?, dtype)?;
             serve(&mut backend, io::stdin().lock(), io::BufWriter::new(out))?;

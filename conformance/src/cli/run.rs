@@ -10,7 +10,7 @@ use indicatif::{ProgressBar, ProgressStyle};
 use logitmus_fixtures::Case;
 
 use super::FAULT;
-use super::engine::{Engine, Opened};
+use super::engine::Opened;
 use super::selection::Selection;
 use crate::baseline::Baseline;
 use crate::report::Report;
@@ -30,16 +30,18 @@ pub struct Arguments {
     /// Write a report, as .json
     #[arg(long, value_name = "FILE")]
     report: Vec<PathBuf>,
-    #[command(flatten)]
-    engine: Engine,
 }
 
-pub fn run(arguments: &Arguments) -> anyhow::Result<ExitCode> {
+/// `open` is given the corpus and the selected cases.
+pub fn run(
+    arguments: &Arguments,
+    open: impl FnOnce(&[Case], &[&Case]) -> anyhow::Result<Opened>,
+) -> anyhow::Result<ExitCode> {
     let corpus = arguments.selection.corpus.load()?;
     let cases = arguments.selection.of(&corpus)?;
     let mut baseline = arguments.open_files()?;
     interrupt::catch()?;
-    let mut opened = arguments.engine.open()?;
+    let mut opened = open(&corpus, &cases)?;
 
     let (mut out, started) = (io::stdout(), Instant::now());
     let (engine, profile) = (&opened.runner.judge.greeting.engine, &opened.runner.judge.profile.name);
@@ -139,7 +141,7 @@ impl Arguments {
             if interrupt::happened() {
                 break;
             }
-            let (report, repeat) = (&outcome.report, self.repeat_command(case, &opened.words));
+            let (report, repeat) = (&outcome.report, self.repeat_command(case, opened));
             let fault = match gate {
                 Some(baseline) => {
                     baseline.compare(&outcome).map(|it| messages::difference(report, &it, &repeat))
@@ -148,9 +150,9 @@ impl Arguments {
             };
             faults += usize::from(fault.is_some());
             // Once the engine is gone for good, every later case would say the same.
-            if let Some(text) =
-                fault.filter(|_| !outcomes.last().is_some_and(Outcome::never_reached_the_engine))
-            {
+            let is_still_gone = outcome.never_reached_the_engine()
+                && outcomes.last().is_some_and(Outcome::never_reached_the_engine);
+            if let Some(text) = fault.filter(|_| !is_still_gone) {
                 progress.suspend(|| write!(io::stdout(), "\n{text}"))?;
             }
             outcomes.push(outcome);
@@ -160,13 +162,13 @@ impl Arguments {
         Ok((outcomes, faults))
     }
 
-    fn repeat_command(&self, case: &Case, engine: &[String]) -> String {
+    fn repeat_command(&self, case: &Case, opened: &Opened) -> String {
         let folder = self.selection.corpus.fixtures.as_ref().map(|folder| folder.to_string_lossy());
-        let words = ["logitmus", "run", "--filter", &case.id]
+        let words = ["logitmus", opened.verb, "--filter", &case.id]
             .into_iter()
             .chain(case.scale.then_some("--scale"))
             .chain(folder.iter().flat_map(|folder| ["--fixtures", folder.as_ref()]))
-            .chain(engine.iter().map(String::as_str));
+            .chain(opened.words.iter().map(String::as_str));
         // Quoting fails only on a NUL, which no argument holds.
         shlex::try_join(words).unwrap_or_default()
     }
