@@ -22,6 +22,8 @@ mod interrupt;
 #[allow(missing_docs, reason = "visible only to our own tests")]
 mod judge;
 mod messages;
+mod offline;
+mod probe;
 mod report;
 mod runner;
 mod schemas;

@@ -84,10 +84,18 @@ impl Runner {
         Outcome { report, op: request.op(), snapshot }
     }
 
-    fn ask(&mut self, request: &Request, is_exact: bool) -> Judgement {
+    /// The engine's reply, or why it is not asked.
+    pub fn reply(&mut self, request: &Request) -> Result<Reply, String> {
         match beyond_reach(&self.judge.greeting, request) {
-            Some(why) => Judgement::Unsupported(why),
-            None => self.judge.judge(request, is_exact, &call_guarded(&mut self.backend, request)),
+            Some(why) => Err(why),
+            None => Ok(call_guarded(&mut self.backend, request)),
+        }
+    }
+
+    fn ask(&mut self, request: &Request, is_exact: bool) -> Judgement {
+        match self.reply(request) {
+            Ok(reply) => self.judge.judge(request, is_exact, &reply),
+            Err(why) => Judgement::Unsupported(why),
         }
     }
 
@@ -116,7 +124,7 @@ fn conclude(case: &Case, exam: Examination, report: &mut CaseReport) -> Snapshot
 }
 
 /// Why a request is not sent at all, going by the greeting.
-fn beyond_reach(greeting: &Greeting, request: &Request) -> Option<String> {
+pub fn beyond_reach(greeting: &Greeting, request: &Request) -> Option<String> {
     if !greeting.ops.iter().any(|op| op == request.op()) {
         return Some(format!("the engine does not offer {}", request.op()));
     }

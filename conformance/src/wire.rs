@@ -20,7 +20,7 @@ pub fn line(id: &Value, body: &impl Serialize) -> String {
     serde_json::to_string(&Envelope { id, body }).expect("requests and replies have only string keys")
 }
 
-fn parse_object(line: &[u8]) -> Result<serde_json::Map<String, Value>, String> {
+pub fn parse_object(line: &[u8]) -> Result<serde_json::Map<String, Value>, String> {
     match json::parse(str::from_utf8(line).map_err(|error| error.to_string())?)? {
         Value::Object(fields) => Ok(fields),
         _ => Err("expected a JSON object".into()),

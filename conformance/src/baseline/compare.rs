@@ -6,6 +6,7 @@ use logitmus_fixtures::Case;
 
 use super::{Baseline, Failure, broken_rules};
 use crate::child::NOT_RESTARTED;
+use crate::offline::NO_REPLY;
 use crate::report::Verdict;
 use crate::runner::Outcome;
 
@@ -69,6 +70,7 @@ impl Failure {
 impl Outcome {
     /// A known failure never excuses this.
     pub fn never_reached_the_engine(&self) -> bool {
-        self.report.message.as_ref().is_some_and(|message| message.starts_with(NOT_RESTARTED))
+        let message = self.report.message.as_deref().unwrap_or_default();
+        [NOT_RESTARTED, NO_REPLY].iter().any(|start| message.starts_with(start))
     }
 }

@@ -4,6 +4,7 @@ use std::ffi::OsString;
 use std::time::Duration;
 
 use logitmus_fixtures::profiles;
+use logitmus_oracle::Profile;
 
 use crate::builtin::{Builtin, LogitsDtype};
 use crate::child::{ChildBackend, TimeLimits};
@@ -52,7 +53,16 @@ pub struct Opened {
 
 impl Engine {
     pub fn open(&self) -> anyhow::Result<Opened> {
-        let profile = self.profile.as_deref().map(profiles::find).transpose()?;
+        self.open_under(None)
+    }
+
+    /// Whatever profile the greeting names, even one that does not exist, is not looked at.
+    pub fn open_ignoring_its_profile(&self) -> anyhow::Result<Opened> {
+        self.open_under(Some(Profile::default()))
+    }
+
+    fn open_under(&self, fallback: Option<Profile>) -> anyhow::Result<Opened> {
+        let profile = self.profile.as_deref().map(profiles::find).transpose()?.or(fallback);
         let mut words: Vec<String> =
             self.profile.iter().flat_map(|name| ["--profile".into(), name.clone()]).collect();
         if !self.command.is_empty() {

@@ -1,6 +1,8 @@
 //! The command line.
 
 mod engine;
+mod offline;
+mod probe;
 mod run;
 mod selection;
 
@@ -41,6 +43,17 @@ enum Command {
         arguments: run::Arguments,
         #[command(flatten)]
         engine: engine::Engine,
+    },
+    /// Work out which choices an engine makes, and write its profile
+    Probe(probe::Arguments),
+    /// Write the requests of a run, for an engine that cannot be started from here
+    Requests(offline::Requests),
+    /// Judge the replies that an engine gave to those requests
+    Judge {
+        #[command(flatten)]
+        arguments: run::Arguments,
+        #[command(flatten)]
+        recording: offline::Recording,
     },
     /// Speak the wire protocol for a built-in backend, on standard input and output
     Serve {
@@ -101,6 +114,11 @@ fn execute(command: Command) -> anyhow::Result<ExitCode> {
     let mut out = io::stdout();
     match command {
         Command::Run { arguments, engine } => return run::run(&arguments, |_, _| engine.open()),
+        Command::Probe(arguments) => probe::run(&arguments)?,
+        Command::Requests(requests) => requests.write()?,
+        Command::Judge { arguments, recording } => {
+            return run::run(&arguments, |corpus, cases| recording.open(corpus, cases));
+        }
         Command::Serve { backend, profile, dtype } => {
             let mut backend = backend.open(profiles::find(&profile)?, dtype)?;
             serve(&mut backend, io::stdin().lock(), io::BufWriter::new(out))?;

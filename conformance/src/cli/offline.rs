@@ -1,0 +1,81 @@
+//! `logitmus requests` and `logitmus judge`.
+
+use std::collections::HashSet;
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use anyhow::ensure;
+use logitmus_fixtures::{Case, profiles};
+use logitmus_oracle::request::Hello;
+use logitmus_oracle::{Profile, Request};
+
+use super::engine::Opened;
+use super::selection::Selection;
+use crate::offline::{HELLO, Replies, digest, requests_of};
+use crate::runner::{Runner, beyond_reach};
+use crate::{files, show, wire};
+
+#[derive(clap::Args)]
+pub struct Requests {
+    /// Where to write them [default: standard output]
+    #[arg(long, value_name = "FILE")]
+    output: Option<PathBuf>,
+    /// Leave out what is beyond the operations and limits of the greeting in this file of replies
+    #[arg(long, value_name = "FILE")]
+    greeting: Option<PathBuf>,
+    #[command(flatten)]
+    selection: Selection,
+}
+
+impl Requests {
+    pub fn write(&self) -> anyhow::Result<()> {
+        let corpus = self.selection.corpus.load()?;
+        let cases = self.selection.of(&corpus)?;
+        self.output.as_deref().map(files::check_writable).transpose()?;
+        let greet = |path| Runner::greet(Box::new(Replies::read(path, &corpus)?), Some(Profile::default()));
+        let greeting = self.greeting.as_deref().map(greet).transpose()?.map(|runner| runner.judge.greeting);
+        let is_in_reach = |request: &Request| greeting.iter().all(|it| beyond_reach(it, request).is_none());
+
+        let mut text = wire::line(&HELLO.into(), &Request::Hello(Hello::default())) + "\n";
+        let mut written = HashSet::new();
+        for case in cases {
+            // The rows of a batch are asked only after the batch.
+            for request in requests_of(case).iter().take_while(|request| is_in_reach(request)) {
+                let digest = digest(request);
+                if written.insert(digest.clone()) {
+                    text += &(wire::line(&format!("{}@{digest}", case.id).into(), request) + "\n");
+                }
+            }
+        }
+        ensure!(!written.is_empty(), "every selected case is beyond the greeting's operations and limits");
+        let Some(path) = &self.output else { return Ok(io::stdout().write_all(text.as_bytes())?) };
+        files::replace(path, &text)?;
+        Ok(writeln!(io::stdout(), "Wrote {} requests to {}.", written.len() + 1, path.display())?)
+    }
+}
+
+#[derive(clap::Args)]
+pub struct Recording {
+    /// The engine's replies to what `logitmus requests` wrote, a line each, in any order
+    #[arg(value_name = "REPLIES")]
+    replies: PathBuf,
+    /// The choices to judge it under [default: those that its greeting names]
+    #[arg(long, value_name = "NAME|FILE")]
+    profile: Option<String>,
+}
+
+impl Recording {
+    pub fn ignoring_its_profile(replies: &Path) -> Self {
+        Self { replies: replies.into(), profile: Some(Profile::default().name) }
+    }
+
+    pub fn open(&self, corpus: &[Case], cases: &[&Case]) -> anyhow::Result<Opened> {
+        let profile = self.profile.as_deref().map(profiles::find).transpose()?;
+        let replies = Replies::read(&self.replies, corpus)?;
+        replies.check_against(cases)?;
+        let note = replies.notes().map(|notes| show::inert(&notes));
+        let options = self.profile.iter().flat_map(|name| ["--profile".into(), name.clone()]);
+        let words = options.chain([self.replies.to_string_lossy().into_owned()]).collect();
+        Ok(Opened { runner: Runner::greet(Box::new(replies), profile)?, note, verb: "judge", words })
+    }
+}

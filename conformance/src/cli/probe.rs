@@ -1,0 +1,92 @@
+//! `logitmus probe`.
+
+use std::io::{self, Write};
+use std::path::PathBuf;
+
+use anyhow::ensure;
+use logitmus_fixtures::Case;
+
+use super::engine::Engine;
+use super::offline::Recording;
+use super::selection::Selection;
+use crate::probe::{Conclusion, Probed, probe};
+use crate::{files, interrupt, show};
+
+#[derive(clap::Args)]
+#[command(mut_arg("profile", |it| it.conflicts_with("command").help("The choices that a built-in backend makes")))]
+pub struct Arguments {
+    /// Where to write the profile
+    #[arg(long, value_name = "FILE", default_value = "probed-profile.json")]
+    output: PathBuf,
+    /// Probe the replies to what `logitmus requests` wrote, instead of a running engine
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["backend", "command", "profile", "dtype"])]
+    replies: Option<PathBuf>,
+    #[command(flatten)]
+    selection: Selection,
+    #[command(flatten)]
+    engine: Engine,
+}
+
+pub fn run(arguments: &Arguments) -> anyhow::Result<()> {
+    let corpus = arguments.selection.corpus.load()?;
+    let cases = arguments.selection.of(&corpus)?;
+    files::check_writable(&arguments.output)?;
+    interrupt::catch()?;
+    let mut opened = match &arguments.replies {
+        Some(file) => Recording::ignoring_its_profile(file).open(&corpus, &cases)?,
+        None => arguments.engine.open_ignoring_its_profile()?,
+    };
+    let (mut out, engine) = (io::stdout(), opened.runner.judge.greeting.engine.clone());
+    writeln!(out, "{}", show::inert(&format!("Probing {} {}", engine.name, engine.version)))?;
+    opened.note.iter().try_for_each(|note| writeln!(out, "{note}"))?;
+
+    let mut probed = probe(&mut opened.runner, &cases)?;
+    ensure!(!interrupt::happened(), "interrupted");
+    write!(out, "\n{}", show::inert(&account(&probed)))?;
+    let open = Vec::from_iter(probed.choices.iter().filter(|it| !it.rivals.is_empty()).map(|it| &*it.choice));
+    ensure!(open.len() < probed.choices.len(), "no choice was settled, so no profile is written");
+
+    let caveat = if open.is_empty() { String::new() } else { format!(" Not settled: {}.", open.join(", ")) };
+    probed.profile.description = format!("Probed from {} {}.{caveat}", engine.name, engine.version);
+    probed.profile.name = format!("probed-{}", engine.name);
+    files::replace(&arguments.output, &(serde_json::to_string_pretty(&probed.profile)? + "\n"))?;
+    let (all, file) = (probed.choices.len(), arguments.output.display());
+    writeln!(
+        out,
+        "Settled {} of {all} choices from {} replies. Wrote {file}.",
+        all - open.len(),
+        probed.replies
+    )?;
+    Ok(())
+}
+
+fn account(probed: &Probed) -> String {
+    let mut text = String::from_iter(probed.choices.iter().map(line)) + "\n";
+    for (cases, what) in [
+        (&probed.unexplained, "fail even under this profile, by a fault or a choice that has no name"),
+        (&probed.errors, "ended in an error, and were left out"),
+    ] {
+        if !cases.is_empty() {
+            text += &format!("These {what}: {}\n", first_of(cases));
+        }
+    }
+    text
+}
+
+fn line(conclusion: &Conclusion) -> String {
+    let Conclusion { choice, value, rivals, in_favour, against } = conclusion;
+    let grounds = match rivals.as_slice() {
+        [] => format!("shown by {}", first_of(in_favour)),
+        _ => format!("NOT SETTLED: may also be {}", rivals.join(" or ")),
+    };
+    let dissent = if *against > 0 { format!("; {against} against") } else { String::new() };
+    format!("{choice:21} {value:24} {grounds}{dissent}\n")
+}
+
+fn first_of(cases: &[&Case]) -> String {
+    match cases {
+        [] => "no case".into(),
+        [only] => only.id.clone(),
+        [first, others @ ..] => format!("{} and {} more", first.id, others.len()),
+    }
+}

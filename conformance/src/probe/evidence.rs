@@ -1,0 +1,156 @@
+//! The engine's replies, each asked for once, and how well a profile accounts for them.
+
+use std::collections::HashMap;
+
+use anyhow::ensure;
+use logitmus_fixtures::Case;
+use logitmus_oracle::{Greeting, Profile, Reply, Request};
+
+use crate::batch::Size;
+use crate::interrupt;
+use crate::judge::{Judge, Judgement};
+use crate::runner::Runner;
+
+/// Each reply is judged hundreds of times, so only small cases are asked, and only so many of an operation.
+const MOST_WORK: usize = 1 << 15;
+const MOST_REPLIES: usize = 400;
+
+pub struct Exhibit<'a> {
+    pub case: &'a Case,
+    pub request: Request,
+    pub reply: Reply,
+}
+
+pub struct Evidence<'a> {
+    greeting: Greeting,
+    pub exhibits: Vec<Exhibit<'a>>,
+    /// The cases that ended in an error, with its message. They show nothing about a choice.
+    pub errors: Vec<(&'a Case, String)>,
+}
+
+/// What the judge says of one reply under one profile.
+#[derive(Clone, Copy)]
+pub struct Fit {
+    pub broken_rules: usize,
+    pub untested_rules: usize,
+}
+
+impl Fit {
+    pub fn passes(self) -> bool {
+        self.broken_rules == 0
+    }
+}
+
+/// A profile, and the fit of each exhibit under it.
+pub struct Hypothesis {
+    pub profile: Profile,
+    pub fits: Vec<Fit>,
+}
+
+impl Hypothesis {
+    pub fn failures(&self) -> usize {
+        self.fits.iter().filter(|fit| !fit.passes()).count()
+    }
+
+    /// Lower is better. While several choices are wrong, mending one may mend no whole reply.
+    pub fn misfit(&self) -> (usize, usize) {
+        (self.failures(), self.fits.iter().map(|fit| fit.broken_rules).sum())
+    }
+}
+
+impl<'a> Evidence<'a> {
+    /// Asks the cases that are written to tell choices apart, and then the smallest others.
+    pub fn gather(runner: &mut Runner, cases: &[&'a Case]) -> anyhow::Result<Self> {
+        let mut asked: Vec<_> = cases.iter().map(|&case| (case, case.request())).collect();
+        asked
+            .retain(|(_, request)| !matches!(**request, Request::ApplyMask(_)) && work(request) <= MOST_WORK);
+        asked.sort_by_cached_key(|(case, request)| {
+            (!case.forces.iter().any(|claim| claim.starts_with("choice:")), work(request))
+        });
+        let mut evidence =
+            Self { greeting: runner.judge.greeting.clone(), exhibits: Vec::new(), errors: Vec::new() };
+        let mut answered: HashMap<&str, usize> = HashMap::new();
+        for (case, request) in asked {
+            let count = answered.entry(request.op()).or_default();
+            if *count == MOST_REPLIES {
+                continue;
+            }
+            match runner.reply(&request) {
+                Ok(reply @ (Reply::Result(_) | Reply::Rejected(_))) => {
+                    *count += 1;
+                    evidence.exhibits.push(Exhibit { case, request: request.into_owned(), reply });
+                }
+                Ok(Reply::Error { message }) => evidence.errors.push((case, message)),
+                _ => {}
+            }
+            ensure!(!interrupt::happened(), "interrupted");
+        }
+        Ok(evidence)
+    }
+
+    pub fn weigh(&self, profile: Profile) -> Hypothesis {
+        let judge = self.judge(profile);
+        let fits = self.exhibits.iter().map(|exhibit| exhibit.fit(&judge)).collect();
+        Hypothesis { profile: judge.profile, fits }
+    }
+
+    /// Weighs a profile that is near one already weighed. None once it is sure to fail over `most` replies.
+    pub fn weigh_near(&self, known: &Hypothesis, profile: Profile, most: usize) -> Option<Hypothesis> {
+        let (judge, mut fits, mut failures) = (self.judge(profile), known.fits.clone(), 0);
+        // Those that fail already most likely fail again, which ends the work soonest.
+        let mut order = Vec::from_iter(0..fits.len());
+        order.sort_by_key(|&index| fits[index].passes());
+        for index in order {
+            let exhibit = &self.exhibits[index];
+            if exhibit.may_differ(&known.profile, &judge.profile) {
+                fits[index] = exhibit.fit(&judge);
+            }
+            failures += usize::from(!fits[index].passes());
+            if failures > most {
+                return None;
+            }
+        }
+        Some(Hypothesis { profile: judge.profile, fits })
+    }
+
+    fn judge(&self, profile: Profile) -> Judge {
+        Judge { greeting: self.greeting.clone(), profile, is_bit_exact: false }
+    }
+}
+
+impl Exhibit<'_> {
+    fn fit(&self, judge: &Judge) -> Fit {
+        match judge.judge(&self.request, self.case.exact, &self.reply) {
+            Judgement::Examined(exam) => {
+                Fit { broken_rules: exam.findings.len(), untested_rules: exam.untested.len() }
+            }
+            // A profile earns nothing by a reply that cannot be judged under it.
+            _ => Fit { broken_rules: 1, untested_rules: 0 },
+        }
+    }
+
+    fn may_differ(&self, left: &Profile, right: &Profile) -> bool {
+        let decoding_differs = (left.process, left.stop) != (right.process, right.stop);
+        match self.request {
+            Request::DraftTree(_) | Request::Matcher(_) => left.tree != right.tree,
+            Request::BeamSearch(_) => decoding_differs || left.beam != right.beam,
+            _ => decoding_differs,
+        }
+    }
+}
+
+/// Roughly the logits that judging a reply takes.
+fn work(request: &Request) -> usize {
+    let size = Size::of(request);
+    let rows = match request {
+        Request::BeamSearch(it) => [it.beam_width, it.max_new_tokens],
+        Request::Generate(it) => [it.count, it.max_new_tokens],
+        Request::Sample(it) => [it.count, 1],
+        Request::Verify(it) => [it.count, size.nodes],
+        _ => [1, size.nodes],
+    };
+    [size.vocab_size, size.batch]
+        .into_iter()
+        .chain(rows)
+        .fold(1, |work, factor| factor.max(1).saturating_mul(work))
+}
