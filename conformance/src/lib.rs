@@ -21,8 +21,10 @@ mod files;
 mod interrupt;
 #[allow(missing_docs, reason = "visible only to our own tests")]
 mod judge;
+mod matrix;
 mod messages;
 mod offline;
+mod picture;
 mod probe;
 mod report;
 mod runner;

@@ -49,7 +49,7 @@ pub fn difference(case: &CaseReport, difference: &Difference, repeat: &str) -> S
 }
 
 /// What was skipped, which rules were left untested, and the counts.
-pub fn summary(report: &Report, seconds: f64) -> String {
+pub fn summary(report: &Report, seconds: Option<f64>) -> String {
     let mut text = String::new();
     let mut skipped: BTreeMap<&str, Vec<&str>> = BTreeMap::new();
     for case in report.cases.iter().filter(|case| case.verdict == Verdict::Unsupported) {
@@ -73,9 +73,10 @@ pub fn summary(report: &Report, seconds: f64) -> String {
         let _ = writeln!(text, "untested {rule}: {why}");
     }
     let counts = report.summary;
+    let time = seconds.map(|seconds| format!(", in {seconds:.1} s")).unwrap_or_default();
     let _ = writeln!(
         text,
-        "{} passed, {} failed, {} unsupported, {} errors, in {seconds:.1} s",
+        "{} passed, {} failed, {} unsupported, {} errors{time}",
         counts.pass, counts.fail, counts.unsupported, counts.error
     );
     show::inert(&text)

@@ -18,11 +18,10 @@ pub struct Runner {
     pub judge: Judge,
 }
 
-/// A case's report, and what a baseline keeps of it.
+/// A case's report, and the reply if the case was sent.
 pub struct Outcome {
     pub report: CaseReport,
-    pub op: &'static str,
-    pub snapshot: Snapshot,
+    pub reply: Option<Reply>,
 }
 
 impl Runner {
@@ -56,8 +55,9 @@ impl Runner {
 
     pub fn run(&mut self, case: &Case) -> Outcome {
         let request = case.request();
-        let mut report = CaseReport::new(case);
-        let snapshot = match self.ask(&request, case.exact) {
+        let mut report = CaseReport::new(case, request.op());
+        let (judgement, reply) = self.ask(&request, case.exact);
+        let snapshot = match judgement {
             Judgement::Unsupported(why) => {
                 report.decline(why);
                 Snapshot::default()
@@ -81,7 +81,10 @@ impl Runner {
                 conclude(case, exam, &mut report)
             }
         };
-        Outcome { report, op: request.op(), snapshot }
+        if report.is_fault() {
+            (report.returned, report.purpose) = (snapshot, Some(case.purpose.clone()));
+        }
+        Outcome { report, reply }
     }
 
     /// The engine's reply, or why it is not asked.
@@ -92,17 +95,17 @@ impl Runner {
         }
     }
 
-    fn ask(&mut self, request: &Request, is_exact: bool) -> Judgement {
+    fn ask(&mut self, request: &Request, is_exact: bool) -> (Judgement, Option<Reply>) {
         match self.reply(request) {
-            Ok(reply) => self.judge.judge(request, is_exact, &reply),
-            Err(why) => Judgement::Unsupported(why),
+            Ok(reply) => (self.judge.judge(request, is_exact, &reply), Some(reply)),
+            Err(why) => (Judgement::Unsupported(why), None),
         }
     }
 
     fn passes_alone(&mut self, request: &Request, is_exact: bool) -> bool {
         let rows = batch::split(request);
         let passes =
-            |row| matches!(self.ask(row, is_exact), Judgement::Examined(exam) if exam.findings.is_empty());
+            |row| matches!(self.ask(row, is_exact).0, Judgement::Examined(exam) if exam.findings.is_empty());
         rows.len() > 1 && rows.iter().all(passes)
     }
 }

@@ -54,3 +54,16 @@ pub fn inert(text: &str) -> String {
     };
     text.chars().map(spell).collect()
 }
+
+/// Text from an engine, for a document: inert, of bounded length, lawful in XML, and read in its own order.
+pub fn printable(text: &str) -> String {
+    const LONGEST: usize = 4000;
+    let spell = |letter: char| match letter {
+        '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{fffe}' | '\u{ffff}' => {
+            letter.escape_default().to_string()
+        }
+        _ => letter.into(),
+    };
+    let rest = text.chars().nth(LONGEST).map(|_| "…".into());
+    inert(&text.chars().take(LONGEST).map(spell).chain(rest).collect::<String>())
+}

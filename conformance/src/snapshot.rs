@@ -1,11 +1,15 @@
 //! What an engine returned in a failing case, as lines that a baseline keeps and a person reviews.
 
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 const MOST_LINES: usize = 16;
 
-#[derive(Clone, Debug, Default)]
+/// What an engine returned, where it was wrong.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 pub struct Snapshot {
+    /// A line for each wrong part.
     pub lines: Vec<String>,
     /// How far a real number may move, relative to the larger of it and 1.
     noise: f64,
@@ -28,6 +32,10 @@ impl Snapshot {
             lines.push(format!("and {} more lines, digest {}", rest.len(), hex::encode(&digest[..6])));
         }
         Self { lines, noise }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.lines.is_empty()
     }
 
     /// The first line that differs from `stored` by more than noise: what was stored, and what is now.

@@ -7,12 +7,11 @@ use std::path::Path;
 
 use anyhow::{Context, ensure};
 use logitmus_fixtures::{Case, json};
-use logitmus_oracle::{Greeting, Request};
+use logitmus_oracle::Request;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::report::Verdict;
-use crate::runner::Outcome;
+use crate::report::{CaseReport, Report, Verdict};
 pub use compare::Difference;
 
 const FORMAT: u32 = 1;
@@ -37,6 +36,17 @@ pub struct Baseline {
     /// The cases that are `fail` or `error`, by id.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     failures: BTreeMap<String, Failure>,
+    /// The cases that pass. They are listed only so that a case that is named nowhere is known to be new.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    passing: Option<Passing>,
+}
+
+/// The cases that pass. It is a table so that it comes last, after all that a person must read.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct Passing {
+    /// Their ids.
+    cases: BTreeSet<String>,
 }
 
 /// One known failure.
@@ -53,16 +63,14 @@ struct Failure {
     returned: Vec<String>,
 }
 
-fn broken_rules(outcome: &Outcome) -> Vec<String> {
-    BTreeSet::from_iter(outcome.report.findings.iter().map(|finding| finding.rule.clone()))
-        .into_iter()
-        .collect()
+fn broken_rules(case: &CaseReport) -> Vec<String> {
+    BTreeSet::from_iter(case.findings.iter().map(|finding| finding.rule.clone())).into_iter().collect()
 }
 
 impl Default for Baseline {
     fn default() -> Self {
         let (missing_ops, unsupported, untested, failures) = Default::default();
-        Self { format: FORMAT, missing_ops, unsupported, untested, failures }
+        Self { format: FORMAT, missing_ops, unsupported, untested, failures, passing: None }
     }
 }
 
@@ -90,30 +98,33 @@ impl Baseline {
     }
 
     /// Takes in a run. Entries for cases of `corpus` that did not run are kept, and so are reasons.
-    pub fn update(&mut self, greeting: &Greeting, corpus: &[Case], outcomes: &[Outcome]) {
+    pub fn update(&mut self, report: &Report, corpus: &[Case]) {
         let mut earlier = self.failures.clone();
-        let ran: BTreeSet<&String> = outcomes.iter().map(|outcome| &outcome.report.id).collect();
+        let ran: BTreeSet<&String> = report.cases.iter().map(|case| &case.id).collect();
         let stays = |id: &String| !ran.contains(id) && corpus.iter().any(|case| case.id == *id);
         self.failures.retain(|id, _| stays(id));
         self.unsupported.retain(stays);
+        let passing = &mut self.passing.get_or_insert_default().cases;
+        passing.retain(stays);
         self.untested.values_mut().for_each(|ids| ids.retain(stays));
-        let is_missing = |op: &&&str| !greeting.ops.iter().any(|offered| offered == **op);
+        let is_missing = |op: &&&str| !report.greeting.ops.iter().any(|offered| offered == **op);
         self.missing_ops = Request::OPS.iter().filter(is_missing).map(ToString::to_string).collect();
 
-        for outcome in outcomes {
-            let (report, id) = (&outcome.report, &outcome.report.id);
-            match report.verdict {
+        for case in &report.cases {
+            let id = &case.id;
+            match case.verdict {
                 Verdict::Pass => {
-                    for rule in report.untested.keys() {
+                    passing.insert(id.clone());
+                    for rule in case.untested.keys() {
                         self.untested.entry(rule.clone()).or_default().insert(id.clone());
                     }
                 }
-                Verdict::Unsupported if self.missing_ops.contains(outcome.op) => {}
+                Verdict::Unsupported if self.missing_ops.contains(&case.op) => {}
                 Verdict::Unsupported => {
                     self.unsupported.insert(id.clone());
                 }
                 Verdict::Fail | Verdict::Error => {
-                    self.failures.insert(id.clone(), Failure::of(outcome, earlier.remove(id)));
+                    self.failures.insert(id.clone(), Failure::of(case, earlier.remove(id)));
                 }
             }
         }
@@ -122,14 +133,14 @@ impl Baseline {
 }
 
 impl Failure {
-    fn of(outcome: &Outcome, earlier: Option<Self>) -> Self {
-        let (rules, returned) = (broken_rules(outcome), outcome.snapshot.lines.clone());
+    fn of(case: &CaseReport, earlier: Option<Self>) -> Self {
+        let (rules, returned) = (broken_rules(case), case.returned.lines.clone());
         match earlier.filter(|earlier| earlier.rules == rules) {
             // Noise is no reason to touch a line that someone has reviewed.
-            Some(earlier) if outcome.snapshot.first_change(&earlier.returned).is_none() => earlier,
+            Some(earlier) if case.returned.first_change(&earlier.returned).is_none() => earlier,
             Some(earlier) => Self { returned, ..earlier },
             None => {
-                let first = outcome.report.findings.first();
+                let first = case.findings.first();
                 let summary =
                     first.map(|it| format!("{}: expected {}, saw {}", it.place, it.expected, it.saw));
                 let reason = summary.or(returned.first().cloned()).filter(|reason| !reason.trim().is_empty());

@@ -1,8 +1,10 @@
 //! The command line.
 
 mod engine;
+mod gate;
 mod offline;
 mod probe;
+mod reports;
 mod run;
 mod selection;
 
@@ -55,6 +57,12 @@ enum Command {
         #[command(flatten)]
         recording: offline::Recording,
     },
+    /// Join the reports of a run's shards, and gate the whole as `run` would
+    Merge(reports::Merge),
+    /// Compare two reports; the status is 1 if any case got worse
+    Diff(reports::Diff),
+    /// Turn reports into a table of engines against rules
+    Matrix(reports::Matrix),
     /// Speak the wire protocol for a built-in backend, on standard input and output
     Serve {
         /// The backend
@@ -119,6 +127,9 @@ fn execute(command: Command) -> anyhow::Result<ExitCode> {
         Command::Judge { arguments, recording } => {
             return run::run(&arguments, |corpus, cases| recording.open(corpus, cases));
         }
+        Command::Merge(arguments) => return arguments.run(),
+        Command::Diff(arguments) => return arguments.run(),
+        Command::Matrix(arguments) => arguments.run()?,
         Command::Serve { backend, profile, dtype } => {
             let mut backend = backend.open(profiles::find(&profile)?, dtype)?;
             serve(&mut backend, io::stdin().lock(), io::BufWriter::new(out))?;

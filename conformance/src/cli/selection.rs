@@ -6,6 +6,8 @@ use anyhow::{bail, ensure};
 use logitmus_fixtures::Case;
 use wildmatch::WildMatch;
 
+use crate::report::Shard;
+
 #[derive(clap::Args)]
 pub struct Corpus {
     /// Read the cases from this folder or file, instead of the suite's own
@@ -32,11 +34,34 @@ pub struct Selection {
     /// Add the cases that are large in every direction
     #[arg(long)]
     pub scale: bool,
+    /// Take only every Nth of those cases, starting with the Ith; `logitmus merge` joins the reports
+    #[arg(long, value_name = "I/N", value_parser = shard)]
+    pub shard: Option<(usize, usize)>,
+}
+
+fn shard(text: &str) -> Result<(usize, usize), String> {
+    let numbers = text.split_once('/').and_then(|(index, count)| index.parse().ok().zip(count.parse().ok()));
+    numbers
+        .filter(|(index, count)| (1..=*count).contains(index))
+        .ok_or_else(|| "expected I/N with I from 1 to N, such as 2/4".into())
 }
 
 impl Selection {
-    /// A filter that matches nothing is an error, since it is most likely misspelt.
+    /// Cases are dealt out in turn, so that slow families are spread. Only a shard can be empty.
     pub fn of<'a>(&self, corpus: &'a [Case]) -> anyhow::Result<Vec<&'a Case>> {
+        let (index, count) = self.shard.unwrap_or((1, 1));
+        Ok(self.of_all_shards(corpus)?.into_iter().skip(index - 1).step_by(count).collect())
+    }
+
+    /// What a report must say for `merge` to know that it has every part of one run.
+    pub fn shard_of(&self, corpus: &[Case]) -> anyhow::Result<Option<Shard>> {
+        let Some((index, count)) = self.shard else { return Ok(None) };
+        let selection = Shard::digest(self.of_all_shards(corpus)?.iter().map(|case| case.id.as_str()));
+        Ok(Some(Shard { index, count, selection }))
+    }
+
+    /// A filter that matches nothing is an error, since it is most likely misspelt.
+    fn of_all_shards<'a>(&self, corpus: &'a [Case]) -> anyhow::Result<Vec<&'a Case>> {
         let mut cases: Vec<&Case> = corpus.iter().filter(|case| self.scale || !case.scale).collect();
         let filters: Vec<WildMatch> = self.filter.iter().map(|glob| WildMatch::new(glob)).collect();
         for (glob, filter) in self.filter.iter().zip(&filters) {

@@ -1,0 +1,136 @@
+//! The commands that read reports: `merge`, `diff` and `matrix`.
+
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+use std::slice;
+
+use anyhow::{bail, ensure};
+
+use super::selection::Corpus;
+use super::{FAULT, gate};
+use crate::report::{Report, Suite, diff, junit, merge};
+use crate::{files, matrix, show};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Format {
+    Json,
+    Junit,
+    Html,
+    Markdown,
+}
+
+impl Format {
+    fn of(path: &Path) -> Option<Self> {
+        match path.extension()?.to_ascii_lowercase().to_str()? {
+            "json" => Some(Self::Json),
+            "xml" => Some(Self::Junit),
+            "html" => Some(Self::Html),
+            "md" => Some(Self::Markdown),
+            _ => None,
+        }
+    }
+
+    /// The format of a report that can be written at `path`.
+    pub fn to_write(path: &Path) -> anyhow::Result<Self> {
+        let Some(format) = Self::of(path) else {
+            bail!("{}: a report's name must end in .json, .xml, .html or .md", path.display())
+        };
+        files::check_writable(path)?;
+        Ok(format)
+    }
+
+    pub fn render(self, report: &Report) -> anyhow::Result<String> {
+        Ok(match self {
+            Self::Json => serde_json::to_string_pretty(report)? + "\n",
+            Self::Junit => junit::render(report),
+            Self::Html => matrix::html(slice::from_ref(report)),
+            Self::Markdown => matrix::markdown(slice::from_ref(report)),
+        })
+    }
+}
+
+#[derive(clap::Args)]
+pub struct Merge {
+    /// The .json report of each shard, or one of a whole run
+    #[arg(required = true, value_name = "REPORT")]
+    parts: Vec<PathBuf>,
+    #[command(flatten)]
+    corpus: Corpus,
+    #[command(flatten)]
+    gate: gate::Options,
+}
+
+impl Merge {
+    pub fn run(&self) -> anyhow::Result<ExitCode> {
+        let mut gate = self.gate.open(false)?;
+        let parts = self.parts.iter().map(|path| Ok((path.as_path(), Report::read(path)?)));
+        let mut report = merge::join(parts.collect::<anyhow::Result<_>>()?)?;
+        // Only the cases themselves can tell which entries of a baseline are stale.
+        let mut corpus = Vec::new();
+        if self.gate.baseline.is_some() {
+            corpus = self.corpus.load()?;
+            ensure!(
+                Suite::of(&corpus).corpus == report.suite.corpus,
+                "the run had other cases than these; --baseline needs the same logitmus and the same --fixtures"
+            );
+        }
+        let (mut out, count) = (io::stdout(), report.cases.len());
+        let heading =
+            format!("{} under the profile {}: {count} cases", report.title(), report.judged_under.name);
+        writeln!(out, "Merged {}", show::inert(&heading))?;
+        for case in &mut report.cases {
+            let repeat = case.repeat_hint();
+            gate.weigh(case, &repeat).iter().try_for_each(|text| write!(out, "\n{text}"))?;
+        }
+        gate.close(report, &corpus, count, None)
+    }
+}
+
+#[derive(clap::Args)]
+pub struct Diff {
+    /// The earlier .json report
+    old: PathBuf,
+    /// The later one
+    new: PathBuf,
+}
+
+impl Diff {
+    pub fn run(&self) -> anyhow::Result<ExitCode> {
+        let read = |path: &Path| {
+            let report = Report::read(path)?;
+            ensure!(!report.interrupted, "{} is of a run that was interrupted", path.display());
+            Ok(report)
+        };
+        let comparison = diff::compare(&read(&self.old)?, &read(&self.new)?)?;
+        write!(io::stdout(), "{}", show::inert(&comparison.text))?;
+        Ok(if comparison.is_worse { ExitCode::from(FAULT) } else { ExitCode::SUCCESS })
+    }
+}
+
+#[derive(clap::Args)]
+pub struct Matrix {
+    /// A .json report for each column
+    #[arg(required = true, value_name = "REPORT")]
+    reports: Vec<PathBuf>,
+    /// Write it as .html or .md; may be repeated [default: Markdown, on standard output]
+    #[arg(long, short, value_name = "FILE")]
+    output: Vec<PathBuf>,
+}
+
+impl Matrix {
+    pub fn run(&self) -> anyhow::Result<()> {
+        let reports: Vec<_> = self.reports.iter().map(|path| Report::read(path)).collect::<Result<_, _>>()?;
+        let render = |path: &PathBuf| match Format::of(path) {
+            Some(Format::Html) => Ok(matrix::html(&reports)),
+            Some(Format::Markdown) => Ok(matrix::markdown(&reports)),
+            _ => bail!("{}: a matrix's name must end in .html or .md", path.display()),
+        };
+        let texts: Vec<_> = self.output.iter().map(render).collect::<Result<_, _>>()?;
+        self.output.iter().zip(texts).try_for_each(|(path, text)| files::replace(path, &text))?;
+        if self.output.is_empty() {
+            write!(io::stdout(), "{}", matrix::markdown(&reports))?;
+        }
+        Ok(())
+    }
+}
