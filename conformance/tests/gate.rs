@@ -35,7 +35,13 @@ impl Backend for Fake {
                 greeting.limits.vocab_size = has("small").then_some(8000);
             }
             _ if has("hostile") && is_large => return Reply::error(HOSTILE),
-            Reply::Result(Answer::BeamSearch(answer)) if has("unwatched") => answer.observed = None,
+            Reply::Result(Answer::BeamSearch(answer)) if has("unwatched") => {
+                answer.observed = None;
+                if has("short") {
+                    answer.outputs[0].pop();
+                }
+            }
+            Reply::Result(Answer::DraftTree(answer)) if has("leaky") => answer.mask_after = Some(None),
             Reply::Result(Answer::BeamSearch(answer)) if has("stale") || has("staler") => {
                 // The last slot of the last step starts with a token that is not its own.
                 let steps = answer.observed.iter_mut().flatten().filter_map(|steps| steps.last_mut());
@@ -310,6 +316,20 @@ fn pictures_mark_the_first_difference_and_stay_small(job: &Job) {
     }
 }
 
+fn a_fault_in_the_result_is_marked_in_the_last_column(job: &Job) {
+    job.with_cases(&[SWITCH, "tree/constraint/nested-members"]);
+    job.run("--report r.json @unwatched,short,leaky", 1, &[]);
+    let report = job.json("r.json");
+    let last = |case: usize, side: &str, field: &str| {
+        let column = report["cases"][case]["picture"][side].as_array().unwrap().last().unwrap();
+        Vec::from_iter(column["nodes"].as_array().unwrap().iter().map(|node| node[field].as_str().unwrap()))
+    };
+    assert!(report["cases"][0]["picture"]["caption"].as_str().unwrap().contains("the stems of its outputs"));
+    assert_eq!(last(0, "expected", "mark"), ["plain", "first"]);
+    assert_eq!(last(0, "seen", "label"), ["[1000 3000 5000]"]);
+    assert_eq!([last(1, "seen", "mark")[0], last(1, "seen", "detail")[0]], ["first", "ended"]);
+}
+
 fn main() {
     if let Some(defects) = std::env::args().find_map(|word| word.strip_prefix('@').map(String::from)) {
         return logitmus::serve(&mut Fake(defects), io::stdin().lock(), io::stdout()).unwrap();
@@ -336,6 +356,7 @@ fn main() {
         an_engines_text_stays_text,
         the_matrix_tells_the_four_states_apart,
         pictures_mark_the_first_difference_and_stay_small,
+        a_fault_in_the_result_is_marked_in_the_last_column,
     ];
     libtest_mimic::run(&Arguments::from_args(), trials).exit();
 }

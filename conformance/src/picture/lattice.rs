@@ -133,6 +133,7 @@ fn results<'a>(
     profile: &Profile,
     findings: &[&Finding],
 ) -> Pair<'a> {
+    let blames_padding = findings.iter().any(|finding| finding.rule == Rule::StopPadding.id());
     let may_drop_eos = profile.stop.eos_in_output != EosInOutput::Kept;
     let agree = |due: &Output, seen: &Output| {
         let without_eos = due.tokens.split_last().filter(|_| may_drop_eos && due.finish == Some(Finish::Eos));
@@ -147,7 +148,10 @@ fn results<'a>(
             _ => Mark::Differs,
         };
         let words = output.score.map(|score| show::real(score.0)).into_iter();
-        let detail = Vec::from_iter(words.chain(output.finish.map(|finish| finish.to_string()))).join(" ");
+        let detail = match &output.padding {
+            Some(padding) if blames_padding => format!("then {}", show::list(padding)),
+            _ => Vec::from_iter(words.chain(output.finish.map(|finish| finish.to_string()))).join(" "),
+        };
         Entry { tokens: &output.tokens, detail, mark }
     };
     let entries = |list: &'a [Output]| list.iter().enumerate().map(entry).collect();

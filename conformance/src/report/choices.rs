@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use logitmus_fixtures::{Case, Rule};
 use logitmus_oracle::{Profile, Reply};
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::judge::{Examination, Finding, Judge, Judgement};
 
@@ -26,7 +26,7 @@ pub fn departures(profile: &Profile) -> BTreeMap<String, String> {
 fn with_reference_value(profile: &Profile, choice: &str) -> Option<Profile> {
     let (mut own, reference) = (json!(profile), json!(Profile::default()));
     let pointer = format!("/{}", choice.replace('.', "/"));
-    *own.pointer_mut(&pointer)? = reference.pointer(&pointer).map(Value::clone)?;
+    *own.pointer_mut(&pointer)? = reference.pointer(&pointer)?.clone();
     serde_json::from_value(own).ok()
 }
 
