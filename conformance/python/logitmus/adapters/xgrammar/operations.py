@@ -9,11 +9,11 @@ import torch
 import xgrammar
 from numpy.typing import NDArray
 
-from logitmus import Adapter, Json, Refused, Unsupported, array
+from logitmus import Adapter, Json, Refused, array
 
-from .grammar import KINDS, compile_constraint
+from ..masks import GRAMMAR_FIELDS, GRAMMAR_KINDS, view
+from .grammar import compile_constraint
 
-_GRAMMAR_FIELDS = ["vocab_size", "eos", "constraint", "vocabulary"]
 _TREE_ARRAYS = ["next_token", "next_sibling", "draft_tokens"]
 _WORD_BITS = 32
 
@@ -27,7 +27,7 @@ def _refusal(exception: Exception) -> str | None:
 adapter = Adapter("xgrammar", version("xgrammar"), profile="xgrammar", refusal=_refusal)
 
 
-@adapter.op("draft_tree", fields=[*_GRAMMAR_FIELDS, *_TREE_ARRAYS, "prefix", "then"], kinds=KINDS)
+@adapter.op("draft_tree", fields=[*GRAMMAR_FIELDS, *_TREE_ARRAYS, "prefix", "then"], kinds=GRAMMAR_KINDS)
 def draft_tree(request: Json) -> Json:
     grammar, vocab_size = compile_constraint(request), request["vocab_size"]
     # A row that keeps both zeros and ones was not written.
@@ -64,7 +64,7 @@ def _traverse(
     return matcher, masks.numpy().view(np.uint32)
 
 
-@adapter.op("matcher", fields=[*_GRAMMAR_FIELDS, "script"], kinds=KINDS)
+@adapter.op("matcher", fields=[*GRAMMAR_FIELDS, "script"], kinds=GRAMMAR_KINDS)
 def run_script(request: Json) -> Json:
     matcher, vocab_size = xgrammar.GrammarMatcher(compile_constraint(request)), request["vocab_size"]
     first_mask, steps = _mask(matcher, vocab_size), []
@@ -94,15 +94,8 @@ def apply_mask(request: Json) -> Json:
     buffer = np.append(logits, np.zeros(_WORD_BITS, np.float32))[: logits.size].reshape(logits.shape)
     masks = array("masks", request["masks"], np.uint32).view(np.int32)
     xgrammar.apply_token_bitmask_inplace(
-        _view("logits", buffer, len(masks), request.get("columns")),
-        _view("masks", masks, len(masks), request.get("mask_words")),
+        torch.from_numpy(view("logits", buffer, len(masks), request.get("columns"))),
+        torch.from_numpy(view("masks", masks, len(masks), request.get("mask_words"))),
         indices=request.get("indices"),
     )
     return {"logits": buffer}
-
-
-def _view(field: str, buffer: NDArray[np.generic], rows: int, columns: int | None) -> torch.Tensor:
-    """The top left corner of a buffer, which shares its memory and its strides."""
-    if buffer.ndim != 2 or rows > len(buffer) or (columns or 0) > buffer.shape[1]:
-        raise Unsupported(field, "the view does not lie within its buffer")
-    return torch.from_numpy(buffer)[:rows, :columns]
