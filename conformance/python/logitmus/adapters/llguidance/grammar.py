@@ -1,0 +1,87 @@
+"""Hands a request's constraint to llguidance's compiler."""
+
+import json
+from collections import defaultdict
+
+import llguidance
+
+from logitmus import Automaton, Json, Refused, Unsupported
+
+from ..masks import spellings, tokens_by_target
+
+# By default, text that the grammar forces may be spelled only as the tokenizer would spell it.
+_EVERY_SPELLING = '\n%llguidance {"no_forcing": true}\n'
+
+
+class _Vocabulary:
+    """What `TokenizerWrapper` reads. With no EOS id, llguidance adds one after the last token."""
+
+    bos_token_id = None
+
+    def __init__(self, tokens: list[bytes], eos: list[int]) -> None:
+        self.tokens = tokens
+        self.special_token_ids = eos
+        self.eos_token_id = eos[0] if eos else None
+
+    def __call__(self, text: bytes) -> list[int]:
+        """No text is ever forced, so there is none to tokenize."""
+        return []
+
+
+def new_matcher(request: Json) -> llguidance.LLMatcher:
+    constraint, vocab_size, eos = request["constraint"], request["vocab_size"], request["eos"]
+    if any(token >= vocab_size for token in eos):
+        raise Unsupported("eos", "no tokenizer can be built with an EOS id that it lacks")
+    if constraint["kind"] in ("trie", "automaton"):
+        lark = _left_linear(Automaton(constraint))
+    else:
+        lark = _from_text(constraint) + _EVERY_SPELLING
+    wrapper = llguidance.TokenizerWrapper(_Vocabulary(spellings(request), eos))
+    matcher = llguidance.LLMatcher(llguidance.LLTokenizer(wrapper, eos_token=eos or None), lark, log_level=0)
+    if matcher.is_error():
+        raise refusal(matcher)
+    return matcher
+
+
+def refusal(matcher: llguidance.LLMatcher) -> Refused:
+    """A matcher's error, without the dump of its state that follows."""
+    return Refused(matcher.get_error().partition("\n")[0])
+
+
+def _from_text(constraint: Json) -> str:
+    if constraint["kind"] == "regex":
+        (grammar,) = json.loads(llguidance.grammar_from("regex", constraint["pattern"]))["grammars"]
+        return str(grammar["lark_grammar"])
+    try:
+        return str(llguidance.grammar_from("gbnf", constraint["gbnf"]))
+    except ValueError as cause:
+        raise Refused(str(cause)) from cause
+
+
+def _left_linear(automaton: Automaton) -> str:
+    """One rule a state, such as `s1: s0 <[1,31]> | s1 <[2]>`. Its Earley parser prefers left recursion."""
+    ways_in: dict[int, list[str]] = {state: [] for state in automaton.edges}
+    ways_in[automaton.start].append('""')
+    for state, edges in automaton.edges.items():
+        for target, tokens in tokens_by_target(edges).items():
+            ways_in[target].append(f"s{state} <[{tokens}]>")
+    # A rule cannot be empty, and an edge counts even if it leads to no member. No token spells this text.
+    never = '"dead end"'
+    ends = [f"s{state}" for state in automaton.edges if state in automaton.accepting]
+    ends += [f"s{state} {never}" for state in _hopeless(automaton)]
+    rules = [f"s{state}: {' | '.join(ways) or never}" for state, ways in ways_in.items()]
+    return "\n".join([f"start: {' | '.join(ends)}", *rules])
+
+
+def _hopeless(automaton: Automaton) -> list[int]:
+    """The states from which no accepting state can be reached."""
+    sources = defaultdict(list)
+    for state, edges in automaton.edges.items():
+        for target in edges.values():
+            sources[target].append(state)
+    hopeful, pending = set(), list(automaton.accepting)
+    while pending:
+        if (state := pending.pop()) not in hopeful:
+            hopeful.add(state)
+            pending += sources[state]
+    return [state for state in automaton.edges if state not in hopeful]

@@ -1,0 +1,118 @@
+"""The operations that llguidance answers."""
+
+from importlib.metadata import version
+
+import llguidance
+import llguidance.numpy
+import numpy as np
+from numpy.typing import NDArray
+
+from logitmus import Adapter, Json, Unsupported, array
+
+from ..masks import GRAMMAR_FIELDS, GRAMMAR_KINDS, view
+from .grammar import new_matcher, refusal
+
+_WORD_BITS = 32
+_EXECUTOR = llguidance.LLExecutor(num_threads=1)
+
+adapter = Adapter("llguidance", version("llguidance"), profile="llguidance")
+
+
+@adapter.op(
+    "draft_tree",
+    fields=[*GRAMMAR_FIELDS, "next_token", "next_sibling", "draft_tokens", "prefix", "then"],
+    kinds=GRAMMAR_KINDS,
+)
+def draft_tree(request: Json) -> Json:
+    chain = _chain(request)
+    draft = array("draft_tokens", [request["draft_tokens"][node] for node in chain[1:]], np.uint32).tolist()
+    # A row that keeps both zeros and ones was not written.
+    _, over_zeros = _fill_chain(request, draft, fill=0)
+    matcher, over_ones = _fill_chain(request, draft, fill=-1)
+    rows = {
+        node: _own_tokens(request, ones) if (zeros == ones).all() else None
+        for node, zeros, ones in zip(chain, over_zeros, over_ones, strict=True)
+    }
+    result: Json = {"masks": [rows[node] for node in sorted(rows)], "mask_after": _mask(request, matcher)}
+    for token in request["then"]:
+        matcher.try_consume_tokens([token])
+        result.setdefault("masks_then", []).append(_mask(request, matcher))
+    return result
+
+
+def _chain(request: Json) -> list[int]:
+    """The nodes from the root down, if that is the whole tree."""
+    children, size = request["next_token"], len(request["draft_tokens"])
+    chain = [0]
+    if len(children) == size > 0 and request["next_sibling"] == [-1] * size:
+        while len(chain) <= size and 0 <= children[chain[-1]] < size:
+            chain.append(children[chain[-1]])
+        if len(chain) == size and children[chain[-1]] == -1:
+            return chain
+    raise Unsupported("next_token", "llguidance takes a draft only as a chain")
+
+
+def _fill_chain(request: Json, draft: list[int], fill: int) -> tuple[llguidance.LLMatcher, NDArray[np.int32]]:
+    matcher = new_matcher(request)
+    if not all(map(matcher.consume_token, request["prefix"])):
+        raise refusal(matcher)
+    masks = np.full_like(_allocate(request, 1 + len(draft)), fill)
+    if draft:
+        llguidance.numpy.fill_next_token_bitmask_par_with_draft_tokens(
+            _EXECUTOR, [(matcher, 0, draft)], masks
+        )
+    else:
+        llguidance.numpy.fill_next_token_bitmask(matcher, masks)
+    return matcher, masks
+
+
+@adapter.op("matcher", fields=[*GRAMMAR_FIELDS, "script"], kinds=GRAMMAR_KINDS)
+def run_script(request: Json) -> Json:
+    matcher = new_matcher(request)
+    first_mask, steps = _mask(request, matcher), []
+    for action in request["script"]:
+        step: Json = {}
+        if "accept" in action:
+            # Unlike `consume_tokens`, this may be given a token that is not allowed.
+            step["accepted"] = matcher.try_consume_tokens(action["accept"])
+        elif not matcher.rollback(action["rollback"]):
+            raise refusal(matcher)
+        steps.append(step | {"mask": _mask(request, matcher)})
+    return {"mask": first_mask, "steps": steps}
+
+
+def _mask(request: Json, matcher: llguidance.LLMatcher) -> NDArray[np.uint32] | None:
+    if matcher.stop_reason() == "EndOfSentence":
+        return None
+    masks = _allocate(request, 1)
+    llguidance.numpy.fill_next_token_bitmask(matcher, masks)
+    if matcher.get_error().startswith("NoExtensionBias"):
+        raise Unsupported("constraint", "by design, a dead end puts a matcher into its error state for good")
+    return _own_tokens(request, masks[0])
+
+
+def _allocate(request: Json, rows: int) -> NDArray[np.int32]:
+    vocab_size = request["vocab_size"] + (0 if request["eos"] else 1)
+    masks: NDArray[np.int32] = llguidance.numpy.allocate_token_bitmask(rows, vocab_size)
+    return masks
+
+
+def _own_tokens(request: Json, mask: NDArray[np.int32]) -> NDArray[np.uint32]:
+    """The mask without the EOS id that llguidance adds to a vocabulary that has none."""
+    words = mask.view(np.uint32).copy()
+    if request["eos"]:
+        return words
+    word, bit = divmod(request["vocab_size"], _WORD_BITS)
+    words[word] &= ~np.uint32(1 << bit)
+    return words if bit else words[:word]
+
+
+@adapter.op("apply_mask", fields=["logits", "columns", "masks", "mask_words"])
+def apply_mask(request: Json) -> Json:
+    logits = array("logits", request["logits"], np.float32)
+    masks = array("masks", request["masks"], np.uint32).view(np.int32)
+    llguidance.numpy.apply_token_bitmask_inplace(
+        view("logits", logits, len(masks), request.get("columns")),
+        view("masks", masks, len(masks), request.get("mask_words")),
+    )
+    return {"logits": logits}
