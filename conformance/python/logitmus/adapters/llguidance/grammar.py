@@ -20,12 +20,13 @@ class _Vocabulary:
 
     def __init__(self, tokens: list[bytes], eos: list[int]) -> None:
         self.tokens = tokens
+        self._ids = {spelling: token for token, spelling in enumerate(tokens)}
         self.special_token_ids = eos
         self.eos_token_id = eos[0] if eos else None
 
     def __call__(self, text: bytes) -> list[int]:
-        """No text is ever forced, so there is none to tokenize."""
-        return []
+        """No text is ever forced, so llguidance asks only for the token before one that is forced by id."""
+        return [self._ids[text]] if text in self._ids else []
 
 
 def new_matcher(request: Json) -> llguidance.LLMatcher:
