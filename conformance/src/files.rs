@@ -22,10 +22,10 @@ pub fn check_writable(path: &Path) -> anyhow::Result<()> {
     beside(path).map(drop).with_context(|| format!("cannot write {}", path.display()))
 }
 
-pub fn replace(path: &Path, text: &str) -> anyhow::Result<()> {
+pub fn replace(path: &Path, content: &impl AsRef<[u8]>) -> anyhow::Result<()> {
     let write = || {
         let mut file = beside(path)?;
-        file.write_all(text.as_bytes())?;
+        file.write_all(content.as_ref())?;
         file.persist(path)?;
         anyhow::Ok(())
     };

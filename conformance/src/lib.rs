@@ -17,6 +17,7 @@ mod builtin;
 mod child;
 mod cli;
 mod explain;
+mod export;
 mod files;
 mod interrupt;
 #[allow(missing_docs, reason = "visible only to our own tests")]

@@ -2,8 +2,19 @@
 
 from .adapter import Adapter
 from .automaton import Automaton
+from .checkpoint import exported
 from .model import Script
 from .stdio import reserve_stdio
 from .wire import Json, Refused, Unsupported, array
 
-__all__ = ["Adapter", "Automaton", "Json", "Refused", "Script", "Unsupported", "array", "reserve_stdio"]
+__all__ = [
+    "Adapter",
+    "Automaton",
+    "Json",
+    "Refused",
+    "Script",
+    "Unsupported",
+    "array",
+    "exported",
+    "reserve_stdio",
+]

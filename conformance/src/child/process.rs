@@ -30,6 +30,8 @@ impl Process {
     pub fn spawn(words: &[OsString]) -> io::Result<Self> {
         let mut command = Command::new(&words[0]);
         command.args(&words[1..]).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        // An adapter may need `export-model`, and this binary need not be on the PATH.
+        command.envs(std::env::current_exe().map(|binary| ("LOGITMUS_BIN", binary)));
         // A group of its own lets us end its children with it.
         #[cfg(unix)]
         std::os::unix::process::CommandExt::process_group(&mut command, 0);

@@ -18,7 +18,7 @@ use logitmus_fixtures::{Rule, json, profiles};
 use logitmus_text::Vocabulary;
 
 use crate::builtin::{Builtin, LogitsDtype};
-use crate::{explain, serve, show};
+use crate::{explain, export, serve, show};
 use selection::{Corpus, Selection};
 
 /// The engine is at fault.
@@ -96,6 +96,16 @@ enum Command {
         #[arg(long)]
         request: bool,
     },
+    /// Compile a case's scripted model into a checkpoint, for an engine without hooks
+    #[command(
+        after_help = "Exit status: 0 when it is written, 3 when the model cannot be exported, 2 otherwise."
+    )]
+    ExportModel {
+        #[command(flatten)]
+        arguments: export::Arguments,
+        #[command(flatten)]
+        corpus: Corpus,
+    },
     /// Print a tokenizer's tokens as the `vocabulary` of a request
     Vocabulary {
         /// A tokenizer.json
@@ -151,6 +161,7 @@ fn execute(command: Command) -> anyhow::Result<ExitCode> {
         Command::Explain { id, corpus, profile, request } => {
             write!(out, "{}", explain::by_id(&corpus.load()?, &id, &profiles::find(&profile)?, request)?)?;
         }
+        Command::ExportModel { arguments, corpus } => return export::run(&arguments, || corpus.load()),
         Command::Vocabulary { file } => {
             let text = json::read(&file)?;
             let vocabulary = Vocabulary::from_tokenizer_json(text.trim_start_matches('\u{feff}'))

@@ -1,0 +1,27 @@
+"""The scripted model as an ordinary checkpoint, for an engine without hooks. See docs/closed-engines.md."""
+
+import os
+import subprocess
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from .wire import Json, Unsupported, encode
+
+_DECLINED = 3
+
+
+@contextmanager
+def exported(op: str, request: Json) -> Iterator[Path]:
+    """A temporary folder with the request's checkpoint. Raises `Unsupported` if there can be none."""
+    with tempfile.TemporaryDirectory(prefix="logitmus-") as folder:
+        command = [os.environ.get("LOGITMUS_BIN", "logitmus"), "export-model", "-", "--out", folder]
+        line = encode({"id": "0", "op": op} | request)
+        export = subprocess.run(command, input=line, capture_output=True, encoding="utf-8", check=False)
+        cause = export.stderr.strip().removeprefix("logitmus: ")
+        if export.returncode == _DECLINED:
+            raise Unsupported("model", cause)
+        if export.returncode != 0:
+            raise RuntimeError(f"export-model ended with status {export.returncode}: {cause}")
+        yield Path(folder)

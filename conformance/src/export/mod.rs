@@ -1,0 +1,100 @@
+//! `logitmus export-model`: a scripted model as the weights of an ordinary GPT-2. See `docs/closed-engines.md`.
+
+mod check;
+mod checkpoint;
+mod network;
+mod reach;
+mod table;
+#[cfg(test)]
+mod tests;
+
+use std::io::{self, Write};
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::{Context, bail, ensure};
+use logitmus_fixtures::Case;
+use logitmus_oracle::{Reply, Request};
+
+use crate::wire::{self, Line};
+use crate::{files, show};
+use network::Shape;
+use table::Table;
+
+/// The request is in order, but no checkpoint stands for its model. An adapter answers `unsupported`.
+const DECLINED: u8 = 3;
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// The id of a case, or - for one request on standard input
+    case: String,
+    /// The folder to write; it must be new or empty
+    #[arg(long, value_name = "DIR")]
+    out: PathBuf,
+}
+
+pub fn run(
+    arguments: &Arguments,
+    corpus: impl FnOnce() -> anyhow::Result<Vec<Case>>,
+) -> anyhow::Result<ExitCode> {
+    let folder = &arguments.out;
+    let is_free = !folder.exists() || folder.read_dir().is_ok_and(|mut entries| entries.next().is_none());
+    ensure!(is_free, "{} exists, and is not an empty folder", folder.display());
+    let request = match arguments.case.as_str() {
+        "-" => read_request()?,
+        id => match corpus()?.iter().find(|case| case.id == id) {
+            Some(case) => case.request().into_owned(),
+            None => bail!("there is no case {id:?}; `logitmus list` shows the ids"),
+        },
+    };
+    let export = match Export::of(&request) {
+        Ok(export) => export,
+        Err(cause) => {
+            eprintln!("logitmus: cannot export: {}", show::inert(&cause));
+            return Ok(ExitCode::from(DECLINED));
+        }
+    };
+    for (name, bytes) in &export.files {
+        files::replace(&folder.join(name), bytes)?;
+    }
+    writeln!(io::stdout(), "Wrote {}: {}", folder.display(), export.summary)?;
+    Ok(ExitCode::SUCCESS)
+}
+
+fn read_request() -> anyhow::Result<Request> {
+    let Line::Whole(line) = wire::read_line(&mut io::stdin().lock()).context("standard input")? else {
+        bail!("standard input must hold one request, on a line of at most {} bytes", wire::MAX_LINE_BYTES);
+    };
+    wire::parse_request(&line).1.or_else(|reply| match *reply {
+        Reply::Rejected(refusal) => bail!("standard input: {}", refusal.message),
+        Reply::Unsupported { field, message } => bail!("standard input: {field}: {message}"),
+        _ => bail!("standard input holds no request"),
+    })
+}
+
+/// A checkpoint that has passed its check.
+struct Export {
+    files: Vec<(&'static str, Vec<u8>)>,
+    summary: String,
+}
+
+impl Export {
+    /// The error says why there is none.
+    fn of(request: &Request) -> Result<Self, String> {
+        let table = Table::of(request)?;
+        let shape = Shape::of(&table)?;
+        let weights = checkpoint::weights(&network::compile(&table, &shape));
+        let (histories, error) = check::run(&weights, shape.heads, &table)?;
+        let summary = format!(
+            "{} rows in {} KiB, for sequences of up to {} tokens.\n{}\n\
+             Run on {histories} histories, its logits are within {error:.1e} of the table.",
+            table.rows.len(),
+            weights.len().div_ceil(1024),
+            table.positions,
+            table.coverage,
+        );
+        let mut files = checkpoint::descriptions(&table, &shape);
+        files.push(("model.safetensors", weights));
+        Ok(Self { files, summary })
+    }
+}
