@@ -15,6 +15,8 @@ pub const EPSILON: f64 = 1e-5;
 const UNIT: f32 = 1.0 / (1_u64 << 32) as f32;
 /// Each wrong bit of a position costs twice this in an attention score.
 const SHARPNESS: f32 = 12.0;
+/// The channel that nothing writes.
+const EMPTY: usize = 1;
 const MAX_BYTES: usize = 64 << 20;
 /// Rows × weights: what the check costs.
 const MAX_WORK: usize = 1 << 33;
@@ -71,7 +73,7 @@ impl Shape {
         let bits = |count: usize| count.next_power_of_two().ilog2().max(1) as usize;
         let (heads, token_bits, position_bits) =
             (table.positions, bits(table.vocab_size), bits(table.positions));
-        let (token, position) = (1, 1 + token_bits);
+        let (token, position) = (EMPTY + 1, EMPTY + 1 + token_bits);
         let history = position + position_bits;
         let answer = history + heads * token_bits;
         let channels = (answer + distinct.len().min(table.vocab_size)).next_multiple_of(heads);
@@ -223,6 +225,8 @@ fn head(table: &Table, shape: &Shape) -> Tensor {
             Some(rows) => rows.iter().for_each(|(row, &index)| answer[index] = f32::from_bits(row[token])),
             None => answer[token] = 1.0,
         }
+        // Rounding leaves a trace of the mean in every channel, which many rows would add up.
+        weight.row(token)[EMPTY] = -answer.iter().sum::<f32>();
     }
     weight
 }
