@@ -59,16 +59,21 @@ impl Hypothesis {
 }
 
 impl<'a> Evidence<'a> {
-    /// Asks the cases that are written to tell choices apart, and then the smallest others.
     pub fn gather(runner: &mut Runner, cases: &[&'a Case]) -> anyhow::Result<Self> {
+        let mut evidence =
+            Self { greeting: runner.judge.greeting.clone(), exhibits: Vec::new(), errors: Vec::new() };
+        evidence.ask(runner, cases)?;
+        Ok(evidence)
+    }
+
+    /// Asks the cases that are written to tell choices apart, and then the smallest others.
+    pub fn ask(&mut self, runner: &mut Runner, cases: &[&'a Case]) -> anyhow::Result<()> {
         let mut asked: Vec<_> = cases.iter().map(|&case| (case, case.request())).collect();
         asked
             .retain(|(_, request)| !matches!(**request, Request::ApplyMask(_)) && work(request) <= MOST_WORK);
         asked.sort_by_cached_key(|(case, request)| {
             (!case.forces.iter().any(|claim| claim.starts_with("choice:")), work(request))
         });
-        let mut evidence =
-            Self { greeting: runner.judge.greeting.clone(), exhibits: Vec::new(), errors: Vec::new() };
         let mut answered: HashMap<&str, usize> = HashMap::new();
         for (case, request) in asked {
             let count = answered.entry(request.op()).or_default();
@@ -78,14 +83,14 @@ impl<'a> Evidence<'a> {
             match runner.reply(&request) {
                 Ok(reply @ (Reply::Result(_) | Reply::Rejected(_))) => {
                     *count += 1;
-                    evidence.exhibits.push(Exhibit { case, request: request.into_owned(), reply });
+                    self.exhibits.push(Exhibit { case, request: request.into_owned(), reply });
                 }
-                Ok(Reply::Error { message }) => evidence.errors.push((case, message)),
+                Ok(Reply::Error { message }) => self.errors.push((case, message)),
                 _ => {}
             }
             ensure!(!interrupt::happened(), "interrupted");
         }
-        Ok(evidence)
+        Ok(())
     }
 
     pub fn weigh(&self, profile: Profile) -> Hypothesis {

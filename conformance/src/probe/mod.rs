@@ -2,12 +2,15 @@
 
 mod choices;
 mod evidence;
+mod grid;
 mod search;
 mod support;
 
+use std::sync::LazyLock;
+
 use anyhow::{bail, ensure};
 use logitmus_fixtures::Case;
-use logitmus_oracle::Profile;
+use logitmus_oracle::{Profile, Request};
 
 use crate::child::NOT_RESTARTED;
 use crate::runner::Runner;
@@ -39,7 +42,11 @@ pub struct Conclusion<'a> {
 }
 
 pub fn probe<'a>(runner: &mut Runner, cases: &[&'a Case]) -> anyhow::Result<Probed<'a>> {
-    let evidence = Evidence::gather(runner, cases)?;
+    static GRID: LazyLock<Vec<Case>> = LazyLock::new(grid::cases);
+    let mut evidence = Evidence::gather(runner, cases)?;
+    if evidence.exhibits.iter().any(|exhibit| matches!(exhibit.request, Request::BeamSearch(_))) {
+        evidence.ask(runner, &Vec::from_iter(GRID.iter()))?;
+    }
     if let Some((_, message)) = evidence.errors.iter().find(|(_, message)| message.starts_with(NOT_RESTARTED))
     {
         bail!("{message}");
@@ -60,8 +67,8 @@ pub fn probe<'a>(runner: &mut Runner, cases: &[&'a Case]) -> anyhow::Result<Prob
     add_joint_rivals(&evidence, &choices, &best, &mut conclusions);
     let failing = evidence.exhibits.iter().zip(&best.fits).filter(|(_, fit)| !fit.passes());
     Ok(Probed {
-        unexplained: failing.map(|(exhibit, _)| exhibit.case).collect(),
-        errors: evidence.errors.iter().map(|(case, _)| *case).collect(),
+        unexplained: failing.map(|(exhibit, _)| exhibit.case).filter(|case| !grid::has(case)).collect(),
+        errors: evidence.errors.iter().map(|(case, _)| *case).filter(|case| !grid::has(case)).collect(),
         profile: best.profile,
         choices: conclusions,
         replies,

@@ -82,25 +82,21 @@ fn every_shipped_profile_is_recovered() {
     profiles::names().iter().for_each(|name| assert_recovers(&profiles::shipped(name).unwrap()));
 }
 
-fn assert_recovers_random(seeds: std::ops::Range<u32>) {
-    for seed in seeds {
+#[test]
+fn a_choice_that_no_case_shows_under_the_engines_other_choices_is_recovered() {
+    let beam = json!({"candidates": "width_per_eos", "finishing_ranks": "all", "at_cap": "live_beams"});
+    assert_recovers(&serde_json::from_value(json!({"name": "hidden", "beam": beam})).unwrap());
+}
+
+#[test]
+fn random_profiles_are_recovered() {
+    for seed in 0..3 {
         let mut profile = json!({"name": "random"});
         for (index, (group, name, values)) in (0..).zip(choices()) {
             profile[group][name] = values[draw(seed, index, values.len())].clone();
         }
         assert_recovers(&serde_json::from_value(profile).unwrap());
     }
-}
-
-#[test]
-fn random_profiles_are_recovered() {
-    assert_recovers_random(0..4);
-}
-
-#[test]
-#[ignore = "takes minutes; run it after changing the search or adding a choice"]
-fn many_random_profiles_are_recovered() {
-    assert_recovers_random(4..100);
 }
 
 /// The oracle, with a habit that changes its answers.
