@@ -138,13 +138,13 @@ impl From<DtypeSpelling> for Dtypes {
 #[non_exhaustive]
 pub struct Limits {
     /// The largest vocabulary.
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(alias = "vocabulary", skip_serializing_if = "Option::is_none")]
     pub vocab_size: Option<usize>,
     /// The widest beam.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub beam_width: Option<usize>,
     /// The only widths, for an engine that is built for a few.
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(alias = "widths", skip_serializing_if = "Option::is_none")]
     pub beam_widths: Option<Vec<usize>>,
     /// The most prompts, rows or trees in one request.
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -3,7 +3,7 @@
 mod process;
 
 use std::ffi::OsString;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use logitmus_oracle::request::Hello;
 use logitmus_oracle::{Answer, Backend, Reply, Request};
@@ -12,8 +12,10 @@ use serde_json::Value;
 use crate::wire;
 use process::Process;
 
-/// After this many cases in a row have cost a process, no other is started.
+/// No other process is started once this many cases in a row have cost one, and have taken this long.
+/// Both are needed, since the cases of one feature stand together and may all crash quickly.
 const LOSSES_IN_A_ROW: usize = 25;
+const TIME_FOR_LOSSES: Duration = Duration::from_secs(600);
 
 #[derive(Clone, Copy)]
 pub struct TimeLimits {
@@ -28,13 +30,22 @@ pub struct ChildBackend {
     process: Option<Process>,
     requests_sent: u64,
     losses_in_a_row: usize,
+    last_reply: Instant,
     /// Why no process is started any more.
     given_up: Option<String>,
 }
 
 impl ChildBackend {
     pub fn new(command: Vec<OsString>, limits: TimeLimits) -> Self {
-        Self { command, limits, process: None, requests_sent: 0, losses_in_a_row: 0, given_up: None }
+        Self {
+            command,
+            limits,
+            process: None,
+            requests_sent: 0,
+            losses_in_a_row: 0,
+            last_reply: Instant::now(),
+            given_up: None,
+        }
     }
 
     fn ask(&mut self, request: &Request, limit: Duration) -> Result<Reply, String> {
@@ -65,8 +76,8 @@ impl ChildBackend {
     }
 
     fn restart(&mut self) -> Result<(), String> {
-        if self.losses_in_a_row >= LOSSES_IN_A_ROW {
-            return Err(format!("it was lost on {LOSSES_IN_A_ROW} cases in a row"));
+        if self.losses_in_a_row >= LOSSES_IN_A_ROW && self.last_reply.elapsed() > TIME_FOR_LOSSES {
+            return Err(format!("it was lost on {} cases in a row", self.losses_in_a_row));
         }
         match self.ask(&Request::Hello(Hello::default()), self.limits.start)? {
             Reply::Result(Answer::Hello(_)) => Ok(()),
@@ -87,7 +98,10 @@ impl Backend for ChildBackend {
             return Reply::error(format!("{NOT_RESTARTED}: {cause}"));
         }
         let reply = self.ask(request, self.limits.case);
-        self.losses_in_a_row = if reply.is_ok() { 0 } else { self.losses_in_a_row + 1 };
+        match reply {
+            Ok(_) => (self.losses_in_a_row, self.last_reply) = (0, Instant::now()),
+            Err(_) => self.losses_in_a_row += 1,
+        }
         reply.unwrap_or_else(Reply::error)
     }
 }

@@ -10,7 +10,8 @@ use super::tolerance::Tolerance;
 
 impl Hearing<'_> {
     /// Applies `chain` to `row`. Of tokens tied at a cut, those that `engine_kept` are kept first.
-    /// If rounding could move a cut, the case is undecided and the result is false.
+    /// If rounding could move a cut, the case is undecided, the result is false, and the row is left
+    /// with only the bans that hold however the cuts go.
     pub(super) fn apply_chain(
         &mut self,
         chain: &[Processor],
@@ -19,8 +20,8 @@ impl Hearing<'_> {
         tolerance: &Tolerance,
         engine_kept: impl Fn(Token) -> bool,
     ) -> bool {
-        let choices = self.profile.process;
-        for processor in chain {
+        let (choices, entered) = (self.profile.process, row.to_vec());
+        for (index, processor) in chain.iter().enumerate() {
             let before = processor.truncates().then(|| row.to_vec());
             apply(processor, history, row, choices);
             let Some(before) = before else { continue };
@@ -35,13 +36,21 @@ impl Hearing<'_> {
             {
                 self.exam.undecided =
                     Some(format!("the cut of {} is within the engine's rounding error", processor.kind()));
+                row.copy_from_slice(&entered);
+                chain.iter().filter(|it| !it.truncates()).for_each(|it| apply(it, history, row, choices));
                 return false;
             }
             if let Some((tied_value, _)) = edge.filter(|(last, next)| last == next) {
                 let mut tied: Vec<Token> =
                     order.into_iter().filter(|&token| before[token as usize] == tied_value).collect();
                 let places = tied.iter().filter(|&&token| row[token as usize] != BANNED).count();
-                tied.sort_by_key(|&token| !engine_kept(token));
+                // A token that the rest of the chain bans may have taken a place unseen.
+                let mut later = before.clone();
+                chain[index + 1..]
+                    .iter()
+                    .filter(|it| !it.truncates())
+                    .for_each(|it| apply(it, history, &mut later, choices));
+                tied.sort_by_key(|&token| (!engine_kept(token), later[token as usize] != BANNED));
                 for (rank, token) in tied.into_iter().enumerate() {
                     row[token as usize] = if rank < places { before[token as usize] } else { BANNED };
                 }

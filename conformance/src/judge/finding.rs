@@ -59,6 +59,10 @@ impl Examination {
         self.find_with(finding, [line]);
     }
 
+    pub fn find_any(&mut self, finding: Option<Finding>) {
+        finding.into_iter().for_each(|finding| self.find(finding));
+    }
+
     /// For a finding whose own words say too little or too much for a snapshot.
     pub fn find_with(&mut self, finding: Finding, snapshot: impl IntoIterator<Item = String>) {
         self.snapshot.extend(snapshot);

@@ -87,10 +87,7 @@ impl Hearing<'_> {
                         likeliest.copied().unwrap_or_default()
                     }
                     None => {
-                        endings
-                            .misplaced(&place, tokens)
-                            .into_iter()
-                            .for_each(|finding| self.exam.find(finding));
+                        self.exam.find_any(endings.misplaced(&place, tokens));
                         continue;
                     }
                 };

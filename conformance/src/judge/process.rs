@@ -1,7 +1,7 @@
 //! Judges `process`.
 
 use logitmus_fixtures::Rule;
-use logitmus_oracle::processors::{apply, apply_chain};
+use logitmus_oracle::processors::{BANNED, apply, apply_chain};
 use logitmus_oracle::reply::LogitsAnswer;
 use logitmus_oracle::request::{Logits, Process, Processor};
 use logitmus_oracle::{Real, Refusal, Token};
@@ -39,12 +39,11 @@ impl Hearing<'_> {
                     (if is_last { request.chain(index) } else { &[] }, &request.histories[index]);
                 let tolerance = Tolerance::new(dtypes, Rows::of_row(input, dtypes), chain);
                 let (before, mut expected) = (values(input), values(input));
-                if !self.apply_chain(chain, history, &mut expected, &tolerance, |token| {
-                    seen[token as usize].0.is_finite()
-                }) {
-                    continue;
-                }
-                let wrong = differences(&tolerance, &before, &expected, seen);
+                let was_kept = |token| seen[token as usize].0.is_finite();
+                let is_decided = self.apply_chain(chain, history, &mut expected, &tolerance, was_kept);
+                let mut wrong = differences(&tolerance, &before, &expected, seen);
+                // Where a cut is in doubt, any token may have fallen to it.
+                wrong.retain(|&token| is_decided || seen[token].0 != BANNED);
                 let Some(&first) = wrong.first() else { continue };
 
                 let (rule, cause) = if seen[first].0.is_nan() {

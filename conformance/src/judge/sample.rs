@@ -59,13 +59,12 @@ impl Hearing<'_> {
         };
         let kept: BTreeSet<Token> = shown.unwrap_or(tokens).iter().copied().collect();
         let mut row = values(logits);
-        if !self.apply_chain(chain, history, &mut row, &choosing.tolerance, |token| kept.contains(&token)) {
-            return Ok(());
-        }
+        let is_decided =
+            self.apply_chain(chain, history, &mut row, &choosing.tolerance, |token| kept.contains(&token));
         Distribution::new(&row)?;
 
         let place = format!("row {index}");
-        if shown.is_some() && !support(&row).eq(kept.iter().copied()) {
+        if is_decided && shown.is_some() && !support(&row).eq(kept.iter().copied()) {
             self.exam.find(Finding::new(
                 Rule::SampleSupport,
                 &place,
@@ -89,7 +88,8 @@ impl Hearing<'_> {
                 };
                 self.exam.find(origin.blame(&place, token));
             }
-            None => self.available_picks(&choosing, &place, &row, &[], &picks),
+            None if is_decided => self.available_picks(&choosing, &place, &row, &[], &picks),
+            None => {}
         }
         Ok(())
     }

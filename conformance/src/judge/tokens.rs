@@ -57,9 +57,8 @@ impl Hearing<'_> {
         let decoder = sequence.decoder;
         let mut row = sequence.masked_row();
         let was_picked = |token| picks.iter().any(|pick| pick.token == token);
-        if !self.apply_chain(decoder.chain, sequence.seen(), &mut row, &choosing.tolerance, was_picked) {
-            return Ok(false);
-        }
+        let is_decided =
+            self.apply_chain(decoder.chain, sequence.seen(), &mut row, &choosing.tolerance, was_picked);
         if self.profile.stop.conflict == Conflict::ConstraintWins && support(&row).next().is_none() {
             row = sequence.row();
         }
@@ -78,7 +77,9 @@ impl Hearing<'_> {
             self.exam.find(finding);
             return Ok(false);
         }
-        self.available_picks(choosing, place, &row, drafted, picks);
+        if is_decided {
+            self.available_picks(choosing, place, &row, drafted, picks);
+        }
         Ok(true)
     }
 

@@ -5,6 +5,7 @@ use crate::{Desk, SWITCH, SWITCHES};
 crate::tests![
     a_stale_hook_fails_with_the_step_and_both_histories,
     a_crash_a_hang_or_chatter_costs_only_its_case,
+    a_feature_that_always_crashes_costs_no_other_case,
     a_noisy_log_is_no_failure,
     what_was_not_observed_is_untested,
     cases_beyond_a_limit_are_skipped_by_name,
@@ -45,6 +46,14 @@ fn a_crash_a_hang_or_chatter_costs_only_its_case(desk: &Desk) {
             );
         }
     }
+}
+
+fn a_feature_that_always_crashes_costs_no_other_case(desk: &Desk) {
+    let flags = ["--filter", "beam/constraint/*", "--filter", SWITCH, "--report", "report.json"];
+    desk.judge("crashes-on-constraints", &flags).assert(1, &[]);
+    let cases = desk.reported();
+    assert!(cases.iter().filter(|case| case["verdict"] == "error").count() > 30);
+    assert_eq!(cases.last().unwrap()["verdict"], "pass");
 }
 
 fn a_noisy_log_is_no_failure(desk: &Desk) {

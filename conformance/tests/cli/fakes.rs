@@ -38,6 +38,9 @@ impl Backend for Fake {
                 eprintln!("about to fall over \x1b[2J");
                 std::process::exit(3);
             }
+            ("crashes-on-constraints", _) if matches!(request, Request::BeamSearch(it) if it.constraint.is_some()) => {
+                std::process::exit(3)
+            }
             ("hangs-once", _) if is_the_wide_case => std::thread::sleep(Duration::from_secs(600)),
             ("chatters-once", _) if is_the_wide_case => println!("loading weights"),
             ("floods-its-log", _) if self.cases_seen == 1 => eprintln!("{}", "noise\n".repeat(200_000)),

@@ -1,6 +1,7 @@
 //! Tests of the suite that need no child process.
 
 mod bench;
+mod close_calls;
 mod lawful_variants;
 mod recorded;
 mod schemas;

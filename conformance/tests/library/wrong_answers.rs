@@ -112,6 +112,14 @@ fn a_cache_that_holds_another_history_is_caught() {
 }
 
 #[test]
+fn a_beam_that_was_not_kept_is_no_fault_of_the_hook() {
+    assert_caught_in_beams(&["beam.best-candidates"], |answer| {
+        let rows = &mut answer.observed.as_mut()?[0].last_mut()?.rows;
+        (rows.len() > 1).then(|| rows.truncate(rows.len() - 1))
+    });
+}
+
+#[test]
 fn a_wrong_bit_is_caught_in_a_row_and_in_the_matcher() {
     assert_caught_in_trees(&["tree.live-row", "tree.dead-row"], |answer| {
         answer.masks.last_mut()?.as_mut().map(|mask| mask[0] ^= 1)

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 
 use crate::{Real, Token};
 
@@ -30,6 +30,8 @@ impl BeamAnswer {
 #[non_exhaustive]
 pub struct Output {
     /// The generated tokens, without the prompt.
+    #[serde(deserialize_with = "any_ids")]
+    #[schemars(with = "Vec<i64>")]
     pub tokens: Vec<Token>,
     /// Its score.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -90,10 +92,12 @@ impl ObservedStep {
 #[non_exhaustive]
 pub struct ObservedRow {
     /// What the logits hook was given.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(default, skip_serializing_if = "Option::is_none", deserialize_with = "some_ids")]
+    #[schemars(with = "Option<Vec<i64>>")]
     pub hook: Option<Vec<Token>>,
     /// What the cache held.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(default, skip_serializing_if = "Option::is_none", deserialize_with = "some_ids")]
+    #[schemars(with = "Option<Vec<i64>>")]
     pub cache: Option<Vec<Token>>,
 }
 
@@ -150,4 +154,17 @@ impl Accepted {
     pub fn new(tokens: Vec<Token>, nodes: Option<Vec<usize>>) -> Self {
         Self { tokens, nodes }
     }
+}
+
+/// Filler often holds -1. An id that is no token becomes one that is outside every vocabulary.
+fn as_tokens(ids: Vec<i64>) -> Vec<Token> {
+    ids.into_iter().map(|id| Token::try_from(id).unwrap_or(Token::MAX)).collect()
+}
+
+fn any_ids<'de, D: Deserializer<'de>>(ids: D) -> Result<Vec<Token>, D::Error> {
+    Vec::deserialize(ids).map(as_tokens)
+}
+
+fn some_ids<'de, D: Deserializer<'de>>(ids: D) -> Result<Option<Vec<Token>>, D::Error> {
+    Ok(Option::deserialize(ids)?.map(as_tokens))
 }

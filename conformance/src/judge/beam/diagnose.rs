@@ -4,8 +4,8 @@ use std::collections::HashSet;
 
 use logitmus_fixtures::Rule;
 use logitmus_oracle::Refusal;
-use logitmus_oracle::beam::{Fate, Finished, Step, Stop, Trace};
-use logitmus_oracle::reply::ObservedStep;
+use logitmus_oracle::beam::{Fate, Finished, Standing, Step, Stop, Trace};
+use logitmus_oracle::reply::{Finish, ObservedStep};
 
 use super::resolve::histories_at;
 use super::{Prompt, Returned};
@@ -20,15 +20,51 @@ impl Hearing<'_> {
         observed: &[ObservedStep],
     ) -> Result<(), Refusal> {
         let trace = prompt.search.trace(prompt.tokens)?;
+        let Replayed { mut findings, lawful, finished } = prompt.replay_all(returned);
+        // A sequence that breaks a rule by itself is the plainest evidence. Failing that, the earliest is.
+        if findings.is_empty() {
+            let histories: Vec<_> = trace.steps.iter().map(|(step, _)| histories_at(step)).collect();
+            findings.extend(prompt.watch(&histories, observed, false));
+            findings.push(prompt.first_departure(&trace, &finished));
+        }
+        findings.into_iter().for_each(|finding| self.exam.find_with(finding, []));
+
+        let earlier_lines = self.exam.snapshot.len();
+        self.lawful_outputs(prompt, &lawful, &finished);
+        self.exam.snapshot.truncate(earlier_lines);
+        // Even the score of an unlawful sequence is computed with rounding.
+        let steps = prompt.search.request.max_new_tokens;
+        let divisors = [1, steps].map(|length| prompt.search.divisor(prompt.tokens, length, Finish::Length));
+        let unit = Standing { value: 1.0, divisor: divisors.into_iter().fold(1.0, f64::min), steps };
+        self.exam.noise = self.exam.noise.max(2.0 * prompt.tolerance.of_reported(unit));
+        // Sorted, since near ties may come in either order.
+        let mut lines: Vec<String> = returned.iter().map(|one| prompt.snapshot_line(one)).collect();
+        lines.sort();
+        self.exam.snapshot.push(format!("{}{} returned", prompt.within, lines.len()));
+        self.exam.snapshot.extend(lines);
+        Ok(())
+    }
+}
+
+/// The outputs, each held to the rules that it could break whatever the search did.
+pub(super) struct Replayed<'a> {
+    pub findings: Vec<Finding>,
+    /// Those that break none, and their true scores.
+    pub lawful: Vec<Returned<'a>>,
+    pub finished: Vec<Finished>,
+}
+
+impl Prompt<'_> {
+    pub(super) fn replay_all<'a>(&self, returned: &[Returned<'a>]) -> Replayed<'a> {
         let (mut findings, mut lawful, mut finished) = (Vec::new(), Vec::new(), Vec::new());
         let mut distinct = HashSet::new();
         for one in returned {
-            match prompt.replay(one) {
+            match self.replay(one) {
                 Err(finding) => findings.push(finding),
                 Ok(_) if !distinct.insert(&one.tokens) => {
                     let finding = Finding::new(
                         Rule::BeamNoDuplicates,
-                        prompt.place(one.rank),
+                        self.place(one.rank),
                         "a new sequence",
                         format_args!("{} again", show::list(&one.tokens)),
                     );
@@ -44,27 +80,9 @@ impl Hearing<'_> {
                 }
             }
         }
-        // A sequence that breaks a rule by itself is the plainest evidence. Failing that, the earliest is.
-        if findings.is_empty() {
-            let histories: Vec<_> = trace.steps.iter().map(|(step, _)| histories_at(step)).collect();
-            findings.extend(prompt.watch(&histories, observed, false));
-            findings.push(prompt.first_departure(&trace, &finished));
-        }
-        findings.into_iter().for_each(|finding| self.exam.find_with(finding, []));
-
-        let earlier_lines = self.exam.snapshot.len();
-        self.lawful_outputs(prompt, &lawful, &finished);
-        self.exam.snapshot.truncate(earlier_lines);
-        // Sorted, since near ties may come in either order.
-        let mut lines: Vec<String> = returned.iter().map(|one| prompt.snapshot_line(one)).collect();
-        lines.sort();
-        self.exam.snapshot.push(format!("{}{} returned", prompt.within, lines.len()));
-        self.exam.snapshot.extend(lines);
-        Ok(())
+        Replayed { findings, lawful, finished }
     }
-}
 
-impl Prompt<'_> {
     fn snapshot_line(&self, returned: &Returned) -> String {
         let output = returned.output;
         let finish = output.finish.map(|finish| format!(" {finish}")).unwrap_or_default();

@@ -12,9 +12,9 @@ use logitmus_oracle::reply::{BeamAnswer, ObservedStep, Output};
 use logitmus_oracle::request::BeamSearch;
 use logitmus_oracle::{LogitsVia, Refusal, Token};
 
-use super::Hearing;
 use super::ending::Endings;
 use super::tolerance::{Rows, Tolerance};
+use super::{Finding, Hearing};
 use crate::show;
 use resolve::Resolution;
 
@@ -79,55 +79,57 @@ impl Hearing<'_> {
         observed: &[ObservedStep],
     ) -> Result<(), Refusal> {
         let returned = self.real_outputs(prompt, outputs);
-        let mut resolution = prompt.resolve(&returned, observed);
-        if !observed.is_empty() && matches!(resolution, Resolution::Impossible) {
-            resolution = prompt.resolve(&returned, &[]);
-        }
+        let resolution = match prompt.resolve(&returned, observed) {
+            // The answer is wrong either way, but its outputs may be right and only what was seen at fault.
+            Resolution::Impossible if !observed.is_empty() => match prompt.resolve(&returned, &[]) {
+                Resolution::Undecided => Resolution::Impossible,
+                resolution => resolution,
+            },
+            resolution => resolution,
+        };
         match resolution {
             Resolution::Found(run) => {
-                prompt
-                    .watch(&run.histories, observed, true)
-                    .into_iter()
-                    .for_each(|finding| self.exam.find(finding));
+                self.exam.find_any(prompt.watch(&run.histories, observed, true));
                 self.lawful_outputs(prompt, &returned, &run.result);
+                return Ok(());
             }
-            Resolution::Impossible => self.diagnose(prompt, &returned, observed)?,
-            Resolution::Undecided => {
-                // However the close calls went, each output's stems were live.
-                let stems = |length| {
-                    returned
-                        .iter()
-                        .filter(|it| it.tokens.len() > length)
-                        .map(|it| it.tokens[..length].to_vec())
-                        .collect()
-                };
-                let histories: Vec<Vec<_>> =
-                    (0..).map(stems).take_while(|live: &Vec<_>| !live.is_empty()).collect();
-                prompt
-                    .watch(&histories, observed, true)
-                    .into_iter()
-                    .for_each(|finding| self.exam.find(finding));
-                let replayed: Result<Vec<_>, _> = returned.iter().map(|it| prompt.replay(it)).collect();
-                match replayed {
-                    Ok(finished) => self.lawful_outputs(prompt, &returned, &finished),
-                    Err(finding) => self.exam.find(finding),
-                }
-                self.exam.undecided =
-                    Some("too many cuts are within the engine's rounding error to try them all".into());
-            }
+            Resolution::Impossible => return self.diagnose(prompt, &returned, observed),
+            Resolution::Undecided => {}
         }
+        let replayed = prompt.replay_all(&returned);
+        if !replayed.findings.is_empty() {
+            return self.diagnose(prompt, &returned, observed);
+        }
+        self.exam.find_any(prompt.watch(&stems_by_step(&returned), observed, true));
+        self.lawful_outputs(prompt, &returned, &replayed.finished);
+        self.exam.undecided =
+            Some("too many cuts are within the engine's rounding error to try them all".into());
         Ok(())
     }
 
     fn note_what_was_watched(&mut self, answer: &BeamAnswer) {
         let rows = || answer.observed.iter().flatten().flatten().flat_map(|step| &step.rows);
-        if rows().all(|row| row.hook.is_none()) {
+        // The empty history of step 1 shows nothing.
+        let shows = |history: &Option<Vec<Token>>| history.as_ref().is_some_and(|tokens| !tokens.is_empty());
+        let prompts = || answer.observed.iter().flatten().map(|steps| observed::is_watched(steps));
+        if let Some(index) =
+            prompts().position(|watched| !watched).filter(|_| prompts().any(|watched| watched))
+        {
+            let place = format!("observed[{index}]");
+            self.exam.find(Finding::new(
+                Rule::ProtocolReplyShape,
+                place,
+                "histories, as for the other prompts",
+                "none",
+            ));
+        }
+        if !rows().any(|row| shows(&row.hook)) {
             self.exam.leave_untested(
                 Rule::BeamHookSeesAncestry,
                 "the engine does not show what its hook was given",
             );
         }
-        match (self.greeting.logits_via, rows().any(|row| row.cache.is_some())) {
+        match (self.greeting.logits_via, rows().any(|row| shows(&row.cache))) {
             (Some(LogitsVia::Hook), _) => self.exam.leave_untested(
                 Rule::BeamCacheFollowsParent,
                 "logits enter by a hook, not through the cache",
@@ -139,4 +141,13 @@ impl Hearing<'_> {
             _ => {}
         }
     }
+}
+
+/// However the close calls went, each output's stems were live.
+fn stems_by_step(returned: &[Returned]) -> Vec<Vec<Vec<Token>>> {
+    let stems = |length| {
+        returned.iter().filter(|it| it.tokens.len() > length).map(|it| it.tokens[..length].to_vec()).collect()
+    };
+    let longest = returned.iter().map(|it| it.tokens.len()).max().unwrap_or(0);
+    (0..longest).map(stems).collect()
 }

@@ -26,7 +26,7 @@ fn first_missing<'a>(live: &'a [Vec<Token>], rows: &[&ObservedRow]) -> Option<&'
     live.iter().find(|history| !shown.contains(history))
 }
 
-fn is_watched(observed: &[ObservedStep]) -> bool {
+pub fn is_watched(observed: &[ObservedStep]) -> bool {
     observed.iter().flat_map(|step| &step.rows).any(|row| HOOK(row).or(CACHE(row)).is_some())
 }
 
@@ -36,7 +36,7 @@ impl Prompt<'_> {
     }
 
     /// The first step at which the engine was not seen to hold the live `histories`.
-    /// If its outputs are right its search was too, and only what it showed can be at fault.
+    /// If its outputs are right, what it showed is the likelier fault.
     pub(super) fn watch(
         &self,
         histories: &[Vec<Vec<Token>>],
@@ -101,18 +101,26 @@ impl Sighting<'_> {
         if let Some((slot, _)) = strangers().find(|(_, history)| history.last() == missing.last()) {
             return self.wrong_slot(rule, view, slot, missing);
         }
-        match (strangers().next(), outputs_are_right) {
-            (Some((slot, _)), true) => self.wrong_slot(rule, view, slot, missing),
-            (Some((slot, history)), false) => Finding::new(
+        match strangers().next() {
+            // A history of the right length with another last token is another candidate, truly shown.
+            Some((slot, history)) if outputs_are_right && history.len() != missing.len() => {
+                self.wrong_slot(rule, view, slot, missing)
+            }
+            Some((slot, history)) => Finding::new(
                 Rule::BeamBestCandidates,
                 format_args!("{place}, slot {slot}"),
                 expected,
                 show::list(history),
             )
             .because("the step before kept a worse candidate, or valued one wrongly"),
-            (None, _) => {
+            None => {
                 let all: Vec<String> = shown().map(|(_, history)| show::list(history)).collect();
-                let rule = if outputs_are_right { rule } else { Rule::BeamBestCandidates };
+                let rule =
+                    if outputs_are_right && (self.rows.is_empty() || self.rows.len() >= self.live.len()) {
+                        rule
+                    } else {
+                        Rule::BeamBestCandidates
+                    };
                 Finding::new(
                     rule,
                     place,

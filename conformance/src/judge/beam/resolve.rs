@@ -37,8 +37,10 @@ impl Prompt<'_> {
         let request = self.search.request;
         let mut wanted: Vec<&[Token]> = returned.iter().map(|it| it.tokens.as_slice()).collect();
         wanted.sort_unstable();
-        let needed: HashSet<&[Token]> =
-            wanted.iter().flat_map(|tokens| (1..=tokens.len()).map(|length| &tokens[..length])).collect();
+        let needed: HashSet<&[Token]> = wanted
+            .iter()
+            .flat_map(|tokens| (1..=tokens.len().min(request.max_new_tokens)).map(|length| &tokens[..length]))
+            .collect();
         let rows = observed.iter().flat_map(|step| &step.rows);
         let seen: HashSet<&[Token]> =
             rows.flat_map(|row| [&row.hook, &row.cache]).flatten().map(Vec::as_slice).collect();

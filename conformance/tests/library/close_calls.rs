@@ -1,0 +1,74 @@
+//! Where rounding or a tie leaves part of an answer open, the rest is still judged, and fairly.
+
+use logitmus::internal::{Judge, Judgement, parse_answer};
+use logitmus::{Dtype, Profile, Reply, Request};
+use serde_json::{Value, json};
+
+use crate::bench;
+
+/// The broken rules; None if the case is left undecided.
+fn broken(judge: &Judge, request: &Value, result: Value) -> Option<Vec<String>> {
+    let request: Request = serde_json::from_value(request.clone()).unwrap();
+    match judge.judge(&request, false, &Reply::Result(parse_answer(&result, &request).unwrap())) {
+        Judgement::Examined(exam) => Some(exam.findings.into_iter().map(|finding| finding.rule).collect()),
+        _ => None,
+    }
+}
+
+#[test]
+fn a_cut_in_doubt_excuses_neither_nan_nor_a_banned_token() {
+    let mut judge = bench::judge(&Profile::default());
+    judge.greeting.dtype.sums = Dtype::Bf16;
+    let chain = json!([{"kind": "top_p", "p": 0.665}, {"kind": "forbidden_tokens", "tokens": [2]}]);
+    let process = json!({"op": "process", "logits": [[2, 1, 0]], "histories": [[]], "processors": chain});
+    assert_eq!(broken(&judge, &process, json!({"logits": [[2, 1, "-inf"]]})), None);
+    assert_eq!(
+        broken(&judge, &process, json!({"logits": [[2, "nan", "-inf"]]})).unwrap(),
+        ["numbers.no-nan"]
+    );
+    let sample = json!({"op": "sample", "logits": [[2, 1, 0]], "processors": chain, "random": {"seed": 1}});
+    assert_eq!(broken(&judge, &sample, json!({"tokens": [[1]]})), None);
+    assert!(!broken(&judge, &sample, json!({"tokens": [[2]]})).unwrap().is_empty());
+}
+
+#[test]
+fn a_tied_token_that_is_banned_later_may_have_taken_a_place() {
+    let judge = bench::judge(&Profile::default());
+    let chain = json!([{"kind": "top_p", "p": 0.4}, {"kind": "forbidden_tokens", "tokens": [3]}]);
+    let process = json!({"op": "process", "logits": [[0, 0, 0, 0]], "histories": [[]], "processors": chain});
+    let is_right = |row: Value| broken(&judge, &process, json!({"logits": [row]})).unwrap().is_empty();
+    assert!(is_right(json!(["-inf", "-inf", 0, "-inf"])) && is_right(json!([0, "-inf", 0, "-inf"])));
+    assert!(!is_right(json!([0, 0, 0, "-inf"])) && !is_right(json!(["-inf", "-inf", "-inf", "-inf"])));
+}
+
+fn flat_search(prompts: Value) -> Value {
+    json!({"op": "beam_search", "model": {"vocab_size": 64}, "prompts": prompts, "beam_width": 3, "max_new_tokens": 4})
+}
+
+#[test]
+fn a_search_of_nothing_but_ties_excuses_no_duplicate_and_no_endless_output() {
+    let (judge, search) = (bench::judge(&Profile::default()), flat_search(json!([[1]])));
+    let outputs = |last: Vec<u32>| json!({"outputs": [[{"tokens": [9, 8, 7, 6]}, {"tokens": [5, 4, 3, 2]}, {"tokens": last}]]});
+    assert!(broken(&judge, &search, outputs(vec![60; 4])).unwrap().is_empty());
+    assert_eq!(broken(&judge, &search, outputs(vec![9, 8, 7, 6])).unwrap(), ["beam.no-duplicates"]);
+    assert_eq!(broken(&judge, &search, outputs(vec![1; 200_000])).unwrap(), ["stop.max-length"]);
+}
+
+#[test]
+fn a_prompt_that_was_not_watched_beside_one_that_was_is_a_fault() {
+    let (profile, search) = (Profile::default(), flat_search(json!([[1], [2]])));
+    let mut result = json!(bench::answer(&profile, &serde_json::from_value(search.clone()).unwrap()));
+    result["observed"][1] = json!([]);
+    assert_eq!(broken(&bench::judge(&profile), &search, result).unwrap(), ["protocol.reply-shape"]);
+}
+
+#[test]
+fn only_filler_may_hold_an_id_of_minus_one() {
+    let judge = bench::judge(&logitmus_fixtures::profiles::shipped("transformers").unwrap());
+    let search = json!({"op": "beam_search", "model": {"vocab_size": 2, "default": [0, "-inf"]},
+        "prompts": [[1]], "beam_width": 2, "max_new_tokens": 1});
+    let outputs =
+        |score: f64| json!({"outputs": [[{"tokens": [0], "score": 0}, {"tokens": [-1], "score": score}]]});
+    assert!(broken(&judge, &search, outputs(-1e9)).unwrap().is_empty());
+    assert_eq!(broken(&judge, &search, outputs(-1.0)).unwrap(), ["protocol.reply-shape"]);
+}
