@@ -98,7 +98,16 @@ impl Sighting<'_> {
             if has_hook { (HOOK, Rule::BeamHookSeesAncestry) } else { (CACHE, Rule::BeamCacheFollowsParent) };
         let shown = || self.rows.iter().enumerate().filter_map(|(slot, row)| Some((slot, view(row)?)));
         let strangers = || shown().filter(|(_, history)| !self.live.contains(history));
-        if let Some((slot, _)) = strangers().find(|(_, history)| history.last() == missing.last()) {
+        // In a search that went wrong, another slot's beam with the same token may simply have been chosen.
+        let is_misshown = |&(slot, history): &(usize, &Vec<Token>)| {
+            let is_stem = |row: &&ObservedRow| {
+                view(row).map(Vec::as_slice) == history.split_last().map(|(_, stem)| stem)
+            };
+            let follows_another_slot =
+                !self.earlier.get(slot).is_some_and(is_stem) && self.earlier.iter().any(is_stem);
+            history.last() == missing.last() && (outputs_are_right || !follows_another_slot)
+        };
+        if let Some((slot, _)) = strangers().find(is_misshown) {
             return self.wrong_slot(rule, view, slot, missing);
         }
         match strangers().next() {
