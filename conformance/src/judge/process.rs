@@ -59,7 +59,11 @@ impl Hearing<'_> {
                         apply_chain(other, history, &mut row, self.profile.process);
                         differences(&tolerance, &before, &row, seen).is_empty()
                     };
-                    blame(chain, explains, || self.last_to_change(chain, history, &before, first))
+                    // Only a processor that bans can have banned a token that should have stayed.
+                    let banner = chain.iter().rfind(|it| can_ban(it)).filter(|_| seen[first].0 == BANNED);
+                    blame(chain, explains, || {
+                        banner.or_else(|| self.last_to_change(chain, history, &before, first))
+                    })
                 };
                 let row = show::within("row", index, batch.len())
                     + &show::within("position", position, positions.len());
@@ -106,6 +110,15 @@ impl Hearing<'_> {
             if row[token] == before { last } else { Some(processor) }
         })
     }
+}
+
+fn can_ban(processor: &Processor) -> bool {
+    use Processor::{AllowedTokens, BadWords, ForbiddenTokens, NoRepeatNgram};
+    processor.truncates()
+        || matches!(
+            processor,
+            AllowedTokens { .. } | BadWords { .. } | ForbiddenTokens { .. } | NoRepeatNgram { .. }
+        )
 }
 
 /// The rule that a wrong row breaks, found by asking which other chain `explains` it.

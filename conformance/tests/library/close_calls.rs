@@ -72,3 +72,12 @@ fn only_filler_may_hold_an_id_of_minus_one() {
     assert!(broken(&judge, &search, outputs(-1e9)).unwrap().is_empty());
     assert_eq!(broken(&judge, &search, outputs(-1.0)).unwrap(), ["protocol.reply-shape"]);
 }
+
+#[test]
+fn a_token_lost_at_a_cut_is_blamed_on_the_cut() {
+    let chain = json!([{"kind": "temperature", "value": 0.5}, {"kind": "top_k", "k": 2}]);
+    let process = json!({"op": "process", "logits": [[2, 1, 0]], "histories": [[]], "processors": chain});
+    let rules =
+        broken(&bench::judge(&Profile::default()), &process, json!({"logits": [[4, "-inf", "-inf"]]}));
+    assert_eq!(rules.unwrap(), ["process.top-k"]);
+}
