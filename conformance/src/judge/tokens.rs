@@ -114,6 +114,11 @@ impl Hearing<'_> {
                     )));
                 }
             }
+            // A tiny temperature in half precision can leave nothing of a probability.
+            Some(Random::Seed(_)) if error >= 1.0 => {
+                self.exam
+                    .leave_untested(choosing.frequency_rule, "the engine's rounding could hide any bias");
+            }
             Some(Random::Seed(_)) => {
                 let mut counts = BTreeMap::new();
                 picks.iter().for_each(|pick| *counts.entry(pick.token).or_insert(0) += 1);

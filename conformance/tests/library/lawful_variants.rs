@@ -122,3 +122,15 @@ fn logits_rounded_to_bf16_pass_only_where_that_is_declared() {
     }
     assert!(faulted_as_f32 > 0);
 }
+
+#[test]
+fn the_oracles_draws_are_never_faulted_under_the_tolerance_of_half_precision() {
+    let profile = Profile::default();
+    let mut judge = bench::judge(&profile);
+    (judge.greeting.dtype.logits, judge.greeting.dtype.sums) = (Dtype::Bf16, Dtype::Bf16);
+    for case in CASES.iter().filter(|case| ["sample", "generate", "verify"].contains(&case.request().op())) {
+        let verdict =
+            bench::answer(&profile, &case.request()).map(|answer| bench::broken_rules(&judge, case, answer));
+        assert!(!matches!(&verdict, Some(Ok(broken)) if !broken.is_empty()), "{}: {verdict:?}", case.id);
+    }
+}
