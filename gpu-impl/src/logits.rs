@@ -1,6 +1,8 @@
 //! Logits that are already on the device.
 
-use crate::error::{Result, require};
+use logitmus_oracle::Dtype;
+
+use crate::error::{Error, Result, require};
 
 /// The largest vocabulary.
 pub const MAX_VOCAB: usize = 1 << 18;
@@ -8,21 +10,26 @@ pub const MAX_VOCAB: usize = 1 << 18;
 /// The logits that one warp takes at a time.
 pub(crate) const TILE: usize = 1024;
 
-/// How logits are stored. Arithmetic is always in f32.
+/// `Dtype` in logits.cuh: the formats that the kernels read. Arithmetic is always in f32.
 #[repr(u32)]
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Dtype {
-    /// IEEE single precision.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) enum Storage {
     #[default]
     F32,
-    /// IEEE half precision.
     F16,
-    /// bfloat16.
     Bf16,
 }
 
-impl Dtype {
+impl Storage {
+    pub fn of(dtype: Dtype) -> Result<Self> {
+        match dtype {
+            Dtype::F32 => Ok(Self::F32),
+            Dtype::F16 => Ok(Self::F16),
+            Dtype::Bf16 => Ok(Self::Bf16),
+            other => Err(Error::unsupported("dtype", format!("the CUDA kernels do not read {other}"))),
+        }
+    }
+
     /// The bytes of one logit.
     pub const fn size(self) -> usize {
         match self {
@@ -66,7 +73,7 @@ pub(crate) struct LogitsArgs {
     pub address: u64,
     pub row_stride: u64,
     pub vocab: u32,
-    pub dtype: Dtype,
+    pub storage: Storage,
 }
 
 impl Logits {
@@ -78,12 +85,13 @@ impl Logits {
         require(row_stride >= vocab, || {
             format!("a row stride of {row_stride} is less than the vocabulary, {vocab}")
         })?;
-        require(address != 0 && address.is_multiple_of(dtype.size() as u64), || {
+        let storage = Storage::of(dtype)?;
+        require(address != 0 && address.is_multiple_of(storage.size() as u64), || {
             format!("{address:#x} is not a valid address for {dtype:?} logits")
         })?;
         Ok(Self {
             rows,
-            args: LogitsArgs { address, row_stride: row_stride as u64, vocab: vocab as u32, dtype },
+            args: LogitsArgs { address, row_stride: row_stride as u64, vocab: vocab as u32, storage },
         })
     }
 
@@ -92,8 +100,8 @@ impl Logits {
         require((1..=self.rows).contains(&positions) && self.rows.is_multiple_of(positions), || {
             format!("{} rows are not a batch with {positions} positions each", self.rows)
         })?;
-        let LogitsArgs { address, row_stride, dtype, .. } = self.args;
-        let address = address + (positions as u64 - 1) * row_stride * dtype.size() as u64;
+        let LogitsArgs { address, row_stride, storage, .. } = self.args;
+        let address = address + (positions as u64 - 1) * row_stride * storage.size() as u64;
         let args = LogitsArgs { address, row_stride: row_stride * positions as u64, ..self.args };
         Ok(Self { rows: self.rows / positions, args })
     }

@@ -78,8 +78,8 @@ fn each_step_matches_the_trace_at_any_alignment() {
                 let row = script.logits(&[&[7], &beam.tokens[..]].concat());
                 values[lead + slot * stride..][..VOCAB].copy_from_slice(&row);
             }
-            let buffer = device.upload(&dtype.encode(&values)).unwrap();
-            let address = buffer.ptr().offset(lead * dtype.size()).address();
+            let buffer = device.upload(&common::encode(dtype, &values)).unwrap();
+            let address = buffer.ptr().offset(lead * common::size(dtype)).address();
             unsafe { stepper.step(&Logits::new(address, dtype, WIDTH, VOCAB, stride).unwrap(), STREAM) }
                 .unwrap();
 
@@ -168,7 +168,7 @@ fn rows_may_lie_beyond_32_bit_offsets() {
     let (request, ..) = constant_model(&device, &row, 1, 4);
     let buffer = device.allocate::<u16>(2 * STRIDE + row.len()).unwrap();
     for slot in 0..3 {
-        let (to, bytes) = (buffer.ptr().offset(slot * STRIDE).address(), Dtype::Bf16.encode(&row));
+        let (to, bytes) = (buffer.ptr().offset(slot * STRIDE).address(), common::encode(Dtype::Bf16, &row));
         unsafe { result::memcpy_htod_async(to, &bytes, std::ptr::null_mut()) }.unwrap();
         device.synchronize(STREAM).unwrap();
     }

@@ -186,12 +186,12 @@ fn every_interface_reaches_rows_beyond_32_bit_offsets() {
     for row in 0..3 {
         let mut values = [1.0; 3];
         values[2 - row] = 4.0;
-        let bytes = Dtype::Bf16.encode(&values);
+        let bytes = common::encode(Dtype::Bf16, &values);
         unsafe { result::memcpy_htod_async(start(row), &bytes, std::ptr::null_mut()) }.unwrap();
         device.synchronize(STREAM).unwrap();
     }
     let logits = Logits::new(start(0), Dtype::Bf16, 3, 3, STRIDE).unwrap();
-    let last_row = || Dtype::Bf16.decode(&read(&device, DevicePtr::new(start(2)), 6));
+    let last_row = || common::decode(Dtype::Bf16, &read(&device, DevicePtr::new(start(2)), 6));
 
     let mut generator = Generator::new(&device, &GenerateConfig::new(3, 1), &vec![vec![1]; 3]).unwrap();
     unsafe { generator.step(&logits, None, None, STREAM) }.unwrap();

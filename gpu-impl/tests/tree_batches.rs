@@ -101,10 +101,10 @@ proptest! {
         let statuses = batch.masker.read_statuses(STREAM).unwrap();
 
         let before: Vec<f32> = (0..rows * (vocab + 1)).map(|index| (index % 100) as f32).collect();
-        let (buffer, pointers) = (device.upload(&dtype.encode(&before)).unwrap(), batch.pointers());
+        let (buffer, pointers) = (device.upload(&common::encode(dtype, &before)).unwrap(), batch.pointers());
         let logits = Logits::new(buffer.ptr().address(), dtype, rows, vocab, vocab + 1).unwrap();
         unsafe { batch.masker.mask_logits(&pointers, &logits, STREAM) }.unwrap();
-        let after = dtype.decode(&buffer.read(STREAM).unwrap());
+        let after = common::decode(dtype, &buffer.read(STREAM).unwrap());
 
         for (index, request) in trees.iter().enumerate() {
             let nodes = tree::run(request, TreeChoices::default()).unwrap().1;

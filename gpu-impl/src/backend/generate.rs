@@ -6,10 +6,11 @@ use logitmus_oracle::{Token, limits};
 
 use super::script::ModelArgs;
 use super::{CudaBackend, STREAM, refuse_stop_strings};
+use crate::Dtype;
 use crate::device::{Arena, DevicePtr, Module, SequencesArgs, module};
 use crate::error::{Result, supported_up_to};
 use crate::generate::{GenerateConfig, Generator};
-use crate::logits::{Dtype, MAX_VOCAB};
+use crate::logits::MAX_VOCAB;
 
 const SCRIPT_DRAFTS: Module = module!("script_drafts");
 /// Sequences run in batches of about this many logits and tokens.

@@ -10,13 +10,13 @@ mod upload;
 mod verify;
 
 use logitmus_oracle::{
-    Answer, Backend, Code, Greeting, LogitsVia, Profile, ProfileSource, Refusal, Reply, Request,
+    Answer, Backend, Code, Dtype, Greeting, LogitsVia, Profile, ProfileSource, Refusal, Reply, Request,
 };
 
 use crate::beam::MAX_WIDTH;
 use crate::device::{Device, Stream};
 use crate::error::{Error, Result, RowFault};
-use crate::logits::{Dtype, MAX_VOCAB};
+use crate::logits::MAX_VOCAB;
 
 const OPS: &[&str] =
     &["beam_search", "draft_tree", "process", "sample", "generate", "verify", "apply_mask", "matcher"];
@@ -41,11 +41,7 @@ impl CudaBackend {
         let version = format!("{} on {}", env!("CARGO_PKG_VERSION"), self.device.name());
         let mut greeting = Greeting::new(name, version, OPS);
         greeting.profile = Some(ProfileSource::of(&self.profile));
-        greeting.dtype.logits = match self.dtype {
-            Dtype::F32 => logitmus_oracle::Dtype::F32,
-            Dtype::F16 => logitmus_oracle::Dtype::F16,
-            Dtype::Bf16 => logitmus_oracle::Dtype::Bf16,
-        };
+        greeting.dtype.logits = self.dtype;
         greeting.limits.vocab_size = Some(MAX_VOCAB);
         greeting.limits.beam_width = Some(MAX_WIDTH);
         greeting.logits_via = Some(LogitsVia::Model);

@@ -1,11 +1,11 @@
 //! The scripted model, evaluated on the device.
 
-use logitmus_oracle::Token;
 use logitmus_oracle::request::{Row, ScriptedModel};
+use logitmus_oracle::{Dtype, Token};
 
 use crate::device::{Arena, Device, DevicePtr, Grid, Kernel, Module, SequencesArgs, Stream, module};
 use crate::error::{Error, Result, supported_up_to};
-use crate::logits::{Dtype, Logits, LogitsArgs};
+use crate::logits::{Logits, LogitsArgs, Storage};
 
 const SCRIPT: Module = module!("script");
 
@@ -85,7 +85,7 @@ impl ModelArgs {
 
         // As engines do, pad rows so that each starts on a 16-byte boundary.
         let stride = model.vocab_size.next_multiple_of(8);
-        let address = arena.allocate::<u8>(&[rows, stride, dtype.size()])?.address();
+        let address = arena.allocate::<u8>(&[rows, stride, Storage::of(dtype)?.size()])?.address();
         let logits = Logits::new(address, dtype, rows, model.vocab_size, stride)?;
         let args = Self {
             histories: arena.upload_sequences(listed.iter().map(|row| &row.history))?,

@@ -8,7 +8,7 @@ use super::{CudaBackend, STREAM};
 use crate::constraint::DeviceConstraint;
 use crate::device::{Arena, Buffer, DevicePtr, Plain};
 use crate::error::{Error, Result, supported_up_to};
-use crate::logits::{Logits, MAX_VOCAB};
+use crate::logits::{Logits, MAX_VOCAB, Storage};
 use crate::rows::Histories;
 
 /// Lists padded to the length of the longest, and that length.
@@ -42,8 +42,9 @@ impl CudaBackend {
     pub(super) fn upload_logits(&self, rows: &[&Vec<Real>], columns: usize) -> Result<(Buffer<u8>, Logits)> {
         supported_up_to("vocab_size", columns, MAX_VOCAB)?;
         let values: Vec<f32> = rows.iter().flat_map(|row| row.iter().map(|logit| logit.0)).collect();
-        let bytes = self.dtype.encode(&values);
-        if self.dtype.decode(&bytes).contains(&f32::INFINITY) {
+        let storage = Storage::of(self.dtype)?;
+        let bytes = storage.encode(&values);
+        if storage.decode(&bytes).contains(&f32::INFINITY) {
             return Err(Error::unsupported("logits", format!("a logit is too large for {:?}", self.dtype)));
         }
         let buffer = self.device.upload(&bytes)?;
@@ -52,7 +53,7 @@ impl CudaBackend {
     }
 
     pub(super) fn read_logits(&self, buffer: &Buffer<u8>, row_length: usize) -> Result<Vec<Vec<Real>>> {
-        let values = self.dtype.decode(&buffer.read(STREAM)?);
+        let values = Storage::of(self.dtype)?.decode(&buffer.read(STREAM)?);
         Ok(values.chunks(row_length).map(|row| row.iter().copied().map(Real).collect()).collect())
     }
 }

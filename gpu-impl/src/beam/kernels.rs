@@ -25,7 +25,7 @@ struct SpellArgs {
 pub(super) struct Kernels {
     reset: Kernel,
     masks: Kernel,
-    /// One for each `Dtype`.
+    /// One for each `Storage`.
     scan: [Kernel; 3],
     merge: Kernel,
     choose_tiles: Kernel,
@@ -77,7 +77,7 @@ impl Kernels {
         let reorder_blocks = steps.div_ceil(reorder_threads / width).min(MAX_REORDER_BLOCKS);
         let launches = [
             (&self.masks, Grid::blocks(batch * beams.rule_rows_per_prompt as usize, mask_threads)),
-            (&self.scan[beams.logits.dtype as usize], Grid::warps(batch * width * tiles, 128)),
+            (&self.scan[beams.logits.storage as usize], Grid::warps(batch * width * tiles, 128)),
             (&self.merge, Grid::warps(batch * width, 128)),
             (&self.choose_tiles, Grid::blocks(batch, (width * tiles).div_ceil(4).min(1024))),
             (&self.rescan, Grid::blocks(batch * rescan_blocks, vocab.min(TILE).div_ceil(4))),

@@ -4,6 +4,7 @@
 pub mod decoding;
 pub mod strategies;
 
+use half::{bf16, f16};
 use logitmus_cuda::{CudaBackend, Device, Dtype, Emulation};
 use logitmus_oracle::{Backend, Oracle, Profile, Reply, Request};
 use proptest::test_runner::{Config, RngSeed};
@@ -55,4 +56,27 @@ pub fn assert_same_answer(request: Value, choices: Value, dtype: Dtype, emulatio
 pub fn profile(mut choices: Value) -> Profile {
     choices["name"] = "test".into();
     serde_json::from_value(choices).unwrap()
+}
+
+/// The bytes of one logit.
+pub fn size(dtype: Dtype) -> usize {
+    if dtype == Dtype::F32 { 4 } else { 2 }
+}
+
+pub fn encode(dtype: Dtype, values: &[f32]) -> Vec<u8> {
+    let values = values.iter().copied();
+    match dtype {
+        Dtype::F16 => values.flat_map(|value| f16::from_f32(value).to_le_bytes()).collect(),
+        Dtype::Bf16 => values.flat_map(|value| bf16::from_f32(value).to_le_bytes()).collect(),
+        _ => values.flat_map(f32::to_le_bytes).collect(),
+    }
+}
+
+pub fn decode(dtype: Dtype, bytes: &[u8]) -> Vec<f32> {
+    let value = |bytes: &[u8]| match dtype {
+        Dtype::F16 => f16::from_le_bytes([bytes[0], bytes[1]]).to_f32(),
+        Dtype::Bf16 => bf16::from_le_bytes([bytes[0], bytes[1]]).to_f32(),
+        _ => f32::from_le_bytes([bytes[0], bytes[1], bytes[2], bytes[3]]),
+    };
+    bytes.chunks_exact(size(dtype)).map(value).collect()
 }
