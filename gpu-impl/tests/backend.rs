@@ -60,7 +60,7 @@ proptest! {
         dtype in common::strategies::dtype(),
     ) {
         let search = |row: Vec<f32>| Request::BeamSearch(BeamSearch::new(ScriptedModel::new(24, Row::list(row)), vec![vec![0]], 24, 1));
-        let expected = Oracle::default().call(&search(common::decode(dtype, &dtype.encode(&row))));
+        let expected = Oracle::default().call(&search(common::decode(dtype, &common::encode(dtype, &row))));
         prop_assert_eq!(CudaBackend::new(device(UNCHECKED), Profile::default(), dtype).call(&search(row)), expected);
     }
 }

@@ -43,7 +43,7 @@ proptest! {
         };
         let exact = values(Oracle::new(profile.clone()).call(&request)).map(|value| value.min(largest));
         let seen = values(CudaBackend::new(device(emulation), profile, dtype).call(&request));
-        let rounded = common::decode(dtype, &dtype.encode(&Vec::from_iter(exact)));
+        let rounded = common::decode(dtype, &common::encode(dtype, &Vec::from_iter(exact)));
         prop_assert!(seen.map(f32::to_bits).eq(rounded.into_iter().map(f32::to_bits)));
     }
 
