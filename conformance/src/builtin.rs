@@ -1,6 +1,7 @@
 //! The backends that ship in the binary.
 
 use anyhow::Context;
+use logitmus_cpu::CpuBackend;
 use logitmus_cuda::{CudaBackend, Device, Dtype, Emulation};
 use logitmus_oracle::request::ConstraintSpec;
 use logitmus_oracle::{Backend, Oracle, Profile, Request};
@@ -12,6 +13,8 @@ use crate::runner::Runner;
 pub enum Builtin {
     /// The specification as plain code
     Oracle,
+    /// The vectorised CPU implementation
+    Cpu,
     /// The CUDA implementation on a real GPU
     Cuda,
     /// The same kernels and host code, executed on the CPU
@@ -37,15 +40,16 @@ impl Builtin {
 
     /// Opens its device, if it has one.
     pub fn open(self, profile: Profile, dtype: LogitsDtype) -> anyhow::Result<Box<dyn Backend + Send>> {
-        let device = match self {
-            Self::Oracle => return Ok(Box::new(Oracle::new(profile))),
-            Self::Cuda => Device::gpu(0).context("the cuda backend needs a GPU; cuda-emulator needs none")?,
-            Self::CudaEmulator => Device::emulator(Emulation { seed: 0, checked: false })?,
-        };
         let dtype = match dtype {
             LogitsDtype::F32 => Dtype::F32,
             LogitsDtype::F16 => Dtype::F16,
             LogitsDtype::Bf16 => Dtype::Bf16,
+        };
+        let device = match self {
+            Self::Oracle => return Ok(Box::new(Oracle::new(profile))),
+            Self::Cpu => return Ok(Box::new(CpuBackend::new(profile, dtype))),
+            Self::Cuda => Device::gpu(0).context("the cuda backend needs a GPU; cuda-emulator needs none")?,
+            Self::CudaEmulator => Device::emulator(Emulation { seed: 0, checked: false })?,
         };
         Ok(Box::new(CudaBackend::new(device, profile, dtype)))
     }
@@ -65,7 +69,10 @@ impl Builtin {
 
     /// One trial for each case.
     pub fn trials(self) -> Vec<libtest_mimic::Trial> {
-        let may_decline = if self == Self::Oracle { |_: &Request| false } else { is_beyond_the_kernels };
+        let may_decline = match self {
+            Self::Oracle | Self::Cpu => |_: &Request| false,
+            Self::Cuda | Self::CudaEmulator => is_beyond_the_kernels,
+        };
         let open = move || Ok(self.runner(Profile::default(), LogitsDtype::F32)?);
         crate::trials::with_runners(&self.name(), open, Some(may_decline))
     }

@@ -5,6 +5,7 @@ use logitmus::internal::Builtin;
 
 fn main() {
     let mut trials = Builtin::Oracle.trials();
+    trials.extend(Builtin::Cpu.trials());
     let no_emulator = Builtin::CudaEmulator.open(Default::default(), Default::default()).err();
     // CI must not go green without the kernels; a platform that cannot build the emulator may.
     let may_skip = no_emulator.is_some() && std::env::var_os("CI").is_none();

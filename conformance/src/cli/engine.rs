@@ -18,7 +18,7 @@ pub struct Engine {
     /// The choices to judge it under [default: those that its greeting names]
     #[arg(long, value_name = "NAME|FILE")]
     profile: Option<String>,
-    /// The format of a CUDA backend's logits [default: f32]
+    /// The format of a cpu or CUDA backend's logits [default: f32]
     #[arg(long, conflicts_with = "command")]
     dtype: Option<LogitsDtype>,
     /// How long COMMAND may take over one case [default: 60]

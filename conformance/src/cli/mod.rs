@@ -71,7 +71,7 @@ enum Command {
         /// The choices that it makes
         #[arg(long, value_name = "NAME|FILE", default_value = "reference")]
         profile: String,
-        /// The format of a CUDA backend's logits
+        /// The format of a cpu or CUDA backend's logits
         #[arg(long, default_value = "f32")]
         dtype: LogitsDtype,
     },

@@ -1,0 +1,78 @@
+//! Answers `beam_search` with a model whose cache knows only the stepper's tokens and parents.
+
+use half::{bf16, f16};
+use logitmus_oracle::internal::Script;
+use logitmus_oracle::reply::{BeamAnswer, ObservedRow, ObservedStep};
+use logitmus_oracle::request::BeamSearch;
+use logitmus_oracle::{Dtype, Token};
+
+use super::CpuBackend;
+use crate::beam::{BeamConfig, BeamStepper};
+use crate::constraint::CpuConstraint;
+use crate::error::{Error, Result};
+use crate::logits::{Logit, Logits};
+
+/// A batch is split so that the logits or the histories of a part hold about this many values.
+const VALUES_AT_ONCE: usize = 1 << 26;
+
+impl CpuBackend {
+    /// None if the constraint has no token automaton: it is a grammar, or a pattern with too many edges.
+    pub(super) fn beam_search(&self, request: &BeamSearch) -> Result<Option<BeamAnswer>> {
+        let Ok(constraint) = request.validate()?.map(CpuConstraint::new).transpose() else { return Ok(None) };
+        let (profile, instruction_set) = (self.profile.clone(), self.instruction_set);
+        let config = BeamConfig { constraint, profile, instruction_set, ..BeamConfig::of(request) };
+        let script = Script::new(&request.model);
+        let mut answer = BeamAnswer::default();
+        answer.observed = request.is_small_enough_to_observe().then(Vec::new);
+
+        let values_each = config.beam_width * config.vocab_size.max(config.max_new_tokens);
+        for prompts in request.prompts.chunks(VALUES_AT_ONCE.div_ceil(values_each)) {
+            match self.dtype {
+                Dtype::F32 => search(&config, prompts, &script, f32::from, &mut answer),
+                Dtype::F16 => search(&config, prompts, &script, f16::from_f32, &mut answer),
+                Dtype::Bf16 => search(&config, prompts, &script, bf16::from_f32, &mut answer),
+                other => Err(Error::unsupported("dtype", other)),
+            }?;
+        }
+        Ok(Some(answer))
+    }
+}
+
+/// Searches some prompts, and adds what it finds to `answer`.
+fn search<T: Logit + Copy>(
+    config: &BeamConfig,
+    prompts: &[Vec<Token>],
+    script: &Script,
+    round: impl Fn(f32) -> T,
+    answer: &mut BeamAnswer,
+) -> Result<()> {
+    let (width, vocab) = (config.beam_width, config.vocab_size);
+    let mut stepper = BeamStepper::new(config, prompts)?;
+    let mut logits = vec![round(0.0); stepper.rows() * vocab];
+    let mut caches: Vec<Vec<Token>> = vec![Vec::new(); stepper.rows()];
+    let mut observed = vec![Vec::new(); prompts.len()];
+    while !stepper.is_done() {
+        for (index, prompt) in prompts.iter().enumerate() {
+            let live = index * width..index * width + stepper.live_counts()[index] as usize;
+            for row in live.clone() {
+                let exact = script.logits(&[prompt.as_slice(), &caches[row]].concat());
+                logits[row * vocab..].iter_mut().zip(exact).for_each(|(logit, exact)| *logit = round(exact));
+            }
+            if answer.observed.is_some() && !live.is_empty() {
+                let rows = live.map(|row| {
+                    ObservedRow::new(stepper.history(row).map(Vec::from), Some(caches[row].clone()))
+                });
+                observed[index].push(ObservedStep::new(stepper.steps()[index] as usize + 1, rows.collect()));
+            }
+        }
+        stepper.step(&Logits::new(&logits, stepper.rows(), vocab, vocab)?)?;
+        let links = stepper.parents().iter().zip(stepper.tokens());
+        caches =
+            links.map(|(&parent, &token)| [caches[parent as usize].as_slice(), &[token]].concat()).collect();
+    }
+    answer.outputs.extend(stepper.results().into_iter().collect::<Result<Vec<_>>>()?);
+    if let Some(earlier) = &mut answer.observed {
+        earlier.extend(observed);
+    }
+    Ok(())
+}

@@ -1,0 +1,57 @@
+//! Which tokens would complete a stop string.
+
+use std::collections::BTreeMap;
+
+use logitmus_oracle::Token;
+use logitmus_oracle::request::Hex;
+
+use super::history::History;
+
+#[derive(Debug, Default)]
+pub(super) struct StopStrings {
+    /// The tokens that hold a whole stop string, and so end any beam.
+    pub whole: Vec<Token>,
+    /// For each proper beginning of a stop string, the tokens that begin with the rest of it.
+    endings: BTreeMap<Vec<u8>, Vec<Token>>,
+    vocabulary: Vec<Hex>,
+}
+
+impl StopStrings {
+    pub fn new(strings: &[String], vocabulary: &[Hex]) -> Self {
+        let mut stops = Self::default();
+        for string in strings.iter().map(String::as_bytes) {
+            for (token, Hex(bytes)) in (0..).zip(vocabulary) {
+                if bytes.windows(string.len()).any(|window| window == string) {
+                    stops.whole.push(token);
+                    continue;
+                }
+                let heads = (1..=bytes.len().min(string.len() - 1)).map(|length| &bytes[..length]);
+                for beginning in heads.filter_map(|head| string.strip_suffix(head)) {
+                    stops.endings.entry(beginning.to_vec()).or_default().push(token);
+                }
+            }
+        }
+        if !stops.endings.is_empty() {
+            stops.vocabulary = vocabulary.to_vec();
+        }
+        stops
+    }
+
+    /// The tokens that would complete a stop string that has begun in `history`.
+    pub fn completions(&self, history: History) -> impl Iterator<Item = Token> {
+        let bytes = |token: Token| self.vocabulary[token as usize].0.iter().rev();
+        let has_begun = move |beginning: &[u8]| {
+            history.backwards().flat_map(bytes).take(beginning.len()).eq(beginning.iter().rev())
+        };
+        self.endings
+            .iter()
+            .filter(move |(beginning, _)| has_begun(beginning))
+            .flat_map(|(_, tokens)| tokens)
+            .copied()
+    }
+
+    /// Every token that `completions` can give.
+    pub fn possible_completions(&self) -> impl Iterator<Item = Token> {
+        self.endings.values().flatten().copied()
+    }
+}
