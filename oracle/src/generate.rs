@@ -29,17 +29,12 @@ pub struct Generated {
 
 impl<'a> Generation<'a> {
     pub fn new(request: &'a Generate, profile: &'a Profile) -> Result<Self, Refusal> {
+        let Generate { eos, stop_sequences, stop_strings, vocabulary, .. } = request;
         Ok(Self {
             constraint: request.validate()?,
             script: Script::new(&request.model),
             drafter: request.draft.as_ref().map(|draft| (Script::new(&draft.model), draft.length)),
-            stop_rules: StopRules {
-                eos: &request.eos,
-                sequences: &request.stop_sequences,
-                strings: &request.stop_strings,
-                vocabulary: request.vocabulary.as_deref().unwrap_or_default(),
-                match_from: profile.stop.match_from,
-            },
+            stop_rules: StopRules::new(eos, stop_sequences, stop_strings, vocabulary.as_deref(), profile),
             request,
             profile,
         })

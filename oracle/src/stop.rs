@@ -1,9 +1,9 @@
 //! What ends a sequence before its cap.
 
-use crate::Token;
 use crate::profile::MatchFrom;
 use crate::reply::Finish;
 use crate::request::Hex;
+use crate::{Profile, Token};
 
 /// The EOS ids and stop rules of a valid request.
 #[derive(Clone, Copy)]
@@ -15,7 +15,18 @@ pub struct StopRules<'a> {
     pub match_from: MatchFrom,
 }
 
-impl StopRules<'_> {
+impl<'a> StopRules<'a> {
+    pub fn new(
+        eos: &'a [Token],
+        sequences: &'a [Vec<Token>],
+        strings: &'a [String],
+        vocabulary: Option<&'a [Hex]>,
+        profile: &Profile,
+    ) -> Self {
+        let (vocabulary, match_from) = (vocabulary.unwrap_or_default(), profile.stop.match_from);
+        Self { eos, sequences, strings, vocabulary, match_from }
+    }
+
     /// Why `token` would end a history whose first `prompt_length` tokens are the prompt, if it would.
     pub fn finish(&self, history: &[Token], prompt_length: usize, token: Token) -> Option<Finish> {
         let before = match self.match_from {

@@ -31,17 +31,12 @@ pub struct Search<'a> {
 
 impl<'a> Search<'a> {
     pub fn new(request: &'a BeamSearch, profile: &'a Profile) -> Result<Self, Refusal> {
+        let BeamSearch { eos, stop_sequences, stop_strings, vocabulary, .. } = request;
         Ok(Self {
             constraint: request.validate()?,
             choices: profile.beam.at_width(request.beam_width),
             script: Script::new(&request.model),
-            stop_rules: StopRules {
-                eos: &request.eos,
-                sequences: &request.stop_sequences,
-                strings: &request.stop_strings,
-                vocabulary: request.vocabulary.as_deref().unwrap_or_default(),
-                match_from: profile.stop.match_from,
-            },
+            stop_rules: StopRules::new(eos, stop_sequences, stop_strings, vocabulary.as_deref(), profile),
             request,
             profile,
         })
