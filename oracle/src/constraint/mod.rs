@@ -2,6 +2,7 @@
 
 mod table;
 mod text;
+mod trie;
 
 use std::borrow::Cow;
 
@@ -47,6 +48,14 @@ impl State {
     pub fn has_ended(&self) -> bool {
         matches!(self.0, Place::Ended)
     }
+
+    /// Equal numbers mean equal states. A grammar's states have none.
+    pub fn number(&self) -> Option<u32> {
+        match self.0 {
+            Place::Node(node) => Some(node),
+            _ => None,
+        }
+    }
 }
 
 impl Constraint {
@@ -60,7 +69,9 @@ impl Constraint {
         validate::constraint(spec, vocab_size, eos, vocabulary)?;
         let spellings = vocabulary.unwrap_or_default();
         let language = match spec {
-            ConstraintSpec::Trie { sequences } => Language::Tokens(Table::from_trie(sequences)),
+            ConstraintSpec::Trie { sequences } => {
+                Language::Tokens(trie::table(sequences.iter().map(Vec::as_slice)))
+            }
             ConstraintSpec::Automaton { start, accepting, edges } => {
                 Language::Tokens(Table::from_automaton(*start, accepting, edges)?)
             }
@@ -71,10 +82,32 @@ impl Constraint {
                 Language::Grammar(Text::new("constraint.gbnf", Grammar::parse(gbnf), spellings, eos)?.into())
             }
         };
+        Ok(Self::new(vocab_size, eos, language))
+    }
+
+    /// Checks and compiles a trie from borrowed members, in any order and perhaps repeated. A large
+    /// catalogue need not be a vector for each member:
+    ///
+    /// ```
+    /// let ids_of_three_tokens = [7, 1, 4, 2, 9, 9, 7, 1, 5];
+    /// let catalogue = logitmus_oracle::Constraint::trie(ids_of_three_tokens.chunks(3), 16, &[0])?;
+    /// # Ok::<(), logitmus_oracle::Refusal>(())
+    /// ```
+    pub fn trie<'a>(
+        members: impl IntoIterator<Item = &'a [Token], IntoIter: Clone>,
+        vocab_size: usize,
+        eos: &[Token],
+    ) -> Result<Self, Refusal> {
+        let members = members.into_iter();
+        validate::trie(members.clone(), vocab_size, eos)?;
+        Ok(Self::new(vocab_size, eos, Language::Tokens(trie::table(members))))
+    }
+
+    fn new(vocab_size: usize, eos: &[Token], language: Language) -> Self {
         let mut eos = eos.to_vec();
         eos.sort_unstable();
         eos.dedup();
-        Ok(Self { vocab_size, eos, language })
+        Self { vocab_size, eos, language }
     }
 
     /// The size of the vocabulary that it was compiled for.
@@ -154,6 +187,29 @@ impl Constraint {
             tokens.extend(&self.eos);
         }
         tokens
+    }
+
+    /// Visits what [`Self::allowed`] lists, in no stated order.
+    pub fn for_each_allowed(&self, state: &State, mut visit: impl FnMut(Token)) {
+        if self.is_member(state) {
+            self.eos.iter().copied().for_each(&mut visit);
+        }
+        match (&self.language, &state.0) {
+            (Language::Tokens(table), Place::Node(node)) => {
+                table.tokens[table.edges(*node)].iter().copied().for_each(visit);
+            }
+            (Language::Regex(text), Place::Node(node)) => text.for_each_allowed(node, visit),
+            (Language::Grammar(text), Place::Parse(parse)) => text.for_each_allowed(parse, visit),
+            _ => {}
+        }
+    }
+
+    /// The table that a trie or an automaton already is. Its states are those of [`State::number`].
+    pub fn token_table(&self) -> Option<&Table> {
+        match &self.language {
+            Language::Tokens(table) => Some(table),
+            _ => None,
+        }
     }
 
     /// The allowed tokens as a bitmask. There is none after EOS.

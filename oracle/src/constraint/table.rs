@@ -32,30 +32,6 @@ impl Table {
         self.accepting.push(accepting);
     }
 
-    pub(super) fn from_trie(sequences: &[Vec<Token>]) -> Self {
-        let mut sorted: Vec<&[Token]> = sequences.iter().map(Vec::as_slice).collect();
-        sorted.sort_unstable();
-        let mut table = Self::without_states();
-        // A node is the run of sorted members that pass through it. Nodes are numbered level by level.
-        let mut level = vec![sorted.as_slice()];
-        let (mut depth, mut numbered) = (0, 0);
-        while !level.is_empty() {
-            let mut next_level = Vec::new();
-            for members in level {
-                let ending_here = members.partition_point(|member| member.len() == depth);
-                let children = members[ending_here..].chunk_by(|left, right| left[depth] == right[depth]);
-                let edges = children.map(|child| {
-                    next_level.push(child);
-                    numbered += 1;
-                    (child[0][depth], numbered)
-                });
-                table.push_state(ending_here > 0, edges);
-            }
-            (level, depth) = (next_level, depth + 1);
-        }
-        table
-    }
-
     pub(super) fn from_automaton(
         start: u32,
         accepting: &[u32],

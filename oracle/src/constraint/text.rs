@@ -42,6 +42,10 @@ impl<R: Recogniser> Text<R> {
     pub fn allowed(&self, state: &R::State) -> Vec<Token> {
         self.vocabulary.successors(&self.recogniser, state).into_iter().map(|(token, _)| token).collect()
     }
+
+    pub fn for_each_allowed(&self, state: &R::State, mut visit: impl FnMut(Token)) {
+        self.vocabulary.for_each_successor(&self.recogniser, state, |token, _| visit(token));
+    }
 }
 
 impl Text<Regex> {

@@ -4,8 +4,8 @@ mod parts;
 mod rows;
 mod tree;
 
-pub(crate) use parts::constraint;
 pub use parts::validate_chain;
+pub(crate) use parts::{constraint, trie};
 pub use tree::shape as validate_tree;
 
 use crate::request::{

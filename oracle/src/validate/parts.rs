@@ -180,34 +180,52 @@ pub fn constraint(
     eos: &[Token],
     vocabulary: Option<&[Hex]>,
 ) -> Checked {
-    count("vocab_size", vocab_size, limits::VOCAB_SIZE)?;
-    tokens("eos", eos, vocab_size)?;
-    let ordinary = |field: &dyn Display, id: Token| {
-        if eos.contains(&id) {
-            return Err(Refusal::invalid(
-                field,
-                format_args!("token {id} is an EOS id, which no constraint names"),
-            ));
-        }
-        token(field, id, vocab_size)
-    };
+    token_ids(vocab_size, eos)?;
     match spec {
         ConstraintSpec::Trie { sequences } => {
-            limits::check("constraint.sequences", &[sequences.iter().map(Vec::len).sum()], limits::EDGES)?;
-            each("constraint.sequences", sequences, |field, member| {
-                each(field, member, |field, &id| ordinary(field, id))
-            })?;
+            trie(sequences.iter().map(Vec::as_slice), vocab_size, eos)?;
             spellings(vocabulary, vocab_size, None)
         }
         ConstraintSpec::Automaton { edges, .. } => {
             limits::check("constraint.edges", &[edges.len()], limits::EDGES)?;
-            each("constraint.edges", edges, |field, &(_, id, _)| ordinary(field, id))?;
+            each("constraint.edges", edges, |field, &(_, id, _)| ordinary(field, id, vocab_size, eos))?;
             spellings(vocabulary, vocab_size, None)
         }
         ConstraintSpec::Regex { .. } | ConstraintSpec::Grammar { .. } => {
             spellings(vocabulary, vocab_size, Some("a text constraint"))
         }
     }
+}
+
+pub fn trie<'a>(
+    members: impl Iterator<Item = &'a [Token]> + Clone,
+    vocab_size: usize,
+    eos: &[Token],
+) -> Checked {
+    token_ids(vocab_size, eos)?;
+    // An empty member takes memory too, so it counts as one token.
+    let size = members.clone().map(|member| member.len().max(1)).fold(0, usize::saturating_add);
+    limits::check("constraint.sequences", &[size], limits::EDGES)?;
+    members.enumerate().try_for_each(|(index, member)| {
+        each(format_args!("constraint.sequences[{index}]"), member, |field, &id| {
+            ordinary(field, id, vocab_size, eos)
+        })
+    })
+}
+
+fn token_ids(vocab_size: usize, eos: &[Token]) -> Checked {
+    count("vocab_size", vocab_size, limits::VOCAB_SIZE)?;
+    tokens("eos", eos, vocab_size)
+}
+
+fn ordinary(field: &dyn Display, id: Token, vocab_size: usize, eos: &[Token]) -> Checked {
+    if eos.contains(&id) {
+        return Err(Refusal::invalid(
+            field,
+            format_args!("token {id} is an EOS id, which no constraint names"),
+        ));
+    }
+    token(field, id, vocab_size)
 }
 
 /// A list that must be as long as `other`.

@@ -10,6 +10,7 @@ mod requests;
 mod speculation;
 mod strategies;
 mod trees;
+mod tries;
 mod witness;
 
 use std::cell::RefCell;

@@ -57,6 +57,19 @@ impl Vocabulary {
     /// Every allowed token with the state after it, by rising token. A prefix that tokens share is read once.
     pub fn successors<R: Recogniser>(&self, recogniser: &R, state: &R::State) -> Vec<(u32, R::State)> {
         let mut allowed = Vec::new();
+        self.for_each_successor(recogniser, state, |token, next| allowed.push((token, next.clone())));
+        allowed.sort_unstable_by_key(|&(token, _)| token);
+        allowed
+    }
+
+    /// Visits what [`Self::successors`] lists, in the order of the tokens' bytes.
+    #[doc(hidden)]
+    pub fn for_each_successor<R: Recogniser>(
+        &self,
+        recogniser: &R,
+        state: &R::State,
+        mut visit: impl FnMut(u32, &R::State),
+    ) {
         // `path[n]` is the state after n bytes of the latest token, as far as they were accepted.
         let mut path = vec![state.clone()];
         'tokens: for &SortedToken { token, shared } in &self.sorted {
@@ -69,9 +82,7 @@ impl Vocabulary {
                 let Some(next) = recogniser.step(&path[path.len() - 1], byte) else { continue 'tokens };
                 path.push(next);
             }
-            allowed.push((token, path[path.len() - 1].clone()));
+            visit(token, &path[path.len() - 1]);
         }
-        allowed.sort_unstable_by_key(|&(token, _)| token);
-        allowed
     }
 }
