@@ -6,16 +6,20 @@ from typing import Any
 import tokenizers
 import torch
 import transformers
-from transformers.convert_slow_tokenizer import bytes_to_unicode
 
 from logitmus import Automaton, Json, Unsupported
 
+from ..releases import release
 from .processors import as_options
 
-FIELDS = [
-    *("model", "prompts", "eos", "pad", "max_new_tokens", "min_new_tokens"),
-    *("processors", "constraint", "stop_sequences", "stop_strings", "vocabulary"),
-]
+FIELDS = ["model", "prompts", "eos", "pad", "max_new_tokens", "min_new_tokens", "processors", "constraint"]
+# Before that, a stopping criterion gave one verdict for the whole batch.
+if release("transformers") >= (4, 39):
+    FIELDS += ["stop_sequences"]
+if release("transformers") >= (5,):
+    from transformers.convert_slow_tokenizer import bytes_to_unicode
+
+    FIELDS += ["stop_strings", "vocabulary"]
 
 
 def left_padded(rows: list[list[int]], pad: int, length: int) -> torch.Tensor:
@@ -28,9 +32,12 @@ def generation_arguments(request: Json, rows_each: int) -> Json:
     prompts = request["prompts"]
     length = max(map(len, prompts), default=0)
     padding = torch.tensor([length - len(prompt) for prompt in prompts]).repeat_interleave(rows_each)
+    # With no pad id given, prompts get one of their own, so that the adapter's choice decides nothing.
+    own_pad = request["model"]["vocab_size"]
+    if release("transformers") < (5,) and "pad" not in request and padding.any() and request["processors"]:
+        raise Unsupported("prompts", "this release's processors need a pad id within the vocabulary")
     arguments: Json = {
-        # With no pad id given, prompts get one of their own, so that the adapter's choice decides nothing.
-        "input_ids": left_padded(prompts, request.get("pad", request["model"]["vocab_size"]), length),
+        "input_ids": left_padded(prompts, request.get("pad", own_pad), length),
         "attention_mask": left_padded([[1] * len(prompt) for prompt in prompts], 0, length),
         "eos_token_id": request["eos"] or None,
         "pad_token_id": request.get("pad"),
@@ -41,10 +48,10 @@ def generation_arguments(request: Json, rows_each: int) -> Json:
     if "constraint" in request:
         automaton = Automaton(request["constraint"])
         arguments["prefix_allowed_tokens_fn"] = _allowed_tokens(automaton, request["eos"], length)
-    if request["stop_sequences"]:
+    if request.get("stop_sequences"):
         criterion = _StopSequences(request["stop_sequences"], arguments["attention_mask"])
         arguments["stopping_criteria"] = transformers.StoppingCriteriaList([criterion])
-    if request["stop_strings"]:
+    if request.get("stop_strings"):
         arguments |= {"stop_strings": request["stop_strings"], "tokenizer": _tokenizer(request)}
     return arguments
 

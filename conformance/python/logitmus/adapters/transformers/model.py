@@ -33,7 +33,7 @@ class Model(transformers.PreTrainedModel, transformers.GenerationMixin):  # type
     def forward(
         self,
         input_ids: torch.Tensor,
-        cache: transformers.Cache,
+        cache: "transformers.Cache",
         attention_mask: torch.Tensor | None = None,
         logits_to_keep: int = 1,
         **_: Any,
@@ -41,15 +41,23 @@ class Model(transformers.PreTrainedModel, transformers.GenerationMixin):  # type
         states = input_ids[:, None, :, None].float()
         cached = cache.update(states, states, 0)[0][:, 0, :, 0].long()
         self.cached.append(cached)
+        return CausalLMOutputWithPast(
+            logits=self.logits_after(cached, attention_mask, logits_to_keep), cache=cache
+        )
+
+    def logits_after(
+        self, rows: torch.Tensor, attention_mask: torch.Tensor | None, positions: int
+    ) -> torch.Tensor:
+        """The logits at the last `positions` of each row."""
         # Padding is marked, so that equal rows can be evaluated once.
-        marked = cached if attention_mask is None else cached.masked_fill(attention_mask == 0, -1)
+        marked = rows if attention_mask is None else rows.masked_fill(attention_mask == 0, -1)
         distinct, inverse = np.unique(marked.numpy(), axis=0, return_inverse=True)
         histories = [row[row >= 0].tolist() for row in distinct]
         logits = [
-            [self.logits(history[: len(history) - later]) for later in reversed(range(logits_to_keep))]
+            [self.logits(history[: len(history) - later]) for later in reversed(range(positions))]
             for history in histories
         ]
-        return CausalLMOutputWithPast(logits=torch.from_numpy(np.array(logits)[inverse]), cache=cache)
+        return torch.from_numpy(np.array(logits)[inverse])
 
     def _get_stopping_criteria(self, *args: Any, **kwargs: Any) -> transformers.StoppingCriteriaList:
         self.criteria = WatchedCriteria(super()._get_stopping_criteria(*args, **kwargs))

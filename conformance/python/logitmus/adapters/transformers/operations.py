@@ -12,10 +12,14 @@ import transformers
 
 from logitmus import Adapter, Json, Script, Unsupported, array
 
+from ..releases import release
 from . import processors
 from .arguments import FIELDS, generation_arguments, left_padded
 from .model import Model
+from .version_4 import SCORER_PROFILE, CachelessModel
 
+_RELEASE = release("transformers")
+_HAS_CACHE = _RELEASE >= (5,)
 _KINDS = [*processors.KINDS, "trie", "automaton"]
 _EARLY_STOPPING = {"immediate": True, "heuristic": False, "never": "never"}
 
@@ -35,8 +39,8 @@ def _refusal(exception: Exception) -> str | None:
 adapter = Adapter(
     "transformers",
     transformers.__version__,
-    profile="transformers",
-    logits_via="model",
+    profile="transformers" if _RELEASE >= (4, 50) else SCORER_PROFILE,
+    logits_via="model" if _HAS_CACHE else None,
     # transformers enforces what `prefix_allowed_tokens_fn` answers, but that function decides where EOS is.
     adapter_applies=["constraint.eos-at-members"],
     refusal=_refusal,
@@ -51,6 +55,8 @@ adapter = Adapter(
 def beam_search(request: Json) -> Json:
     model = _scripted(request["model"])
     width: int = request["beam_width"]
+    if width == 1 and _RELEASE < (4, 40):
+        raise Unsupported("beam_width", "this release does not say where a row of its greedy loop ended")
     returned: int = request.get("num_return", width)
     arguments = generation_arguments(request, width)
     prompts, start = arguments["input_ids"].shape
@@ -74,15 +80,15 @@ def beam_search(request: Json) -> Json:
         outputs = _outputs(result.sequences, start, model.criteria.lengths())
 
     observed: list[list[Json]] = [[] for _ in range(prompts)]
-    for step, views in enumerate(zip(hook.given, model.cached, strict=True), start=1):
+    watched = {"hook": hook.given} | ({"cache": model.cached} if _HAS_CACHE else {})
+    for step, views in enumerate(zip(*watched.values(), strict=True), start=1):
         histories = zip(*(view[:, start:].tolist() for view in views), strict=True)
-        rows = [{"hook": given, "cache": held} for given, held in histories]
+        rows = [dict(zip(watched, row, strict=True)) for row in histories]
         for steps, own_rows in zip(observed, _grouped(rows, width), strict=True):
             steps.append({"step": step, "rows": own_rows})
     return {"outputs": _grouped(outputs, returned), "observed": observed}
 
 
-@adapter.op("generate", fields=[*FIELDS, "random", "count", "draft"], kinds=[*_KINDS, "seed"])
 def generate(request: Json) -> Json:
     model, options = _scripted(request["model"]), _sampling(request)
     if "draft" in request:
@@ -107,7 +113,6 @@ def generate(request: Json) -> Json:
     return {"outputs": outputs}
 
 
-@adapter.op("process", fields=["logits", "histories", "processors"], kinds=processors.KINDS)
 def process(request: Json) -> Json:
     logits = torch.from_numpy(array("logits", request["logits"], np.float32))
     if logits.dim() == 3 and any(spec["kind"] != "repetition_penalty" for spec in request["processors"]):
@@ -116,11 +121,6 @@ def process(request: Json) -> Json:
     return {"logits": chain(_histories(request["histories"], logits.shape[-1]), logits)}
 
 
-@adapter.op(
-    "sample",
-    fields=["logits", "histories", "processors", "random", "count"],
-    kinds=[*processors.KINDS, "seed"],
-)
 def sample(request: Json) -> Json:
     """transformers has no sampler apart from `generate()`, so this is a generation of one token."""
     logits, count = array("logits", request["logits"], np.float32), request["count"]
@@ -145,6 +145,13 @@ def sample(request: Json) -> Json:
     }
 
 
+if _RELEASE >= (5,):
+    _ROW_FIELDS = ["logits", "histories", "processors"]
+    adapter.op("generate", fields=[*FIELDS, "random", "count", "draft"], kinds=[*_KINDS, "seed"])(generate)
+    adapter.op("process", fields=_ROW_FIELDS, kinds=processors.KINDS)(process)
+    adapter.op("sample", fields=[*_ROW_FIELDS, "random", "count"], kinds=[*processors.KINDS, "seed"])(sample)
+
+
 class _Hook(transformers.LogitsProcessor):  # type: ignore[misc]
     """Records the histories that it is given at each step, and changes nothing."""
 
@@ -158,7 +165,7 @@ class _Hook(transformers.LogitsProcessor):  # type: ignore[misc]
 
 def _scripted(model: Json) -> Model:
     script = Script(model)
-    return Model(script.vocab_size, script.logits)
+    return (Model if _HAS_CACHE else CachelessModel)(script.vocab_size, script.logits)
 
 
 def _sampling(request: Json) -> Json:

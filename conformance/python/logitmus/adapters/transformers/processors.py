@@ -8,6 +8,16 @@ import transformers
 
 from logitmus import Json
 
+from ..releases import release
+
+_IS_VERSION_4 = release("transformers") < (5,)
+
+
+def _sequence_bias(spec: Json) -> Any:
+    if _IS_VERSION_4:
+        return {(token,): float(amount) for token, amount in spec["bias"]}
+    return [[[token], float(amount)] for token, amount in spec["bias"]]
+
 
 class _Translation(NamedTuple):
     class_name: str
@@ -20,7 +30,7 @@ class _Translation(NamedTuple):
 _TRANSLATIONS: Mapping[str, _Translation] = {
     "logit_bias": _Translation(
         "SequenceBiasLogitsProcessor",
-        lambda spec: [[[token], float(amount)] for token, amount in spec["bias"]],
+        _sequence_bias,
         "sequence_bias",
     ),
     "repetition_penalty": _Translation(
@@ -39,7 +49,7 @@ _TRANSLATIONS: Mapping[str, _Translation] = {
     "min_p": _Translation("MinPLogitsWarper", lambda spec: spec["p"]),
 }
 
-KINDS = list(_TRANSLATIONS)
+KINDS = [kind for kind, translation in _TRANSLATIONS.items() if hasattr(transformers, translation.class_name)]
 
 
 def as_classes(chain: list[Json], padding: torch.Tensor | None = None) -> transformers.LogitsProcessorList:
@@ -48,7 +58,8 @@ def as_classes(chain: list[Json], padding: torch.Tensor | None = None) -> transf
     for spec in chain:
         translation = _TRANSLATIONS[spec["kind"]]
         # This is the one class that can be told of padding, and `generate()` tells it.
-        extra = {"prompt_ignore_length": padding} if spec["kind"] == "repetition_penalty" else {}
+        is_told = spec["kind"] == "repetition_penalty" and not _IS_VERSION_4
+        extra = {"prompt_ignore_length": padding} if is_told else {}
         processors.append(getattr(transformers, translation.class_name)(translation.argument(spec), **extra))
     return processors
 

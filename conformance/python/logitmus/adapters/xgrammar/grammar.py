@@ -5,24 +5,31 @@ import xgrammar
 from logitmus import Automaton, Json
 
 from ..masks import spellings, tokens_by_target
+from ..releases import release
 
 
 def compile_constraint(request: Json) -> xgrammar.CompiledGrammar:
     constraint = request["constraint"]
-    tokenizer = xgrammar.TokenizerInfo(spellings(request), stop_token_ids=request["eos"])
+    vocabulary = spellings(request)
+    tokenizer = xgrammar.TokenizerInfo(vocabulary, stop_token_ids=request["eos"])
     compiler = xgrammar.GrammarCompiler(tokenizer, max_threads=1)
     if constraint["kind"] == "regex":
         return compiler.compile_regex(constraint["pattern"])
     if constraint["kind"] == "grammar":
         return compiler.compile_grammar(constraint["gbnf"])
-    return compiler.compile_grammar(_right_linear(Automaton(constraint)))
+    return compiler.compile_grammar(_right_linear(Automaton(constraint), vocabulary))
 
 
-def _right_linear(automaton: Automaton) -> str:
-    """One rule a state, such as `s0 ::= Token(1,31) s1 | ""`."""
+def _right_linear(automaton: Automaton, vocabulary: list[bytes]) -> str:
+    """One rule a state, such as `s0 ::= Token(1,31) s1 | ""`. Old releases name a token by its spelling."""
     rules = [f"root ::= s{automaton.start}"]
     for state, edges in automaton.edges.items():
-        alternatives = [f"Token({tokens}) s{target}" for target, tokens in tokens_by_target(edges).items()]
+        if release("xgrammar") >= (0, 2):
+            alternatives = [
+                f"Token({tokens}) s{target}" for target, tokens in tokens_by_target(edges).items()
+            ]
+        else:
+            alternatives = [f'"{vocabulary[token].decode()}" s{target}' for token, target in edges.items()]
         if state in automaton.accepting:
             alternatives.append('""')
         # A rule cannot be empty, so a dead end asks for a text that no token spells.

@@ -12,10 +12,14 @@ from numpy.typing import NDArray
 from logitmus import Adapter, Json, Refused, array
 
 from ..masks import GRAMMAR_FIELDS, GRAMMAR_KINDS, view
+from ..releases import release
 from .grammar import compile_constraint
 
 _TREE_ARRAYS = ["next_token", "next_sibling", "draft_tokens"]
 _WORD_BITS = 32
+_KINDS = [
+    kind for kind in GRAMMAR_KINDS if kind != "regex" or hasattr(xgrammar.GrammarCompiler, "compile_regex")
+]
 
 
 def _refusal(exception: Exception) -> str | None:
@@ -27,7 +31,6 @@ def _refusal(exception: Exception) -> str | None:
 adapter = Adapter("xgrammar", version("xgrammar"), profile="xgrammar", refusal=_refusal)
 
 
-@adapter.op("draft_tree", fields=[*GRAMMAR_FIELDS, *_TREE_ARRAYS, "prefix", "then"], kinds=GRAMMAR_KINDS)
 def draft_tree(request: Json) -> Json:
     grammar, vocab_size = compile_constraint(request), request["vocab_size"]
     # A row that keeps both zeros and ones was not written.
@@ -50,6 +53,12 @@ def draft_tree(request: Json) -> Json:
     return result
 
 
+if hasattr(xgrammar.GrammarMatcher, "traverse_draft_tree"):
+    adapter.op("draft_tree", fields=[*GRAMMAR_FIELDS, *_TREE_ARRAYS, "prefix", "then"], kinds=_KINDS)(
+        draft_tree
+    )
+
+
 def _traverse(
     request: Json, grammar: xgrammar.CompiledGrammar, fill: int
 ) -> tuple[xgrammar.GrammarMatcher, NDArray[np.uint32]]:
@@ -64,9 +73,15 @@ def _traverse(
     return matcher, masks.numpy().view(np.uint32)
 
 
-@adapter.op("matcher", fields=[*GRAMMAR_FIELDS, "script"], kinds=GRAMMAR_KINDS)
+@adapter.op("matcher", fields=[*GRAMMAR_FIELDS, "script"], kinds=_KINDS)
 def run_script(request: Json) -> Json:
-    matcher, vocab_size = xgrammar.GrammarMatcher(compile_constraint(request)), request["vocab_size"]
+    # Old releases keep only as much history as they are asked to.
+    accepts = sum(len(action.get("accept", [])) for action in request["script"])
+    history = {"max_rollback_tokens": accepts} if release("xgrammar") < (0, 1, 22) else {}
+    matcher, vocab_size = (
+        xgrammar.GrammarMatcher(compile_constraint(request), **history),
+        request["vocab_size"],
+    )
     first_mask, steps = _mask(matcher, vocab_size), []
     for action in request["script"]:
         step: Json = {}
