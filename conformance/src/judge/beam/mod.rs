@@ -1,5 +1,8 @@
 //! Judges `beam_search`. An answer is right if some lawful way of settling the close calls gives it.
 
+mod bounds;
+#[cfg(test)]
+mod bounds_tests;
 mod diagnose;
 mod explorer;
 mod observed;
@@ -28,6 +31,20 @@ struct Prompt<'a> {
     within: String,
 }
 
+impl<'a> Prompt<'a> {
+    fn new(search: &'a Search<'a>, tokens: &'a [Token], tolerance: Tolerance, within: String) -> Self {
+        let request = search.request;
+        let endings = Endings {
+            rules: search.stop_rules,
+            prompt: tokens,
+            max_new_tokens: request.max_new_tokens,
+            pad: request.pad,
+            vocab_size: request.model.vocab_size,
+        };
+        Self { search, tokens, endings, tolerance, within }
+    }
+}
+
 /// An output that is not filler, with any EOS that the engine dropped put back.
 struct Returned<'a> {
     rank: usize,
@@ -49,20 +66,7 @@ impl Hearing<'_> {
         self.note_padding(&answer.outputs);
         let tolerance = Tolerance::new(dtypes, Rows::of_model(&request.model, dtypes), &request.processors);
         for (index, (tokens, outputs)) in request.prompts.iter().zip(&answer.outputs).enumerate() {
-            let endings = Endings {
-                rules: search.stop_rules,
-                prompt: tokens,
-                max_new_tokens: request.max_new_tokens,
-                pad: request.pad,
-                vocab_size: request.model.vocab_size,
-            };
-            let prompt = Prompt {
-                search: &search,
-                tokens,
-                endings,
-                tolerance,
-                within: show::within("prompt", index, batch),
-            };
+            let prompt = Prompt::new(&search, tokens, tolerance, show::within("prompt", index, batch));
             self.searched(
                 &prompt,
                 outputs,
@@ -100,6 +104,7 @@ impl Hearing<'_> {
         if !replayed.findings.is_empty() {
             return self.diagnose(prompt, &returned, observed);
         }
+        self.exam.find_any(prompt.out_of_bounds(&replayed.finished));
         self.exam.find_any(prompt.watch(&stems_by_step(&returned), observed, true));
         self.lawful_outputs(prompt, &returned, &replayed.finished);
         self.exam.undecided =
