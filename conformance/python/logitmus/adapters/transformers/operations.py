@@ -57,6 +57,8 @@ def beam_search(request: Json) -> Json:
     width: int = request["beam_width"]
     if width == 1 and _RELEASE < (4, 40):
         raise Unsupported("beam_width", "this release does not say where a row of its greedy loop ended")
+    if request["early_stopping"] == "never" and request["length_penalty"] > 0 and _RELEASE < (4, 50):
+        raise Unsupported("early_stopping", "no value of beam.stop_test describes this release's `never`")
     returned: int = request.get("num_return", width)
     arguments = generation_arguments(request, width)
     prompts, start = arguments["input_ids"].shape
