@@ -1,7 +1,7 @@
 //! Vectorised LLM decoding on the CPU, bit for bit equal to the logitmus oracle.
 //!
-//! An engine calls [`BeamStepper`] with its own logits. [`CpuBackend`] puts the same code behind the suite's
-//! `Backend`.
+//! An engine calls [`BeamStepper`] with its own logits, and [`TreeMasker`] with its draft trees.
+//! [`CpuBackend`] puts the same code behind the suite's `Backend`.
 //!
 //! ```
 //! use logitmus_cpu::{BeamConfig, BeamStepper, Logits};
@@ -21,18 +21,22 @@ mod backend;
 mod beam;
 mod constraint;
 mod error;
+mod floor;
 mod logits;
 mod simd;
 mod threads;
+mod tree;
 
 pub use backend::CpuBackend;
 pub use beam::{BeamConfig, BeamStepper};
 pub use constraint::CpuConstraint;
 pub use error::{Error, Result};
 pub use logits::{Logit, Logits};
+pub use tree::{ConstraintState, DraftTrees, NodeStatus, TreeMasker};
 
 // Tests and benchmarks need this; it may change in any release.
 #[doc(hidden)]
 pub mod internal {
+    pub use crate::floor::Floor;
     pub use crate::simd::InstructionSet;
 }

@@ -35,6 +35,24 @@ impl Threads {
         pool.map(Self::Own).map_err(|error| Error::Threads(error.to_string()))
     }
 
+    /// Calls `work` with each row of `length` values and its index. The last row may be shorter.
+    pub fn for_each_row<T: Send>(
+        &self,
+        values: &mut [T],
+        length: usize,
+        work: impl Fn(usize, &mut [T]) + Sync,
+    ) {
+        let work = |(index, row): (usize, &mut [T])| work(index, row);
+        let is_large = values.len() >= WORTH_SHARING;
+        match self {
+            Self::Own(pool) if is_large => {
+                pool.install(|| values.par_chunks_mut(length).enumerate().for_each(work))
+            }
+            Self::Current if is_large => values.par_chunks_mut(length).enumerate().for_each(work),
+            _ => values.chunks_mut(length).enumerate().for_each(work),
+        }
+    }
+
     /// Calls `work` with each item and its index. `work` may call this again.
     pub fn for_each<T: Send>(&self, items: &mut [T], work: impl Fn(usize, &mut T) + Sync) {
         let work = |(index, item): (usize, &mut T)| work(index, item);

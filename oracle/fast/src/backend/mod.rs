@@ -1,6 +1,7 @@
 //! The CPU implementation as something that the suite can judge.
 
 mod beam;
+mod tree;
 
 use logitmus_oracle::{
     Answer, Backend, Dtype, Greeting, LogitsVia, Oracle, Profile, ProfileSource, Reply, Request,
@@ -42,6 +43,7 @@ impl CpuBackend {
         Ok(match request {
             Request::Hello(_) => Some(Answer::Hello(self.greeting())),
             Request::BeamSearch(search) => self.beam_search(search)?.map(Answer::BeamSearch),
+            Request::DraftTree(tree) => self.draft_tree(tree)?.map(Answer::DraftTree),
             _ => None,
         })
     }
