@@ -13,6 +13,7 @@
 
 mod baseline;
 mod batch;
+mod bench;
 mod builtin;
 mod child;
 mod cli;
@@ -47,6 +48,7 @@ pub use trials::trials;
 /// For our own binary and tests. It may change in any release.
 #[doc(hidden)]
 pub mod internal {
+    pub use crate::bench::memory::CountingAllocator;
     pub use crate::builtin::Builtin;
     pub use crate::cli::main;
     pub use crate::explain::draw;

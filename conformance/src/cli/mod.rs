@@ -18,7 +18,7 @@ use logitmus_fixtures::{Rule, json, profiles};
 use logitmus_text::Vocabulary;
 
 use crate::builtin::{Builtin, LogitsDtype};
-use crate::{explain, export, serve, show};
+use crate::{bench, explain, export, serve, show};
 use selection::{Corpus, Selection};
 
 /// The engine is at fault.
@@ -63,6 +63,8 @@ enum Command {
     Diff(reports::Diff),
     /// Turn reports into a table of engines against rules
     Matrix(reports::Matrix),
+    /// Time a built-in backend beside the cost of merely moving its bytes, after checking its results
+    Bench(bench::Arguments),
     /// Speak the wire protocol for a built-in backend, on standard input and output
     Serve {
         /// The backend
@@ -140,6 +142,7 @@ fn execute(command: Command) -> anyhow::Result<ExitCode> {
         Command::Merge(arguments) => return arguments.run(),
         Command::Diff(arguments) => return arguments.run(),
         Command::Matrix(arguments) => arguments.run()?,
+        Command::Bench(arguments) => return bench::run(&arguments),
         Command::Serve { backend, profile, dtype } => {
             let mut backend = backend.open(profiles::find(&profile)?, dtype)?;
             serve(&mut backend, io::stdin().lock(), io::BufWriter::new(out))?;

@@ -1,0 +1,75 @@
+//! The rows of the benchmark, by name.
+
+use anyhow::{Result, ensure};
+use logitmus_oracle::Dtype;
+use wildmatch::WildMatch;
+
+use super::beams::{BeamShape, Catalogue, Ids, VOCAB_SIZE};
+use super::trees::{Tokens, TreeShape};
+
+const WIDTHS: [usize; 5] = [2, 8, 32, 128, 512];
+const GPT2_VOCAB_SIZE: usize = 50_257;
+/// Rows whose name starts so take too much time and memory to run unasked.
+const HEAVY: &str = "catalogue";
+
+/// Nearly every token is allowed at every node.
+const DENSE: &str = "[A-Za-z0-9 ,.]*";
+/// Lines of JSON, in which literals alternate with free text.
+const RECORDS: &str =
+    r#"(\{"name": "[A-Za-z ]+", "age": [0-9]{1,3}, "email": "[a-z0-9.]+@[a-z]+\.(com|org)"\}\n)+"#;
+
+#[derive(Clone, Copy)]
+pub enum Work {
+    Beams(BeamShape),
+    Trees(TreeShape),
+}
+
+fn all() -> Vec<(String, Work)> {
+    let mut rows = Vec::new();
+    let of = |count, ids| Some(Catalogue { count, ids });
+    for (family, dtype, catalogue, widths) in [
+        ("beam-step", Dtype::F32, None, &WIDTHS[..]),
+        ("beam-step-bf16", Dtype::Bf16, None, &WIDTHS),
+        ("beam-step-trie", Dtype::F32, of(100_000, Ids::Semantic), &WIDTHS),
+        ("beam-step-scattered-trie", Dtype::F32, of(100_000, Ids::Scattered), &[128]),
+        ("catalogue-10m", Dtype::F32, of(10_000_000, Ids::Semantic), &[128]),
+        ("catalogue-10m-scattered", Dtype::F32, of(10_000_000, Ids::Scattered), &[128]),
+    ] {
+        let row = |&width| (format!("{family}/k{width}"), Work::Beams(BeamShape { width, dtype, catalogue }));
+        rows.extend(widths.iter().map(row));
+    }
+    for (source, tokens) in [("seeded", Tokens::Seeded(GPT2_VOCAB_SIZE)), ("tokenizer", Tokens::OfTokenizer)]
+    {
+        for (kind, pattern) in [("dense", DENSE), ("records", RECORDS)] {
+            rows.push((
+                format!("tree/{kind}/{source}"),
+                Work::Trees(TreeShape { trees: 1, pattern, tokens }),
+            ));
+        }
+    }
+    let batch = TreeShape { trees: 64, pattern: RECORDS, tokens: Tokens::Seeded(VOCAB_SIZE) };
+    rows.push(("tree-batch/64x64".into(), Work::Trees(batch)));
+    rows
+}
+
+/// A filter that matches nothing is an error, since it is most likely misspelt.
+pub fn select(globs: &[String], scale: bool, has_tokenizer: bool) -> Result<Vec<(String, Work)>> {
+    let mut rows = all();
+    rows.retain(|(_, work)| {
+        has_tokenizer || !matches!(work, Work::Trees(TreeShape { tokens: Tokens::OfTokenizer, .. }))
+    });
+    let takes = |glob: &str, name: &str| {
+        WildMatch::new(glob).matches(name) && (scale || !name.starts_with(HEAVY) || glob.starts_with(HEAVY))
+    };
+    for glob in globs {
+        ensure!(
+            rows.iter().any(|(name, _)| takes(glob, name)),
+            "no row matches {glob:?}; the rows are {}, and --tokenizer adds tree/*/tokenizer",
+            Vec::from_iter(rows.iter().map(|(name, _)| name.as_str())).join(", ")
+        );
+    }
+    rows.retain(|(name, _)| {
+        globs.iter().any(|glob| takes(glob, name)) || globs.is_empty() && takes("*", name)
+    });
+    Ok(rows)
+}

@@ -1,0 +1,67 @@
+//! A backend that is wrong gets no time.
+
+use anyhow::Result;
+use logitmus_cpu::CpuConstraint;
+use logitmus_oracle::Constraint;
+
+use super::beams::BeamWorkload;
+use super::cpu::Cpu;
+use super::measure::{self, WrongResult};
+use super::report::Setting;
+use super::rows::{self, Work};
+use super::trees::{Tokens, TreeShape, TreeWorkload};
+use super::{BeamRun, Subject, TreeRun};
+
+/// Ignores the trie, and masks trees under another pattern.
+struct Careless(Cpu);
+
+impl Subject for Careless {
+    type Trie = CpuConstraint;
+
+    fn setting(&self) -> Setting {
+        self.0.setting()
+    }
+
+    fn prepare(&self, trie: Constraint) -> Result<CpuConstraint> {
+        self.0.prepare(trie)
+    }
+
+    fn beams<'a>(
+        &self,
+        workload: &'a BeamWorkload,
+        _: Option<CpuConstraint>,
+    ) -> Result<Box<dyn BeamRun + 'a>> {
+        self.0.beams(workload, None)
+    }
+
+    fn trees<'a>(&self, workload: &'a TreeWorkload) -> Result<Box<dyn TreeRun + 'a>> {
+        let other =
+            TreeShape { trees: 1, pattern: "[a-z]*", tokens: Tokens::Seeded(workload.vocabulary.len()) };
+        self.0.trees(Box::leak(Box::new(TreeWorkload::new(other, None)?)))
+    }
+}
+
+#[test]
+fn a_wrong_result_is_an_error() {
+    let careless = Careless(Cpu::new(1, None).unwrap());
+    let rows = rows::select(&["beam-step-trie/k2".into(), "tree/dense/seeded".into()], false, false).unwrap();
+    assert_eq!(rows.len(), 2);
+    for (name, work) in rows {
+        let outcome = match work {
+            Work::Beams(shape) => measure::beams(&careless, shape, None),
+            Work::Trees(shape) => measure::trees(&careless, shape, None, None),
+        };
+        assert!(outcome.unwrap_err().context(name).is::<WrongResult>());
+    }
+}
+
+#[test]
+fn catalogues_run_only_when_asked_for() {
+    let catalogues = |globs: &[&str], scale| {
+        let rows =
+            rows::select(&Vec::from_iter(globs.iter().map(|&glob| glob.into())), scale, false).unwrap();
+        rows.iter().filter(|(name, _)| name.starts_with("catalogue")).count()
+    };
+    assert_eq!([catalogues(&[], false), catalogues(&["*/k128"], false)], [0, 0]);
+    assert_eq!([catalogues(&[], true), catalogues(&["catalogue*"], false)], [2, 2]);
+}
