@@ -7,7 +7,7 @@
 #include "logits.cuh"
 #include "select.cuh"
 
-constexpr u32 MAX_WIDTH = 1024, TOKEN_BITS = 18;
+constexpr u32 MAX_WIDTH = 1024, TOKEN_BITS = 18, MAX_TILES = (1 << TOKEN_BITS) / TILE;
 
 enum Finish : u32 { GOES_ON, FINISH_EOS, FINISH_STOP, FINISH_LENGTH };
 enum Fault : u32 { NO_FAULT, DEAD_END, BAD_LOGIT };
@@ -36,7 +36,7 @@ DEVICE float sum_of(u64 key) { return from_ordered_bits(key >> 32); }
 DEVICE Link link_of(u64 key) { return {~(u32)key >> 4}; }
 DEVICE Finish finish_of(u64 key) { return (Finish)(key & 15); }
 
-struct TileSummary {
+struct alignas(16) TileSummary {
   u64 weight;          // the sum of its weights, relative to `best`
   float best;          // the largest input to the softmax
   float best_ordinary; // the largest logit of an ordinary token
@@ -44,6 +44,7 @@ struct TileSummary {
 
 struct RowSummary {
   float best, ln_sum;
+  u32 has_candidate; // found out only where the constraint wins a conflict
 };
 
 // Its tokens are found by following `last` back through the lattice.
@@ -55,8 +56,8 @@ struct Finished {
 };
 
 struct Search {
-  u64 tile_cut; // no candidate below it can be a live beam
-  u32 chosen_tiles, candidates, pool_size, leader_has_ended, fault;
+  u32 step; // the one under way, or 0 if there is none; unlike `steps`, it stands still during beam_advance
+  u32 candidates, pool_size, leader_has_ended, fault;
 };
 
 struct Beams {
@@ -70,46 +71,47 @@ struct Beams {
   u32 *tokens, *parents;        // [rows]
   u32 *histories, *indirection; // [rows][max_steps]
   float *sums;                  // [rows]
-  u32 *states;                  // [rows], in the constraint
+  Node *nodes;                  // [rows], if there is a constraint
   Link *lattice;                // [max_steps][rows]: the live beams after each step
   Finished *pool;               // [rows], best first
   Search *searches;             // [prompts]
 
-  // Scratch for one step. A rule row serves one beam, or all of a prompt's if no rule reads a history.
-  u32 *ordinary, *special;     // [rule rows][tiles][32]: the allowed tokens, split in two
-  Special *specials;           // [rule rows][special_slots]
+  // A rule row serves one beam, or every beam of every step if no rule reads a history.
+  u32 *ordinary;     // [rule rows][tiles][32]: the tokens that are ordinary if the constraint allows them
+  Special *specials; // [rule rows][special_slots]
+
+  // Scratch for one step.
   TileSummary *tile_summaries; // [rows][tiles]
   RowSummary *row_summaries;   // [rows]
-  u64 *tile_keys;              // [rows][tiles]
-  u64 *chosen_tiles;           // [prompts][max_chosen]
+  u64 *leads;                  // [prompts][lead_slots], shared evenly among the live beams
+  u64 *long_lists;             // [rows][2 × depth], or null if beam_pick's shared memory has that room
   u64 *candidates;             // [prompts][max_candidates]
 
   u32 width, tiles, max_steps, min_steps, returned;
-  u32 rule_rows_per_prompt, special_slots, max_chosen, max_candidates;
-  u32 considered; // how many candidates a step looks at
-  u32 depth;      // how many ordinary candidates can matter
+  u32 rules_read_history, special_slots, lead_slots, max_leads_per_row, max_candidates;
+  u32 reorder_span; // the positions of every history that a block moves at a time: a power of two, to 32
+  u32 considered;   // how many candidates a step looks at
+  u32 depth;        // how many ordinary candidates can matter
   StopTest stop_test;
   u32 masks_before_softmax, all_finishers, length_with_prompt, live_beams_at_cap, dead_end_is_fault,
       constraint_wins;
 
   METHOD u32 rows() const { return prompts.count * width; }
-  METHOD bool is_live(u32 row) const { return row % width < live[row / width]; }
-  METHOD bool goes_on(u32 prompt) const { return live[prompt] && !searches[prompt].fault; }
+  METHOD bool is_live(u32 row) const { return sums[row] > MASKED; }
+  METHOD void report(u32 row, Fault fault) const { atomicMax(&searches[row / width].fault, fault); }
 
-  METHOD u64 rule_row(u32 row) const { return rule_rows_per_prompt == 1 ? row / width : row; }
+  METHOD Node node_of(u32 row) const { return constraint.exists() ? nodes[row] : Node{}; }
+  METHOD bool gathers(Node node) const { return constraint.exists() && !node.ready; }
+
+  METHOD u64 rule_row(u32 row) const { return rules_read_history ? row : 0; }
   METHOD u32 *ordinary_of(u32 row) const { return ordinary + rule_row(row) * tiles * 32; }
-  METHOD u32 *special_of(u32 row) const { return special + rule_row(row) * tiles * 32; }
   METHOD SpecialTable specials_of(u32 row) const {
     return {specials + rule_row(row) * special_slots, special_slots};
   }
 
-  // Why a token with these traits would end its beam at the step under way.
-  METHOD Finish finish(u32 prompt, u32 traits) const {
-    const bool capped = steps[prompt] + 1 == max_steps && !live_beams_at_cap;
-    return traits & IS_EOS ? FINISH_EOS : traits & STOPS ? FINISH_STOP : capped ? FINISH_LENGTH : GOES_ON;
-  }
-
+  METHOD u32 leads_per_row(u32 live_beams) const { return min(lead_slots / live_beams, max_leads_per_row); }
+  METHOD u64 *candidates_of(u32 prompt) const { return candidates + (u64)prompt * max_candidates; }
   METHOD void add_candidate(u32 prompt, u64 key) const {
-    candidates[(u64)prompt * max_candidates + atomicAdd(&searches[prompt].candidates, 1u)] = key;
+    candidates_of(prompt)[atomicAdd(&searches[prompt].candidates, 1u)] = key;
   }
 };

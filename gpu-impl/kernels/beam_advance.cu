@@ -1,41 +1,13 @@
-// The end of a beam step: the finished pool, the next live beams and the stop test.
-// One block takes one prompt, and thread i its slot i, so a block has at least `width` threads.
+// The end of a beam step: the finished pool, the next live beams, the stop test and the histories.
+// A block takes one prompt, and thread i its slot i, so a block has at least `width` threads.
 #include "beam.cuh"
+#include "block.cuh"
 
 struct Workspace {
   SelectScratch select;
-  u64 leader;
-  u32 endings;
+  Partials partials;
   u64 next[MAX_WIDTH], finishing[2 * MAX_WIDTH], ranking[MAX_WIDTH];
 };
-
-// Where the constraint wins a conflict, all that it allows one beam gets the value 0.
-DEVICE void force_candidates(const Beams &beams, u32 prompt, u32 slot) {
-  const Constraint &constraint = beams.constraint;
-  const u32 row = prompt * beams.width + slot, state = beams.states[row],
-            allowed = constraint.allowed_count(state);
-  if (!allowed)
-    return;
-  const float sum =
-      beams.sums[row] - (beams.masks_before_softmax ? (float)ln_total((u64)allowed << ROW_BITS) : 0.0f);
-  const auto add = [&](u32 token, u32 traits) {
-    beams.add_candidate(prompt, candidate_key(sum, slot, token, beams.finish(prompt, traits)));
-  };
-  const SpecialTable table = beams.specials_of(row);
-  for (u32 index = 0; index < table.size; index++) {
-    const Special special = table.slots[index];
-    if (special.traits & (IS_EOS | STOPS) && constraint.follow(state, special.token) != STATE_REJECTED)
-      add(special.token, special.traits);
-  }
-  // The sums are equal, so the lowest tokens rank first.
-  u32 added = 0;
-  for (u32 edge = constraint.first_edge[state];
-       edge < constraint.first_edge[state + 1] && added < beams.depth; edge++)
-    if (!(table.traits(constraint.tokens[edge]) & STOPS)) {
-      add(constraint.tokens[edge], 0);
-      added++;
-    }
-}
 
 DEVICE float score(const Beams &beams, u32 prompt, float sum, u32 generated, Finish finish) {
   const u32 with_prompt = beams.prompts[prompt].length + generated - (finish == FINISH_EOS);
@@ -92,7 +64,7 @@ DEVICE u32 find_finishing(const Beams &beams, Workspace &work, const u64 *keys, 
 }
 
 // The stop test, for a step that leaves some beam live.
-DEVICE bool stops_early(const Beams &beams, const Workspace &work, u32 step, u32 pool_size,
+DEVICE bool stops_early(const Beams &beams, const Workspace &work, u32 step, u32 pool_size, u64 leader,
                         bool leader_has_ended) {
   const u32 prompt = blockIdx.x;
   if (beams.stop_test == LEADER_HAS_ENDED)
@@ -103,7 +75,7 @@ DEVICE bool stops_early(const Beams &beams, const Workspace &work, u32 step, u32
     return true;
   const u32 length = beams.stop_test == BEST_LIVE_AT_CAP ? beams.max_steps : step;
   const float best = beams.stop_test == BEST_CANDIDATE
-                         ? score(beams, prompt, sum_of(work.leader), step, FINISH_EOS)
+                         ? score(beams, prompt, sum_of(leader), step, FINISH_EOS)
                          : score(beams, prompt, sum_of(work.next[0]), length, FINISH_LENGTH);
   return best <= beams.pool[prompt * beams.width + beams.width - 1].score;
 }
@@ -112,15 +84,18 @@ DEVICE bool stops_early(const Beams &beams, const Workspace &work, u32 step, u32
 DEVICE void publish(const Beams &beams, const Workspace &work, u32 step, u32 live) {
   const u32 prompt = blockIdx.x, slot = threadIdx.x, first_row = prompt * beams.width, row = first_row + slot;
   const Link link = slot < live ? link_of(work.next[slot]) : Link{slot << TOKEN_BITS};
-  const bool constrained = slot < live && beams.constraint.exists();
-  const u32 state =
-      constrained ? beams.constraint.follow(beams.states[first_row + link.parent()], link.token()) : 0;
+  const Constraint &constraint = beams.constraint;
+  Node node = {};
+  if (slot < live && constraint.exists())
+    node = constraint.node(
+        constraint.targets[constraint.edge_of(beams.nodes[first_row + link.parent()], link.token())]);
   __syncthreads();
+  if (slot < live && constraint.exists())
+    beams.nodes[row] = node;
   if (slot < beams.width) {
     beams.tokens[row] = link.token();
     beams.parents[row] = first_row + link.parent();
     beams.sums[row] = slot < live ? sum_of(work.next[slot]) : MASKED;
-    beams.states[row] = state;
     beams.histories[(u64)row * beams.max_steps + step - 1] = link.token();
     beams.lattice[(u64)(step - 1) * beams.rows() + row] = link;
   }
@@ -130,65 +105,89 @@ DEVICE void publish(const Beams &beams, const Workspace &work, u32 step, u32 liv
   }
 }
 
-// Grid: a block a prompt.
-KERNEL(beam_advance, MAX_WIDTH, Beams) {
-  __shared__ Workspace work;
-  const u32 prompt = blockIdx.x, parents = args.live[prompt], step = args.steps[prompt] + 1;
-  Search &search = args.searches[prompt];
-  if (!parents)
-    return;
-  if (search.fault)
-    return publish(args, work, step, 0);
-
-  u32 count = search.candidates, pool_size = search.pool_size;
-  bool leader_has_ended = search.leader_has_ended;
-  if (threadIdx.x == 0) {
-    work.leader = 0;
-    work.endings = 0;
-  }
-  __syncthreads();
-  if (!count && args.constraint_wins) {
-    if (threadIdx.x < parents)
-      force_candidates(args, prompt, threadIdx.x);
+// Copies this block's share of the first `positions` of `histories` and `indirection` from each next beam's
+// parent. The block reads a position for every beam before it writes it, so no second buffer is needed.
+DEVICE void reorder(const Beams &beams, const Workspace &work, u32 positions, u32 live) {
+  constexpr u32 TURNS = 8;
+  const u32 span = beams.reorder_span, first_slot = threadIdx.x / span, slots_per_turn = blockDim.x / span;
+  const u64 first_row = blockIdx.x * beams.width;
+  for (u32 first = blockIdx.y * span; first < positions; first += gridDim.y * span) {
+    const u32 position = first + threadIdx.x % span, slots = position < positions ? live : 0;
+    u32 tokens[TURNS], holders[TURNS];
+#pragma unroll
+    for (u32 turn = 0; turn < TURNS; turn++)
+      if (const u32 slot = first_slot + turn * slots_per_turn; slot < slots) {
+        const u64 from = (first_row + link_of(work.next[slot]).parent()) * beams.max_steps + position;
+        tokens[turn] = beams.histories[from];
+        holders[turn] = beams.indirection[from];
+      }
     __syncthreads();
-    count = search.candidates;
+#pragma unroll
+    for (u32 turn = 0; turn < TURNS; turn++)
+      if (const u32 slot = first_slot + turn * slots_per_turn; slot < slots) {
+        const u64 to = (first_row + slot) * beams.max_steps + position;
+        beams.histories[to] = tokens[turn];
+        beams.indirection[to] = holders[turn];
+      }
   }
+}
 
-  const u64 *keys = args.candidates + (u64)prompt * args.max_candidates;
-  u64 leader = 0;
-  u32 endings = 0;
-  BLOCK_FOR(index, count) {
-    leader = max(leader, keys[index]);
-    endings += finish_of(keys[index]) != GOES_ON;
+// Fills the pool, makes the stop test and publishes the next beams, of which `work.next` holds `live`.
+DEVICE void conclude(const Beams &beams, Workspace &work, u32 live, bool has_endings, u64 considered) {
+  Search &search = beams.searches[blockIdx.x];
+  const u64 *keys = beams.candidates_of(blockIdx.x);
+  const u32 step = search.step, count = search.candidates;
+  u32 pool_size = search.pool_size;
+  u64 leader = live ? work.next[0] : 0;
+  if (has_endings) {
+    BLOCK_FOR(index, count)
+      leader = max(leader, keys[index]);
+    leader = block_max(work.partials, leader);
+    if (const u32 finishing = find_finishing(beams, work, keys, count, considered))
+      pool_size = admit(beams, work, step, pool_size, work.finishing, finishing);
   }
-  if (leader)
-    atomicMax(&work.leader, leader);
-  if (endings)
-    atomicAdd(&work.endings, endings);
-  __syncthreads();
-  leader_has_ended |= finish_of(work.leader) != GOES_ON;
+  const bool leader_has_ended = search.leader_has_ended || finish_of(leader) != GOES_ON;
 
-  // Without endings, the next beams are the first k, and so within any cut.
-  u64 considered = LOWEST_KEY;
-  if (work.endings) {
-    considered = block_cut(work.select, count, args.considered, [=](u32 index) { return keys[index]; });
-    if (const u32 finishing = find_finishing(args, work, keys, count, considered))
-      pool_size = admit(args, work, step, pool_size, work.finishing, finishing);
-  }
-  const auto going_on = [=](u32 index) {
-    return finish_of(keys[index]) == GOES_ON && keys[index] >= considered ? keys[index] : 0;
-  };
-  u32 live = block_best(work.select, count, args.width, going_on, work.next);
-
-  if (live && stops_early(args, work, step, pool_size, leader_has_ended))
+  if (live && stops_early(beams, work, step, pool_size, leader, leader_has_ended))
     live = 0;
-  if (live && step == args.max_steps) {
-    pool_size = admit(args, work, step, pool_size, work.next, live);
+  if (live && step == beams.max_steps) {
+    pool_size = admit(beams, work, step, pool_size, work.next, live);
     live = 0;
   }
-  publish(args, work, step, live);
+  publish(beams, work, step, live);
   if (threadIdx.x == 0) {
     search.pool_size = pool_size;
     search.leader_has_ended = leader_has_ended;
   }
+}
+
+// Grid: a prompt along x, and any number of blocks along y. The first concludes the step. The others find the
+// same next beams for themselves, so that long histories are moved by many blocks, yet with no further
+// launch.
+KERNEL(beam_advance, MAX_WIDTH, Beams) {
+  __shared__ Workspace work;
+  const Search &search = args.searches[blockIdx.x];
+  const u32 step = search.step, count = search.candidates, fault = search.fault;
+  const bool concludes = blockIdx.y == 0;
+  if (!step || (!concludes && (fault || blockIdx.y * args.reorder_span >= step - 1)))
+    return;
+  if (fault)
+    return publish(args, work, step, 0);
+
+  const u64 *keys = args.candidates_of(blockIdx.x);
+  bool has_endings = false;
+  BLOCK_FOR(index, count)
+    has_endings |= finish_of(keys[index]) != GOES_ON;
+  has_endings = block_any(work.partials, has_endings);
+  // Without endings, the next beams are the first k, and so within any cut.
+  const u64 considered =
+      has_endings ? block_cut(work.select, count, args.considered, [=](u32 index) { return keys[index]; })
+                  : LOWEST_KEY;
+  const auto going_on = [=](u32 index) {
+    return finish_of(keys[index]) == GOES_ON && keys[index] >= considered ? keys[index] : 0;
+  };
+  const u32 live = block_best(work.select, count, args.width, going_on, work.next);
+  if (concludes)
+    conclude(args, work, live, has_endings, considered);
+  reorder(args, work, step - 1, live);
 }

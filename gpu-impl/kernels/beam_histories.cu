@@ -1,4 +1,4 @@
-// The histories of a beam search: starting them, making them follow their parents, and spelling out results.
+// The histories of a beam search: starting them, and spelling out results.
 #include "beam.cuh"
 
 // Starts every search from one empty beam. Grid: a block a row.
@@ -15,33 +15,12 @@ KERNEL(beam_reset, 256, Beams) {
   args.tokens[row] = 0;
   args.parents[row] = row;
   args.sums[row] = is_first ? 0.0f : MASKED;
-  args.states[row] = 0;
+  if (args.constraint.exists())
+    args.nodes[row] = args.constraint.node(0);
   if (is_first) {
     args.steps[prompt] = 0;
     args.live[prompt] = 1;
     args.searches[prompt] = {};
-  }
-}
-
-// Copies all but the newest position of `histories` and `indirection` from each beam's parent. A position
-// belongs to one block, which reads it for every beam before writing it, so no second buffer is needed.
-// Grid: any number of blocks a prompt, each of at least `width` threads.
-KERNEL(beam_reorder, MAX_WIDTH, Beams) {
-  const u32 blocks = gridDim.x / args.prompts.count, prompt = blockIdx.x / blocks;
-  if (!args.live[prompt])
-    return;
-  const u32 span = blockDim.x / args.width, slot = threadIdx.x / span, row = prompt * args.width + slot;
-  const u32 parent = slot < args.width ? args.parents[row] : row, positions = args.steps[prompt] - 1;
-  for (u32 first = blockIdx.x % blocks * span; first < positions; first += blocks * span) {
-    const u32 position = first + threadIdx.x % span;
-    const bool moves = parent != row && position < positions;
-    const u64 from = (u64)parent * args.max_steps + position, to = (u64)row * args.max_steps + position;
-    const u32 token = moves ? args.histories[from] : 0, holder = moves ? args.indirection[from] : 0;
-    __syncthreads();
-    if (moves) {
-      args.histories[to] = token;
-      args.indirection[to] = holder;
-    }
   }
 }
 

@@ -8,34 +8,37 @@
 #include "sequences.cuh"
 
 // A special token's traits: these flags, over the number of times that the history holds it.
-constexpr u32 IS_EOS = 1u << 31, STOPS = 1u << 30, OCCURRENCES = STOPS - 1;
+constexpr u32 IS_EOS = 1u << 31, STOPS = 1u << 30, BANNED = 1u << 29, OCCURRENCES = BANNED - 1;
+constexpr u32 ENDS = IS_EOS | STOPS;
 
 constexpr u32 NO_TOKEN = 0xffffffffu;
-struct Special {
+struct alignas(8) Special {
   u32 token, traits;
 };
 
-// A hash table with open addressing. Its size is a power of two, and it is never more than half full.
+// A hash table with open addressing. Less than two thirds of it are ever in use.
 struct SpecialTable {
   Special *slots;
   u32 size;
 
-  METHOD u32 home(u32 token) const { return token * 0x9e3779b9u >> 12 & (size - 1); }
+  METHOD u32 home(u32 token) const { return (u64)(token * 0x9e3779b9u) * size >> 32; }
+  METHOD u32 after(u32 slot) const { return slot + 1 < size ? slot + 1 : 0; }
 
   // Returns where the token's traits are, for an atomic update.
   METHOD u32 *insert(u32 token) const {
-    for (u32 slot = home(token);; slot = (slot + 1) & (size - 1)) {
+    for (u32 slot = home(token);; slot = after(slot)) {
       const u32 held = atomicCAS(&slots[slot].token, NO_TOKEN, token);
       if (held == NO_TOKEN || held == token)
         return &slots[slot].traits;
     }
   }
 
-  METHOD u32 traits(u32 token) const {
+  // The token's slot, or an empty one.
+  METHOD Special find(u32 token) const {
     u32 slot = home(token);
     while (slots[slot].token != token && slots[slot].token != NO_TOKEN)
-      slot = (slot + 1) & (size - 1);
-    return slots[slot].traits;
+      slot = after(slot);
+    return slots[slot];
   }
 };
 
@@ -46,10 +49,6 @@ struct Adjustment {
   float amount;
   u32 first, end; // a bias's range of `bias_tokens`, which ascend within it
 };
-
-DEVICE float with_temperature(float value, float temperature) {
-  return saturate_upwards(value / temperature);
-}
 
 struct Rules {
   const u32 *permitted; // [tiles][32]: what `allowed_tokens` and `forbidden_tokens` leave of the vocabulary
@@ -62,15 +61,21 @@ struct Rules {
   u32 adjustment_count, bias_count, ngram_count, eos_count;
   u32 counts_history, processors_see_prompt, stops_see_prompt;
 
-  METHOD float adjust_ordinary(float value) const {
-    for (u32 index = 0; index < adjustment_count; index++)
-      if (adjustments[index].kind == TEMPERATURE)
-        value = with_temperature(value, adjustments[index].amount);
-    return value;
+  template <u32 COUNT> METHOD void adjust_ordinary(float (&values)[COUNT]) const {
+#pragma unroll 1
+    for (u32 index = 0; index < adjustment_count; index++) {
+      const Adjustment adjustment = adjustments[index];
+      if (adjustment.kind != TEMPERATURE)
+        continue;
+#pragma unroll
+      for (float &value : values)
+        value = saturate_upwards(value / adjustment.amount);
+    }
   }
 
   METHOD float adjust_special(float value, Special special) const {
     const u32 occurrences = special.traits & OCCURRENCES;
+#pragma unroll 1
     for (u32 index = 0; index < adjustment_count; index++) {
       const Adjustment adjustment = adjustments[index];
       if (adjustment.kind == TEMPERATURE) {

@@ -48,7 +48,7 @@ struct Pipeline {
 
 // Declare one as __shared__.
 struct RowScratch {
-  u32 mask[MAX_WORDS];
+  alignas(16) u32 mask[MAX_WORDS];
   Partials partials;
   MassHistogram histogram;
 };
@@ -179,11 +179,17 @@ DEVICE Best prepare_row(const Pipeline &pipeline, RowScratch &scratch, const Log
     __syncthreads();
   }
   bool sound = true;
-  BLOCK_FOR(token, row.vocab) {
-    const float logit = logits.load(logits_row, token);
-    sound &= logit < INFINITE;
+  BLOCK_FOR(octet, divide_up(row.vocab, OCTET)) {
+    const u32 first = octet * OCTET, allowed = constrained ? scratch.mask[first / 32] >> first % 32 : ~0u;
+    float values[OCTET];
+    logits.load_octet(logits_row, first, values);
+#pragma unroll
+    for (u32 turn = 0; turn < OCTET; turn++) {
+      sound &= values[turn] < INFINITE;
+      values[turn] = allowed & 1u << turn ? values[turn] : MASKED;
+    }
     if (!in_place)
-      row.values[token] = !constrained || bit_is_set(scratch.mask, token) ? logit : MASKED;
+      row.as_logits().store_octet(0, first, values);
   }
   if (block_any(scratch.partials, !sound))
     return {BAD_LOGIT, 0, MASKED};

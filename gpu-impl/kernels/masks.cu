@@ -1,7 +1,7 @@
 // Applying bitmasks to logits, and matchers that accept, roll back and write their masks.
+#include "ban.cuh"
 #include "block.cuh"
 #include "constraint.cuh"
-#include "logits.cuh"
 
 constexpr u32 COLUMNS_PER_BLOCK = 8192;
 
@@ -34,11 +34,8 @@ KERNEL(apply_masks, 1024, Apply) {
   if (!args.is_row(row))
     return;
   const u32 *mask = args.masks + row * args.mask_stride, first = blockIdx.x % parts * COLUMNS_PER_BLOCK;
-  BLOCK_FOR(offset, min(COLUMNS_PER_BLOCK, args.logits.vocab - first)) {
-    const u32 token = first + offset;
-    if (token / 32 >= args.words || !bit_is_set(mask, token))
-      args.logits.store(row, token, MASKED);
-  }
+  ban_absent(args.logits, row, first, min(first + COLUMNS_PER_BLOCK, args.logits.vocab),
+             [&](u32 word) { return word < args.words ? mask[word] : 0; });
 }
 
 // A matcher's earlier states form a ring, of which the `filled` before `next` are in use.
@@ -96,11 +93,10 @@ KERNEL(matcher_rollback, 256, Matchers) {
 }
 
 // After EOS a mask allows nothing. Grid: a block a matcher.
-KERNEL(matcher_masks, 256, Matchers) {
+KERNEL(matcher_masks, 512, Matchers) {
   const u32 state = args.states[blockIdx.x];
   u32 *mask = args.masks + blockIdx.x * args.mask_stride;
   if (args.constraint.is_live(state))
     return args.constraint.write_mask(state, mask);
-  BLOCK_FOR(word, args.constraint.words)
-    mask[word] = 0;
+  write_words(mask, args.constraint.words, nullptr);
 }

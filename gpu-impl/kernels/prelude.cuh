@@ -29,9 +29,12 @@ constexpr u32 WARP = 32;
 
 DEVICE u32 lane_index() { return threadIdx.x % WARP; }
 DEVICE u32 warp_index() { return threadIdx.x / WARP; }
-DEVICE u64 warp_index_in_grid() { return (u64)blockIdx.x * (blockDim.x / WARP) + warp_index(); }
 DEVICE u32 divide_up(u32 count, u32 size) { return (count + size - 1) / size; }
 DEVICE bool is_finite(float value) { return fabsf(value) < INFINITE; }
+// One instruction for two values.
+DEVICE bool or_either_is_nan(bool found, float first, float second) {
+  return found | ((first != first) | (second != second));
+}
 DEVICE bool bit_is_set(const u32 *words, u32 bit) { return words[bit / 32] >> bit % 32 & 1; }
 
 // Every lane of the warp must call these, and every lane gets the result.

@@ -2,6 +2,7 @@
 #pragma once
 #include "arithmetic.cuh"
 #include "block.cuh"
+#include "logits.cuh"
 #include "select.cuh"
 
 enum RowFault : u32 { ROW_SOUND, NOTHING_ALLOWED, BAD_LOGIT, BAD_HISTORY, BAD_DRAW, BAD_TREE };
@@ -25,6 +26,8 @@ DEVICE float value_of_key(u64 key) { return from_ordered_bits(key >> TOKEN_BITS)
 struct Row {
   float *values;
   u32 vocab;
+
+  METHOD Logits as_logits() const { return {(char *)values, vocab, vocab, F32}; }
 
   // Several threads may ban one token at once.
   METHOD void ban(u32 token) const { atomicExch((u32 *)&values[token], __float_as_uint(MASKED)); }

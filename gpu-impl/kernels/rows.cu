@@ -32,8 +32,14 @@ KERNEL(process_rows, 1024, Rows) {
     return;
   // As in f32, nothing overflows to +inf.
   const float largest = logits.dtype == F16 ? from_f16(0x7bff) : from_bf16(0x7f7f);
-  BLOCK_FOR(token, row.vocab)
-    logits.store(blockIdx.x, token, row.values[token] > largest ? largest : row.values[token]);
+  BLOCK_FOR(octet, divide_up(row.vocab, OCTET)) {
+    float values[OCTET];
+    row.as_logits().load_octet(0, octet * OCTET, values);
+#pragma unroll
+    for (float &value : values)
+      value = value > largest ? largest : value;
+    logits.store_octet(blockIdx.x, octet * OCTET, values);
+  }
 }
 
 // Prepares each row once, and shares its draws among the threads.

@@ -1,6 +1,6 @@
 // Draft-tree traversal for a batch of trees: one kernel finds each node's state, and one writes the rows.
+#include "ban.cuh"
 #include "constraint.cuh"
-#include "logits.cuh"
 
 enum NodeStatus : u32 { LIVE, REJECTED, EOS, CUT_OFF, UNREACHABLE, MALFORMED };
 // Of several faults in one tree, the last listed is reported.
@@ -42,22 +42,43 @@ DEVICE u32 count_link(i64 target, u32 nodes, u32 *links) {
   return atomicAdd(&links[target], 1u) ? LINKED_TWICE : SOUND;
 }
 
+// A walk is a chain of loads that wait for each other, so a tree of up to this size is walked in shared
+// memory.
+constexpr u32 STAGED_NODES = 256;
+struct StagedTree {
+  i64 next_token[STAGED_NODES], next_sibling[STAGED_NODES], draft_tokens[STAGED_NODES];
+  u32 statuses[STAGED_NODES], states[STAGED_NODES], links[STAGED_NODES];
+  Visit queue[STAGED_NODES];
+};
+
 // Checks a tree, and visits it level by level. Grid: a block a tree.
 KERNEL(tree_walk, 256, Walk) {
   __shared__ u32 fault, queued;
+  __shared__ StagedTree staged;
   const u32 nodes = args.nodes, root_state = args.root_states[blockIdx.x];
   const u64 first = blockIdx.x * args.nodes;
-  const i64 *next_token = args.next_token + first, *next_sibling = args.next_sibling + first;
-  u32 *statuses = args.statuses + first, *states = args.states + first, *links = args.links + first;
-  Visit *queue = args.queue + first;
+  const bool is_staged = nodes <= STAGED_NODES;
+  const i64 *next_token = is_staged ? staged.next_token : args.next_token + first;
+  const i64 *next_sibling = is_staged ? staged.next_sibling : args.next_sibling + first;
+  const i64 *draft_tokens = is_staged ? staged.draft_tokens : args.draft_tokens + first;
+  u32 *statuses = is_staged ? staged.statuses : args.statuses + first;
+  u32 *states = is_staged ? staged.states : args.states + first;
+  u32 *links = is_staged ? staged.links : args.links + first;
+  Visit *queue = is_staged ? staged.queue : args.queue + first;
 
+  BLOCK_FOR(node, nodes) {
+    if (is_staged) {
+      staged.next_token[node] = args.next_token[first + node];
+      staged.next_sibling[node] = args.next_sibling[first + node];
+      staged.draft_tokens[node] = args.draft_tokens[first + node];
+    }
+    links[node] = 0;
+  }
   if (threadIdx.x == 0) {
     const bool root_is_known = args.constraint.is_live(root_state) || root_state == STATE_ENDED;
     fault = !root_is_known ? BAD_ROOT_STATE : nodes && next_sibling[0] != -1 ? ROOT_HAS_SIBLING : SOUND;
     queued = 0;
   }
-  BLOCK_FOR(node, nodes)
-    links[node] = 0;
   __syncthreads();
   BLOCK_FOR(node, nodes) {
     const u32 found =
@@ -90,8 +111,7 @@ KERNEL(tree_walk, 256, Walk) {
       const u32 above = node == 0 ? LIVE : parent == NO_PARENT ? UNREACHABLE : statuses[parent];
       u32 status = above == UNREACHABLE ? UNREACHABLE : CUT_OFF, state = STATE_REJECTED;
       if (above == LIVE) {
-        state =
-            node == 0 ? root_state : args.constraint.follow(states[parent], args.draft_tokens[first + node]);
+        state = node == 0 ? root_state : args.constraint.follow(states[parent], draft_tokens[node]);
         status = state == STATE_ENDED ? EOS : state == STATE_REJECTED ? REJECTED : LIVE;
       }
       statuses[node] = status;
@@ -105,11 +125,11 @@ KERNEL(tree_walk, 256, Walk) {
   const u32 verdict = fault ? fault : visited < nodes ? CYCLE : SOUND;
   if (threadIdx.x == 0)
     args.faults[blockIdx.x] = verdict;
-  if (verdict)
-    BLOCK_FOR(node, nodes) {
-      statuses[node] = MALFORMED;
-      states[node] = STATE_REJECTED;
-    }
+  BLOCK_FOR(node, nodes) {
+    args.statuses[first + node] = verdict ? MALFORMED : statuses[node];
+    args.states[first + node] = verdict ? STATE_REJECTED : states[node];
+    args.links[first + node] = links[node];
+  }
 }
 
 struct Rows {
@@ -124,9 +144,9 @@ struct Rows {
 // The whole block writes its node's mask, or returns false if the row is to be left as it is.
 DEVICE bool write_row(const Rows &args, u32 *mask) {
   const Constraint &constraint = args.constraint;
-  const u32 status = args.statuses[blockIdx.x];
+  const u32 status = args.statuses[blockIdx.x], state = args.states[blockIdx.x];
   if (status == LIVE) {
-    constraint.write_mask(args.states[blockIdx.x], mask);
+    constraint.write_mask(state, mask);
     return true;
   }
   const DeadRow row = status == MALFORMED  ? ZEROS
@@ -135,8 +155,10 @@ DEVICE bool write_row(const Rows &args, u32 *mask) {
                                            : args.cut_off_row;
   if (row == UNWRITTEN)
     return false;
-  BLOCK_FOR(word, constraint.words)
-    mask[word] = row == ONES ? ~0u >> (32 - min(constraint.vocab - 32 * word, 32u)) : 0;
+  const u32 filled = row == ONES ? constraint.vocab / 32 : constraint.words;
+  write_words(mask, filled, nullptr, row == ONES ? ~0u : 0);
+  if (threadIdx.x == 0 && filled < constraint.words)
+    mask[filled] = (1u << constraint.vocab % 32) - 1;
   if (row == EOS_ONLY) {
     __syncthreads();
     constraint.mark(constraint.eos, constraint.eos_count, mask);
@@ -145,18 +167,16 @@ DEVICE bool write_row(const Rows &args, u32 *mask) {
 }
 
 // Grid: a block a node.
-KERNEL(tree_masks, 256, Rows) { write_row(args, args.masks + blockIdx.x * args.mask_stride); }
+KERNEL(tree_masks, 512, Rows) { write_row(args, args.masks + blockIdx.x * args.mask_stride); }
 
 // Sets each token that a node's mask lacks to -inf; the mask never leaves shared memory. Grid: a block a
 // node.
 KERNEL(tree_mask_logits, 1024, Rows) {
-  __shared__ u32 mask[MAX_WORDS];
+  alignas(16) __shared__ u32 mask[MAX_WORDS];
   if (!write_row(args, mask))
     return;
   __syncthreads();
-  BLOCK_FOR(token, args.logits.vocab)
-    if (!bit_is_set(mask, token))
-      args.logits.store(blockIdx.x, token, MASKED);
+  ban_absent(args.logits, blockIdx.x, 0, args.logits.vocab, [](u32 word) { return mask[word]; });
 }
 
 struct Accept {

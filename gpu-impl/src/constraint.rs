@@ -8,7 +8,7 @@ use logitmus_oracle::{Constraint, Token, bitmask};
 
 use crate::device::{Arena, Device, DevicePtr, Grid, Kernel, Module, Stream, module};
 use crate::error::{Error, Result, require, supported_up_to};
-use crate::logits::MAX_VOCAB;
+use crate::logits::{MAX_VOCAB, TILE};
 
 pub(crate) const TREE: Module = module!("tree");
 
@@ -35,6 +35,7 @@ pub(crate) struct ConstraintArgs {
     targets: DevicePtr<u32>,
     traits: DevicePtr<u32>,
     masks: DevicePtr<u32>,
+    ranks: DevicePtr<u32>,
     eos: DevicePtr<Token>,
     states: u32,
     eos_count: u32,
@@ -100,6 +101,7 @@ impl DeviceConstraint {
         };
         let table = constraint.table()?.ok_or_else(no_table)?;
         let (traits, masks) = traits_and_masks(&table, vocab_size);
+        let ranks = Vec::from_iter(masks.chunks(mask_stride(vocab_size)).flat_map(bits_before_each_word));
         let mut arena = Arena::new(device);
         let args = ConstraintArgs {
             first_edge: arena.upload(&table.first_edge)?,
@@ -107,6 +109,7 @@ impl DeviceConstraint {
             targets: arena.upload(&table.targets)?,
             traits: arena.upload(&traits)?,
             masks: arena.upload(&masks)?,
+            ranks: arena.upload(&ranks)?,
             eos: arena.upload(constraint.eos())?,
             states: traits.len() as u32,
             eos_count: constraint.eos().len() as u32,
@@ -142,6 +145,11 @@ impl DeviceConstraint {
         unsafe { self.0.accept.launch(Grid::warps(sequences.div_ceil(32), 256), &args, stream) }
     }
 
+    /// The device memory that it holds: 8 bytes a state, and from 8 to 16 an edge.
+    pub fn device_bytes(&self) -> usize {
+        self.0.arena.bytes()
+    }
+
     pub(crate) fn args(&self) -> ConstraintArgs {
         self.0.args
     }
@@ -157,15 +165,30 @@ impl DeviceConstraint {
     }
 }
 
+/// The words of a ready mask, which is padded to whole tiles.
+pub(crate) fn mask_stride(vocab_size: usize) -> usize {
+    bitmask::words(vocab_size.next_multiple_of(TILE))
+}
+
+/// A block that `write_words` in wide.cuh takes through a mask in one turn.
+pub(crate) fn mask_threads(words: usize) -> usize {
+    words.div_ceil(16)
+}
+
+fn bits_before_each_word(mask: &[u32]) -> impl Iterator<Item = u32> {
+    mask.iter().scan(0, |before, word| Some(std::mem::replace(before, *before + word.count_ones())))
+}
+
 /// A state with more edges than a mask has words gets its mask ready-made, which is then the smaller to read.
+/// So the masks and their ranks together never outgrow the edges.
 fn traits_and_masks(table: &Table, vocab_size: usize) -> (Vec<u32>, Vec<u32>) {
-    let (words, mut masks) = (bitmask::words(vocab_size), Vec::new());
+    let (words, mut masks) = (mask_stride(vocab_size), Vec::new());
     let traits = (0..).zip(&table.accepting).map(|(state, &accepting)| {
         let tokens = &table.tokens[table.edges(state)];
         if tokens.len() <= words {
             return u32::from(accepting);
         }
-        masks.extend(bitmask::from_tokens(vocab_size, tokens.iter().copied()));
+        masks.extend(bitmask::from_tokens(words * 32, tokens.iter().copied()));
         ((masks.len() / words) as u32) << 1 | u32::from(accepting)
     });
     (traits.collect(), masks)

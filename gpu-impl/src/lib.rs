@@ -40,6 +40,8 @@ mod verify;
 pub use backend::CudaBackend;
 pub use beam::{BeamConfig, BeamStepper, MAX_WIDTH};
 pub use constraint::DeviceConstraint;
+#[doc(hidden)]
+pub use device::timing;
 pub use device::{Buffer, Device, DevicePtr, Emulation, Plain, Stream};
 pub use error::{Error, Result, RowFault};
 pub use generate::{GenerateConfig, Generator};

@@ -1,6 +1,6 @@
 //! A batch of grammar matchers on the device.
 
-use crate::constraint::{ConstraintArgs, DeviceConstraint};
+use crate::constraint::{ConstraintArgs, DeviceConstraint, mask_threads};
 use crate::device::{Arena, DevicePtr, Grid, Kernel, Stream};
 use crate::error::{Result, require, supported_up_to};
 use crate::mask::{Bitmasks, MASKS};
@@ -91,7 +91,7 @@ impl Matchers {
             format!("the masks have {} words, and must have {words}", masks.words)
         })?;
         let args = MatchersArgs { masks: masks.first, mask_stride: masks.row_stride as u64, ..self.args };
-        let grid = Grid::blocks(args.matchers as usize, words.div_ceil(4).min(256));
+        let grid = Grid::blocks(args.matchers as usize, mask_threads(words));
         // SAFETY: the caller vouches for the masks.
         unsafe { self.write_masks.launch(grid, &args, stream) }
     }

@@ -3,7 +3,7 @@
 use logitmus_oracle::limits;
 use logitmus_oracle::profile::{DeadRow, TreeChoices};
 
-use crate::constraint::{ConstraintArgs, DeviceConstraint, TREE};
+use crate::constraint::{ConstraintArgs, DeviceConstraint, TREE, mask_threads};
 use crate::device::{Arena, DevicePtr, Grid, Kernel, Stream};
 use crate::error::{Error, Result, require, supported_up_to};
 use crate::logits::{Logits, LogitsArgs};
@@ -205,11 +205,7 @@ impl TreeMasker {
         // SAFETY: the caller vouches for the pointers.
         unsafe {
             self.walker.walk(batch, stream)?;
-            self.write_masks.launch(
-                Grid::blocks(self.trees * self.nodes, words.div_ceil(4).min(256)),
-                &args,
-                stream,
-            )
+            self.write_masks.launch(Grid::blocks(self.trees * self.nodes, mask_threads(words)), &args, stream)
         }
     }
 
@@ -224,7 +220,7 @@ impl TreeMasker {
         // SAFETY: the caller vouches for the pointers.
         unsafe {
             self.walker.walk(batch, stream)?;
-            self.mask_logits.launch(Grid::blocks(rows, vocab.div_ceil(16).min(1024)), &args, stream)
+            self.mask_logits.launch(Grid::blocks(rows, vocab.div_ceil(32).min(512)), &args, stream)
         }
     }
 

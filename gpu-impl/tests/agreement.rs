@@ -108,10 +108,37 @@ fn an_ending_beyond_the_candidates_considered_does_not_finish() {
 }
 
 #[test]
-fn a_long_search_reorders_more_positions_than_it_has_blocks() {
-    let search = json!({"op": "beam_search", "model": {"vocab_size": 9, "default": {"seed": 1}},
-        "prompts": [[1]], "beam_width": 520, "max_new_tokens": 135, "num_return": 40});
-    assert_same_answer(search, json!({}), Dtype::F32, UNCHECKED);
+fn long_histories_are_reordered_by_several_blocks_in_several_turns() {
+    // Alone, a prompt gets a block for every 8 positions. In a batch of 43 it gets two blocks.
+    for (prompts, emulation) in [(1, CHECKED), (43, UNCHECKED)] {
+        let search = json!({"op": "beam_search", "model": {"vocab_size": 5, "default": {"seed": 1}},
+            "prompts": vec![[1]; prompts], "beam_width": 17, "max_new_tokens": 27});
+        assert_same_answer(search, json!({}), Dtype::F32, emulation);
+    }
+}
+
+#[test]
+fn rising_rows_overflow_a_shortlist_again_and_again() {
+    let rising = Vec::from_iter((0..9000).map(|token| f64::from(token) / 1024.0));
+    let search = json!({"op": "beam_search", "model": {"vocab_size": 9000, "default": rising},
+        "prompts": [[1]], "eos": Vec::from_iter(8000..8040), "beam_width": 30, "max_new_tokens": 2});
+    assert_same_answer(search.clone(), json!({}), Dtype::F32, CHECKED);
+    // 41 × 30 candidates matter, so the list is too long for shared memory.
+    let deep = json!({"beam": {"candidates": "width_per_eos", "finishing_ranks": "all"}});
+    assert_same_answer(search, deep, Dtype::F32, CHECKED);
+}
+
+#[test]
+fn nodes_on_either_side_of_the_size_that_gets_a_ready_mask() {
+    // A mask has 3,136 words here, and a block gathers 2,048 edges at a time.
+    let children = |first: u32, count: u32| (0..count).map(move |child| [first, 10 + child * 31]);
+    let ids = Vec::from_iter(children(1, 3136).chain(children(2, 3137)).chain(children(3, 1)));
+    let search = json!({"op": "beam_search", "model": {"vocab_size": 100_000, "default": {"seed": 6}},
+        "prompts": [[41]], "eos": [0], "beam_width": 3, "max_new_tokens": 3, "constraint": {"kind": "trie", "sequences": ids},
+        "processors": [{"kind": "logit_bias", "bias": [[41, 9], [42, 30]]}, {"kind": "temperature", "value": 0.7}]});
+    for stage in ["after_softmax", "before_softmax"] {
+        assert_same_answer(search.clone(), json!({"beam": {"mask_stage": stage}}), Dtype::F16, CHECKED);
+    }
 }
 
 #[test]

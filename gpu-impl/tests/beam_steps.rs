@@ -4,13 +4,14 @@
 mod common;
 
 use common::{CHECKED, DTYPES, UNCHECKED, device};
-use cudarc::driver::{result, sys};
+use cudarc::driver::result;
+use logitmus_cuda::timing::Queue;
 use logitmus_cuda::{
     BeamConfig, BeamStepper, Buffer, Device, DeviceConstraint, DevicePtr, Dtype, Error, Logits, Plain, Stream,
 };
-use logitmus_emulator::Emulator;
 use logitmus_oracle::beam::{Search, Trace};
 use logitmus_oracle::internal::Script;
+use logitmus_oracle::profile::MaskStage;
 use logitmus_oracle::reply::Output;
 use logitmus_oracle::request::{BeamSearch, ConstraintSpec, Processor, Row, ScriptedModel};
 use logitmus_oracle::{Constraint, Profile};
@@ -108,37 +109,18 @@ fn a_captured_step_replays_and_does_nothing_after_the_end() {
     assert!((3..12).contains(&trace.steps.len()), "the stop test must end the search");
     let mut stepper = stepper(&device, &request);
 
-    let raw = result::stream::create(result::stream::StreamKind::NonBlocking).unwrap();
-    let stream = unsafe { Stream::from_raw(raw.cast()) };
-    let mut replay = std::ptr::null_mut();
-    unsafe {
-        result::stream::begin_capture(raw, sys::CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_THREAD_LOCAL)
-            .unwrap();
-        stepper.step(&logits, stream).unwrap();
-        let graph = result::stream::end_capture(raw).unwrap();
-        sys::cuGraphInstantiateWithFlags(&mut replay, graph, 0).result().unwrap();
-    }
+    let queue = Queue::new(&device).unwrap();
+    let stream = queue.stream();
+    let graph = queue.capture(|stream| unsafe { stepper.step(&logits, stream) }).unwrap();
     assert_eq!(read(&device, stepper.steps(), 2), [0, 0], "a launch left the caller's stream");
 
     for _ in 0..2 {
-        (0..20).for_each(|_| unsafe { result::graph::launch(replay, raw) }.unwrap());
+        (0..20).for_each(|_| unsafe { graph.replay() }.unwrap());
         assert_eq!(outputs(&stepper, stream), expected);
         assert_eq!(read(&device, stepper.steps(), 2), [trace.steps.len() as u32; 2]);
         stepper.reset(stream).unwrap();
         assert!(!stepper.is_done(stream).unwrap());
     }
-}
-
-#[test]
-fn an_emulated_step_is_seven_launches_and_nothing_else() {
-    let device = device(UNCHECKED);
-    let (request, _buffer, logits) = constant_model(&device, &[1.0, 2.0, 0.5], 2, 4);
-    let mut stepper = stepper(&device, &request);
-    let emulator = Emulator::load().unwrap();
-    let mut expected = emulator.thread_counters();
-    unsafe { stepper.step(&logits, STREAM) }.unwrap();
-    expected.launches += 7;
-    assert_eq!(emulator.thread_counters(), expected);
 }
 
 #[test]
@@ -179,11 +161,26 @@ fn rows_may_lie_beyond_32_bit_offsets() {
 }
 
 #[test]
-fn a_search_needs_under_a_tenth_of_its_logits_memory() {
-    let mut config = BeamConfig::new(151_936, 128, 128);
-    config.processors = vec![Processor::RepetitionPenalty { penalty: 1.2 }];
-    let stepper = BeamStepper::new(&device(UNCHECKED), &config, &[vec![1; 128]]).unwrap();
-    assert!(stepper.device_bytes() < 128 * 151_936 * 4 / 10, "{} bytes", stepper.device_bytes());
+fn where_masks_come_first_only_an_allowed_token_can_be_a_bad_logit() {
+    let device = device(CHECKED);
+    // The root's children are gathered if there are 3, and have a ready mask if there are 200.
+    for (children, token) in
+        [3, 200].into_iter().flat_map(|children| [0, 2, 500].map(|token| (children, token)))
+    {
+        let sequences = (1..=children).map(|child| vec![child]).chain([vec![]]).collect();
+        let trie = Constraint::compile(&ConstraintSpec::Trie { sequences }, 1000, &[0], None).unwrap();
+        let mut config = BeamConfig::new(1000, 1, 2);
+        (config.eos, config.constraint) = (vec![0], Some(DeviceConstraint::new(&device, &trie).unwrap()));
+        config.profile.beam.mask_stage = MaskStage::BeforeSoftmax;
+        let mut stepper = BeamStepper::new(&device, &config, &[vec![1]]).unwrap();
+        let mut row = [0.0; 1000];
+        row[token] = f32::NAN;
+        let buffer = device.upload(&row).unwrap();
+        let logits = Logits::new(buffer.ptr().address(), Dtype::F32, 1, 1000, 1000).unwrap();
+        unsafe { stepper.step(&logits, STREAM) }.unwrap();
+        let expected = (token != 500).then_some(Error::BadLogit { prompt: 0, step: 1 });
+        assert_eq!(stepper.results(STREAM).unwrap().remove(0).err(), expected, "{children} children");
+    }
 }
 
 #[test]

@@ -3,7 +3,7 @@
 
 mod common;
 
-use common::{CHECKED, device};
+use common::{CHECKED, counted, device};
 use cudarc::driver::result;
 use logitmus_cuda::RowFault::{BadDraw, BadHistory, BadLogit, BadTree, NothingAllowed};
 use logitmus_cuda::{
@@ -11,7 +11,6 @@ use logitmus_cuda::{
     Generator, Histories, Logits, MaskApplier, Matchers, Plain, Sampler, SamplerConfig, Stream, Verifier,
     VerifyConfig,
 };
-use logitmus_emulator::Emulator;
 use logitmus_oracle::Constraint;
 use logitmus_oracle::reply::{Accepted, Finish, Output};
 use logitmus_oracle::request::{ConstraintSpec, Processor};
@@ -30,16 +29,6 @@ fn upload(device: &Device, rows: &[[f32; 3]]) -> (Buffer<[f32; 3]>, Logits) {
 
 fn read<T: Plain>(device: &Device, array: DevicePtr<T>, len: usize) -> Vec<T> {
     unsafe { device.download(array, len, STREAM) }.unwrap()
-}
-
-/// Runs a call, and on the emulator asserts that it is this many launches, with no allocation and no wait.
-#[track_caller]
-fn queue(device: &Device, launches: u64, call: impl FnOnce() -> Result<(), Error>) {
-    let counters = || device.is_emulated().then(|| Emulator::load().unwrap().thread_counters());
-    let mut expected = counters();
-    call().unwrap();
-    expected.iter_mut().for_each(|counters| counters.launches += launches);
-    assert_eq!(counters(), expected);
 }
 
 /// One tree's arrays in each member of `trees`, and its root's state.
@@ -80,13 +69,13 @@ fn a_bad_row_is_reported_and_costs_only_itself() {
 
     let draws = device.upload(&[&[0.0; 18][..], &[1.0, f64::NAN, 0.5]].concat()).unwrap();
     let tokens = device.allocate(21).unwrap();
-    queue(&device, 1, || unsafe {
+    counted(&device, 1, || unsafe {
         sampler.sample(&logits, &histories, Some(draws.ptr()), tokens.ptr(), 3, STREAM)
     });
     assert_eq!(tokens.read(STREAM).unwrap(), [&[2; 3][..], &[-1; 17], &[2]].concat());
     assert_eq!(sampler.read_faults(STREAM).unwrap(), faults);
 
-    queue(&device, 1, || unsafe { sampler.process(&logits, &histories, STREAM) });
+    counted(&device, 1, || unsafe { sampler.process(&logits, &histories, STREAM) });
     let mut expected = rows;
     (expected[0], expected[6], faults[6]) = ([BANNED, BANNED, 3.0], [BANNED, BANNED, 3.0], None);
     assert_eq!(format!("{:?}", buffer.read(STREAM).unwrap()), format!("{expected:?}"));
@@ -108,7 +97,7 @@ fn a_fault_ends_only_its_own_sequence_and_rows_past_a_rejected_draft_are_not_rea
     for _ in 0..2 {
         for step in 0..5 {
             assert_eq!(generator.is_done(STREAM).unwrap(), step >= 3);
-            queue(&device, 1, || unsafe {
+            counted(&device, 1, || unsafe {
                 generator.step(&logits, Some(drafts.ptr()), Some(draws.ptr()), STREAM)
             });
         }
@@ -117,7 +106,7 @@ fn a_fault_ends_only_its_own_sequence_and_rows_past_a_rejected_draft_are_not_rea
         let expected = [whole(), whole(), fault(2, BadLogit), fault(3, NothingAllowed), fault(4, BadDraw)];
         assert_eq!(generator.results(STREAM).unwrap(), expected);
         assert_eq!(read(&device, generator.tokens(), 5), [1, 1, 1, 2, 2]);
-        queue(&device, 1, || generator.reset(STREAM));
+        counted(&device, 1, || generator.reset(STREAM));
     }
 }
 
@@ -135,7 +124,7 @@ fn a_fault_counts_only_where_a_verification_reaches_it() {
     let fault = |row, fault| Err(Error::Row { row, fault });
 
     for draws in [None, Some(lawful.ptr())] {
-        queue(&device, 3, || unsafe { verifier.verify(&batch, &logits, &Histories::EMPTY, draws, STREAM) });
+        counted(&device, 3, || unsafe { verifier.verify(&batch, &logits, &Histories::EMPTY, draws, STREAM) });
         let accepted = Ok(Accepted::new(vec![1, 1], Some(vec![2])));
         let expected =
             [accepted, fault(1, NothingAllowed), fault(2, BadTree), fault(3, BadTree), fault(4, BadTree)];
@@ -154,7 +143,7 @@ fn an_index_that_is_no_row_is_skipped_and_counted() {
         (device.upload(&[0, 0b101]).unwrap(), device.upload(&[-1, 1, 2, 1 << 32]).unwrap());
     let (mut applier, masks) =
         (MaskApplier::new(&device).unwrap(), Bitmasks::new(words.ptr(), 1, 1).unwrap());
-    queue(&device, 1, || unsafe { applier.apply(&logits, &masks, Some((indices.ptr(), 4)), STREAM) });
+    counted(&device, 1, || unsafe { applier.apply(&logits, &masks, Some((indices.ptr(), 4)), STREAM) });
     assert_eq!(buffer.read(STREAM).unwrap(), [SOUND, [1.0, BANNED, 3.0]]);
     assert_eq!(read(&device, applier.skipped(), 1), [3]);
 }
@@ -168,11 +157,11 @@ fn matchers_roll_back_only_as_far_as_they_remember() {
     let mut matchers = Matchers::new(&constraint, 3, 2).unwrap();
     let tokens = device.upload(&[0, 1, 2, 3, 0, 1, 2, 3, 0, i64::MIN, 1, 2]).unwrap();
     let (counts, words) = (device.upload(&[2, 3, u32::MAX]).unwrap(), device.upload(&[7; 6]).unwrap());
-    queue(&device, 1, || unsafe { matchers.accept(tokens.ptr(), 4, STREAM) });
+    counted(&device, 1, || unsafe { matchers.accept(tokens.ptr(), 4, STREAM) });
     assert_eq!(read(&device, matchers.moved(), 3), [4, 4, 1]);
-    queue(&device, 1, || unsafe { matchers.rollback(counts.ptr(), STREAM) });
+    counted(&device, 1, || unsafe { matchers.rollback(counts.ptr(), STREAM) });
     assert_eq!(read(&device, matchers.moved(), 3), [2, 0, 0]);
-    queue(&device, 1, || unsafe { matchers.write_masks(&Bitmasks::new(words.ptr(), 1, 2)?, STREAM) });
+    counted(&device, 1, || unsafe { matchers.write_masks(&Bitmasks::new(words.ptr(), 1, 2)?, STREAM) });
     assert_eq!(words.read(STREAM).unwrap(), [0b100, 7, 0, 7, 0b10, 7]);
 }
 

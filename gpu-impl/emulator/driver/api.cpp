@@ -5,6 +5,7 @@
 #include <cstdio>
 #include <cstring>
 #include <functional>
+#include <utility>
 
 namespace simt {
 namespace {
@@ -117,6 +118,10 @@ API emulatorConfigure(uint64_t seed, bool checked) {
   return SUCCESS;
 }
 API emulatorCounters(Counters *counters) { return give(counters, host.counters); }
+API emulatorTakeTraffic(uintptr_t address, Traffic *traffic) {
+  const Allocation buffer = nearest_allocation(address, false);
+  return buffer.holds(address, 1) ? give(traffic, std::exchange(*buffer.traffic, {})) : INVALID_VALUE;
+}
 
 API cuInit(unsigned) { return SUCCESS; }
 API cuGetErrorString(int, const char **text) { return give(text, host.cause.c_str()); }
@@ -197,6 +202,16 @@ API cuLaunchKernel(Function *function, unsigned grid_x, unsigned grid_y, unsigne
 API cuStreamCreate(Stream **stream, unsigned) { return give(stream, new Stream); }
 API cuStreamDestroy_v2(Stream *stream) { return destroy(stream); }
 API cuStreamSynchronize(Stream *) { return outside_capture("waiting", host.counters.waits); }
+
+// The emulator keeps no time. Its clock counts launches, so that a test can see what lies between two events.
+API cuEventCreate(uint64_t **event, unsigned) { return give(event, new uint64_t(0)); }
+API cuEventDestroy_v2(uint64_t *event) { return destroy(event); }
+API cuEventRecord(uint64_t *event, Stream *stream) {
+  return submit(stream, [=] { return give(event, host.counters.launches); });
+}
+API cuEventElapsedTime(float *elapsed, uint64_t *start, uint64_t *end) {
+  return give(elapsed, *end - *start);
+}
 
 API cuStreamBeginCapture_v2(Stream *stream, int) {
   if (!stream || stream->capture)

@@ -63,6 +63,12 @@ bool unordered(const Running &at, Stamp earlier, bool shared) {
 
 void track(const Running &at, const Allocation &region, uintptr_t address, size_t bytes, Access access,
            bool shared) {
+  if (Traffic *traffic = region.traffic) {
+    uint64_t &wide = access == Access::READ ? traffic->read_wide : traffic->written_wide;
+    uint64_t &narrow = access == Access::READ ? traffic->read_narrow : traffic->written_narrow;
+    // Host threads may share a constraint.
+    __atomic_fetch_add(bytes == 16 ? &wide : &narrow, bytes, __ATOMIC_RELAXED);
+  }
   if (!region.shadow)
     return;
   const Stamp now{at.thread, access == Access::ATOMIC, at.clock.now, at.clock.launch};

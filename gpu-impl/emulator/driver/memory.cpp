@@ -30,7 +30,7 @@ Status allocate(size_t bytes, uintptr_t *address) {
     if (bytes > CAPACITY - bytes_in_use || posix_memalign(&padded, ALIGNMENT, bytes + 2 * ALIGNMENT))
       return refuse(OUT_OF_MEMORY, "out of memory");
     *address = uintptr_t(padded) + ALIGNMENT;
-    allocations[*address] = {*address, bytes, nullptr};
+    allocations[*address] = {*address, bytes, nullptr, new Traffic{}};
     bytes_in_use += bytes;
   }
   if (bytes <= MAX_POISONED)
@@ -45,6 +45,7 @@ Status release(uintptr_t address) {
     return refuse(INVALID_VALUE, "freeing an address that is not allocated");
   bytes_in_use -= found->second.bytes;
   free(found->second.shadow);
+  delete found->second.traffic;
   free(reinterpret_cast<void *>(address - ALIGNMENT));
   allocations.erase(found);
   return SUCCESS;

@@ -65,10 +65,16 @@ struct Shadow {
   Stamp write, read;
 };
 
+// The bytes of one buffer that checked kernels have moved, by accesses of 16 bytes and by narrower ones.
+struct Traffic {
+  uint64_t read_wide, read_narrow, written_wide, written_narrow;
+};
+
 struct Allocation {
   uintptr_t begin;
   size_t bytes;
   Shadow *shadow;
+  Traffic *traffic;
   bool holds(uintptr_t address, size_t length) const {
     return address - begin < bytes && length <= bytes - (address - begin);
   }

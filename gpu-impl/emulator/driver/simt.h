@@ -57,6 +57,15 @@ template <class T> SIMT_INLINE T shuffle(unsigned lanes, T value, unsigned sourc
     return bit_cast<T>(exchange(lanes, bit_cast<uint64_t>(value), site)[source & 31]);
 }
 
+// One access of 16 bytes, which the compiler may not split as it would a struct's.
+typedef unsigned Whole __attribute__((vector_size(16)));
+template <class T> SIMT_INLINE T load_whole(const void *address) {
+  return bit_cast<T, Whole>(*static_cast<const volatile Whole *>(address));
+}
+template <class T> SIMT_INLINE void store_whole(void *address, T value) {
+  *static_cast<volatile Whole *>(address) = bit_cast<Whole>(value);
+}
+
 SIMT_INLINE unsigned lane_below(unsigned distance) {
   unsigned lane = thread_index().x & 31;
   return lane >= distance ? lane - distance : lane;

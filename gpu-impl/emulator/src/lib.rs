@@ -29,6 +29,7 @@ static LOADED: OnceLock<Result<Emulator, String>> = OnceLock::new();
 pub struct Emulator {
     configure: unsafe extern "C" fn(u64, bool) -> i32,
     counters: unsafe extern "C" fn(*mut Counters) -> i32,
+    take_traffic: unsafe extern "C" fn(u64, *mut Traffic) -> i32,
     _library: Library,
 }
 
@@ -42,6 +43,20 @@ pub struct Counters {
     pub allocations: u64,
     /// Waits for a stream.
     pub waits: u64,
+}
+
+/// The bytes of one buffer that checked kernels have moved. A wide access is one of 16 bytes.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Traffic {
+    /// Read by wide loads.
+    pub read_wide: u64,
+    /// Read by other loads.
+    pub read_narrow: u64,
+    /// Written by wide stores.
+    pub written_wide: u64,
+    /// Written by other stores, and by atomics.
+    pub written_narrow: u64,
 }
 
 impl Emulator {
@@ -70,6 +85,13 @@ impl Emulator {
         counters
     }
 
+    /// The traffic of the buffer that holds `address`, since it was last taken. None if there is no such buffer.
+    pub fn take_traffic(&self, address: u64) -> Option<Traffic> {
+        let mut traffic = Traffic::default();
+        // SAFETY: it writes one struct of this layout.
+        (unsafe { (self.take_traffic)(address, &mut traffic) } == 0).then_some(traffic)
+    }
+
     fn open() -> Result<Self, String> {
         if !BUILD_FAILURE.is_empty() {
             return Err(format!("the CUDA emulator is not part of this build: {BUILD_FAILURE}"));
@@ -96,6 +118,7 @@ impl Emulator {
             Ok(Self {
                 configure: *library.get(b"emulatorConfigure")?,
                 counters: *library.get(b"emulatorCounters")?,
+                take_traffic: *library.get(b"emulatorTakeTraffic")?,
                 _library: library,
             })
         }

@@ -27,12 +27,12 @@ pub(super) struct ChoicesArgs {
     considered: u32,
     pub depth: u32,
     stop_test: DeviceStopTest,
-    masks_before_softmax: u32,
+    pub masks_before_softmax: u32,
     all_finishers: u32,
     length_with_prompt: u32,
     live_beams_at_cap: u32,
     dead_end_is_fault: u32,
-    pub constraint_wins: u32,
+    constraint_wins: u32,
 }
 
 impl ChoicesArgs {

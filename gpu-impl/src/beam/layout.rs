@@ -6,6 +6,7 @@ use logitmus_oracle::arithmetic::length_divisor;
 use super::BeamConfig;
 use super::choices::ChoicesArgs;
 use super::rules::RulesArgs;
+use super::shapes::Shapes;
 use crate::constraint::{ConstraintArgs, DeviceConstraint};
 use crate::device::{Arena, DevicePtr, Plain, SequencesArgs};
 use crate::error::Result;
@@ -26,8 +27,7 @@ pub(super) struct Finished {
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Search {
-    tile_cut: u64,
-    chosen_tiles: u32,
+    step: u32,
     candidates: u32,
     pub pool_size: u32,
     leader_has_ended: u32,
@@ -56,35 +56,40 @@ pub(super) struct BeamsArgs {
     pub histories: DevicePtr<Token>,
     pub indirection: DevicePtr<u32>,
     pub sums: DevicePtr<f32>,
-    states: DevicePtr<u32>,
+    nodes: DevicePtr<[u32; 4]>,
     lattice: DevicePtr<u32>,
     pub pool: DevicePtr<Finished>,
     pub searches: DevicePtr<Search>,
 
     ordinary: DevicePtr<u32>,
-    special: DevicePtr<u32>,
     specials: DevicePtr<[u32; 2]>,
     tile_summaries: DevicePtr<[u64; 2]>,
-    row_summaries: DevicePtr<[f32; 2]>,
-    tile_keys: DevicePtr<u64>,
-    chosen_tiles: DevicePtr<u64>,
+    row_summaries: DevicePtr<[u32; 3]>,
+    leads: DevicePtr<u64>,
+    long_lists: DevicePtr<u64>,
     candidates: DevicePtr<u64>,
 
     pub width: u32,
-    pub tiles: u32,
+    tiles: u32,
     pub max_steps: u32,
     min_steps: u32,
     pub returned: u32,
-    pub rule_rows_per_prompt: u32,
-    pub special_slots: u32,
-    pub max_chosen: u32,
-    pub max_candidates: u32,
-    choices: ChoicesArgs,
+    pub rules_read_history: u32,
+    special_slots: u32,
+    lead_slots: u32,
+    max_leads_per_row: u32,
+    max_candidates: u32,
+    reorder_span: u32,
+    pub choices: ChoicesArgs,
 }
 
 impl BeamsArgs {
     /// Allocates everything for a valid configuration. `beam_reset` must run before any other kernel.
-    pub fn allocate(config: &BeamConfig, prompts: &[Vec<Token>], arena: &mut Arena) -> Result<Self> {
+    pub fn allocate(
+        config: &BeamConfig,
+        prompts: &[Vec<Token>],
+        arena: &mut Arena,
+    ) -> Result<(Self, Shapes)> {
         let choices = ChoicesArgs::of(config)?;
         let rules = RulesArgs::upload(config, arena)?;
         let (vocab, width, steps) = (config.vocab_size, config.beam_width, config.max_new_tokens);
@@ -93,16 +98,9 @@ impl BeamsArgs {
         let divisors: Vec<f64> =
             (0..=longest).map(|length| length_divisor(length, config.length_penalty)).collect();
 
-        let rule_rows = if rules.reads_history() || config.constraint.is_some() { width } else { 1 };
-        let max_specials = rules.max_specials(longest).min(vocab);
-        let special_slots = (2 * max_specials).next_power_of_two();
-        // In a flat row every token of a chosen tile is a candidate, and none may be dropped.
-        let max_chosen = (choices.depth as usize).min(width * tiles);
-        let max_forced =
-            if choices.constraint_wins != 0 { width * vocab.min(choices.depth as usize) } else { 0 };
-        let max_candidates = (max_chosen * vocab.min(TILE)).max(max_forced) + width * max_specials;
+        let shapes = Shapes::of(config, batch, &rules, choices.depth as usize, longest);
 
-        Ok(Self {
+        let args = Self {
             logits: LogitsArgs::default(),
             rules,
             constraint: config.constraint.as_ref().map(DeviceConstraint::args).unwrap_or_default(),
@@ -116,30 +114,32 @@ impl BeamsArgs {
             histories: arena.allocate(&[rows, steps])?,
             indirection: arena.allocate(&[rows, steps])?,
             sums: arena.allocate(&[rows])?,
-            states: arena.allocate(&[rows])?,
+            nodes: arena.allocate(&[rows])?,
             lattice: arena.allocate(&[steps, rows])?,
             pool: arena.allocate(&[rows])?,
             searches: arena.allocate(&[batch])?,
 
-            ordinary: arena.allocate(&[batch, rule_rows, tiles, TILE / 32])?,
-            special: arena.allocate(&[batch, rule_rows, tiles, TILE / 32])?,
-            specials: arena.allocate(&[batch, rule_rows, special_slots])?,
+            ordinary: arena.allocate(&[shapes.rule_rows, tiles, TILE / 32])?,
+            specials: arena.allocate(&[shapes.rule_rows, shapes.special_slots])?,
             tile_summaries: arena.allocate(&[rows, tiles])?,
             row_summaries: arena.allocate(&[rows])?,
-            tile_keys: arena.allocate(&[rows, tiles])?,
-            chosen_tiles: arena.allocate(&[batch, max_chosen])?,
-            candidates: arena.allocate(&[batch, max_candidates])?,
+            leads: arena.allocate(&[batch, shapes.lead_slots])?,
+            long_lists: arena.allocate(&[rows, shapes.long_list])?,
+            candidates: arena.allocate(&[batch, shapes.max_candidates])?,
 
             width: width as u32,
             tiles: tiles as u32,
             max_steps: steps as u32,
             min_steps: config.min_new_tokens as u32,
             returned: config.returned() as u32,
-            rule_rows_per_prompt: rule_rows as u32,
-            special_slots: special_slots as u32,
-            max_chosen: max_chosen as u32,
-            max_candidates: max_candidates as u32,
+            rules_read_history: rules.reads_history().into(),
+            special_slots: shapes.special_slots as u32,
+            lead_slots: shapes.lead_slots as u32,
+            max_leads_per_row: shapes.max_leads_per_row as u32,
+            max_candidates: shapes.max_candidates as u32,
+            reorder_span: shapes.reorder_span as u32,
             choices,
-        })
+        };
+        Ok((args, shapes))
     }
 }

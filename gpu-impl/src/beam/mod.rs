@@ -5,6 +5,7 @@ mod config;
 mod kernels;
 mod layout;
 mod rules;
+mod shapes;
 
 use logitmus_oracle::profile::Score;
 use logitmus_oracle::reply::{Finish, Output};
@@ -43,11 +44,12 @@ impl BeamStepper {
     pub fn new(device: &Device, config: &BeamConfig, prompts: &[Vec<Token>]) -> Result<Self> {
         config.validate(prompts)?;
         let mut arena = Arena::new(device);
+        let (args, shapes) = BeamsArgs::allocate(config, prompts, &mut arena)?;
         let mut stepper = Self {
-            args: BeamsArgs::allocate(config, prompts, &mut arena)?,
+            args,
             vocab_size: config.vocab_size,
             returns_sums: config.profile.beam.score == Score::Sum,
-            kernels: Kernels::load(device)?,
+            kernels: Kernels::load(device, &args, shapes)?,
             arena,
             _constraint: config.constraint.clone(),
         };
@@ -62,8 +64,8 @@ impl BeamStepper {
         unsafe { self.kernels.reset(&self.args, stream) }
     }
 
-    /// Queues one step: seven launches, with no allocation and no wait. It does nothing to a search that has
-    /// ended.
+    /// Queues one step: four launches, or five if a rule reads the histories, with no allocation and no wait.
+    /// It does nothing to a search that has ended.
     ///
     /// `logits` has one row for each of [`Self::rows`]. They are not changed, and only the rows of live beams
     /// are read: at the first step, each prompt's first.

@@ -108,9 +108,14 @@ impl RulesArgs {
             || self.bad_words.count + self.stop_sequences.count != 0
     }
 
+    /// A bound on the tokens that would end one beam.
+    pub fn max_endings(&self) -> usize {
+        self.eos_count as usize + self.stop_sequences.count as usize
+    }
+
     /// A bound on one beam's special tokens.
     pub fn max_specials(&self, longest_history: usize) -> usize {
-        let listed = (self.eos_count + self.bias_count) as usize + self.stop_sequences.count as usize;
+        let listed = self.max_endings() + self.bias_count as usize;
         listed + if self.counts_history != 0 { longest_history } else { 0 }
     }
 }

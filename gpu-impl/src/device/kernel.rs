@@ -31,6 +31,7 @@ pub(crate) use module;
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Grid {
     blocks: usize,
+    height: usize,
     threads: usize,
 }
 
@@ -39,13 +40,18 @@ impl Grid {
 
     /// `threads` is rounded up to whole warps.
     pub fn blocks(blocks: usize, threads: usize) -> Self {
-        Self { blocks, threads: threads.max(1).next_multiple_of(Self::WARP) }
+        Self { blocks, height: 1, threads: threads.max(1).next_multiple_of(Self::WARP) }
     }
 
     /// At least `warps` warps, in blocks of at most `max_threads`.
     pub fn warps(warps: usize, max_threads: usize) -> Self {
         let per_block = warps.clamp(1, max_threads / Self::WARP);
-        Self { blocks: warps.div_ceil(per_block), threads: per_block * Self::WARP }
+        Self::blocks(warps.div_ceil(per_block), per_block * Self::WARP)
+    }
+
+    /// Repeats the blocks along y, from 1 to 65,535 times.
+    pub fn times(self, height: usize) -> Self {
+        Self { height, ..self }
     }
 }
 
@@ -101,7 +107,7 @@ impl Kernel {
             sys::cuLaunchKernel(
                 function,
                 blocks as u32,
-                1,
+                grid.height as u32,
                 1,
                 threads,
                 1,

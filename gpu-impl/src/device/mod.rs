@@ -4,6 +4,7 @@ mod arena;
 mod kernel;
 mod memory;
 mod probe;
+pub mod timing;
 
 use std::collections::HashMap;
 use std::ffi::c_void;

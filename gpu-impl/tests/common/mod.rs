@@ -5,7 +5,8 @@ pub mod decoding;
 pub mod strategies;
 
 use half::{bf16, f16};
-use logitmus_cuda::{CudaBackend, Device, Dtype, Emulation};
+use logitmus_cuda::{CudaBackend, Device, Dtype, Emulation, Error};
+use logitmus_emulator::Emulator;
 use logitmus_oracle::{Backend, Oracle, Profile, Reply, Request};
 use proptest::test_runner::{Config, RngSeed};
 use serde_json::Value;
@@ -21,6 +22,17 @@ pub fn device(emulation: Emulation) -> Device {
         Device::emulator(emulation)
     };
     opened.unwrap_or_else(|error| panic!("{error}"))
+}
+
+/// Runs a call, and on the emulator asserts that it ran this many kernels, with no allocation and no wait.
+#[track_caller]
+pub fn counted<T>(device: &Device, launches: u64, call: impl FnOnce() -> Result<T, Error>) -> T {
+    let counters = || device.is_emulated().then(|| Emulator::load().unwrap().thread_counters());
+    let mut expected = counters();
+    let result = call().unwrap();
+    expected.iter_mut().for_each(|counters| counters.launches += launches);
+    assert_eq!(counters(), expected);
+    result
 }
 
 /// The same cases on every run. `PROPTEST_CASES` asks for more.

@@ -1,4 +1,5 @@
-// The first kernel of a beam step: what each beam allows, and which of those tokens are special.
+// Which tokens the processors and stop rules leave ordinary, and which they make special. It begins each step
+// if a rule reads a history, and otherwise runs once, at the start.
 #include "beam.cuh"
 
 DEVICE History history_of(const Beams &beams, u32 row, bool with_prompt) {
@@ -34,9 +35,6 @@ DEVICE bool ban(u32 *mask, u32 token) {
 DEVICE void apply_bans(const Beams &beams, u32 row, u32 *mask) {
   const Rules &rules = beams.rules;
   const History history = history_of(beams, row, rules.processors_see_prompt);
-  if (history.generated.length < beams.min_steps)
-    BLOCK_FOR(index, rules.eos_count)
-      ban(mask, rules.eos[index]);
   BLOCK_FOR(index, rules.bad_words.count) {
     const Sequence word = rules.bad_words[index];
     if (history.awaits_last_of(word))
@@ -46,26 +44,14 @@ DEVICE void apply_bans(const Beams &beams, u32 row, u32 *mask) {
     history.for_repeats(rules.ngram_sizes[index], [mask](u32 token) { ban(mask, token); });
 }
 
-// Writes `ordinary`, `special` and `specials`. Grid: a block a rule row.
-KERNEL(beam_masks, 1024, Beams) {
-  const u32 row = args.rule_rows_per_prompt == 1 ? blockIdx.x * args.width : blockIdx.x;
+// Writes `ordinary` and `specials`. Grid: a block a rule row.
+KERNEL(beam_rules, 1024, Beams) {
+  const u32 row = blockIdx.x;
   if (!args.is_live(row))
     return;
-  const Constraint &constraint = args.constraint;
   const SpecialTable table = args.specials_of(row);
-  u32 *ordinary = args.ordinary_of(row), *special = args.special_of(row);
-
-  if (constraint.exists()) {
-    constraint.write_mask(args.states[row], ordinary);
-    if (threadIdx.x == 0 && args.dead_end_is_fault && !constraint.allowed_count(args.states[row]))
-      atomicMax(&args.searches[row / args.width].fault, DEAD_END);
-    __syncthreads();
-  }
-  BLOCK_FOR(word, args.tiles * 32) {
-    const u32 permitted = args.rules.permitted[word];
-    ordinary[word] = constraint.exists() && permitted ? ordinary[word] & permitted : permitted;
-    special[word] = 0;
-  }
+  u32 *ordinary = args.ordinary_of(row);
+  write_words(ordinary, args.tiles * 32, args.rules.permitted);
   BLOCK_FOR(slot, table.size)
     table.slots[slot] = {NO_TOKEN, 0};
   __syncthreads();
@@ -75,8 +61,8 @@ KERNEL(beam_masks, 1024, Beams) {
   __syncthreads();
 
   BLOCK_FOR(slot, table.size) {
-    const u32 token = table.slots[slot].token;
-    if (token != NO_TOKEN && ban(ordinary, token))
-      atomicOr(&special[token / 32], 1u << token % 32);
+    Special &special = table.slots[slot];
+    if (special.token != NO_TOKEN && !ban(ordinary, special.token))
+      special.traits |= BANNED;
   }
 }
