@@ -6,21 +6,25 @@
 /// The logits that share one maximum. The size is part of the definition.
 pub const TILE: usize = 1024;
 /// The best logit of a tile weighs 2^30.
-const TILE_BITS: i32 = 30;
+pub const TILE_BITS: i32 = 30;
 /// The best logit of a row weighs 2^40.
 pub const ROW_BITS: i32 = 40;
+
+/// The smallest exponent that is told apart.
+pub const LEAST_GAP: f32 = -40.0;
+/// Adding 1.5 · 2^23 rounds to an integer, and leaves that integer in the low bits.
+pub const ROUNDER: f32 = 12_582_912.0;
+/// The first coefficient of the minimax polynomial of degree 5 for 2^x on [-1/2, 1/2] that is exact at 0.
+pub const LEADING: f32 = 0.001_326_472_7;
+/// Its other coefficients, highest degree first.
+#[expect(clippy::approx_constant, reason = "the fitted coefficient is near ln 2, but not equal to it")]
+pub const COEFFICIENTS: [f32; 5] = [0.009_671_513, 0.055_507_336, 0.240_222_42, 0.693_147, 1.0];
 
 /// e^gap · 2^bits for gap ≤ 0. A gap below -40, or NaN (from -inf less -inf), counts as -40.
 #[inline(always)]
 pub fn scaled_exp(gap: f32, bits: i32) -> f32 {
-    // The minimax polynomial of degree 5 for 2^x on [-1/2, 1/2] that is exact at 0.
-    #[expect(clippy::approx_constant, reason = "the fitted coefficient is near ln 2, but not equal to it")]
-    const COEFFICIENTS: [f32; 5] = [0.009_671_513, 0.055_507_336, 0.240_222_42, 0.693_147, 1.0];
-    const LEADING: f32 = 0.001_326_472_7;
-    // Adding 1.5 · 2^23 rounds to an integer, and leaves that integer in the low bits.
-    let rounder = 12_582_912.0 + bits as f32;
-
-    let gap = if gap > -40.0 { gap } else { -40.0 };
+    let rounder = ROUNDER + bits as f32;
+    let gap = if gap > LEAST_GAP { gap } else { LEAST_GAP };
     let shifted = gap.mul_add(std::f32::consts::LOG2_E, rounder);
     let fraction = gap.mul_add(std::f32::consts::LOG2_E, rounder - shifted);
     let power = COEFFICIENTS.iter().fold(LEADING, |sum, &coefficient| sum.mul_add(fraction, coefficient));

@@ -1,13 +1,17 @@
 //! Constraints as token automata.
 
 use std::borrow::Cow;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use logitmus_oracle::arithmetic::TILE;
 use logitmus_oracle::internal::Table;
-use logitmus_oracle::{Constraint, Token};
+use logitmus_oracle::{Constraint, Token, bitmask};
 
 use crate::error::{Error, Result, require};
+
+/// A state is dense if it allows one token in this many. Its mask is then small beside its edges.
+const DENSE_ONE_IN: usize = 16;
 
 /// A trie, an automaton or a regular expression, ready for beam search. Clones share it, and any number of
 /// searches may use it at once.
@@ -19,18 +23,23 @@ struct Prepared {
     source: Constraint,
     /// A regular expression's table. The other kinds hold their own, which is too large to copy.
     built: Option<Table>,
+    /// The children of each dense state, as a bitmask of whole tiles.
+    dense_masks: BTreeMap<u32, Vec<u32>>,
 }
 
 impl CpuConstraint {
     /// Takes a compiled constraint. A regular expression is expanded into a token automaton here, once; a
     /// grammar has none, and is `Unsupported`.
     pub fn new(source: Constraint) -> Result<Self> {
-        let built = match source.table()? {
-            Some(Cow::Owned(table)) => Some(table),
-            Some(Cow::Borrowed(_)) => None,
-            None => return Err(Error::unsupported("constraint", "a grammar")),
-        };
-        Ok(Self(Arc::new(Prepared { source, built })))
+        let table = source.table()?.ok_or_else(|| Error::unsupported("constraint", "a grammar"))?;
+        let bits = source.vocab_size().next_multiple_of(TILE);
+        let states = (0..table.accepting.len() as u32).map(|state| (state, table.edges(state)));
+        let dense_masks = states
+            .filter(|(_, edges)| edges.len() >= bits / DENSE_ONE_IN)
+            .map(|(state, edges)| (state, bitmask::from_tokens(bits, table.tokens[edges].iter().copied())))
+            .collect();
+        let built = if let Cow::Owned(table) = table { Some(table) } else { None };
+        Ok(Self(Arc::new(Prepared { source, built, dense_masks })))
     }
 
     pub(crate) fn table(&self) -> &Table {
@@ -44,6 +53,11 @@ impl CpuConstraint {
     pub(crate) fn children(&self, state: u32) -> &[Token] {
         let table = self.table();
         &table.tokens[table.edges(state)]
+    }
+
+    /// The same as a bitmask, where they are many.
+    pub(crate) fn dense_mask(&self, state: u32) -> Option<&[u32]> {
+        self.0.dense_masks.get(&state).map(Vec::as_slice)
     }
 
     pub(crate) fn is_accepting(&self, state: u32) -> bool {

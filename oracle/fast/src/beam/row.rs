@@ -77,11 +77,17 @@ impl<'a> Row<'a> {
     /// Every allowed token of a tile, special or not.
     pub fn mask(&self, tokens: &Range<Token>) -> TileMask {
         let place = |token: Token| ((token - tokens.start) as usize / 32, 1 << (token % 32));
-        let mut mask: TileMask = [if self.listed.is_some() { 0 } else { u32::MAX }; _];
-        for (word, bit) in self.listed_within(tokens).into_iter().flatten().copied().map(place) {
-            mask[word] |= bit;
+        let words = tokens.start as usize / 32..(tokens.start as usize + TILE) / 32;
+        let mut mask: TileMask = [0; _];
+        match self.plan.config.constraint.as_ref().map(|it| it.dense_mask(self.beam.state)) {
+            None => mask.fill(u32::MAX),
+            Some(Some(dense)) => mask.copy_from_slice(&dense[words.clone()]),
+            Some(None) => {
+                let children = self.listed_within(tokens).unwrap_or_default();
+                children.iter().map(|&token| place(token)).for_each(|(word, bit)| mask[word] |= bit);
+            }
         }
-        let permitted = &self.plan.rules.permitted[tokens.start as usize / 32..];
+        let permitted = &self.plan.rules.permitted[words];
         mask.iter_mut().zip(permitted).for_each(|(word, permitted)| *word &= permitted);
         for special in self.specials.within(tokens) {
             let (word, bit) = place(special.token);

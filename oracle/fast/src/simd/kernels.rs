@@ -7,16 +7,16 @@ use std::f32::consts::LOG2_E;
 
 use fearless_simd::prelude::*;
 use half::bf16;
-use logitmus_oracle::arithmetic::{ROW_BITS, TILE, scaled_exp};
+use logitmus_oracle::arithmetic::{
+    COEFFICIENTS, LEADING, LEAST_GAP, ROUNDER, ROW_BITS, TILE, TILE_BITS, scaled_exp,
+};
 
-use super::{BLOCK, x86};
+use super::x86;
 
-const TILE_BITS: i32 = 30;
-const LEAST_GAP: f32 = -40.0;
-const ROUNDER: f32 = 12_582_912.0;
-const LEADING: f32 = 0.001_326_472_7;
-#[expect(clippy::approx_constant, reason = "the fitted coefficient is near ln 2, but not equal to it")]
-const COEFFICIENTS: [f32; 5] = [0.009_671_513, 0.055_507_336, 0.240_222_42, 0.693_147, 1.0];
+/// The vectors that are worked on side by side, which hides the latency of the polynomial.
+const GROUP: usize = 8;
+/// A group of the widest vectors.
+pub const BLOCK: usize = GROUP * 16;
 
 /// Token t of a tile is bit t % 32 of word t / 32.
 pub(crate) type TileMask = [u32; TILE / 32];
@@ -32,67 +32,74 @@ impl TileSum {
     pub const EMPTY: Self = Self { best: f32::NEG_INFINITY, weight: 0 };
 }
 
-/// Four vectors are worked on side by side, which hides the latency of each.
 #[inline(always)]
-fn load_four<S: Simd>(simd: S, values: &[f32]) -> [S::f32s; 4] {
-    let lanes = S::f32s::LEN;
-    [
-        S::f32s::from_slice(simd, &values[..lanes]),
-        S::f32s::from_slice(simd, &values[lanes..2 * lanes]),
-        S::f32s::from_slice(simd, &values[2 * lanes..3 * lanes]),
-        S::f32s::from_slice(simd, &values[3 * lanes..4 * lanes]),
-    ]
+fn load_group<S: Simd>(simd: S, values: &[f32]) -> [S::f32s; GROUP] {
+    let mut group = [S::f32s::splat(simd, 0.0); GROUP];
+    for (index, vector) in group.iter_mut().enumerate() {
+        *vector = S::f32s::from_slice(simd, &values[index * S::f32s::LEN..][..S::f32s::LEN]);
+    }
+    group
 }
 
 #[inline(always)]
 pub fn maximum<S: Simd>(simd: S, tile: &[f32]) -> Option<f32> {
-    let mut best = S::f32s::splat(simd, f32::NEG_INFINITY);
-    let mut has_nan = S::mask32s::splat(simd, false);
-    for values in tile.chunks_exact(4 * S::f32s::LEN) {
-        let [first, second, third, fourth] = load_four(simd, values);
-        best = best.max(first.max(second).max(third.max(fourth)));
-        has_nan = has_nan | ((first.is_nan() | second.is_nan()) | (third.is_nan() | fourth.is_nan()));
+    // A maximum may swallow NaN. A sum does not, and costs less than a comparison and a mask.
+    let (mut best, mut sum) = (S::f32s::splat(simd, f32::NEG_INFINITY), S::f32s::splat(simd, 0.0));
+    for values in tile.chunks_exact(GROUP * S::f32s::LEN) {
+        let mut maxima = load_group(simd, values);
+        let mut sums = maxima;
+        for half in [GROUP / 2, GROUP / 4, GROUP / 8] {
+            for index in 0..half {
+                maxima[index] = maxima[index].max(maxima[index + half]);
+                sums[index] += sums[index + half];
+            }
+        }
+        (best, sum) = (best.max(maxima[0]), sum + sums[0]);
     }
+    // Finite values can overflow to +inf, which makes NaN with a -inf.
+    let has_nan = sum.is_nan().any_true() && tile.iter().any(|logit| logit.is_nan());
     let best = best.reduce_max();
-    (has_nan.all_false() && best < f32::INFINITY).then_some(best)
+    (!has_nan && best < f32::INFINITY).then_some(best)
 }
 
 /// `scaled_exp(logit - best, TILE_BITS)`, rounded to an integer. `best` is finite.
 #[inline(always)]
-fn weights<S: Simd>(simd: S, logits: [S::f32s; 4], best: f32) -> [S::u32s; 4] {
+fn weights<S: Simd>(simd: S, logits: [S::f32s; GROUP], best: f32) -> [S::u32s; GROUP] {
     let rounder = S::f32s::splat(simd, ROUNDER + TILE_BITS as f32);
     let (mut shifted, mut fractions) = (logits, logits);
-    for index in 0..4 {
+    for index in 0..GROUP {
         let gap = (logits[index] - best).max(LEAST_GAP);
         shifted[index] = gap.mul_add_precise(LOG2_E, rounder);
         fractions[index] = gap.mul_add_precise(LOG2_E, rounder - shifted[index]);
     }
-    let mut powers = [S::f32s::splat(simd, LEADING); 4];
+    let mut powers = [S::f32s::splat(simd, LEADING); GROUP];
     for coefficient in COEFFICIENTS {
-        for index in 0..4 {
+        for index in 0..GROUP {
             powers[index] = powers[index].mul_add_precise(fractions[index], coefficient);
         }
     }
-    let mut weights = [S::u32s::splat(simd, 0); 4];
-    for index in 0..4 {
+    let mut weights = [S::u32s::splat(simd, 0); GROUP];
+    for index in 0..GROUP {
         let scaled = S::f32s::from_bits(powers[index].to_bits() + (shifted[index].to_bits() << 23));
         weights[index] = x86::round_to_int(simd, scaled).cast_unsigned();
     }
     weights
 }
 
+/// Meanwhile it prefetches as many bytes as the tile has, from `ahead` on.
 #[inline(always)]
 pub fn weigh<S: Simd>(simd: S, tile: &[f32], best: f32, ahead: *const i8) -> u64 {
-    // The sum needs 40 bits. Lanes keep it modulo 2^32, and keep the sum of the terms' upper halves exactly.
+    // The sum needs 41 bits. Lanes keep it modulo 2^32, and keep the sum of the terms' upper halves exactly.
     let (mut wrapped, mut upper) = (S::u32s::splat(simd, 0), S::u32s::splat(simd, 0));
-    let stride = 4 * S::f32s::LEN;
-    for (index, values) in tile.chunks_exact(stride).enumerate() {
+    for (index, values) in tile.chunks_exact(GROUP * S::f32s::LEN).enumerate() {
         x86::prefetch(simd.level(), ahead.wrapping_add(index * size_of_val(values)), size_of_val(values));
-        let [first, second, third, fourth] = weights(simd, load_four(simd, values), best);
-        // A weight is at most 2^30, so two fit a lane.
-        let (left, right) = (first + second, third + fourth);
-        wrapped += left + right;
-        upper += (left >> 16) + (right >> 16);
+        let weights = weights(simd, load_group(simd, values), best);
+        for pair in 0..GROUP / 2 {
+            // A weight is at most 2^30, so two fit a lane.
+            let term = weights[2 * pair] + weights[2 * pair + 1];
+            wrapped += term;
+            upper += term >> 16;
+        }
     }
     let upper = u64::from(upper.reduce_sum()) << 16;
     upper + u64::from(wrapped.reduce_sum().wrapping_sub(upper as u32))
@@ -130,8 +137,8 @@ pub fn mask_and_temper<S: Simd>(
 
 #[inline(always)]
 pub fn sift<S: Simd>(simd: S, tile: &[f32], mut bar: f32, visit: &mut dyn FnMut(usize, f32) -> f32) {
-    let lanes = S::f32s::LEN;
-    for (block, values) in tile.chunks_exact(BLOCK).enumerate() {
+    let (lanes, run) = (S::f32s::LEN, u64::BITS as usize);
+    for (number, values) in tile.chunks_exact(run).enumerate() {
         let mut above = 0_u64;
         for (index, vector) in values.chunks_exact(lanes).enumerate() {
             above |= S::f32s::from_slice(simd, vector).simd_gt(bar).to_bitmask() << (index * lanes);
@@ -139,7 +146,7 @@ pub fn sift<S: Simd>(simd: S, tile: &[f32], mut bar: f32, visit: &mut dyn FnMut(
         while above != 0 {
             let index = above.trailing_zeros() as usize;
             if values[index] > bar {
-                bar = visit(block * BLOCK + index, values[index]);
+                bar = visit(number * run + index, values[index]);
             }
             above &= above - 1;
         }

@@ -10,8 +10,8 @@ use logitmus_oracle::arithmetic::TILE;
 use crate::logits::Values;
 pub(crate) use kernels::{TileMask, TileSum};
 
-/// Kernels take a multiple of this many values: four of the widest vectors.
-const BLOCK: usize = 64;
+/// How far past the end of a tile prefetching starts. With none, the scan still waits for memory.
+const PREFETCH_GAP: usize = 4096;
 
 /// Room for one tile, on a cache line's boundary.
 #[repr(align(64))]
@@ -52,7 +52,7 @@ impl InstructionSet {
 
     /// A tile as f32, padded with -inf to whole blocks. Whole blocks of f32 are used where they lie.
     pub(crate) fn widen<'a>(self, tile: Values<'a>, buffer: &'a mut TileBuffer) -> &'a [f32] {
-        let padded = &mut buffer.0[..tile.len().next_multiple_of(BLOCK)];
+        let padded = &mut buffer.0[..tile.len().next_multiple_of(kernels::BLOCK)];
         let (wide, padding) = padded.split_at_mut(tile.len());
         match tile {
             Values::F32(values) if padding.is_empty() => return values,
@@ -73,12 +73,13 @@ impl InstructionSet {
     }
 
     /// Sums the weights of a widened tile whose maximum is `best`. Meanwhile the memory that follows `source`
-    /// is fetched, so the next tile is in the cache when its turn comes.
+    /// is fetched, so later tiles are in the cache when their turn comes.
     pub(crate) fn weigh(self, tile: &[f32], best: f32, source: Values) -> TileSum {
         if best == f32::NEG_INFINITY {
             return TileSum::EMPTY;
         }
-        TileSum { best, weight: dispatch!(self.0, simd => kernels::weigh(simd, tile, best, source.end())) }
+        let ahead = source.end().wrapping_add(PREFETCH_GAP);
+        TileSum { best, weight: dispatch!(self.0, simd => kernels::weigh(simd, tile, best, ahead)) }
     }
 
     /// A widened tile with -inf wherever `mask` is clear, and divided by each temperature in turn.
