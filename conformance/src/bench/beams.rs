@@ -108,13 +108,21 @@ impl BeamWorkload {
         };
         let mut workload = Self { request, logits, expected: Vec::new() };
 
-        let (profile, log_probabilities) = (Profile::default(), workload.log_probabilities(0..count));
+        let (profile, mut log_probabilities) = (Profile::default(), workload.log_probabilities(0..count));
+        if trie.is_none() {
+            log_probabilities.chunks_mut(VOCAB_SIZE).for_each(|row| ban_hopeless(row, shape.width));
+        }
         let mut search = Search::new(&workload.request, &profile)?;
         search.constraint = trie.take();
         let (mut step, mut expected, mut rows) = (search.start(), Vec::new(), Vec::new());
         for index in 0..steps {
-            log_probabilities[workload.window(index)].clone_into(&mut rows);
-            step = oracle_step(&search, step, &mut rows)?;
+            let mut window = &mut log_probabilities[workload.window(index)];
+            if search.constraint.is_some() {
+                // The oracle masks in place, and later steps share these rows.
+                window.clone_into(&mut rows);
+                window = &mut rows;
+            }
+            step = oracle_step(&search, step, window)?;
             expected.push(LiveBeam::all_of(&step));
         }
         *trie = search.constraint;
@@ -163,6 +171,15 @@ impl BeamWorkload {
 pub fn oracle_step(search: &Search, previous: Step, log_probabilities: &mut [f32]) -> Result<Step, Refusal> {
     let no_stop_rule = None::<fn(&Beam, Token) -> Result<bool, Refusal>>;
     search.step_from(&search.request.prompts[0], previous, log_probabilities, no_stop_rule)
+}
+
+/// Spares the oracle the tokens of an unconstrained row that are beaten, by far more than rounding, by EOS and
+/// `width` others. The `oracle` backend is timed on whole rows, and must get the same beams.
+fn ban_hopeless(row: &mut [f32], width: usize) {
+    // The bar of any part of the row is safe, and a part is quicker.
+    let mut part = row[..VOCAB_SIZE / 8].to_vec();
+    let bar = *part.select_nth_unstable_by(width, |left, right| right.total_cmp(left)).1 - 0.01;
+    row.iter_mut().for_each(|value| *value = if *value < bar { f32::NEG_INFINITY } else { *value });
 }
 
 /// The sum of four uniform draws: from -8 to 8, with a standard deviation of 2.3.

@@ -13,8 +13,9 @@ use super::report::Row;
 use super::trees::{TreeShape, TreeWorkload};
 use super::{BeamRun, Subject, memory};
 
-/// How long a row is timed for, its floor included. The last round may run over.
+/// How long a row is timed for, its floor included. Slow rows run over, to have enough rounds for a median.
 const BUDGET: Duration = Duration::from_millis(600);
+const LEAST_ROUNDS: usize = 5;
 /// The traversals of a round. All but the first find the caches as a traversal left them, and not the floor.
 const TRAVERSALS: usize = 8;
 
@@ -123,19 +124,19 @@ pub fn trees(
     })
 }
 
-/// Hands `record` the times of one `round` after another. Where the round that was `checked` took several
-/// times the budget, as the oracle's does, it is the only one.
+/// Hands `record` the times of one `round` after another. Where the round that was `checked` took over
+/// twice the budget, as the oracle's does, it is the only one.
 fn rounds<Run>(
     checked: Vec<Duration>,
     run: &mut Run,
     round: impl Fn(&mut Run) -> Result<Vec<Duration>>,
     mut record: impl FnMut(&mut Run, Vec<Duration>) -> Result<()>,
 ) -> Result<()> {
-    if checked.iter().sum::<Duration>() > 4 * BUDGET {
+    if checked.iter().sum::<Duration>() > 2 * BUDGET {
         return record(run, checked);
     }
     let started = Instant::now();
-    while started.elapsed() < BUDGET {
+    for _ in (0..).take_while(|&done| done < LEAST_ROUNDS || started.elapsed() < BUDGET) {
         let times = round(run)?;
         record(run, times)?;
     }

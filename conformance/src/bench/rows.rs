@@ -29,7 +29,7 @@ fn all() -> Vec<(String, Work)> {
     let of = |count, ids| Some(Catalogue { count, ids });
     for (family, dtype, catalogue, widths) in [
         ("beam-step", Dtype::F32, None, &WIDTHS[..]),
-        ("beam-step-bf16", Dtype::Bf16, None, &WIDTHS),
+        ("beam-step-bf16", Dtype::Bf16, None, &WIDTHS[..4]),
         ("beam-step-trie", Dtype::F32, of(100_000, Ids::Semantic), &WIDTHS),
         ("beam-step-scattered-trie", Dtype::F32, of(100_000, Ids::Scattered), &[128]),
         ("catalogue-10m", Dtype::F32, of(10_000_000, Ids::Semantic), &[128]),
