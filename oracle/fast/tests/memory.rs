@@ -1,11 +1,11 @@
-//! A step allocates nothing, and a stepper is small beside its logits.
+//! A step or a warm traversal allocates nothing, and a stepper is small beside its logits.
 //!
 //! The allocator counts for the whole process, so this runs alone, with no harness and none of its threads.
 
 use std::alloc::System;
 
 use half::bf16;
-use logitmus_cpu::{BeamConfig, BeamStepper, CpuConstraint, Logits};
+use logitmus_cpu::{BeamConfig, BeamStepper, CpuConstraint, DraftTrees, Logits, NodeStatus, TreeMasker};
 use logitmus_oracle::internal::seeded_logit;
 use logitmus_oracle::request::Hex;
 use logitmus_oracle::{Constraint, Token};
@@ -114,6 +114,23 @@ fn a_stepper_takes_under_a_tenth_of_its_logits() {
     assert!((100_000..smallest_logits / 10).contains(&bytes));
 }
 
+fn a_warm_masker_allocates_nothing() {
+    let vocabulary = Vec::from_iter((0..3000).map(|token| Hex(vec![b'a' + (token % 3) as u8])));
+    for spec in [json!({"kind": "regex", "pattern": "a+b+"}), json!({"kind": "trie", "sequences": [[0, 1]]})]
+    {
+        let constraint =
+            Constraint::compile(&from_value(spec).unwrap(), 3000, &[], Some(&vocabulary)).unwrap();
+        let mut masker = TreeMasker::new(constraint, Default::default()).unwrap();
+        let (root_states, mut masks) = (&[masker.start()], vec![0; 4 * 94]);
+        let (next_token, next_sibling) = (&[1, 2, -1, -1], &[-1, 3, -1, -1]);
+        let batch = DraftTrees { next_token, next_sibling, draft_tokens: &[0, 0, 1, 2], root_states };
+        let mut traverse = || allocations(|| masker.write_masks(&batch, &mut masks, 94).unwrap());
+        assert_ne!(traverse(), 0);
+        assert_eq!(traverse(), 0);
+        assert_eq!(masker.statuses()[2..], [NodeStatus::Live, NodeStatus::Rejected]);
+    }
+}
+
 fn main() {
     // nextest asks each binary for its tests, and then for its ignored ones.
     let is_given = |flag: &str| std::env::args().any(|word| word == flag);
@@ -125,6 +142,7 @@ fn main() {
     }
     assert_eq!(allocations(|| drop(std::hint::black_box(vec![0_u8]))), 1);
     a_stepper_takes_under_a_tenth_of_its_logits();
+    a_warm_masker_allocates_nothing();
     no_step_allocates(Some(1));
     let pool = rayon::ThreadPoolBuilder::new().num_threads(3).build().unwrap();
     settle(|work| _ = pool.broadcast(work));

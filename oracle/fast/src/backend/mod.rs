@@ -10,8 +10,9 @@ use logitmus_oracle::{
 use crate::error::{Error, Result};
 use crate::simd::InstructionSet;
 
-/// Answers beam searches by driving a [`BeamStepper`](crate::BeamStepper) as an engine would. What has no
-/// fast path is answered by the oracle: `docs/cpu.md` lists it.
+/// Answers beam searches by driving a [`BeamStepper`](crate::BeamStepper) as an engine would, and draft trees
+/// with a [`TreeMasker`](crate::TreeMasker). What has no fast path is answered by the oracle: `docs/cpu.md`
+/// lists it.
 #[derive(Clone, Debug)]
 pub struct CpuBackend {
     profile: Profile,
