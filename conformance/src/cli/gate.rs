@@ -12,7 +12,7 @@ use super::FAULT;
 use super::reports::Format;
 use crate::baseline::Baseline;
 use crate::report::{CaseReport, Report, Standing, Verdict};
-use crate::{files, messages, show};
+use crate::{files, interrupt, messages, show};
 
 #[derive(clap::Args)]
 #[group(id = "gate")]
@@ -163,7 +163,12 @@ impl Gate<'_> {
             files::replace(path, &format.render(&report)?)?;
         }
         write!(out, "\n{}", messages::summary(&report, seconds))?;
-        ensure!(!report.interrupted, "interrupted after {} of {planned} cases", report.cases.len());
+        if report.interrupted {
+            let progress = format!("after {} of {planned} cases", report.cases.len());
+            ensure!(!interrupt::happened(), "interrupted {progress}");
+            writeln!(out, "Stopped by --fail-fast {progress}.")?;
+            return Ok(ExitCode::from(FAULT));
+        }
         ensure!(has_judged || has_errors || is_left_to_merge, "nothing was judged: {why_nothing}");
         if is_left_to_merge {
             writeln!(out, "This shard judged nothing. `logitmus merge` says whether the run did.")?;
@@ -182,8 +187,9 @@ impl Gate<'_> {
 
     fn objections(&self, report: &Report, corpus: &[Case]) -> Vec<String> {
         let stale = self.in_force().into_iter().flat_map(|baseline| baseline.stale_ids(corpus));
-        let untested =
-            self.required.iter().filter(|rule| !report.cases.iter().any(|case| case.tests(rule.id())));
+        // A run that was cut short may not have come to a rule's cases.
+        let required = self.required.iter().filter(|_| !report.interrupted);
+        let untested = required.filter(|rule| !report.cases.iter().any(|case| case.tests(rule.id())));
         stale
             .map(|id| format!("STALE ENTRY {id}\n  the baseline names it, but there is no such case"))
             .chain(

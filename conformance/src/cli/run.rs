@@ -20,6 +20,9 @@ pub struct Arguments {
     selection: Selection,
     #[command(flatten)]
     gate: gate::Options,
+    /// Stop at the first case that fails the run
+    #[arg(long, conflicts_with = "write_baseline")]
+    fail_fast: bool,
 }
 
 /// `open` is given the corpus and the selected cases.
@@ -48,8 +51,8 @@ pub fn run(
     opened.note.iter().try_for_each(|note| writeln!(out, "{note}"))?;
 
     let reports = arguments.run_cases(&mut opened, &cases, &mut gate)?;
-    let report =
-        Report { shard, ..Report::new(&opened.runner.judge, &corpus, reports, interrupt::happened()) };
+    let is_cut_short = interrupt::happened() || reports.len() < cases.len();
+    let report = Report { shard, ..Report::new(&opened.runner.judge, &corpus, reports, is_cut_short) };
     gate.close(report, &corpus, cases.len(), Some(started.elapsed().as_secs_f64()))
 }
 
@@ -81,7 +84,11 @@ impl Arguments {
             if let Some(text) = gate.weigh(&mut report, &repeat) {
                 progress.suspend(|| write!(io::stdout(), "\n{text}"))?;
             }
+            let is_last = self.fail_fast && report.fails_the_run();
             reports.push(report);
+            if is_last {
+                break;
+            }
             progress.inc(1);
         }
         progress.finish_and_clear();

@@ -6,6 +6,8 @@ crate::tests![
     a_stale_hook_fails_with_the_step_and_both_histories,
     a_crash_a_hang_or_chatter_costs_only_its_case,
     a_feature_that_always_crashes_costs_no_other_case,
+    fail_fast_stops_at_the_first_fault_and_says_so,
+    fail_fast_passes_over_known_failures_and_writes_no_baseline,
     a_noisy_log_is_no_failure,
     what_was_not_observed_is_untested,
     cases_beyond_a_limit_are_skipped_by_name,
@@ -54,6 +56,31 @@ fn a_feature_that_always_crashes_costs_no_other_case(desk: &Desk) {
     let cases = desk.reported();
     assert!(cases.iter().filter(|case| case["verdict"] == "error").count() > 30);
     assert_eq!(cases.last().unwrap()["verdict"], "pass");
+}
+
+fn fail_fast_stops_at_the_first_fault_and_says_so(desk: &Desk) {
+    let flags = ["--filter", SWITCHES, "--fail-fast", "--report", "report.json"];
+    desk.judge("none", &flags).assert(0, &["0 failed"]);
+    let all = desk.reported().len();
+    assert!(!desk.read("report.json").contains("\"interrupted\""));
+
+    desk.judge("crashes-once", &flags).assert(1, &["1 errors", "Stopped by --fail-fast"]);
+    assert_eq!(desk.reported().last().unwrap()["id"], SWITCH);
+
+    let ran = desk.judge("low-scores", &[&flags[..], &["--require", "tree.empty"]].concat());
+    ran.assert(1, &["1 failed", &format!("Stopped by --fail-fast after 1 of {all} cases")]);
+    assert!(!ran.text.contains("REQUIRED BUT UNTESTED"), "{}", ran.text);
+    desk.logitmus(&["diff", "report.json", "report.json"]).assert(2, &["was interrupted"]);
+}
+
+fn fail_fast_passes_over_known_failures_and_writes_no_baseline(desk: &Desk) {
+    let judge = |defect, flags: &[&str]| {
+        desk.judge(defect, &[&["--filter", SWITCHES, "--baseline", "known.toml"], flags].concat())
+    };
+    judge("low-scores", &["--write-baseline"]).assert(0, &[]);
+    judge("low-scores", &["--fail-fast"]).assert(0, &["All is as known.toml says"]);
+    judge("none", &["--fail-fast"]).assert(1, &["UNEXPECTED PASS", "Stopped by --fail-fast after 1 of"]);
+    judge("none", &["--fail-fast", "--write-baseline"]).assert(2, &["cannot be used with"]);
 }
 
 fn a_noisy_log_is_no_failure(desk: &Desk) {
