@@ -1,10 +1,15 @@
 //! The sizes of a request, and its rows as requests of their own.
 
+use std::ops::Range;
+
 use logitmus_oracle::{Request, Token};
 use serde_json::{Value, json};
 
 /// A larger batch is not asked again row by row.
 const MOST_ROWS: usize = 16;
+/// The fields that have an entry for each row.
+const PER_ROW: [&str; 7] =
+    ["/prompts", "/logits", "/histories", "/trees", "/row_processors", "/random/draws", "/masks"];
 
 /// What a greeting's limits are held against.
 #[derive(Default)]
@@ -63,10 +68,18 @@ impl Size {
     }
 }
 
+/// Takes some rows out of the JSON of a request.
+pub fn remove_rows(request: &mut Value, rows: Range<usize>) {
+    for field in PER_ROW {
+        if let Some(Value::Array(items)) = request.pointer_mut(field) {
+            let end = rows.end.min(items.len());
+            items.drain(rows.start.min(end)..end);
+        }
+    }
+}
+
 /// One request for each row of a small batch; none for any other request.
 pub fn split(request: &Request) -> Vec<Request> {
-    const PER_ROW: [&str; 6] =
-        ["/prompts", "/logits", "/histories", "/trees", "/row_processors", "/random/draws"];
     let rows = Size::of(request).batch;
     if matches!(request, Request::ApplyMask(_)) || !(2..=MOST_ROWS).contains(&rows) {
         return Vec::new();

@@ -22,6 +22,22 @@ pub fn check_writable(path: &Path) -> anyhow::Result<()> {
     beside(path).map(drop).with_context(|| format!("cannot write {}", path.display()))
 }
 
+/// Gives false, and writes nothing, if the path is taken.
+pub fn create(path: &Path, content: &str) -> anyhow::Result<bool> {
+    let write = || {
+        if path.symlink_metadata().is_ok() {
+            return Ok(false);
+        }
+        let mut file = beside(path)?;
+        file.write_all(content.as_bytes())?;
+        match file.persist_noclobber(path) {
+            Err(failure) if failure.error.kind() == std::io::ErrorKind::AlreadyExists => Ok(false),
+            outcome => anyhow::Ok(outcome.map(|_| true)?),
+        }
+    };
+    write().with_context(|| format!("cannot write {}", path.display()))
+}
+
 pub fn replace(path: &Path, content: &impl AsRef<[u8]>) -> anyhow::Result<()> {
     let write = || {
         let mut file = beside(path)?;

@@ -20,6 +20,7 @@ mod cli;
 mod explain;
 mod export;
 mod files;
+mod fuzz;
 mod interrupt;
 #[allow(missing_docs, reason = "visible only to our own tests")]
 mod judge;

@@ -8,6 +8,7 @@ use logitmus_oracle::request::Hello;
 use logitmus_oracle::{Answer, Backend, Greeting, PROTOCOL, Profile, ProfileSource, Reply, Request};
 
 use crate::batch;
+use crate::fuzz::relations;
 use crate::judge::{Examination, Finding, Judge, Judgement};
 use crate::report::{CaseReport, Verdict};
 use crate::serve::call_guarded;
@@ -56,7 +57,17 @@ impl Runner {
     pub fn run(&mut self, case: &Case) -> Outcome {
         let request = case.request();
         let mut report = CaseReport::new(case, request.op());
-        let (judgement, reply) = self.ask(&request, case.exact);
+        let (mut judgement, reply) = self.ask(&request, case.exact);
+        if let Judgement::Examined(exam) = &mut judgement {
+            if !exam.findings.is_empty() {
+                self.blame_the_batch(&request, case.exact, exam);
+            } else if let (Some(relation), Some(Reply::Result(answer))) = (case.relation, &reply) {
+                match relations::check(self, relation, &request, answer) {
+                    Ok(finding) => exam.find_any(finding),
+                    Err(why) => judgement = Judgement::Unsupported(why),
+                }
+            }
+        }
         let snapshot = match judgement {
             Judgement::Unsupported(why) => {
                 report.decline(why);
@@ -68,18 +79,7 @@ impl Runner {
                 (report.verdict, report.message) = (Verdict::Error, Some(message));
                 Snapshot::new(vec![headline], 0.0)
             }
-            Judgement::Examined(mut exam) => {
-                if !exam.findings.is_empty() && self.passes_alone(&request, case.exact) {
-                    let finding = Finding::new(
-                        Rule::BatchIndependent,
-                        "the batch",
-                        "what each of its rows gives alone",
-                        "another result",
-                    );
-                    exam.findings.push(finding.because("every row passes when it is sent alone"));
-                }
-                conclude(case, exam, &mut report)
-            }
+            Judgement::Examined(exam) => conclude(case, exam, &mut report),
         };
         if report.is_fault() {
             (report.returned, report.purpose) = (snapshot, Some(case.purpose.clone()));
@@ -99,6 +99,18 @@ impl Runner {
         match self.reply(request) {
             Ok(reply) => (self.judge.judge(request, is_exact, &reply), Some(reply)),
             Err(why) => (Judgement::Unsupported(why), None),
+        }
+    }
+
+    fn blame_the_batch(&mut self, request: &Request, is_exact: bool, exam: &mut Examination) {
+        if self.passes_alone(request, is_exact) {
+            let finding = Finding::new(
+                Rule::BatchIndependent,
+                "the batch",
+                "what each of its rows gives alone",
+                "another result",
+            );
+            exam.findings.push(finding.because("every row passes when it is sent alone"));
         }
     }
 

@@ -34,7 +34,7 @@ pub struct Engine {
 
 const CASE_TIME_LIMIT: Duration = Duration::from_secs(60);
 
-fn seconds(text: &str) -> Result<Duration, String> {
+pub fn seconds(text: &str) -> Result<Duration, String> {
     let duration = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
     duration
         .filter(|duration| !duration.is_zero())

@@ -1,6 +1,7 @@
 //! The command line.
 
 mod engine;
+mod fuzz;
 mod gate;
 mod offline;
 mod probe;
@@ -46,6 +47,8 @@ enum Command {
         #[command(flatten)]
         engine: engine::Engine,
     },
+    /// Judge an engine on random requests, and shrink each failure to a file of cases
+    Fuzz(fuzz::Arguments),
     /// Work out which choices an engine makes, and write its profile
     Probe(probe::Arguments),
     /// Write the requests of a run, for an engine that cannot be started from here
@@ -134,6 +137,7 @@ fn execute(command: Command) -> anyhow::Result<ExitCode> {
     let mut out = io::stdout();
     match command {
         Command::Run { arguments, engine } => return run::run(&arguments, |_, _| engine.open()),
+        Command::Fuzz(arguments) => return fuzz::run(&arguments),
         Command::Probe(arguments) => probe::run(&arguments)?,
         Command::Requests(requests) => requests.write()?,
         Command::Judge { arguments, recording } => {

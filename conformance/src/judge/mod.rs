@@ -19,7 +19,9 @@ mod verify;
 use logitmus_fixtures::Rule;
 use logitmus_oracle::{Answer, Code, Greeting, Oracle, Profile, Refusal, Reply, Request};
 
+pub(crate) use beam::FILLER_SUM;
 pub use finding::{Examination, Finding};
+pub(crate) use tolerance::{Rows, Tolerance};
 
 pub struct Judge {
     pub greeting: Greeting,

@@ -4,6 +4,7 @@ use std::io;
 use std::time::Duration;
 
 use logitmus::reply::BeamAnswer;
+use logitmus::request::{ConstraintSpec, Row};
 use logitmus::{Answer, Backend, LogitsVia, Oracle, Real, Reply, Request};
 
 pub fn serve(defect: String) {
@@ -29,6 +30,11 @@ impl Backend for Fake {
             ("small-vocabulary", Reply::Result(Answer::Hello(greeting))) => {
                 greeting.limits.vocab_size = Some(8000)
             }
+            ("tiny-limits", Reply::Result(Answer::Hello(greeting))) => {
+                let limits = &mut greeting.limits;
+                (limits.vocab_size, limits.batch, limits.tokens) = (Some(5), Some(2), Some(6));
+                (limits.beam_widths, limits.nodes) = (Some(vec![2, 4]), Some(3));
+            }
             ("hook-only", Reply::Result(Answer::Hello(greeting))) => {
                 greeting.logits_via = Some(LogitsVia::Hook)
             }
@@ -45,8 +51,12 @@ impl Backend for Fake {
             ("chatters-once", _) if is_the_wide_case => println!("loading weights"),
             ("floods-its-log", _) if self.cases_seen == 1 => eprintln!("{}", "noise\n".repeat(200_000)),
             ("declines-everything", _) => return Reply::unsupported("op", "not today"),
+            ("declines-constraints", _) if matches!(request, Request::BeamSearch(it) if it.constraint.is_some()) =>
+            {
+                return Reply::unsupported("constraint", "it has none");
+            }
             (defect, Reply::Result(Answer::BeamSearch(answer))) => {
-                defect.split('+').for_each(|part| spoil(part, answer))
+                defect.split('+').for_each(|part| spoil(part, request, answer))
             }
             _ => {}
         }
@@ -54,7 +64,10 @@ impl Backend for Fake {
     }
 }
 
-fn spoil(defect: &str, answer: &mut BeamAnswer) {
+fn spoil(defect: &str, request: &Request, answer: &mut BeamAnswer) {
+    let Request::BeamSearch(search) = request else { return };
+    let has_a_trie = matches!(search.constraint, Some(ConstraintSpec::Trie { .. }));
+    let is_large = |row: &Row| matches!(row, Row::List(logits) if logits.iter().any(|logit| logit.0 > 88.0));
     let mut shift_scores = |amount: f32| {
         answer
             .outputs
@@ -75,6 +88,9 @@ fn spoil(defect: &str, answer: &mut BeamAnswer) {
         "unwatched" => answer.observed = None,
         "low-scores" => shift_scores(-0.5),
         "lower-scores" => shift_scores(-0.6),
+        "scores-by-feature" if has_a_trie || search.length_penalty != 1.0 => shift_scores(-0.5),
+        // As if it took exponentials without subtracting the row's best.
+        "overflows" if search.model.rows.iter().any(|row| is_large(&row.logits)) => shift_scores(f32::NAN),
         "noisy" => shift_scores(2e-5),
         _ => {}
     }

@@ -4,6 +4,7 @@ mod baselines;
 mod commands;
 mod engines;
 mod fakes;
+mod fuzz;
 mod speed;
 
 use std::process::Command;
@@ -89,7 +90,9 @@ fn main() {
             Ok(())
         })
     };
-    let trials =
-        [baselines::TESTS, commands::TESTS, engines::TESTS, speed::TESTS].into_iter().flatten().map(trial);
+    let trials = [baselines::TESTS, commands::TESTS, engines::TESTS, fuzz::TESTS, speed::TESTS]
+        .into_iter()
+        .flatten()
+        .map(trial);
     libtest_mimic::run(&Arguments::from_args(), trials.collect()).exit();
 }

@@ -19,6 +19,7 @@ use super::ending::Endings;
 use super::tolerance::{Rows, Tolerance};
 use super::{Finding, Hearing};
 use crate::show;
+pub use outputs::FILLER_SUM;
 use resolve::Resolution;
 
 /// The search of one prompt, as the judge sees it.

@@ -15,7 +15,7 @@ use crate::judge::{Finding, Hearing};
 use crate::show;
 
 /// A sum at or below this marks filler.
-const FILLER_SUM: f64 = -1e8;
+pub const FILLER_SUM: f64 = -1e8;
 
 impl Hearing<'_> {
     /// The outputs without their filler.

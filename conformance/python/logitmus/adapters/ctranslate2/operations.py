@@ -1,5 +1,6 @@
 """The operations that CTranslate2 answers. It shows only final sequences and their scores."""
 
+import importlib
 import json
 from typing import Any
 
@@ -16,6 +17,8 @@ _FIELDS = ["model", "prompts", "eos", "pad", "max_new_tokens", "min_new_tokens",
 torch.set_num_threads(1)
 transformers.logging.set_verbosity_error()
 transformers.logging.disable_progress_bar()
+# The converter would import this lazily, and the first request would pay for it against its time limit.
+importlib.import_module("transformers.models.gpt2.modeling_gpt2")
 
 adapter = Adapter("ctranslate2", ctranslate2.__version__, profile="ctranslate2", logits_via="model")
 

@@ -1,0 +1,67 @@
+//! Learns which features an engine lacks from the requests that it declines.
+
+use std::collections::BTreeMap;
+
+use logitmus_oracle::Reply;
+use serde_json::Value;
+
+use super::features::{Feature, Features};
+use super::trial::Trial;
+
+#[derive(Clone, Copy, Default)]
+struct Record {
+    answered: u32,
+    blamed: u32,
+}
+
+/// By operation and feature.
+#[derive(Default)]
+pub struct Repertoire(BTreeMap<(&'static str, Feature), Record>);
+
+impl Repertoire {
+    /// How likely a feature should be to stay in a request. It is never 0: an engine may lack a feature only
+    /// beside another, and may name the wrong field.
+    pub fn trust(&self, op: &'static str, feature: &Feature) -> f64 {
+        let Record { answered, blamed } = self.record(op, feature);
+        let (good, bad) = (f64::from(answered + 1).powi(3), f64::from(blamed).powi(3));
+        good / (good + bad)
+    }
+
+    fn record(&self, op: &'static str, feature: &Feature) -> Record {
+        self.0.get(&(op, feature.clone())).copied().unwrap_or_default()
+    }
+
+    pub fn note_answer(&mut self, trial: &Trial) {
+        for feature in trial.features() {
+            self.0.entry((trial.request.op(), feature)).or_default().answered += 1;
+        }
+    }
+
+    /// Blames the kind that the reply points at, or else the features of its field, or else all the untried.
+    pub fn note_decline(&mut self, trial: &Trial, reply: Option<&Reply>) {
+        let (op, features) = (trial.request.op(), trial.features());
+        let path = if let Some(Reply::Unsupported { field, .. }) = reply { field.as_str() } else { "" };
+        let steps = Vec::from_iter(path.split(['.', '[', ']']).filter(|step| !step.is_empty()));
+        let kind = (1..=steps.len())
+            .filter_map(|depth| trial.json.pointer(&format!("/{}/kind", steps[..depth].join("/"))))
+            .find_map(Value::as_str);
+        let suspicions: [&dyn Fn(&Feature) -> bool; 3] = [
+            &|feature| Some(feature.name.as_str()) == kind.or(steps.last().copied()),
+            &|feature| Some(&feature.field.as_str()) == steps.first(),
+            &|feature| self.record(op, feature).answered == 0,
+        ];
+        let suspects = |suspicion: &dyn Fn(&Feature) -> bool| {
+            Features::from_iter(features.iter().filter(|feature| suspicion(feature)).cloned())
+        };
+        let blamed = suspicions.into_iter().map(suspects).find(|suspects| !suspects.is_empty());
+        for feature in blamed.into_iter().flatten() {
+            self.0.entry((op, feature)).or_default().blamed += 1;
+        }
+    }
+
+    /// The features of an operation that were declined and never answered.
+    pub fn lacking(&self, op: &str) -> Vec<&str> {
+        let lacks = self.0.iter().filter(|((of, _), record)| *of == op && record.answered == 0);
+        lacks.map(|((_, feature), _)| feature.name.as_str()).collect()
+    }
+}

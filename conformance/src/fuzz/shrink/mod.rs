@@ -1,0 +1,137 @@
+//! Makes a failing request smaller, for as long as it fails in the same way.
+
+mod edits;
+mod text;
+mod values;
+
+use std::collections::HashSet;
+use std::hash::{BuildHasher, RandomState};
+
+use proptest::strategy::ValueTree;
+use serde_json::Value;
+
+use super::trial::{self, Trial, Weight};
+use crate::report::Verdict;
+use crate::runner::{Outcome, Runner};
+use edits::Pass;
+
+/// Effort is counted and not timed, so that a run can be repeated. A request that is sent costs this much.
+pub const REQUEST: usize = 100;
+/// So does each piece of this many bytes that a candidate has, sent or not.
+const BYTES_A_REQUEST: usize = 100_000;
+/// An engine that crashed or hung must be started again.
+const LOST_ENGINE: usize = 20 * REQUEST;
+/// What one failure may take in all, and proptest's share of it.
+const MOST_EFFORT: usize = 800 * REQUEST;
+const PROPTEST_EFFORT: usize = 20 * REQUEST;
+
+pub struct Failure {
+    pub trial: Trial,
+    pub outcome: Outcome,
+    /// The rule that it breaks first, or the kind of its error.
+    pub fault: String,
+}
+
+pub struct Shrinker<'a> {
+    runner: &'a mut Runner,
+    must_stop: &'a dyn Fn() -> bool,
+    pub best: Failure,
+    weight: Weight,
+    pub effort: usize,
+    /// The hashes of requests that did not fail in this way.
+    passed: (RandomState, HashSet<u64>),
+}
+
+impl<'a> Shrinker<'a> {
+    pub fn new(runner: &'a mut Runner, must_stop: &'a dyn Fn() -> bool, failure: Failure) -> Self {
+        let weight = failure.trial.weight();
+        Self { runner, must_stop, best: failure, weight, effort: 0, passed: Default::default() }
+    }
+
+    /// Whether it gave up before it had tried everything.
+    pub fn is_spent(&self) -> bool {
+        self.effort > MOST_EFFORT || (self.must_stop)()
+    }
+
+    /// Drops the features that the failure does not need, which is cheap and tells most repeats from news.
+    pub fn drop_features(&mut self) {
+        self.apply(&[edits::drop_features]);
+    }
+
+    /// proptest's own shrinking, which redoes what depends on a part that it changes. `finish` makes a
+    /// request of a drawn value.
+    pub fn follow(
+        &mut self,
+        tree: &mut dyn ValueTree<Value = Value>,
+        finish: impl Fn(Value) -> Option<Trial>,
+    ) {
+        let limit = self.effort + PROPTEST_EFFORT;
+        let mut failing = finish(tree.current()).map(|trial| trial.json);
+        let mut has_moved = tree.simplify();
+        while has_moved && self.effort < limit && !self.is_spent() {
+            self.effort += 1;
+            let trial = finish(tree.current());
+            let json = trial.as_ref().map(|trial| trial.json.clone());
+            if json == failing || trial.is_some_and(|trial| self.fails(trial, false)) {
+                (failing, has_moved) = (json, tree.simplify());
+            } else {
+                has_moved = tree.complicate() || tree.simplify();
+            }
+        }
+    }
+
+    /// Edits the request itself. Rows are written out only once nothing else helps, since a seeded model has
+    /// a row for whatever history an edit leads to.
+    pub fn minimise(&mut self) {
+        while self.apply(edits::STRUCTURE) || self.apply(values::PASSES) {}
+    }
+
+    /// Gives whether any edit was kept.
+    fn apply(&mut self, passes: &[Pass]) -> bool {
+        let mut has_shrunk = false;
+        for pass in passes {
+            // Each edit is made to what the ones before it left.
+            for edit in pass(&self.best, &self.runner.judge.profile) {
+                if self.is_spent() {
+                    return false;
+                }
+                let mut json = self.best.trial.json.clone();
+                edit(&mut json, &self.best.trial.request);
+                let changed = Some(json).filter(|json| *json != self.best.trial.json);
+                let trial = changed.and_then(|json| Trial::new(json, self.best.trial.relation));
+                has_shrunk |= trial.is_some_and(|trial| self.fails(trial, true));
+            }
+        }
+        has_shrunk
+    }
+
+    /// Whether a trial fails in the same way. It becomes the best if it is also lighter.
+    fn fails(&mut self, trial: Trial, must_be_lighter: bool) -> bool {
+        let weight = trial.weight();
+        let (is_lighter, hash) = (weight < self.weight, self.passed.0.hash_one(&weight.1));
+        self.effort += 1 + REQUEST * weight.1.len() / BYTES_A_REQUEST;
+        if (must_be_lighter && !is_lighter) || self.passed.1.contains(&hash) {
+            return false;
+        }
+        let outcome = trial.run(self.runner);
+        self.effort += outcome.as_ref().map_or(0, effort_of);
+        // An interrupt may reach the engine too, and look like a crash.
+        let is_same = |it: &Outcome| {
+            trial::fault(&it.report).as_ref() == Some(&self.best.fault) && !crate::interrupt::happened()
+        };
+        let Some(outcome) = outcome.filter(is_same) else {
+            self.passed.1.insert(hash);
+            return false;
+        };
+        if is_lighter {
+            (self.best.trial, self.best.outcome, self.weight) = (trial, outcome, weight);
+        }
+        true
+    }
+}
+
+pub fn effort_of(outcome: &Outcome) -> usize {
+    let message = outcome.report.message.as_deref().unwrap_or_default();
+    let was_lost = outcome.report.verdict == Verdict::Error && message.starts_with("the engine ");
+    if was_lost { LOST_ENGINE } else { REQUEST }
+}

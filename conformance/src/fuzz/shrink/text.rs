@@ -1,0 +1,84 @@
+//! Edits of a pattern or a grammar. They keep to the forms that are drawn, which every dialect shares.
+
+use logitmus_oracle::Profile;
+use serde_json::Value;
+
+use super::Failure;
+use super::edits::{Edit, edit};
+
+/// Of a longer text, only the start is edited in one pass.
+const MOST_LEXEMES: usize = 48;
+
+fn place(request: &Value) -> Option<&'static str> {
+    ["/constraint/pattern", "/constraint/gbnf"].into_iter().find(|place| request.pointer(place).is_some())
+}
+
+/// Literals, classes, escapes, counts, names and single characters, each with the spaces after it.
+fn lexemes(text: &str) -> Vec<&str> {
+    let (mut lexemes, mut rest) = (Vec::new(), text);
+    while let Some(first) = rest.chars().next() {
+        let through = |last| rest[1..].find(last).map_or(rest.len(), |index| index + 2);
+        let length = match first {
+            '"' => through('"'),
+            '[' => through(']'),
+            '{' => through('}'),
+            '\\' => 2,
+            _ if ["root", "item", "::= "].iter().any(|word| rest.starts_with(word)) => 4,
+            _ => first.len_utf8(),
+        };
+        let (lexeme, after) = rest.split_at(rest.len() - rest[length..].trim_start_matches(' ').len());
+        lexemes.push(lexeme);
+        rest = after;
+    }
+    lexemes
+}
+
+/// No alternative or group is empty, and a repetition repeats something that is not one.
+fn is_portable(lexemes: &[&str]) -> bool {
+    let firsts = Vec::from_iter(lexemes.iter().filter_map(|it| it.chars().next()));
+    let (opens, closes, repeats) = (['(', '|', ':'], [')', '|', '\n'], ['*', '+', '?', '{']);
+    let fits = |pair: &[char]| {
+        let lacks_an_operand = opens.contains(&pair[0]) && closes.contains(&pair[1]);
+        let repeats_nothing =
+            repeats.contains(&pair[1]) && (opens.contains(&pair[0]) || repeats.contains(&pair[0]));
+        !lacks_an_operand && !repeats_nothing
+    };
+    [&['('], &firsts[..], &[')']].concat().windows(2).all(fits)
+}
+
+/// Whether a rule has an alternative that does not name it. A pattern always has.
+fn can_end(rule: &[&str]) -> bool {
+    let [name, define, body @ ..] = rule else { return true };
+    let mut depth = 0;
+    let mut alternatives = body.split(|lexeme| {
+        depth += i32::from(lexeme.starts_with('(')) - i32::from(lexeme.starts_with(')'));
+        depth == 0 && lexeme.starts_with('|')
+    });
+    !define.starts_with("::=") || alternatives.any(|it| it.iter().all(|lexeme| lexeme.trim() != name.trim()))
+}
+
+/// Removes each run of lexemes, the longest first, and then each pair of brackets.
+pub fn shorten(failure: &Failure, _: &Profile) -> Vec<Edit> {
+    let json = &failure.trial.json;
+    let Some(place) = place(json) else { return Vec::new() };
+    let count =
+        json.pointer(place).and_then(Value::as_str).map_or(0, |text| lexemes(text).len()).min(MOST_LEXEMES);
+    let spans = || {
+        (0..count).rev().flat_map(|reach| (0..count - reach).rev().map(move |first| (first, first + reach)))
+    };
+    let without = |(first, last): (usize, usize), is_run: bool| {
+        edit(move |json, _| {
+            let Some(Value::String(text)) = json.pointer_mut(place) else { return };
+            let mut kept = lexemes(text);
+            if last >= kept.len() || !(is_run || (kept[first].trim(), kept[last].trim()) == ("(", ")")) {
+                return;
+            }
+            kept.drain(if is_run { first + 1 } else { last }..last + 1);
+            kept.remove(first);
+            if is_portable(&kept) && kept.split(|lexeme| lexeme.starts_with('\n')).all(can_end) {
+                *text = kept.concat().trim_end().into();
+            }
+        })
+    };
+    spans().map(|span| without(span, true)).chain(spans().map(|span| without(span, false))).collect()
+}

@@ -1,0 +1,98 @@
+//! The stream of trials that a seed gives for one engine.
+
+use logitmus_fixtures::Relation;
+use logitmus_oracle::{Limits, Request};
+use proptest::prelude::*;
+use proptest::sample::select;
+use proptest::strategy::ValueTree;
+use proptest::test_runner::{Config, RngAlgorithm, TestRng, TestRunner};
+use serde_json::Value;
+
+use super::draw;
+use super::features::{self, Feature};
+use super::repertoire::Repertoire;
+use super::trial::Trial;
+use crate::batch::Size;
+
+/// How often a request is drawn anew if it cannot do without a feature that the engine seems to lack.
+const REDRAWS: usize = 8;
+
+pub struct Source {
+    random: TestRunner,
+    /// The operations in the order of their turns.
+    turns: Vec<(&'static str, BoxedStrategy<Value>)>,
+    taken: usize,
+    pub repertoire: Repertoire,
+}
+
+pub struct Drawn {
+    pub trial: Trial,
+    pub tree: Box<dyn ValueTree<Value = Value>>,
+    /// The features that were taken out of the tree's value.
+    pub withheld: Vec<Feature>,
+}
+
+/// The trial of a drawn value, without some of its features.
+pub fn finish(value: Value, withheld: &[Feature]) -> Option<Trial> {
+    withheld.iter().try_fold(Trial::new(value, None)?, |mut trial, feature| {
+        if trial.features().contains(feature) {
+            features::remove(&mut trial.json, &Size::of(&trial.request), feature);
+        }
+        Trial::new(trial.json, None)
+    })
+}
+
+impl Source {
+    /// `ops` is not empty.
+    pub fn new(seed: u64, ops: &[&'static str], limits: &Limits) -> Self {
+        let mut key = [0; 32];
+        key[..8].copy_from_slice(&seed.to_le_bytes());
+        // The default reads environment variables, none of which may change what a seed gives.
+        let config = Config {
+            failure_persistence: None,
+            max_local_rejects: u32::MAX,
+            max_flat_map_regens: 0,
+            ..Config::default()
+        };
+        let random = TestRunner::new_with_rng(config, TestRng::from_seed(RngAlgorithm::ChaCha, &key));
+        // Whole generations have the most features.
+        let further = ["beam_search", "generate", "beam_search"].into_iter().filter(|op| ops.contains(op));
+        let turns = ops.iter().copied().chain(further).map(|op| (op, draw::requests(op, limits))).collect();
+        Self { random, turns, taken: 0, repertoire: Repertoire::default() }
+    }
+
+    fn one<S: Strategy>(&mut self, strategy: S) -> S::Value {
+        strategy.new_tree(&mut self.random).expect("these strategies reject nothing").current()
+    }
+
+    pub fn next(&mut self) -> Drawn {
+        let (op, strategy) = self.turns[self.taken % self.turns.len()].clone();
+        self.taken += 1;
+        let mut redraws = 0;
+        loop {
+            let tree = strategy.new_tree(&mut self.random).expect("no limit is set on rejections");
+            let whole = Trial::new(tree.current(), None).expect("a strategy gives a request");
+            let mut withheld = Vec::from_iter(whole.features());
+            withheld.retain(|feature| !self.one(prop::bool::weighted(self.repertoire.trust(op, feature))));
+            match finish(whole.json.clone(), &withheld) {
+                Some(trial) => return Drawn { trial, tree, withheld },
+                None if redraws == REDRAWS => return Drawn { trial: whole, tree, withheld: Vec::new() },
+                None => redraws += 1,
+            }
+        }
+    }
+
+    /// A relation that may hold for the request.
+    pub fn relation(&mut self, request: &Request) -> Relation {
+        let size = Size::of(request);
+        let mut options = vec![Relation::Relabelled { pivot: self.one(0..size.vocab_size as u32) }];
+        if matches!(request.op(), "beam_search" | "generate" | "verify" | "sample") {
+            options.push(Relation::Shifted { constant: self.one(select(&[-100.0, -8.0, 3.0, 100.0][..])) });
+        }
+        options.extend([Relation::Alone; 2].into_iter().filter(|_| size.batch > 1));
+        let has_drafts =
+            matches!(request, Request::Generate(it) if it.draft.is_some()) || request.op() == "verify";
+        options.extend([Relation::Plain; 2].into_iter().filter(|_| has_drafts));
+        self.one(select(options))
+    }
+}

@@ -1,0 +1,88 @@
+//! One request that the fuzzer tries, and what came of it.
+
+use logitmus_fixtures::{Case, Relation, Rule};
+use logitmus_oracle::Request;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::features::{self, Features};
+use super::ties;
+use crate::batch::Size;
+use crate::report::{CaseReport, Verdict};
+use crate::runner::{Outcome, Runner};
+
+#[derive(Clone)]
+pub struct Trial {
+    pub request: Request,
+    /// The request, without the fields that are at their default.
+    pub json: Value,
+    pub relation: Option<Relation>,
+}
+
+/// Orders trials, the simplest first: sizes, features, seeded rows, the length of the text, and the text.
+pub type Weight = ([usize; 8], String);
+
+impl Trial {
+    /// None if the JSON is no request.
+    pub fn new(mut json: Value, relation: Option<Relation>) -> Option<Self> {
+        let has_text = matches!(json["constraint"]["kind"].as_str(), Some("regex" | "grammar"))
+            || json["stop_strings"].get(0).is_some();
+        if !has_text {
+            json.as_object_mut()?.shift_remove("vocabulary");
+        }
+        let request = Request::deserialize(&json).ok()?;
+        Some(Self { json: json!(request), request, relation })
+    }
+
+    pub fn features(&self) -> Features {
+        features::of(&self.json, &Size::of(&self.request))
+    }
+
+    pub fn weight(&self) -> Weight {
+        let (size, text) = (Size::of(&self.request), self.json.to_string());
+        let steps = self.json["max_new_tokens"].as_u64().unwrap_or(0) as usize;
+        let is_seeded = self.json["model"]["default"]["seed"].is_number();
+        let (width, features) = (size.beam_width.unwrap_or(0), self.features().len());
+        (
+            [width, steps, size.batch, size.nodes, size.vocab_size, features, is_seeded.into(), text.len()],
+            text,
+        )
+    }
+
+    pub fn case(&self, id: String, purpose: String, rule: Rule) -> Case {
+        Case {
+            id,
+            purpose,
+            rules: vec![rule],
+            forces: Vec::new(),
+            exact: false,
+            link: None,
+            request: Some(self.request.clone()),
+            generate: None,
+            relation: self.relation,
+            scale: false,
+            expect: None,
+        }
+    }
+
+    /// Runs it as `run` would. None if what it shows would be unfair to a correct engine.
+    pub fn run(&self, runner: &mut Runner) -> Option<Outcome> {
+        if !ties::is_clear(&runner.judge, &self.request) {
+            return None;
+        }
+        let outcome = runner.run(&self.case(String::new(), String::new(), Rule::RequestValidIsAnswered));
+        let was_refused = outcome.report.breaks(Rule::RequestValidIsAnswered.id());
+        (!(was_refused && ties::may_run_dry(&runner.judge, &self.request))).then_some(outcome)
+    }
+}
+
+/// The first rule that a case breaks, or the kind of its error. Shrinking keeps it.
+pub fn fault(report: &CaseReport) -> Option<String> {
+    if report.verdict != Verdict::Error {
+        return report.findings.first().map(|finding| finding.rule.clone());
+    }
+    // The first words of a message say what happened; the later ones hold sizes and ids.
+    let kind = report.message.as_deref().unwrap_or_default().split([':', '\n']).next().unwrap_or_default();
+    let words = kind.split(|letter: char| !letter.is_ascii_alphabetic()).filter(|word| !word.is_empty());
+    Some(format!("error.{}", Vec::from_iter(words.take(4)).join("-").to_lowercase()))
+}
