@@ -52,7 +52,7 @@ impl MaskApplier {
         Ok(Self { kernel: device.kernel(&MASKS, c"apply_masks")?, skipped: device.upload(&[0])? })
     }
 
-    /// Queues a launch that sets a logit to -inf where mask r lacks its token in row r, and touches nothing else.
+    /// Queues a launch that sets a logit to -inf where mask r lacks its token in row r, and changes nothing else.
     /// A token beyond a mask's last word is banned, and a bit beyond the vocabulary is ignored.
     ///
     /// `indices` gives the rows to mask and their number; without it, all are. An index that is no row is skipped.

@@ -3,6 +3,7 @@
 
 mod beams;
 mod cpu;
+mod cuda;
 mod measure;
 pub mod memory;
 mod oracle;
@@ -18,6 +19,7 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
+use logitmus_cuda::Device;
 use logitmus_oracle::Constraint;
 use logitmus_text::Vocabulary;
 
@@ -107,7 +109,10 @@ pub fn run(arguments: &Arguments) -> Result<ExitCode> {
             let threads = arguments.threads.map_or(cores, usize::from);
             run_on(&cpu::Cpu::new(threads, arguments.instruction_set.as_deref())?, arguments)
         }
-        Builtin::Cuda => bail!("this build cannot time the cuda backend"),
+        Builtin::Cuda => {
+            let device = Device::gpu(0).context("the cuda backend needs a GPU")?;
+            run_on(&cuda::Cuda::new(device, cuda::SPARE_BYTES)?, arguments)
+        }
         Builtin::CudaEmulator => {
             bail!("cuda-emulator cannot be timed: how long emulation takes says nothing of a GPU")
         }

@@ -1,6 +1,7 @@
 //! What benchmarks and tests need of the driver: a stream, graphs, events, and kernels that merely move memory.
 
 use std::ptr::null_mut;
+use std::sync::Arc;
 
 use cudarc::driver::{result, sys};
 
@@ -12,17 +13,20 @@ const FLOOR: Module = module!("floor");
 const QUADS_PER_THREAD: usize = 8;
 const FLOOR_THREADS: usize = 256;
 
-/// A stream of its own, which does not wait for the default one.
+/// A stream of its own, which does not wait for the default one. Clones share it.
+#[derive(Clone, Debug)]
+pub struct Queue(Arc<OwnedStream>);
+
 #[derive(Debug)]
-pub struct Queue {
+struct OwnedStream {
     device: Device,
     stream: Stream,
 }
 
 /// Work that was captured once, to be replayed on its queue.
 #[derive(Debug)]
-pub struct Graph<'a> {
-    queue: &'a Queue,
+pub struct Graph {
+    queue: Queue,
     executable: sys::CUgraphExec,
 }
 
@@ -34,24 +38,24 @@ impl Queue {
         device.0.bind()?;
         let raw =
             result::stream::create(result::stream::StreamKind::NonBlocking).during("making a stream")?;
-        Ok(Self { device: device.clone(), stream: Stream(raw as usize) })
+        Ok(Self(Arc::new(OwnedStream { device: device.clone(), stream: Stream(raw as usize) })))
     }
 
     /// The stream, which must not be used once this is dropped.
     pub fn stream(&self) -> Stream {
-        self.stream
+        self.0.stream
     }
 
     /// Records what `work` queues on the stream, without running it. Allocating or waiting in it is an error.
-    pub fn capture(&self, work: impl FnOnce(Stream) -> Result<()>) -> Result<Graph<'_>> {
+    pub fn capture(&self, work: impl FnOnce(Stream) -> Result<()>) -> Result<Graph> {
         const DOING: &str = "capturing a graph";
-        self.device.0.bind()?;
-        let (raw, mut executable) = (self.stream.raw(), null_mut());
+        self.0.device.0.bind()?;
+        let (raw, mut executable) = (self.stream().raw(), null_mut());
         // SAFETY: the stream is ours, and the graph is destroyed once, after its last use.
         unsafe {
             let mode = sys::CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_THREAD_LOCAL;
             result::stream::begin_capture(raw, mode).during(DOING)?;
-            let queued = work(self.stream);
+            let queued = work(self.stream());
             let graph = result::stream::end_capture(raw).during(DOING);
             let made = queued.and(graph.clone()).and_then(|graph| {
                 sys::cuGraphInstantiateWithFlags(&mut executable, graph, 0).result().during(DOING)
@@ -59,7 +63,7 @@ impl Queue {
             if let Ok(graph) = graph {
                 let _ = result::graph::destroy(graph);
             }
-            made.map(|()| Graph { queue: self, executable })
+            made.map(|()| Graph { queue: self.clone(), executable })
         }
     }
 
@@ -67,20 +71,21 @@ impl Queue {
         let event =
             Event(result::event::create(sys::CUevent_flags::CU_EVENT_DEFAULT).during("making an event")?);
         // SAFETY: both are ours.
-        unsafe { result::event::record(event.0, self.stream.raw()) }.during("recording an event")?;
+        unsafe { result::event::record(event.0, self.stream().raw()) }.during("recording an event")?;
         Ok(event)
     }
 }
 
-impl Graph<'_> {
+impl Graph {
     /// Queues the work again.
     ///
     /// # Safety
     /// All the memory that it used when it was captured must be live until it has run.
     pub unsafe fn replay(&self) -> Result<()> {
-        self.queue.device.0.bind()?;
+        self.queue.0.device.0.bind()?;
         // SAFETY: as the caller promises.
-        unsafe { result::graph::launch(self.executable, self.queue.stream.raw()) }.during("replaying a graph")
+        unsafe { result::graph::launch(self.executable, self.queue.stream().raw()) }
+            .during("replaying a graph")
     }
 
     /// Replays it between two events, waits, and gives the microseconds between them. The emulator keeps no
@@ -89,12 +94,12 @@ impl Graph<'_> {
     /// # Safety
     /// As for [`Self::replay`].
     pub unsafe fn time(&self) -> Result<f64> {
-        self.queue.device.0.bind()?;
+        self.queue.0.device.0.bind()?;
         let start = self.queue.record()?;
         // SAFETY: as the caller promises.
         unsafe { self.replay() }?;
         let end = self.queue.record()?;
-        self.queue.device.synchronize(self.queue.stream)?;
+        self.queue.0.device.synchronize(self.queue.stream())?;
         // SAFETY: both events have happened.
         let milliseconds = unsafe { result::event::elapsed(start.0, end.0) }.during("reading the events")?;
         Ok(f64::from(milliseconds) * 1000.0)
@@ -102,17 +107,18 @@ impl Graph<'_> {
 }
 
 // Failures in these mean that the context is already lost, and with it what we would free.
-impl Drop for Queue {
+impl Drop for OwnedStream {
     fn drop(&mut self) {
         // SAFETY: the stream is ours, and the driver lets its work finish.
         let _ = self.device.0.bind().map(|()| unsafe { result::stream::destroy(self.stream.raw()) });
     }
 }
 
-impl Drop for Graph<'_> {
+impl Drop for Graph {
     fn drop(&mut self) {
         // SAFETY: the graph is ours, and the driver lets its work finish.
-        let _ = self.queue.device.0.bind().map(|()| unsafe { result::graph::exec_destroy(self.executable) });
+        let _ =
+            self.queue.0.device.0.bind().map(|()| unsafe { result::graph::exec_destroy(self.executable) });
     }
 }
 

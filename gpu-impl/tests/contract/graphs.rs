@@ -36,11 +36,7 @@ impl Rig {
 
 /// A launch on any other stream would run at once, and be counted.
 #[track_caller]
-fn capture<'a>(
-    device: &Device,
-    queue: &'a Queue,
-    step: impl FnOnce(Stream) -> Result<(), Error>,
-) -> Graph<'a> {
+fn capture(device: &Device, queue: &Queue, step: impl FnOnce(Stream) -> Result<(), Error>) -> Graph {
     counted(device, 0, || queue.capture(step))
 }
 
