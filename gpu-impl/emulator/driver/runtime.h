@@ -44,10 +44,8 @@ struct Clock {
 };
 
 // The thread now running, for the checker.
-struct Running {
+struct Running : Place {
   const Launch *launch;
-  Index block;
-  unsigned thread;
   Clock clock;
   // Memory that needs no check: the fibers' stacks and the values that warps exchange.
   uintptr_t private_begin, private_bytes;

@@ -26,8 +26,8 @@ struct Warp {
 // No power of two, or the tops of all stacks would share a cache set.
 constexpr size_t STACK_BYTES = 32 * 1024 + 320;
 
-struct Machine {
-  Running running;
+struct alignas(REGION_BYTES) Machine {
+  Running running; // first, for place()
   Context scheduler;
   Fiber fibers[MAX_THREADS];
   unsigned lanes_left, odd_stride; // of the warp whose lanes are taking their turns
@@ -53,7 +53,12 @@ struct Machine {
   void diverged(const char *what, unsigned first, unsigned other);
 };
 
+static_assert(sizeof(Machine) == REGION_BYTES, "the stacks must fit one region");
+
 thread_local Machine *active;
+
+// Only a fiber may call it.
+Machine &own_machine() { return *reinterpret_cast<Machine *>(place()); }
 
 void wait(Machine &machine, Waiting waiting, const char *site) {
   Fiber &fiber = machine.fibers[machine.running.thread];
@@ -68,7 +73,7 @@ void wait(Machine &machine, Waiting waiting, const char *site) {
 }
 
 void fiber_main() {
-  Machine &machine = *active;
+  Machine &machine = own_machine();
   const Launch &launch = *machine.running.launch;
   launch.kernel->run(launch.argument.data());
   wait(machine, Waiting::EXITED, "the kernel's end");
@@ -135,7 +140,7 @@ void Machine::run_block() {
 Warp &offer_to_warp(unsigned lanes, uint64_t offer, const char *site) {
   if (lanes != ~0u)
     fault(NOT_SUPPORTED, format("only operations of a whole warp are emulated, at %s", site));
-  Machine &machine = *active;
+  Machine &machine = own_machine();
   Warp &warp = machine.unchecked.warps[machine.running.thread / WARP];
   warp.offered[machine.running.thread % WARP] = offer;
   wait(machine, Waiting::FOR_WARP, site);
@@ -152,7 +157,11 @@ Status execute(const Launch &launch) {
   Machine &machine = *owned;
   machine.status = SUCCESS;
   machine.random = (launch.seed + 1) * 0x9e3779b97f4a7c15ull;
-  machine.running = {&launch, {}, 0, {}, uintptr_t(&machine.unchecked), sizeof machine.unchecked};
+  machine.running = {{{}, launch.grid, 0, launch.threads},
+                     &launch,
+                     {},
+                     uintptr_t(&machine.unchecked),
+                     sizeof machine.unchecked};
   machine.running.clock.launch = launches++ % 0xffffff + 1; // Fits a stamp; 0 marks an untouched byte.
 
   std::vector<unsigned> order(launch.grid.x * launch.grid.y);
@@ -179,13 +188,8 @@ void fault(Status status, const std::string &cause) {
   __builtin_unreachable();
 }
 
-Index thread_index() { return {active->running.thread, 0}; }
-Index block_index() { return active->running.block; }
-Index block_size() { return {active->running.launch->threads, 1}; }
-Index grid_size() { return active->running.launch->grid; }
-
-void block_barrier(const char *site) { wait(*active, Waiting::FOR_BLOCK, site); }
-void warp_barrier(const char *site) { wait(*active, Waiting::FOR_WARP_AND_MEMORY, site); }
+void block_barrier(const char *site) { wait(own_machine(), Waiting::FOR_BLOCK, site); }
+void warp_barrier(const char *site) { wait(own_machine(), Waiting::FOR_WARP_AND_MEMORY, site); }
 const uint64_t *exchange(unsigned lanes, uint64_t offer, const char *site) {
   return offer_to_warp(lanes, offer, site).received;
 }

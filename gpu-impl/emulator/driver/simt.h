@@ -20,11 +20,27 @@ struct Kernel {
 };
 bool enrol(const Kernel &kernel);
 
-// Constant within a fiber, so the compiler may keep them in registers across barriers.
-__attribute__((const)) Index thread_index();
-__attribute__((const)) Index block_index();
-__attribute__((const)) Index block_size();
-__attribute__((const)) Index grid_size();
+// Where the running thread is. It heads the aligned region that holds the fibers' stacks, so a fiber finds it
+// from its own frame: thread-local storage would cost a call at every use.
+struct Place {
+  Index block, grid;
+  unsigned thread, threads;
+};
+constexpr uintptr_t REGION_BYTES = 64 << 20;
+SIMT_INLINE Place *place() {
+  return reinterpret_cast<Place *>(uintptr_t(__builtin_frame_address(0)) & -REGION_BYTES);
+}
+
+#if SIMT_CHECKED
+// Hidden from the checker, and constant within a fiber.
+#define SIMT_INDEX static __attribute__((const, noinline, no_sanitize("thread")))
+#else
+#define SIMT_INDEX SIMT_INLINE
+#endif
+SIMT_INDEX Index thread_index() { return {place()->thread, 0}; }
+SIMT_INDEX Index block_index() { return place()->block; }
+SIMT_INDEX Index block_size() { return {place()->threads, 1}; }
+SIMT_INDEX Index grid_size() { return place()->grid; }
 
 void block_barrier(const char *site);
 void warp_barrier(const char *site);
