@@ -66,8 +66,9 @@ def _left_linear(automaton: Automaton) -> str:
     for state, edges in automaton.edges.items():
         for target, tokens in tokens_by_target(edges).items():
             ways_in[target].append(f"s{state} <[{tokens}]>")
-    # A rule cannot be empty, and an edge counts even if it leads to no member. No token spells this text.
-    never = '"dead end"'
+    # A rule cannot be empty, and an edge counts even if it leads to no member. No token spells either
+    # letter. With only one, llguidance would force it, and allow some token in its place.
+    never = "/[xy]/"
     ends = [f"s{state}" for state in automaton.edges if state in automaton.accepting]
     ends += [f"s{state} {never}" for state in _hopeless(automaton)]
     rules = [f"s{state}: {' | '.join(ways) or never}" for state, ways in ways_in.items()]

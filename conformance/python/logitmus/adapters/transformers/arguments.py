@@ -47,7 +47,9 @@ def generation_arguments(request: Json, rows_each: int) -> Json:
     }
     if "constraint" in request:
         automaton = Automaton(request["constraint"])
-        arguments["prefix_allowed_tokens_fn"] = _allowed_tokens(automaton, request["eos"], length)
+        arguments["prefix_allowed_tokens_fn"] = _allowed_tokens(automaton, request, length)
+        if release("transformers") >= (5,):
+            arguments["logits_processor"].append(_LateConflict(len(prompts)))
     if request.get("stop_sequences"):
         criterion = _StopSequences(request["stop_sequences"], arguments["attention_mask"])
         arguments["stopping_criteria"] = transformers.StoppingCriteriaList([criterion])
@@ -57,16 +59,38 @@ def generation_arguments(request: Json, rows_each: int) -> Json:
 
 
 def _allowed_tokens(
-    automaton: Automaton, eos: list[int], prompt_length: int
+    automaton: Automaton, request: Json, prompt_length: int
 ) -> Callable[[int, torch.Tensor], list[int]]:
+    eos = request["eos"]
+    has_stop_rules = bool(request.get("stop_sequences") or request.get("stop_strings"))
+
     def allowed(_prompt: int, history: torch.Tensor) -> list[int]:
         state = automaton.state_after(history[prompt_length:].tolist())
         if state is None:
             # transformers also asks about filler and rows that have ended, and raises on an empty answer.
             return eos or [0]
-        return [*automaton.edges[state], *(eos if state in automaton.accepting else [])]
+        tokens = [*automaton.edges[state], *(eos if state in automaton.accepting else [])]
+        if not tokens and has_stop_rules:
+            raise Unsupported(
+                "constraint", "a row in a dead end cannot be told from one that a stop rule ended"
+            )
+        return tokens
 
     return allowed
+
+
+class _LateConflict(transformers.LogitsProcessor):  # type: ignore[misc]
+    """Changes nothing. A constraint wins only over the bans that precede it, which no profile can say."""
+
+    def __init__(self, prompts: int) -> None:
+        self._prompts = prompts
+
+    def __call__(self, input_ids: torch.Tensor, scores: torch.Tensor) -> torch.Tensor:
+        if scores.reshape(self._prompts, -1).isneginf().all(dim=1).any():
+            raise Unsupported(
+                "processors", "a ban that transformers applies after the constraint leaves no token"
+            )
+        return scores
 
 
 class _StopSequences(transformers.StoppingCriteria):  # type: ignore[misc]
@@ -98,6 +122,8 @@ def _tokenizer(request: Json) -> transformers.PreTrainedTokenizerFast:
         ids[f"{name}{mark}{token}" if name in ids else name] = token
     # StopStringCriteria encodes this word, to decode other tokens after it.
     ids.setdefault("abcdef", vocab_size + 1)
+    # It also refuses a string that no token can spell. A byte-level tokenizer has every byte.
+    ids = {name: vocab_size + 2 + byte for byte, name in alphabet.items()} | ids
     tokenizer = tokenizers.Tokenizer(tokenizers.models.WordLevel(ids))
     drop_suffix = tokenizers.decoders.Replace(tokenizers.Regex(f"{mark}[0-9]+"), "")
     tokenizer.decoder = tokenizers.decoders.Sequence([drop_suffix, tokenizers.decoders.ByteLevel()])
