@@ -134,15 +134,20 @@ def write_if_changed(path: Path, text: str) -> None:
         path.write_text(text, encoding="utf-8")
 
 
-def build_server(mutants: list[Mutant], root: Path, tree: Path) -> tuple[str, dict[int, str]]:
-    """Builds in `tree`. Gives the server's path, and the error of each mutant that had to be left out."""
+def build_server(mutants: list[Mutant], root: Path, tree: Path) -> tuple[dict[str, str], dict[int, str]]:
+    """Builds in `tree`. Gives the path of each test, and the error of each mutant that was left out."""
     listing = ["git", "ls-files", "--cached", "--others", "--exclude-standard", "*.rs", "*Cargo.*"]
     names = subprocess.check_output(listing, cwd=root, text=True).splitlines()
     sources = {name: (root / name).read_text(encoding="utf-8") for name in names if (root / name).exists()}
     sources["oracle/src/lib.rs"] = f"#![allow(warnings)]\n{sources['oracle/src/lib.rs']}{SWITCH}"
     sources[".cargo/config.toml"] = PROFILE
     build = ["cargo", "test", "--no-run", "--locked", "--quiet", "--profile=mutants", "--message-format=json"]
-    build += ["--package=logitmus-oracle", "--test=mutants", f"--target-dir={tree / 'target'}"]
+    build += [
+        "--package=logitmus-oracle",
+        "--test=mutants",
+        "--test=latitude",
+        f"--target-dir={tree / 'target'}",
+    ]
     unviable: dict[int, str] = {}
     # One error may hide another, so this takes a few rounds.
     while True:
@@ -157,7 +162,9 @@ def build_server(mutants: list[Mutant], root: Path, tree: Path) -> tuple[str, di
         run = subprocess.run(build, cwd=tree, env=environment, capture_output=True, text=True)
         records = [json.loads(line) for line in run.stdout.splitlines()]
         if run.returncode == 0:
-            return next(record["executable"] for record in records if record.get("executable")), unviable
+            return {
+                it["target"]["name"]: it["executable"] for it in records if it.get("executable")
+            }, unviable
         errors = [it["message"] for it in records if it.get("message", {}).get("level") == "error"]
         known = len(unviable)
         for error in errors:
