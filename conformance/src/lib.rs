@@ -32,6 +32,7 @@ mod probe;
 mod report;
 mod runner;
 mod schemas;
+mod selftest;
 mod serve;
 mod show;
 mod snapshot;
@@ -55,5 +56,6 @@ pub mod internal {
     pub use crate::explain::draw;
     pub use crate::judge::{Examination, Judge, Judgement};
     pub use crate::schemas::schemas;
+    pub use crate::selftest::engine as planted;
     pub use crate::wire::{parse_answer, parse_request};
 }

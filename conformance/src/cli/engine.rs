@@ -15,6 +15,9 @@ pub struct Engine {
     /// A built-in backend [default: cuda where there is a GPU, else cuda-emulator]
     #[arg(long, value_name = "NAME", conflicts_with = "command")]
     backend: Option<Builtin>,
+    /// The engine of `selftest` with this fault, or as this lawful variant
+    #[arg(long, value_name = "NAME", conflicts_with_all = ["backend", "dtype", "command"])]
+    planted: Option<String>,
     /// The choices to judge it under [default: those that its greeting names]
     #[arg(long, value_name = "NAME|FILE")]
     profile: Option<String>,
@@ -65,6 +68,11 @@ impl Engine {
         let profile = self.profile.as_deref().map(profiles::find).transpose()?.or(fallback);
         let mut words: Vec<String> =
             self.profile.iter().flat_map(|name| ["--profile".into(), name.clone()]).collect();
+        if let Some(name) = &self.planted {
+            words.extend(["--planted".into(), name.clone()]);
+            let runner = Runner::greet(Box::new(crate::selftest::engine(name)?), profile)?;
+            return Ok(Opened { runner, note: None, verb: "run", words });
+        }
         if !self.command.is_empty() {
             let limits =
                 TimeLimits { start: self.start_timeout, case: self.timeout.unwrap_or(CASE_TIME_LIMIT) };

@@ -8,6 +8,7 @@ mod probe;
 mod reports;
 mod run;
 mod selection;
+mod selftest;
 
 use std::io::{self, Write};
 use std::path::PathBuf;
@@ -68,11 +69,16 @@ enum Command {
     Matrix(reports::Matrix),
     /// Time a built-in backend beside the cost of merely moving its bytes, after checking its results
     Bench(bench::Arguments),
+    /// Check that the cases catch each planted fault, and accuse no lawful engine
+    Selftest(selftest::Arguments),
     /// Speak the wire protocol for a built-in backend, on standard input and output
     Serve {
         /// The backend
-        #[arg(long, value_name = "NAME")]
-        backend: Builtin,
+        #[arg(long, value_name = "NAME", required_unless_present = "planted")]
+        backend: Option<Builtin>,
+        /// Instead, the engine of `selftest` with this fault, or as this lawful variant
+        #[arg(long, value_name = "NAME", conflicts_with_all = ["backend", "profile", "dtype"])]
+        planted: Option<String>,
         /// The choices that it makes
         #[arg(long, value_name = "NAME|FILE", default_value = "reference")]
         profile: String,
@@ -147,8 +153,12 @@ fn execute(command: Command) -> anyhow::Result<ExitCode> {
         Command::Diff(arguments) => return arguments.run(),
         Command::Matrix(arguments) => arguments.run()?,
         Command::Bench(arguments) => return bench::run(&arguments),
-        Command::Serve { backend, profile, dtype } => {
-            let mut backend = backend.open(profiles::find(&profile)?, dtype)?;
+        Command::Selftest(arguments) => return arguments.run(),
+        Command::Serve { backend, planted, profile, dtype } => {
+            let mut backend = match backend {
+                Some(backend) => backend.open(profiles::find(&profile)?, dtype)?,
+                None => Box::new(crate::selftest::engine(&planted.unwrap_or_default())?),
+            };
             serve(&mut backend, io::stdin().lock(), io::BufWriter::new(out))?;
         }
         Command::List { selection, rules } => {

@@ -1,0 +1,126 @@
+//! Chains of processors, and those processors that look at one token at a time.
+
+use std::collections::BTreeMap;
+
+use logitmus_oracle::request::Processor::{self, *};
+use logitmus_oracle::{Real, Token};
+
+use crate::Engine;
+use crate::faults::*;
+use crate::numbers::{BANNED, keep_only};
+
+impl Engine {
+    pub(crate) fn apply_chain(&self, chain: &[Processor], history: &[Token], row: &mut [f32]) {
+        self.schedule(chain).into_iter().for_each(|processor| self.apply(processor, history, row));
+    }
+
+    /// The processors in the order in which they run.
+    fn schedule<'a>(&self, chain: &'a [Processor]) -> Vec<&'a Processor> {
+        let place = |kind: &str| chain.iter().position(|processor| processor.kind() == kind);
+        let mut steps = Vec::from_iter(self.fitted(&CHAIN_HOLDS_EIGHT, 8, chain));
+        if self.has(&SAMPLER_ORDER_DIFFERS_BY_FRONTEND)
+            && let (Some(top_k), Some(top_p)) = (place("top_k"), place("top_p"))
+        {
+            steps.swap(top_k.min(top_p), top_p);
+        }
+        if self.has(&TEMPERATURE_RUNS_LAST) {
+            steps.sort_by_key(|step| matches!(step, Temperature { .. }));
+        }
+        if self.has(&REPEATED_KIND_RUNS_ONCE) {
+            steps.retain(|step| place(step.kind()).is_some_and(|first| std::ptr::eq(&chain[first], *step)));
+        }
+        if self.has(&PRESENCE_LOST_BESIDE_FREQUENCY) && place("frequency_penalty").is_some() {
+            steps.retain(|step| !matches!(step, PresencePenalty { .. }));
+        }
+        steps
+    }
+
+    fn apply(&self, processor: &Processor, history: &[Token], row: &mut [f32]) {
+        let parameter = |value: f64| self.as_logit(value as f32);
+        match *processor {
+            Temperature { value } => {
+                let value = if self.has(&TEMPERATURE_HAS_A_FLOOR) { value.max(0.01) } else { value };
+                // The smallest temperatures have hardly a significant bit in f16.
+                let divisor = if value < 1e-4 { value as f32 } else { parameter(value) };
+                row.iter_mut().for_each(|logit| *logit = self.as_logit(*logit / divisor));
+            }
+            RepetitionPenalty { penalty } => self.penalise(history, row, |logit, count| {
+                let times = if self.has(&REPETITION_COMPOUNDS) { count as i32 } else { 1 };
+                let factor = parameter(penalty).powi(times);
+                if logit > 0.0 || self.has(&REPETITION_DIVIDES_NEGATIVES) {
+                    logit / factor
+                } else {
+                    logit * factor
+                }
+            }),
+            FrequencyPenalty { penalty } => self.penalise(history, row, |logit, count| {
+                let count = if self.has(&COUNTS_SATURATE_AT_255) { count.min(255) } else { count };
+                logit - count as f32 * parameter(penalty)
+            }),
+            PresencePenalty { penalty } if penalty < 0.0 && self.has(&NEGATIVE_PRESENCE_IS_OFF) => {}
+            PresencePenalty { penalty } => self.penalise(history, row, |logit, _| logit - parameter(penalty)),
+            LogitBias { ref bias } => self.add_bias(bias, row),
+            NoRepeatNgram { size } => self.ban_ngrams(size, history, row),
+            BadWords { ref sequences } => self.ban_words(sequences, history, row),
+            AllowedTokens { ref tokens } => keep_only(row, self.fitted(&ALLOW_LIST_HOLDS_256, 256, tokens)),
+            ForbiddenTokens { ref tokens } => {
+                let value = if self.has(&BAN_IS_THE_LOWEST_FLOAT) { f32::MIN } else { BANNED };
+                tokens.iter().for_each(|&token| row[token as usize] = value);
+            }
+            TopK { k } => self.top_k(k, row),
+            TopP { p } => self.top_p(p, row),
+            MinP { p } => self.min_p(p, row),
+            _ => unimplemented!("the processor {}", processor.kind()),
+        }
+    }
+
+    /// `changed` is given the value and the count of each distinct token of the history.
+    fn penalise(&self, history: &[Token], row: &mut [f32], changed: impl Fn(f32, usize) -> f32) {
+        let forgotten =
+            if self.has(&PENALTY_WINDOW_OF_1024) { history.len().saturating_sub(1024) } else { 0 };
+        let mut counts = BTreeMap::new();
+        for &token in &history[forgotten..] {
+            let token = if self.has(&HISTORY_IN_16_BITS) { token & 0xFFFF } else { token };
+            *counts.entry(token as usize).or_insert(0) += 1;
+        }
+        if self.has(&PENALTY_SKIPS_TOKEN_ZERO) {
+            counts.remove(&0);
+        }
+        counts.into_iter().for_each(|(token, count)| row[token] = self.as_logit(changed(row[token], count)));
+    }
+
+    fn add_bias(&self, bias: &[(Token, Real)], row: &mut [f32]) {
+        for &(token, Real(amount)) in self.fitted(&BIAS_HOLDS_64, 64, bias) {
+            let logit = &mut row[token as usize];
+            let base = if *logit == BANNED && self.has(&BIAS_LIFTS_A_BAN) { 0.0 } else { *logit };
+            *logit = self.as_logit(base + self.as_logit(amount));
+        }
+    }
+
+    fn ban_ngrams(&self, size: usize, history: &[Token], row: &mut [f32]) {
+        let size = if self.has(&NGRAM_KEY_HOLDS_FOUR) { size.min(5) } else { size };
+        if history.len() < size {
+            return;
+        }
+        let mut buffer = history.to_vec();
+        if self.has(&NGRAM_BLOCK_READS_PADDING) {
+            buffer.resize(history.len() + size, Token::MAX);
+        }
+        let suffix = &buffer[buffer.len() + 1 - size..];
+        let searched = &history[..history.len() - self.one_if(&NGRAM_SKIPS_THE_NEWEST)];
+        let searched = self.fitted(&NGRAM_SEARCHES_256_TOKENS, 256, searched);
+        for ngram in searched.windows(size).filter(|ngram| ngram.starts_with(suffix)) {
+            row[ngram[size - 1] as usize] = BANNED;
+        }
+    }
+
+    fn ban_words(&self, words: &[Vec<Token>], history: &[Token], row: &mut [f32]) {
+        for word in self.fitted(&BAD_WORDS_HOLD_32, 32, words) {
+            let Some((&last, stem)) = word.split_last() else { continue };
+            let is_skipped = word.len() > history.len() && self.has(&BAD_WORD_NEEDS_A_LONGER_HISTORY);
+            if history.ends_with(stem) && !is_skipped {
+                row[last as usize] = BANNED;
+            }
+        }
+    }
+}

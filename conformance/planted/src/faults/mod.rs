@@ -1,0 +1,149 @@
+//! The catalogue. Each fault is a switch that the engine tests at the place where the fault would happen.
+
+/// Declares switches, and the list of them. A fault's name is its switch's, in lower case and with hyphens.
+macro_rules! faults {
+    ($list:ident from $source:ident: $(
+        $switch:ident: $kind:ident, $ops:ident, $rule:literal, $description:literal $(.$option:ident($value:expr))*;
+    )*) => {
+        $(pub(crate) static $switch: Fault = Fault {
+            switch: stringify!($switch),
+            kind: Kind::$kind,
+            source: Source::$source,
+            ops: ops::$ops,
+            rule: $rule,
+            description: $description,
+            link: None,
+            declares: |_| {},
+        }$(.$option($value))*;)*
+
+        pub(super) static $list: &[&Fault] = &[$(&$switch),*];
+    };
+}
+
+mod boundaries;
+mod observed;
+mod paths;
+mod reported;
+mod state;
+
+pub(crate) use boundaries::*;
+pub(crate) use observed::*;
+pub(crate) use paths::*;
+pub use reported::OUT_OF_REACH;
+pub(crate) use reported::*;
+pub(crate) use state::*;
+
+use crate::Engine;
+
+#[derive(Debug)]
+pub struct Fault {
+    switch: &'static str,
+    pub kind: Kind,
+    pub source: Source,
+    /// The operations in which it can show.
+    pub ops: &'static [&'static str],
+    /// The id of the rule that it breaks.
+    pub rule: &'static str,
+    pub description: &'static str,
+    pub link: Option<&'static str>,
+    /// Makes the lawful choices without which it could not arise.
+    pub(crate) declares: fn(&mut Engine),
+}
+
+impl Fault {
+    pub fn all() -> impl Iterator<Item = &'static Self> {
+        [REPORTED, OBSERVED, STATE, BOUNDARIES, PATHS].into_iter().flatten().copied()
+    }
+
+    pub fn named(name: &str) -> Option<&'static Self> {
+        Self::all().find(|fault| fault.name() == name)
+    }
+
+    pub fn name(&self) -> String {
+        self.switch.to_lowercase().replace('_', "-")
+    }
+
+    const fn at(self, link: &'static str) -> Self {
+        Self { link: Some(link), ..self }
+    }
+
+    const fn declaring(self, declares: fn(&mut Engine)) -> Self {
+        Self { declares, ..self }
+    }
+}
+
+/// The kinds of fault that recur in engines' trackers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Kind {
+    Slot,
+    Block,
+    NoToken,
+    Length,
+    SpecialId,
+    Rollback,
+    Boundary,
+    Path,
+}
+
+impl Kind {
+    pub fn description(self) -> &'static str {
+        match self {
+            Self::Slot => "state follows the slot",
+            Self::Block => "one token a step is assumed",
+            Self::NoToken => "no token is left",
+            Self::Length => "a length is miscounted",
+            Self::SpecialId => "special ids collide",
+            Self::Rollback => "a rollback is incomplete",
+            Self::Boundary => "a numeric boundary",
+            Self::Path => "a second code path diverges",
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Source {
+    Reported,
+    Observed,
+    Invented,
+}
+
+impl Source {
+    pub fn description(self) -> &'static str {
+        match self {
+            Self::Reported => "a public report",
+            Self::Observed => "seen in a real engine",
+            Self::Invented => "invented",
+        }
+    }
+}
+
+/// A reported fault that no request can provoke.
+pub struct OutOfReach {
+    pub name: &'static str,
+    pub link: &'static str,
+    /// The feature that the specification lacks.
+    pub needs: &'static str,
+}
+
+mod ops {
+    type Ops = &'static [&'static str];
+
+    pub const BEAM: Ops = &["beam_search"];
+    pub const TREE: Ops = &["draft_tree"];
+    pub const PROCESS: Ops = &["process"];
+    pub const SAMPLE: Ops = &["sample"];
+    pub const GENERATE: Ops = &["generate"];
+    pub const VERIFY: Ops = &["verify"];
+    pub const APPLY: Ops = &["apply_mask"];
+    pub const MATCHER: Ops = &["matcher"];
+    pub const ROWS: Ops = &["process", "sample"];
+    pub const MASKS: Ops = &["matcher", "draft_tree"];
+    pub const STOPS: Ops = &["generate", "beam_search"];
+    pub const DECODING: Ops = &["generate", "verify"];
+    pub const ENDINGS: Ops = &["generate", "verify", "beam_search"];
+    pub const DRAWS: Ops = &["sample", "generate", "verify"];
+    pub const ROW_CHAINS: Ops = &["process", "sample", "verify"];
+    pub const CUTS: Ops = &["process", "sample", "generate", "verify"];
+    pub const CHAINS: Ops = &["process", "sample", "generate", "verify", "beam_search"];
+    pub const CONSTRAINTS: Ops = &["matcher", "draft_tree", "generate", "verify", "beam_search"];
+}

@@ -1,0 +1,199 @@
+//! `generate`: a batch that is decoded in step, and closes up as its sequences end.
+
+use logitmus_oracle::internal::Script;
+use logitmus_oracle::reply::{Finish, GenerateAnswer, Output};
+use logitmus_oracle::request::{Generate, Processor};
+use logitmus_oracle::{Refusal, Token};
+
+use crate::Engine;
+use crate::decoder::{Decoder, Sequence};
+use crate::draw::Draws;
+use crate::faults::*;
+use crate::language::Language;
+use crate::numbers::is_empty;
+use crate::stopping::stopping_of;
+
+struct Slot<'a> {
+    /// The prompt's index, and which of its `count` sequences this is.
+    owner: (usize, usize),
+    sequence: Sequence<'a>,
+    tokens: Vec<Token>,
+    draws: Option<Draws<'a>>,
+}
+
+impl Engine {
+    pub(crate) fn generate(&self, request: &Generate) -> Result<GenerateAnswer, Refusal> {
+        let language = request.constraint.as_ref().zip(request.validate()?);
+        let language = language
+            .map(|(spec, compiled)| Language::new(self, spec, compiled, request.vocabulary.as_deref()));
+        let mut chain = request.processors.clone();
+        if request.draft.is_some() && self.has(&SPECULATION_SKIPS_THE_TEMPERATURE) {
+            chain.retain(|processor| !matches!(processor, Processor::Temperature { .. }));
+        }
+        let (model, stopping) = (Script::new(&request.model), stopping_of!(self, request));
+        let decoder =
+            Decoder { engine: self, model: &model, language: language.as_ref(), chain: &chain, stopping };
+        let drafter = request.draft.as_ref().map(|draft| (Script::new(&draft.model), draft.length));
+
+        let mut slots = self.admit(request, &decoder);
+        let mut outputs = vec![vec![Output::default(); request.count]; request.prompts.len()];
+        while !slots.is_empty() {
+            let mut ended = Vec::new();
+            for (index, slot) in slots.iter_mut().enumerate() {
+                let block = match &drafter {
+                    Some((drafter, length)) => decoder.speculate(slot, drafter, *length)?,
+                    None => vec![decoder.step(slot)?],
+                };
+                ended.extend(decoder.commit(slot, &block).map(|finish| (index, finish)));
+            }
+            for (index, finish) in ended.into_iter().rev() {
+                let Slot { owner: (prompt, repeat), tokens, .. } = self.close_up(&mut slots, index);
+                outputs[prompt][repeat] = Output::new(tokens, None, Some(finish));
+            }
+        }
+        stopping.hand_back(&mut outputs, 1);
+        Ok(GenerateAnswer::new(outputs))
+    }
+
+    fn admit<'a>(&self, request: &'a Generate, decoder: &Decoder<'a>) -> Vec<Slot<'a>> {
+        let owners =
+            (0..request.prompts.len()).flat_map(|row| (0..request.count).map(move |repeat| (row, repeat)));
+        let slot = |(row, repeat): (usize, usize)| {
+            let first = if self.has(&REPEATS_SHARE_THEIR_DRAWS) { 0 } else { repeat * request.draws_each() };
+            let draws = request.random.as_ref().map(|random| Draws { random, row, first });
+            Slot {
+                owner: (row, repeat),
+                sequence: decoder.start(&request.prompts[row]),
+                tokens: Vec::new(),
+                draws,
+            }
+        };
+        owners.map(slot).collect()
+    }
+
+    /// Takes a sequence out of the batch, and moves the last one into its slot.
+    fn close_up<'a>(&self, slots: &mut Vec<Slot<'a>>, index: usize) -> Slot<'a> {
+        let left = slots.swap_remove(index);
+        if let Some(moved) = slots.get_mut(index) {
+            if self.has(&PENALTIES_STAY_WITH_A_FREED_SLOT) {
+                moved.sequence.seen.clone_from(&left.sequence.seen);
+            }
+            if self.has(&CACHE_STAYS_WITH_A_FREED_SLOT) {
+                moved.sequence.cache.clone_from(&left.sequence.cache);
+            }
+            if self.has(&DRAWS_STAY_WITH_A_FREED_SLOT) {
+                moved.draws = left.draws;
+            }
+            if self.has(&GRAMMAR_STATE_SHARED_ACROSS_ROWS) {
+                // The state from before the token that ended the other sequence.
+                moved.sequence.place.clone_from(&left.sequence.place);
+            }
+        }
+        left
+    }
+}
+
+impl Decoder<'_> {
+    fn step(&self, slot: &mut Slot) -> Result<Token, Refusal> {
+        let (engine, row) = (self.engine, self.row(&slot.sequence));
+        let token = match slot.draws {
+            Some(draws) => engine.select(&row, &engine.shares(&row)?, engine.draw(draws, slot.tokens.len())),
+            None => engine.greedy(&row)?,
+        };
+        let place = slot.sequence.place.clone();
+        self.push(&mut slot.sequence, token);
+        // Nothing needs the matcher after EOS.
+        if self.stopping.is_eos(token) {
+            slot.sequence.place = place;
+        }
+        Ok(token)
+    }
+
+    /// The accepted part of a drafted chain, and one token more. It may run past the sequence's end.
+    fn speculate(&self, slot: &mut Slot, drafter: &Script, length: usize) -> Result<Vec<Token>, Refusal> {
+        let (engine, start) = (self.engine, slot.sequence.clone());
+        let mut block = Vec::new();
+        loop {
+            let proposals = drafter.logits(&slot.sequence.cache);
+            let draft = (block.len() < length).then(|| engine.greedy(&proposals).unwrap_or(0));
+            let row = self.row(&self.within_block(&start, &slot.sequence, block.len()));
+            // If the sequence gets this far, the next block begins with the refusal.
+            if is_empty(&row) && !block.is_empty() {
+                return Ok(block);
+            }
+            let position = slot.tokens.len() + block.len();
+            let token = match (draft, slot.draws) {
+                (Some(draft), Some(draws))
+                    if engine.has(&GREEDY_DRAFT_SOFT_Q)
+                        && engine.draw(draws, 2 * position) * engine.softmax(&proposals)[draft as usize]
+                            < engine.softmax(&row)[draft as usize] =>
+                {
+                    draft
+                }
+                _ => self.verified(&row, draft.as_slice(), slot.draws, position)?,
+            };
+            if let Some(rejected) = draft.filter(|&draft| draft != token) {
+                slot.sequence
+                    .cache
+                    .extend(Some(rejected).filter(|_| engine.has(&REJECTED_DRAFT_STAYS_IN_THE_CACHE)));
+                slot.sequence
+                    .seen
+                    .extend(Some(rejected).filter(|_| engine.has(&REJECTED_DRAFT_STAYS_PENALISED)));
+                slot.sequence.length += engine.one_if(&REJECTED_DRAFT_COUNTS_AS_LENGTH);
+            }
+            self.push(&mut slot.sequence, token);
+            block.push(token);
+            if draft != Some(token) {
+                return Ok(block);
+            }
+        }
+    }
+
+    /// The sequence as the row at `offset` in a block sees it.
+    fn within_block<'s>(&self, start: &Sequence, now: &Sequence<'s>, offset: usize) -> Sequence<'s> {
+        let (engine, mut view) = (self.engine, now.clone());
+        if engine.has(&BLOCK_SHARES_ONE_HISTORY) {
+            view.seen.clone_from(&start.seen);
+        }
+        if engine.has(&BLOCK_SHARES_ONE_MASK) {
+            view.place.clone_from(&start.place);
+        }
+        if engine.has(&BLOCK_SHARES_ONE_LENGTH) {
+            view.length = start.length;
+        }
+        if engine.has(&BLOCK_HAS_EIGHT_MASKS) && offset >= 8 {
+            view.place = None;
+        }
+        view
+    }
+
+    /// Appends a block's tokens up to the one that ends the sequence, if one does.
+    fn commit(&self, slot: &mut Slot, block: &[Token]) -> Option<Finish> {
+        let (engine, stopping, prompt) = (self.engine, &self.stopping, slot.sequence.prompt);
+        let cap = stopping.cap(prompt);
+        let skips_checks =
+            engine.has(&LENGTH_CAP_BEATS_EARLIER_STOP) && slot.tokens.len() + block.len() >= cap;
+        for (index, &token) in block.iter().enumerate() {
+            let (tail, from_end) = (stopping.tail(prompt, &slot.tokens), block.len() - 1 - index);
+            let is_overlooked = |finish: &Finish| match finish {
+                Finish::Eos => from_end > 0 && engine.has(&EOS_INSIDE_ACCEPTED_BLOCK),
+                _ if stopping.completes_sequence(&tail, token) => {
+                    from_end > 0 && engine.has(&STOP_SEQUENCE_ONLY_AT_BLOCK_END)
+                }
+                _ => from_end > 2 && engine.has(&STOP_STRING_WINDOW_TOO_SHORT),
+            };
+            let finish =
+                stopping.finish(&tail, token).filter(|finish| !skips_checks && !is_overlooked(finish));
+            slot.tokens.push(token);
+            if prompt.iter().any(|&token| stopping.is_eos(token)) && engine.has(&EOS_IN_THE_PROMPT_ENDS) {
+                return Some(Finish::Eos);
+            }
+            let is_at_cap =
+                slot.tokens.len() >= cap && (from_end == 0 || !engine.has(&BLOCK_OVERRUNS_THE_CAP));
+            if let Some(finish) = finish.or(is_at_cap.then_some(Finish::Length)) {
+                return Some(finish);
+            }
+        }
+        None
+    }
+}

@@ -1,0 +1,105 @@
+//! A second implementation of the specification, in which one named fault at a time can be switched on.
+//!
+//! It is built like an inference engine: slots, a cache that is gathered by parent, a matcher that accepts and
+//! rolls back, and the platform's `exp` and `ln`. From the oracle it takes the types, validation, the scripted
+//! model and the recognisers of text, and no decoding.
+//!
+//! This crate is internal to `logitmus`, and may change in any release.
+#![doc(hidden)]
+#![forbid(unsafe_code)]
+#![allow(missing_docs)]
+
+mod apply;
+mod beam;
+mod chain;
+mod decoder;
+mod draw;
+pub mod faults;
+mod generate;
+mod habits;
+mod language;
+mod matcher;
+mod numbers;
+mod rows;
+mod stopping;
+mod tree;
+mod truncate;
+mod verify;
+
+use logitmus_oracle::{
+    Answer, Backend, Greeting, LogitsVia, Profile, ProfileSource, Refusal, Reply, Request,
+};
+
+pub use faults::Fault;
+pub use habits::{Habits, Summation, Ties};
+
+#[derive(Clone, Default)]
+pub struct Engine {
+    profile: Profile,
+    habits: Habits,
+    fault: Option<&'static Fault>,
+}
+
+impl Engine {
+    /// An engine without a fault.
+    pub fn lawful(profile: Profile, habits: Habits) -> Self {
+        Self { profile, habits, fault: None }
+    }
+
+    /// The reference profile in f32, but for the fault and whatever that declares.
+    pub fn with_fault(fault: &'static Fault) -> Self {
+        let mut engine = Self { fault: Some(fault), ..Self::default() };
+        (fault.declares)(&mut engine);
+        engine
+    }
+
+    /// The same engine with its fault switched off.
+    pub fn mended(self) -> Self {
+        Self { fault: None, ..self }
+    }
+
+    fn has(&self, fault: &'static Fault) -> bool {
+        self.fault.is_some_and(|planted| std::ptr::eq(planted, fault))
+    }
+
+    /// For a count that is off by one.
+    fn one_if(&self, fault: &'static Fault) -> usize {
+        usize::from(self.has(fault))
+    }
+
+    /// For a buffer of fixed size: under `fault`, only the first `room` items.
+    fn fitted<'a, T>(&self, fault: &'static Fault, room: usize, items: &'a [T]) -> &'a [T] {
+        if self.has(fault) { &items[..items.len().min(room)] } else { items }
+    }
+
+    fn greeting(&self) -> Greeting {
+        let name = self.fault.map_or("planted".into(), |fault| format!("planted {}", fault.name()));
+        let mut greeting = Greeting::new(name, env!("CARGO_PKG_VERSION"), Request::OPS);
+        greeting.profile = Some(ProfileSource::of(&self.profile));
+        greeting.dtype = self.habits.dtypes;
+        greeting.logits_via = Some(LogitsVia::Model);
+        greeting
+    }
+
+    fn answer(&self, request: &Request) -> Result<Option<Answer>, Refusal> {
+        Ok(Some(match request {
+            Request::Hello(_) => Answer::Hello(self.greeting()),
+            Request::BeamSearch(request) => Answer::BeamSearch(self.beam_search(request)?),
+            Request::DraftTree(request) => Answer::DraftTree(self.draft_tree(request)?),
+            Request::Process(request) => Answer::Process(self.process(request)?),
+            Request::Sample(request) => Answer::Sample(self.sample(request)?),
+            Request::Generate(request) => Answer::Generate(self.generate(request)?),
+            Request::Verify(request) => Answer::Verify(self.verify(request)?),
+            Request::ApplyMask(request) => Answer::ApplyMask(self.apply_mask(request)?),
+            Request::Matcher(request) => Answer::Matcher(self.run_script(request)?),
+            _ => return Ok(None),
+        }))
+    }
+}
+
+impl Backend for Engine {
+    fn call(&mut self, request: &Request) -> Reply {
+        let outcome = self.answer(request).transpose();
+        outcome.map_or_else(|| Reply::unsupported("op", request.op()), Reply::from)
+    }
+}

@@ -1,0 +1,160 @@
+//! What ends a sequence, and how sequences are handed back.
+
+use logitmus_oracle::Token;
+use logitmus_oracle::profile::{EosInOutput, MatchFrom};
+use logitmus_oracle::reply::{Finish, Output};
+use logitmus_oracle::request::Hex;
+
+use crate::Engine;
+use crate::faults::*;
+use crate::numbers::BANNED;
+
+#[derive(Clone, Copy)]
+pub struct Stopping<'a> {
+    pub engine: &'a Engine,
+    pub eos: &'a [Token],
+    pub pad: Option<Token>,
+    pub min_new_tokens: usize,
+    pub max_new_tokens: usize,
+    pub sequences: &'a [Vec<Token>],
+    pub strings: &'a [String],
+    pub spellings: &'a [Hex],
+}
+
+/// The stop rules of a `beam_search` or a `generate` request, which name their fields alike.
+macro_rules! stopping_of {
+    ($engine:expr, $request:expr) => {
+        $crate::stopping::Stopping {
+            engine: $engine,
+            eos: &$request.eos,
+            pad: $request.pad,
+            min_new_tokens: $request.min_new_tokens,
+            max_new_tokens: $request.max_new_tokens,
+            sequences: &$request.stop_sequences,
+            strings: &$request.stop_strings,
+            spellings: $request.vocabulary.as_deref().unwrap_or_default(),
+        }
+    };
+}
+pub(crate) use stopping_of;
+
+/// What a stop rule may begin in.
+#[derive(Default)]
+pub struct Tail {
+    tokens: Vec<Token>,
+    text: Vec<u8>,
+    generated: usize,
+}
+
+impl Stopping<'_> {
+    pub fn cap(&self, prompt: &[Token]) -> usize {
+        if self.engine.has(&CAP_COUNTS_THE_PROMPT) {
+            return self.max_new_tokens.saturating_sub(prompt.len()).max(1);
+        }
+        self.max_new_tokens + self.engine.one_if(&CAP_IS_ONE_LATE)
+    }
+
+    /// Bans EOS while the sequence is too short.
+    pub fn hold_back_eos(&self, row: &mut [f32], prompt: &[Token], generated: usize) {
+        let engine = self.engine;
+        let length = generated
+            + engine.one_if(&MINIMUM_COUNTS_THE_EOS)
+            + if engine.has(&MINIMUM_COUNTS_THE_PROMPT) { prompt.len() } else { 0 };
+        if self.min_new_tokens > 0 && length < self.min_new_tokens + engine.one_if(&MIN_TOKENS_OFF_BY_ONE) {
+            engine
+                .fitted(&MINIMUM_BANS_ONE_EOS, 1, self.eos)
+                .iter()
+                .for_each(|&eos| row[eos as usize] = BANNED);
+        }
+    }
+
+    pub fn is_eos(&self, token: Token) -> bool {
+        let engine = self.engine;
+        let ids = engine.fitted(&FOUR_EOS_IDS_FIT, 4, engine.fitted(&ONLY_THE_FIRST_EOS_ENDS, 1, self.eos));
+        (ids.contains(&token) && !(token == 0 && engine.has(&EOS_ZERO_IS_TAKEN_FOR_NONE)))
+            || (Some(token) == self.pad && engine.has(&PAD_ENDS_A_SEQUENCE))
+    }
+
+    pub fn has_stop_rules(&self) -> bool {
+        !(self.sequences.is_empty() && self.strings.is_empty())
+    }
+
+    pub fn tail(&self, prompt: &[Token], generated: &[Token]) -> Tail {
+        if !self.has_stop_rules() {
+            return Tail::default();
+        }
+        let engine = self.engine;
+        let with_prompt = engine.profile.stop.match_from == MatchFrom::Prompt
+            || engine.has(&STOP_RULE_BEGINS_IN_THE_PROMPT);
+        let mut tokens = [if with_prompt { prompt } else { &[] }, generated].concat();
+        if engine.has(&STOP_WINDOW_OF_EIGHT_TOKENS) {
+            tokens.drain(..tokens.len().saturating_sub(7));
+        }
+        let spelt = tokens.iter().filter_map(|&token| self.spellings.get(token as usize));
+        let text = spelt.flat_map(|spelling| &spelling.0).copied().collect();
+        Tail { tokens, text, generated: generated.len() }
+    }
+
+    pub fn completes_sequence(&self, tail: &Tail, token: Token) -> bool {
+        let sequences = self.engine.fitted(&FOUR_STOP_SEQUENCES_FIT, 4, self.sequences);
+        let mut splits = sequences.iter().filter_map(|sequence| sequence.split_last());
+        splits.any(|(&last, stem)| last == token && tail.tokens.ends_with(stem))
+    }
+
+    pub fn completes_string(&self, tail: &Tail, token: Token) -> bool {
+        self.strings.iter().any(|string| {
+            let engine = self.engine;
+            let reach = if engine.has(&STOP_WINDOW_COUNTS_CHARACTERS) {
+                string.chars().count()
+            } else {
+                string.len()
+            };
+            let before = &tail.text[tail.text.len().saturating_sub(reach - 1)..];
+            let window = [before, &self.spellings[token as usize].0].concat();
+            if engine.has(&STOP_STRING_INSIDE_TOKEN) {
+                return window.ends_with(string.as_bytes());
+            }
+            window.windows(string.len()).any(|bytes| bytes == string.as_bytes())
+        })
+    }
+
+    /// Why `token` ends the sequence, the cap aside.
+    pub fn finish(&self, tail: &Tail, token: Token) -> Option<Finish> {
+        let is_held_back =
+            tail.generated < self.min_new_tokens && self.engine.has(&MINIMUM_HOLDS_BACK_STOP_RULES);
+        let stops =
+            || !is_held_back && (self.completes_sequence(tail, token) || self.completes_string(tail, token));
+        match self.is_eos(token) {
+            true if self.engine.has(&STOP_OUTRANKS_EOS) && stops() => Some(Finish::Stop),
+            true => Some(Finish::Eos),
+            false => stops().then_some(Finish::Stop),
+        }
+    }
+
+    /// Makes rows of one length of all the sequences of a batch, and leaves out what the engine does not report.
+    pub fn hand_back(&self, outputs: &mut [Vec<Output>], width: usize) {
+        let engine = self.engine;
+        let drops_eos = match engine.profile.stop.eos_in_output {
+            EosInOutput::Kept => false,
+            EosInOutput::DroppedAboveWidthOne => width > 1,
+            _ => true,
+        };
+        let pad = match self.pad {
+            Some(0) if engine.has(&PAD_ZERO_TREATED_AS_UNSET) => self.eos.first().copied(),
+            pad => pad,
+        };
+        let longest = outputs.iter().flatten().map(|output| output.tokens.len()).max().unwrap_or(0);
+        for output in outputs.iter_mut().flatten() {
+            if output.tokens.len() == self.max_new_tokens && engine.has(&CAP_OUTRANKS_OTHER_REASONS) {
+                output.finish = Some(Finish::Length);
+            }
+            if drops_eos && output.finish == Some(Finish::Eos) {
+                output.tokens.pop();
+            }
+            output.padding = pad.map(|pad| vec![pad.into(); longest - output.tokens.len()]);
+            if engine.habits.is_closed {
+                (output.score, output.finish, output.padding) = (None, None, None);
+            }
+        }
+    }
+}

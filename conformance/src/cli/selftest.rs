@@ -1,0 +1,79 @@
+//! `logitmus selftest`.
+
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use anyhow::ensure;
+use logitmus_planted::Fault;
+use logitmus_planted::faults::OUT_OF_REACH;
+use wildmatch::WildMatch;
+
+use super::FAULT;
+use super::selection::Corpus;
+use crate::selftest::{self, Results};
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// Take only faults and variants whose name matches, such as 'lawful-*'; may be repeated
+    #[arg(long, value_name = "GLOB")]
+    filter: Vec<String>,
+    #[command(flatten)]
+    corpus: Corpus,
+    /// Leave a fault at the first case that catches it, not the third
+    #[arg(long, conflicts_with = "all")]
+    first: bool,
+    /// Find every case that catches each fault
+    #[arg(long)]
+    all: bool,
+    /// Print the results as JSON
+    #[arg(long)]
+    json: bool,
+    /// List the faults and the variants, and run nothing
+    #[arg(long, conflicts_with_all = ["first", "all", "json", "fixtures"])]
+    list: bool,
+}
+
+impl Arguments {
+    pub fn run(&self) -> anyhow::Result<ExitCode> {
+        let mut variants = selftest::variants()?;
+        let names: Vec<String> = Fault::all()
+            .map(Fault::name)
+            .chain(variants.iter().map(|variant| variant.name.clone()))
+            .collect();
+        let filters: Vec<WildMatch> = self.filter.iter().map(|glob| WildMatch::new(glob)).collect();
+        for (glob, filter) in self.filter.iter().zip(&filters) {
+            ensure!(
+                names.iter().any(|name| filter.matches(name)),
+                "no planted fault or lawful variant matches {glob:?}; `logitmus selftest --list` shows the names"
+            );
+        }
+        let is_wanted = |name: &str| filters.is_empty() || filters.iter().any(|filter| filter.matches(name));
+        let faults = Vec::from_iter(Fault::all().filter(|fault| is_wanted(&fault.name())));
+        let unplanted = Vec::from_iter(OUT_OF_REACH.iter().filter(|fault| is_wanted(fault.name)));
+        variants.retain(|variant| is_wanted(&variant.name));
+
+        let mut out = io::stdout();
+        if self.list {
+            for fault in faults {
+                let link = fault.link.map(|link| format!(" {link}")).unwrap_or_default();
+                writeln!(out, "{}  {}  {}{link}", fault.name(), fault.rule, fault.description)?;
+            }
+            variants.iter().try_for_each(|variant| writeln!(out, "{}", variant.name))?;
+            return Ok(ExitCode::SUCCESS);
+        }
+        let corpus = self.corpus.load()?;
+        let cases = Vec::from_iter(corpus.iter().filter(|case| !case.scale));
+        let enough = match (self.first, self.all) {
+            (true, _) => 1,
+            (_, true) => usize::MAX,
+            _ => 3,
+        };
+        let results = Results::of(&cases, &faults, &unplanted, &variants, enough)?;
+        if self.json {
+            writeln!(out, "{}", serde_json::to_string_pretty(&results)?)?;
+        } else {
+            write!(out, "{}", results.text(self.corpus.fixtures.as_deref()))?;
+        }
+        Ok(if results.is_success() { ExitCode::SUCCESS } else { ExitCode::from(FAULT) })
+    }
+}

@@ -1,0 +1,170 @@
+//! Tests the suite itself: it must catch each planted fault, and accuse no lawful engine.
+
+mod text;
+mod variants;
+
+use std::sync::Mutex;
+use std::thread;
+
+use anyhow::Context;
+use logitmus_fixtures::Case;
+use logitmus_planted::faults::OutOfReach;
+use logitmus_planted::{Engine, Fault};
+use serde::Serialize;
+
+use crate::batch::Size;
+use crate::report::{CaseReport, Verdict};
+use crate::runner::Runner;
+pub use variants::{Variant, variants};
+
+#[derive(Serialize)]
+pub struct Results {
+    pub faults: Vec<Hunt>,
+    pub out_of_reach: Vec<Unplanted>,
+    pub variants: Vec<Trial>,
+}
+
+/// What the cases made of one fault.
+#[derive(Serialize)]
+pub struct Hunt {
+    pub name: String,
+    pub kind: &'static str,
+    pub source: &'static str,
+    pub rule: &'static str,
+    pub description: &'static str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub link: Option<&'static str>,
+    /// Cases that fail under its rule, and do not once it is switched off.
+    pub caught_by: Vec<String>,
+    /// For a fault that was missed, a case that fails all the same, and what it blames.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub misblamed: Option<String>,
+}
+
+#[derive(Serialize)]
+pub struct Unplanted {
+    pub name: &'static str,
+    pub link: &'static str,
+    pub needs: &'static str,
+}
+
+/// What the cases made of one lawful variant.
+#[derive(Serialize)]
+pub struct Trial {
+    pub name: String,
+    pub passed: usize,
+    pub unsupported: usize,
+    /// The cases that failed, or ended in an error.
+    pub accusations: Vec<CaseReport>,
+}
+
+impl Results {
+    /// Stops sending cases to a fault once `enough` have caught it.
+    pub fn of(
+        cases: &[&Case],
+        faults: &[&'static Fault],
+        unplanted: &[&OutOfReach],
+        variants: &[Variant],
+        enough: usize,
+    ) -> anyhow::Result<Self> {
+        // Each is sent many times, so recipes are drawn once.
+        let mut cases = in_parallel(cases, |&case| {
+            Ok(Case { request: Some(case.request().into_owned()), generate: None, ..case.clone() })
+        })?;
+        cases.sort_by_cached_key(|case| {
+            let size = Size::of(&case.request());
+            (size.vocab_size * size.beam_width.unwrap_or(1) * size.batch + size.tokens + size.nodes)
+                .checked_ilog(16)
+        });
+        let listed =
+            |fault: &&OutOfReach| Unplanted { name: fault.name, link: fault.link, needs: fault.needs };
+        Ok(Self {
+            faults: in_parallel(faults, |fault| hunt(&cases, fault, enough))?,
+            out_of_reach: unplanted.iter().map(listed).collect(),
+            variants: in_parallel(variants, |variant| trial(&cases, variant))?,
+        })
+    }
+
+    pub fn is_success(&self) -> bool {
+        self.faults.iter().all(|hunt| !hunt.caught_by.is_empty())
+            && self.variants.iter().all(Trial::is_cleared)
+    }
+}
+
+impl Trial {
+    fn is_cleared(&self) -> bool {
+        self.accusations.is_empty() && self.passed > 0
+    }
+}
+
+/// The engine with the fault, or the lawful variant, of this name.
+pub fn engine(name: &str) -> anyhow::Result<Engine> {
+    let lawful = variants()?.into_iter().find(|variant| variant.name == name).map(|variant| variant.engine);
+    Fault::named(name).map(Engine::with_fault).or(lawful).with_context(|| {
+        format!(
+            "there is no planted fault or lawful variant {name:?}; `logitmus selftest --list` shows the names"
+        )
+    })
+}
+
+fn hunt(cases: &[Case], fault: &'static Fault, enough: usize) -> anyhow::Result<Hunt> {
+    let engine = Engine::with_fault(fault);
+    let mut mended = Runner::greet(Box::new(engine.clone().mended()), None)?;
+    let mut faulty = Runner::greet(Box::new(engine), None)?;
+    // Cases that cite the rule are the likeliest to catch it.
+    let mut cases = Vec::from_iter(cases.iter().filter(|case| fault.ops.contains(&case.request().op())));
+    cases.sort_by_key(|case| case.rules.iter().all(|rule| rule.id() != fault.rule));
+
+    let (mut caught_by, mut misblamed) = (Vec::new(), None);
+    for case in cases {
+        let report = faulty.run(case).report;
+        if report.breaks(fault.rule) && !mended.run(case).report.is_fault() {
+            caught_by.push(report.id);
+        } else if report.is_fault() {
+            let blamed = report.findings.first().map_or("an error", |finding| &finding.rule);
+            misblamed.get_or_insert_with(|| format!("{} reports {blamed}", report.id));
+        }
+        if caught_by.len() == enough {
+            break;
+        }
+    }
+    Ok(Hunt {
+        name: fault.name(),
+        kind: fault.kind.description(),
+        source: fault.source.description(),
+        rule: fault.rule,
+        description: fault.description,
+        link: fault.link,
+        misblamed: misblamed.filter(|_| caught_by.is_empty()),
+        caught_by,
+    })
+}
+
+fn trial(cases: &[Case], variant: &Variant) -> anyhow::Result<Trial> {
+    let mut runner = Runner::greet(Box::new(variant.engine.clone()), None)?;
+    let mut trial = Trial { name: variant.name.clone(), passed: 0, unsupported: 0, accusations: Vec::new() };
+    for report in cases.iter().map(|case| runner.run(case).report) {
+        match report.verdict {
+            Verdict::Pass => trial.passed += 1,
+            Verdict::Unsupported => trial.unsupported += 1,
+            Verdict::Fail | Verdict::Error => trial.accusations.push(report),
+        }
+    }
+    Ok(trial)
+}
+
+/// Maps `items` on every core, and keeps their order.
+fn in_parallel<T: Sync, R: Send>(
+    items: &[T],
+    work: impl Fn(&T) -> anyhow::Result<R> + Sync,
+) -> anyhow::Result<Vec<R>> {
+    let mut results = Vec::from_iter(items.iter().map(|_| None));
+    let queue = Mutex::new(items.iter().zip(&mut results));
+    let next = || queue.lock().ok()?.next();
+    thread::scope(|scope| {
+        for _ in 0..thread::available_parallelism().map_or(1, usize::from) {
+            scope.spawn(|| std::iter::from_fn(next).for_each(|(item, result)| *result = Some(work(item))));
+        }
+    });
+    results.into_iter().flatten().collect()
+}

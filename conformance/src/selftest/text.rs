@@ -1,0 +1,77 @@
+//! The results of a self-test, as a terminal shows them.
+
+use std::collections::BTreeMap;
+use std::fmt::{self, Display, Formatter};
+use std::path::Path;
+
+use super::{Hunt, Results};
+use crate::messages;
+
+impl Results {
+    /// `fixtures` is the folder that the cases came from, for the commands that repeat a failure.
+    pub fn text(&self, fixtures: Option<&Path>) -> String {
+        Text { results: self, fixtures }.to_string()
+    }
+}
+
+struct Text<'a> {
+    results: &'a Results,
+    fixtures: Option<&'a Path>,
+}
+
+impl Display for Text<'_> {
+    fn fmt(&self, out: &mut Formatter<'_>) -> fmt::Result {
+        let Results { faults, out_of_reach, variants } = self.results;
+        for hunt in faults {
+            let verdict = if hunt.caught_by.is_empty() { "MISSED" } else { "caught" };
+            writeln!(out, "{verdict} {}   rule {}   ({})", hunt.name, hunt.rule, hunt.kind)?;
+            hunt.caught_by.iter().try_for_each(|id| writeln!(out, "  by {id}"))?;
+            hunt.misblamed.iter().try_for_each(|other| writeln!(out, "  but {other}"))?;
+        }
+        for fault in out_of_reach {
+            writeln!(out, "not planted {}: it needs {}", fault.name, fault.needs)?;
+        }
+        for trial in variants {
+            for case in &trial.accusations {
+                let repeat =
+                    case.repeat_command("run", self.fixtures, &["--planted".into(), trial.name.clone()]);
+                write!(out, "\nFALSE ACCUSATION of {}\n{}", trial.name, messages::failure(case, &repeat))?;
+            }
+        }
+
+        if !faults.is_empty() {
+            totals(out, "Kind", faults, |hunt| hunt.kind)?;
+            totals(out, "Source", faults, |hunt| hunt.source)?;
+        }
+        if !variants.is_empty() {
+            writeln!(out, "\n{:32} passed  unsupported  accused", "Lawful variant")?;
+        }
+        for trial in variants {
+            let accused = trial.accusations.len();
+            writeln!(out, "{:32} {:6}  {:11}  {accused:7}", trial.name, trial.passed, trial.unsupported)?;
+        }
+        let caught = faults.iter().filter(|hunt| !hunt.caught_by.is_empty()).count();
+        let cleared = variants.iter().filter(|trial| trial.is_cleared()).count();
+        writeln!(
+            out,
+            "\n{caught} of {} planted faults caught, {cleared} of {} lawful variants passed",
+            faults.len(),
+            variants.len()
+        )
+    }
+}
+
+fn totals(
+    out: &mut Formatter<'_>,
+    heading: &str,
+    faults: &[Hunt],
+    group: fn(&Hunt) -> &'static str,
+) -> fmt::Result {
+    let mut counts = BTreeMap::<&str, (usize, usize)>::new();
+    for hunt in faults {
+        let (caught, planted) = counts.entry(group(hunt)).or_default();
+        (*caught, *planted) = (*caught + usize::from(!hunt.caught_by.is_empty()), *planted + 1);
+    }
+    writeln!(out, "\n{heading:32} caught  planted")?;
+    counts.iter().try_for_each(|(name, (caught, planted))| writeln!(out, "{name:32} {caught:6}  {planted:7}"))
+}

@@ -1,0 +1,66 @@
+//! Correct engines that differ from the oracle in every way that the specification allows.
+
+use logitmus_fixtures::profiles;
+use logitmus_oracle::profile::{
+    Conflict, DeadRow, DrawOrder, EosInOutput, PaddingBits, ShortList, TopKTies, TopPTies,
+};
+use logitmus_oracle::{Dtype, Dtypes, Profile};
+use logitmus_planted::{Engine, Habits, Summation, Ties};
+
+pub struct Variant {
+    pub name: String,
+    pub engine: Engine,
+}
+
+pub fn variants() -> anyhow::Result<Vec<Variant>> {
+    let plain = Habits::default();
+    let dtypes = |logits, sums| {
+        let mut dtypes = Dtypes::default();
+        (dtypes.logits, dtypes.sums) = (logits, sums);
+        dtypes
+    };
+    let in_formats = |logits, sums| Habits { dtypes: dtypes(logits, sums), ..plain };
+    let disorderly =
+        Habits { ties: Ties::Scattered, summation: Summation::Pairwise, shuffles_slots: true, ..plain };
+    let mixed = Habits { dtypes: dtypes(Dtype::Bf16, Dtype::F32), ..disorderly };
+    let (reference, unusual) = (Profile::default(), unusual_choices());
+    let closed =
+        Habits { is_closed: true, ties: Ties::HighestIndex, summation: Summation::Backward, ..plain };
+
+    let mut variants = Vec::new();
+    let mut add = |name: &str, profile: &Profile, habits| {
+        variants.push(Variant {
+            name: format!("lawful-{name}"),
+            engine: Engine::lawful(profile.clone(), habits),
+        });
+    };
+    add("f16", &reference, in_formats(Dtype::F16, Dtype::F16));
+    add("bf16", &reference, in_formats(Dtype::Bf16, Dtype::Bf16));
+    add("f16-logits", &reference, in_formats(Dtype::F16, Dtype::F32));
+    add("bf16-logits-in-disorder", &profiles::shipped("transformers")?, mixed);
+    add(
+        "last-of-equals",
+        &reference,
+        Habits { ties: Ties::HighestIndex, summation: Summation::Forward, ..plain },
+    );
+    add("shuffled-slots", &reference, disorderly);
+    add("closed", &reference, closed);
+    add("unusual-choices", &unusual, disorderly);
+    for name in profiles::names() {
+        add(name, &profiles::shipped(name)?, plain);
+    }
+    Ok(variants)
+}
+
+/// Filler, and the values that no shipped profile has.
+fn unusual_choices() -> Profile {
+    let mut profile = Profile::default();
+    profile.name = "unusual-choices".into();
+    profile.beam.short_list = ShortList::Filler;
+    (profile.stop.eos_in_output, profile.stop.conflict) = (EosInOutput::Dropped, Conflict::ConstraintWins);
+    (profile.process.top_k_ties, profile.process.top_p_ties) = (TopKTies::Cut, TopPTies::Kept);
+    profile.process.draw_order = DrawOrder::Any;
+    (profile.tree.rejected_row, profile.tree.eos_row) = (DeadRow::Ones, DeadRow::EosOnly);
+    (profile.tree.cut_off_row, profile.tree.padding_bits) = (DeadRow::Any, PaddingBits::Any);
+    profile
+}
