@@ -30,21 +30,33 @@ impl Hearing<'_> {
             let tolerance = Tolerance::new(dtypes, Rows::of_row(input, dtypes), &[]);
             let wrong = differences(&tolerance, &values(input), &expected, seen);
             let Some(&first) = wrong.first() else { continue };
-            let (rule, cause) = if seen[first].0.is_nan() {
-                (Rule::NumbersNoNan, "a mask is applied by arithmetic that meets -inf")
-            } else if !masked_rows.contains(&index) || first >= request.view_columns() {
-                (Rule::MaskTouchesNothingElse, "it writes outside the row that it was given")
-            } else if expected[first].is_finite() {
-                (Rule::MaskTouchesNothingElse, "another bit is read, or a write runs on from the row before")
-            } else if first >= 32 * request.view_words() {
-                (Rule::MaskBansUnsetBits, "logits beyond the mask's last word stay allowed")
-            } else {
-                (Rule::MaskBansUnsetBits, "the row or its mask is looked for in the wrong place")
+            let blame = |column: usize| {
+                if seen[column].0.is_nan() {
+                    (Rule::NumbersNoNan, "a mask is applied by arithmetic that meets -inf")
+                } else if !masked_rows.contains(&index) || column >= request.view_columns() {
+                    (Rule::MaskTouchesNothingElse, "it writes outside the row that it was given")
+                } else if expected[column].is_finite() {
+                    (
+                        Rule::MaskTouchesNothingElse,
+                        "another bit is read, or a write runs on from the row before",
+                    )
+                } else if column >= 32 * request.view_words() {
+                    (Rule::MaskBansUnsetBits, "logits beyond the mask's last word stay allowed")
+                } else {
+                    (Rule::MaskBansUnsetBits, "the row or its mask is looked for in the wrong place")
+                }
             };
             let row = format!("row {index}, ");
             self.exam.noise = 2.0 * tolerance.of_logit(1.0, 1.0);
-            let finding = logit_finding(rule, &row, first, expected[first], seen).because(cause);
-            self.exam.find_with(finding, logit_snapshot(&row, &wrong, seen));
+            let finding = |column: usize| {
+                let (rule, cause) = blame(column);
+                logit_finding(rule, &row, column, expected[column], seen).because(cause)
+            };
+            self.exam.find_with(finding(first), logit_snapshot(&row, &wrong, seen));
+            // A mask in the wrong place both bans too much and too little.
+            if let Some(&other) = wrong.iter().find(|&&column| blame(column).0 != blame(first).0) {
+                self.exam.find_with(finding(other), []);
+            }
         }
         Ok(())
     }

@@ -32,6 +32,7 @@ impl Hearing<'_> {
             return Ok(());
         }
         let (batch, dtypes) = (request.logits.batch(), self.greeting.dtype);
+        let mut is_wrong = vec![false; batch.len()];
         for (index, (positions, seen_positions)) in batch.iter().zip(answer.logits.batch()).enumerate() {
             for (position, (input, seen)) in positions.iter().zip(seen_positions).enumerate() {
                 let is_last = position + 1 == positions.len();
@@ -45,6 +46,7 @@ impl Hearing<'_> {
                 // Where a cut is in doubt, any token may have fallen to it.
                 wrong.retain(|&token| is_decided || seen[token].0 != BANNED);
                 let Some(&first) = wrong.first() else { continue };
+                is_wrong[index] = true;
 
                 let (rule, cause) = if seen[first].0.is_nan() {
                     (Rule::NumbersNoNan, None)
@@ -73,6 +75,17 @@ impl Hearing<'_> {
                 self.exam.noise = self.exam.noise.max(2.0 * tolerance.of_logit(1.0, 1.0));
                 self.exam.find_with(finding, logit_snapshot(&row, &wrong, seen));
             }
+        }
+        // A batch that is too large to be sent again row by row may still hold its own proof.
+        let asked = |index: usize| (batch[index], &request.histories[index], request.chain(index));
+        let twins = (0..batch.len()).filter(|&index| is_wrong[index]).find_map(|wrong| {
+            Some((wrong, (0..batch.len()).find(|&right| !is_wrong[right] && asked(right) == asked(wrong))?))
+        });
+        if let Some((wrong, right)) = twins {
+            let expected = format!("what row {right} gives");
+            let finding =
+                Finding::new(Rule::BatchIndependent, format_args!("row {wrong}"), expected, "another result");
+            self.exam.find_with(finding.because("the two have the same logits, history and chain"), []);
         }
         Ok(())
     }
@@ -143,6 +156,9 @@ fn blame<'c>(
                 Some(format!("{} runs at place {to} of the chain, not {index}", processor.kind())),
             );
         }
+    }
+    if let Some(count) = (1..chain.len()).find(|&count| explains(&chain[..count])) {
+        return (Rule::ProcessInOrder, Some(format!("the chain ends after {count} of its processors")));
     }
     match chain {
         [only] => (rule_of(only), None),

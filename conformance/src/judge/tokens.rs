@@ -78,7 +78,17 @@ impl Hearing<'_> {
             return Ok(false);
         }
         if is_decided {
-            self.available_picks(choosing, place, &row, drafted, picks);
+            // A token that is beaten by EOS alone is what a minimum length that lasts too long gives.
+            let is_beaten_by_eos_alone = |pick: &Pick| {
+                support(&row).all(|token| {
+                    row[token as usize] <= row[pick.token as usize] || decoder.eos.contains(&token)
+                })
+            };
+            let holds_back_eos = choosing.random.is_none()
+                && decoder.min_new_tokens > 0
+                && picks.iter().all(is_beaten_by_eos_alone);
+            let greedy_rule = if holds_back_eos { Rule::StopMinLength } else { choosing.greedy_rule };
+            self.available_picks(&Choosing { greedy_rule, ..*choosing }, place, &row, drafted, picks);
         }
         Ok(true)
     }

@@ -123,17 +123,21 @@ impl Hearing<'_> {
             let difference =
                 parts.map(|(verb, tokens)| format!("{verb} {}", show::set(tokens.iter().copied())));
             let difference = difference.collect::<Vec<_>>().join(" and ");
+            let is_about_eos = surplus.iter().chain(&missing).all(|token| eos.contains(token));
             let hint = match rule {
                 Rule::TreeMatcherRestored => ": a draft token was not rolled back",
                 Rule::TreeDeadRow => ": if that is its policy, declare it in the profile",
-                _ if surplus.iter().chain(&missing).all(|token| eos.contains(token)) => {
-                    ": EOS belongs exactly at members"
-                }
+                _ if is_about_eos => ": EOS belongs exactly at members",
                 _ => "",
             };
             let finding = Finding::new(rule, place, spell(due), spell(seen))
                 .because(format_args!("it {difference}{hint}"));
             self.exam.find_with(finding, [format!("{place}: {difference}")]);
+            if is_about_eos && matches!(rule, Rule::TreeLiveRow | Rule::MaskAllowedNext) {
+                let (due, seen) =
+                    if missing.is_empty() { ("no EOS", "one") } else { ("every EOS id", "fewer") };
+                self.exam.find_with(Finding::new(Rule::ConstraintEosAtMembers, place, due, seen), []);
+            }
         }
         // A row that allows everything may well be written as whole words of ones.
         let is_all_ones = rule == Rule::TreeDeadRow && words.iter().all(|&word| word == u32::MAX);

@@ -7,6 +7,7 @@ use logitmus_oracle::Refusal;
 use logitmus_oracle::beam::{Fate, Finished, Standing, Step, Stop, Trace};
 use logitmus_oracle::reply::{Finish, ObservedStep};
 
+use super::observed::is_watched;
 use super::resolve::histories_at;
 use super::{Prompt, Returned};
 use crate::judge::{Finding, Hearing};
@@ -25,7 +26,11 @@ impl Hearing<'_> {
         if findings.is_empty() {
             let histories: Vec<_> = trace.steps.iter().map(|(step, _)| histories_at(step)).collect();
             findings.extend(prompt.watch(&histories, observed, false));
+            let held_every_beam = findings.is_empty() && is_watched(observed);
             findings.push(prompt.first_departure(&trace, &finished));
+            findings.extend(prompt.never_pooled(&trace, &finished).filter(|_| held_every_beam));
+        } else {
+            findings.extend(returned.iter().find_map(|one| prompt.outlived_death(one)));
         }
         findings.into_iter().for_each(|finding| self.exam.find_with(finding, []));
 
@@ -88,6 +93,15 @@ impl Prompt<'_> {
         let finish = output.finish.map(|finish| format!(" {finish}")).unwrap_or_default();
         let score = output.score.map(|score| format!(" {}", show::real(score.0))).unwrap_or_default();
         format!("{}{:?}{finish}{score}", self.within, output.tokens)
+    }
+
+    /// A sequence that a short list lacks cannot have been evicted. If its beam was live, it was not let in.
+    fn never_pooled(&self, trace: &Trace, returned: &[Finished]) -> Option<Finding> {
+        let lost = trace.result.iter().find(|due| returned.iter().all(|one| one.tokens != due.tokens))?;
+        let place = format!("{}step {}", self.within, lost.tokens.len());
+        let expected = format!("{} in the pool", show::list(&lost.tokens));
+        (returned.len() < self.search.request.returned())
+            .then(|| Finding::new(Rule::BeamFinishers, place, expected, "a pool that has room, and lacks it"))
     }
 
     /// For distinct, lawful sequences that are not the oracle's result.

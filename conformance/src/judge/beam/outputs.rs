@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use logitmus_fixtures::Rule;
-use logitmus_oracle::beam::{Contender, Finished, Standing};
+use logitmus_oracle::beam::{Beam, Contender, Finished, Standing};
 use logitmus_oracle::processors::{BANNED, support};
 use logitmus_oracle::profile::{Conflict, Scope, Score, ShortList};
 use logitmus_oracle::reply::{Finish, Output};
@@ -145,17 +145,37 @@ impl Prompt<'_> {
             .unwrap_or_default()
     }
 
+    fn values_after(&self, beam: &Beam) -> Vec<f32> {
+        let values = self.search.values(self.tokens, beam).unwrap_or_default();
+        let is_forced = self.search.profile.stop.conflict == Conflict::ConstraintWins
+            && support(&values).next().is_none();
+        if is_forced { self.search.forced_values(beam) } else { values }
+    }
+
+    /// The finding for a sequence that goes on from a beam which had no candidate.
+    pub(super) fn outlived_death(&self, returned: &Returned) -> Option<Finding> {
+        let length = self.endings.first(&returned.tokens).map_or(returned.tokens.len(), |(length, _)| length);
+        let mut beam = self.search.root();
+        for &token in &returned.tokens[..length] {
+            let values = self.values_after(&beam);
+            if support(&values).next().is_none() {
+                let expected = format!("the death of {}, which has no candidate", show::list(&beam.tokens));
+                let saw = show::list(&returned.tokens);
+                return Some(Finding::new(Rule::BeamDiesAlone, self.place(returned.rank), expected, saw));
+            }
+            let value = values.get(token as usize).filter(|value| value.is_finite())?;
+            beam = self.search.child(&beam, 0, token, beam.sum + value);
+        }
+        None
+    }
+
     /// Scores a sequence by its own tokens, or finds the rule that it breaks whatever the other beams do.
     pub(super) fn replay(&self, returned: &Returned) -> Result<Finished, Finding> {
         let (search, tokens, place) = (self.search, &returned.tokens, self.place(returned.rank));
         let ending = self.endings.first(tokens);
         let mut beam = search.root();
         for &token in &tokens[..ending.map_or(tokens.len(), |(length, _)| length)] {
-            let mut values = search.values(self.tokens, &beam).unwrap_or_default();
-            if search.profile.stop.conflict == Conflict::ConstraintWins && support(&values).next().is_none() {
-                values = search.forced_values(&beam);
-            }
-            match values.get(token as usize) {
+            match self.values_after(&beam).get(token as usize) {
                 Some(value) if value.is_finite() => beam = search.child(&beam, 0, token, beam.sum + value),
                 _ => {
                     let history = [self.tokens, &beam.tokens].concat();
