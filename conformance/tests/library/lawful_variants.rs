@@ -1,10 +1,8 @@
-//! Engines that differ from the oracle only as the specification lets them are never accused.
+//! Lawful ways to report a search that no variant of `logitmus selftest` has.
 
 use logitmus::profile::{EosInOutput, ShortList};
 use logitmus::reply::{BeamAnswer, Finish, ObservedRow, ObservedStep, Output};
-use logitmus::request::Logits;
-use logitmus::{Answer, Dtype, Profile, Real, Request};
-use logitmus_fixtures::profiles;
+use logitmus::{Answer, Profile, Real, Request};
 use logitmus_oracle::beam::{Contender, Cut, Referee, Search, Standing};
 
 use crate::bench::{self, CASES};
@@ -18,14 +16,6 @@ fn assert_passes(profile: &Profile, engine: impl Fn(&Request) -> Option<Answer>)
     let (passed, others): (Vec<_>, Vec<_>) = verdicts.partition(|(_, verdict)| *verdict == Ok(Vec::new()));
     assert!(others.is_empty(), "under {}: {others:#?}", profile.name);
     passed.len()
-}
-
-#[test]
-fn the_oracle_passes_under_every_shipped_profile() {
-    for name in profiles::names().into_iter().filter(|&name| name != "reference") {
-        let profile = profiles::shipped(name).unwrap();
-        assert!(assert_passes(&profile, |request| bench::answer(&profile, request)) > 1000);
-    }
 }
 
 /// Settles every exact tie the other way.
@@ -43,7 +33,7 @@ impl Referee for LastOfEquals {
     }
 }
 
-fn search_with_other_ties(request: &Request, profile: &Profile, is_watched: bool) -> Option<Answer> {
+fn search_with_other_ties(request: &Request, profile: &Profile) -> Option<Answer> {
     let Request::BeamSearch(request) = request else { return None };
     let (search, mut answer) = (Search::new(request, profile).ok()?, BeamAnswer::default());
     for prompt in &request.prompts {
@@ -55,29 +45,23 @@ fn search_with_other_ties(request: &Request, profile: &Profile, is_watched: bool
             observed.push(ObservedStep::new(step.number, rows.collect()));
         });
         answer.outputs.push(result.ok()?.iter().map(|finished| search.output(finished)).collect());
-        if is_watched {
-            answer.observed.get_or_insert_default().push(observed);
-        }
+        answer.observed.get_or_insert_default().push(observed);
     }
     Some(Answer::BeamSearch(answer))
 }
 
 #[test]
-fn ties_may_be_settled_the_other_way_and_slots_come_in_any_order() {
+fn a_hook_alone_may_be_shown_with_repeats_and_other_ties() {
     let profile = Profile::default();
     let outputs =
         |answer| if let Some(Answer::BeamSearch(answer)) = answer { answer.outputs } else { Vec::new() };
     let differs = |request: &Request| {
-        outputs(search_with_other_ties(request, &profile, false)) != outputs(bench::answer(&profile, request))
+        outputs(search_with_other_ties(request, &profile)) != outputs(bench::answer(&profile, request))
     };
     assert!(
         CASES.iter().filter(|case| case.forces.contains(&"tie".into())).any(|case| differs(&case.request()))
     );
-    for is_watched in [false, true] {
-        assert!(
-            assert_passes(&profile, |request| search_with_other_ties(request, &profile, is_watched)) > 400
-        );
-    }
+    assert!(assert_passes(&profile, |request| search_with_other_ties(request, &profile)) > 400);
 }
 
 #[test]
@@ -103,34 +87,4 @@ fn an_engine_may_drop_eos_pad_with_filler_and_round_its_scores() {
         Some(Answer::BeamSearch(answer))
     });
     assert!(judged > 400);
-}
-
-#[test]
-fn logits_rounded_to_bf16_pass_only_where_that_is_declared() {
-    let profile = Profile::default();
-    let (plain, mut declared) = (bench::judge(&profile), bench::judge(&profile));
-    declared.greeting.dtype.logits = Dtype::Bf16;
-    let mut faulted_as_f32 = 0;
-    for case in CASES.iter().filter(|case| case.id.starts_with("process/")) {
-        let Some(Answer::Process(mut answer)) = bench::answer(&profile, &case.request()) else { continue };
-        let round = |logit: &mut Real| logit.0 = half::bf16::from_f32(logit.0).to_f32().min(f32::MAX);
-        Logits::last_positions_mut(&mut answer.logits).into_iter().flatten().for_each(round);
-        let verdict = bench::broken_rules(&declared, case, Answer::Process(answer.clone()));
-        assert!(verdict.as_ref().map_or(true, Vec::is_empty), "{}: {verdict:?}", case.id);
-        faulted_as_f32 +=
-            usize::from(bench::broken_rules(&plain, case, Answer::Process(answer)) != Ok(Vec::new()));
-    }
-    assert!(faulted_as_f32 > 0);
-}
-
-#[test]
-fn the_oracles_draws_are_never_faulted_under_the_tolerance_of_half_precision() {
-    let profile = Profile::default();
-    let mut judge = bench::judge(&profile);
-    (judge.greeting.dtype.logits, judge.greeting.dtype.sums) = (Dtype::Bf16, Dtype::Bf16);
-    for case in CASES.iter().filter(|case| ["sample", "generate", "verify"].contains(&case.request().op())) {
-        let verdict =
-            bench::answer(&profile, &case.request()).map(|answer| bench::broken_rules(&judge, case, answer));
-        assert!(!matches!(&verdict, Some(Ok(broken)) if !broken.is_empty()), "{}: {verdict:?}", case.id);
-    }
 }

@@ -64,15 +64,6 @@ fn a_lost_sequence_is_caught_with_or_without_observations() {
 }
 
 #[test]
-fn a_duplicate_is_caught() {
-    assert_caught_in_beams(&["beam.no-duplicates"], |answer| {
-        let [first, .., last] = answer.outputs[0].as_mut_slice() else { return None };
-        *last = first.clone();
-        Some(())
-    });
-}
-
-#[test]
 fn a_wrong_score_or_nan_is_caught() {
     let is_ordinary = |score: &&mut Real| score.0.abs() < 1e6;
     assert_caught_in_beams(&["beam.score-is-frozen"], |answer| {
@@ -80,14 +71,6 @@ fn a_wrong_score_or_nan_is_caught() {
     });
     assert_caught_in_beams(&["numbers.no-nan"], |answer| {
         best(answer).map(|best| best.score = Some(Real(f32::NAN)))
-    });
-}
-
-#[test]
-fn a_reversed_list_is_caught() {
-    assert_caught_in_beams(&["beam.best-first"], |answer| {
-        let outputs = &mut answer.outputs[0];
-        (outputs.first()?.score?.0 > outputs.last()?.score?.0 * 0.9 + 0.1).then(|| outputs.reverse())
     });
 }
 
@@ -100,14 +83,6 @@ fn a_wrong_ending_is_caught() {
     assert_caught_in_beams(&["stop.only-for-cause"], |answer| best(answer)?.tokens.pop().map(drop));
     assert_caught_in_beams(&["stop.finish-reason"], |answer| {
         best(answer).filter(ended).map(|best| best.finish = Some(Finish::Length))
-    });
-}
-
-#[test]
-fn a_cache_that_holds_another_history_is_caught() {
-    assert_caught_in_beams(&["beam.cache-follows-parent"], |answer| {
-        let step = answer.observed.as_mut()?[0].last_mut()?;
-        step.rows[0].cache.as_mut()?.first_mut().map(|token| *token += 1)
     });
 }
 
@@ -152,17 +127,6 @@ fn a_wrong_logit_is_caught() {
             Some(())
         },
     );
-}
-
-#[test]
-fn a_sampler_that_always_gives_one_token_is_caught() {
-    let draws_many = |request: &Request| matches!(request, Request::Sample(it) if it.count >= 500);
-    assert_caught(&["sample.frequencies"], draws_many, |answer| {
-        let Answer::Sample(answer) = answer else { return None };
-        let tokens = &mut answer.tokens[0];
-        let first = tokens[0];
-        (tokens.iter().filter(|&&token| token != first).count() > 50).then(|| tokens.fill(first))
-    });
 }
 
 #[test]
