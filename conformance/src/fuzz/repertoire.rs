@@ -11,7 +11,8 @@ use super::trial::Trial;
 #[derive(Clone, Copy, Default)]
 struct Record {
     answered: u32,
-    blamed: u32,
+    /// The blame for one request is shared among its suspects.
+    blamed: f64,
 }
 
 /// By operation and feature.
@@ -23,7 +24,7 @@ impl Repertoire {
     /// beside another, and may name the wrong field.
     pub fn trust(&self, op: &'static str, feature: &Feature) -> f64 {
         let Record { answered, blamed } = self.record(op, feature);
-        let (good, bad) = (f64::from(answered + 1).powi(3), f64::from(blamed).powi(3));
+        let (good, bad) = (f64::from(answered + 1).powi(3), blamed.powi(3));
         good / (good + bad)
     }
 
@@ -54,14 +55,18 @@ impl Repertoire {
             Features::from_iter(features.iter().filter(|feature| suspicion(feature)).cloned())
         };
         let blamed = suspicions.into_iter().map(suspects).find(|suspects| !suspects.is_empty());
+        let share = 1.0 / blamed.as_ref().map_or(1, Features::len) as f64;
         for feature in blamed.into_iter().flatten() {
-            self.0.entry((op, feature)).or_default().blamed += 1;
+            self.0.entry((op, feature)).or_default().blamed += share;
         }
     }
 
-    /// The features of an operation that were declined and never answered.
+    /// The features of an operation that were blamed twice or more, and never answered.
     pub fn lacking(&self, op: &str) -> Vec<&str> {
-        let lacks = self.0.iter().filter(|((of, _), record)| *of == op && record.answered == 0);
+        let lacks = self
+            .0
+            .iter()
+            .filter(|((of, _), record)| *of == op && record.answered == 0 && record.blamed >= 2.0);
         lacks.map(|((_, feature), _)| feature.name.as_str()).collect()
     }
 }

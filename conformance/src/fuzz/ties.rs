@@ -1,7 +1,7 @@
 //! Whether a request has one right answer for an engine, so that the engine can be held to it.
 
 use logitmus_oracle::beam::{Contender, Cut, Referee, Search, Standing};
-use logitmus_oracle::processors::{apply, ranked, support};
+use logitmus_oracle::processors::{apply, support};
 use logitmus_oracle::profile::ProcessChoices;
 use logitmus_oracle::request::{BeamSearch, Processor};
 use logitmus_oracle::{Backend, Code, Oracle, Real, Reply, Request, Token};
@@ -59,11 +59,13 @@ pub fn is_clear(judge: &Judge, request: &Request) -> bool {
 }
 
 fn gap_is_clear(row: &[f32], kept: usize, tolerance: &Tolerance) -> bool {
-    let order = ranked(row);
-    let Some(&[last, next]) = order.get(kept.max(1) - 1..).and_then(|rest| rest.get(..2)) else {
+    let mut values = Vec::from_iter(row.iter().copied().filter(|value| value.is_finite()));
+    if !(1..values.len()).contains(&kept) {
         return true;
-    };
-    f64::from(row[last as usize] - row[next as usize]) > SAFETY * 2.0 * tolerance.logit.max(LEAST_ERROR)
+    }
+    let (above, next, _) = values.select_nth_unstable_by(kept, |left, right| right.total_cmp(left));
+    let last = above.iter().copied().fold(f32::INFINITY, f32::min);
+    f64::from(last - *next) > SAFETY * 2.0 * tolerance.logit.max(LEAST_ERROR)
 }
 
 fn cuts_are_clear(

@@ -10,7 +10,7 @@ use serde_json::json;
 
 use super::language::{constraint, stop_strings, vocabulary};
 use super::rows::{chain, randomness, written_row};
-use super::world::World;
+use super::world::{MOST_EVALUATED, World};
 use super::{Part, field, fixed, merged, one_of, sometimes};
 
 /// Mostly seeded rows, with written ones for a few histories that are likely to be reached.
@@ -60,7 +60,9 @@ pub fn generate(world: &World) -> Part {
     // A drafter with the target's seed is right except where either has a written row.
     let stranger = World { seed: !world.seed, ..world.clone() };
     let drafter = prop_oneof![3 => model(world), 1 => model(&stranger)];
-    let draft = (drafter, one_of([1, 2, 3, 4, 5, 9, 33]))
+    // A whole chain may be drafted for each token.
+    let longest = (MOST_EVALUATED / 4 / world.sizes.work()).max(1);
+    let draft = (drafter, one_of([1, 2, 3, 4, 5, 9, 33].map(|length| longest.min(length))))
         .prop_map(|(model, length)| json!({"draft": {"model": model, "length": length}}));
     let sampled = |most_repeats| sometimes(0.4, randomness(world, 2 * world.sizes.steps, most_repeats));
     // Engines speculate on one sequence at a time, so many repeats would pass for a hang.

@@ -13,7 +13,7 @@ use proptest::sample::Index;
 use super::one_of;
 
 /// The most logits that one request makes a model give, and the most that it holds itself.
-const MOST_EVALUATED: usize = 1 << 21;
+pub const MOST_EVALUATED: usize = 1 << 21;
 const MOST_HELD: usize = 1 << 18;
 /// In a vocabulary up to this size, features meet on any token by chance.
 const SMALL_VOCABULARY: usize = 8;
