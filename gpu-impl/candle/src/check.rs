@@ -1,10 +1,10 @@
 //! Checks of a tensor's description. None reads its data.
 
-use candle_core::{DType, DeviceLocation, Tensor};
+use candle_core::{DType, Device, DeviceLocation, Tensor};
 
 use crate::Error;
 
-/// A tensor on the CPU, with the name that errors give it.
+/// A tensor on the right device, with the name that errors give it.
 #[derive(Clone, Copy)]
 pub struct Named<'a> {
     pub name: &'a str,
@@ -13,7 +13,11 @@ pub struct Named<'a> {
 
 impl<'a> Named<'a> {
     pub fn on_cpu(name: &'a str, tensor: &'a Tensor) -> Result<Self, Error> {
-        device(name, tensor.device().location())?;
+        Self::on(&Device::Cpu, name, tensor)
+    }
+
+    pub fn on(expected: &Device, name: &'a str, tensor: &'a Tensor) -> Result<Self, Error> {
+        device(name, expected.location(), tensor.device().location())?;
         Ok(Self { name, tensor })
     }
 
@@ -46,8 +50,8 @@ impl<'a> Named<'a> {
     }
 }
 
-fn device(name: &str, found: DeviceLocation) -> Result<(), Error> {
-    if found == DeviceLocation::Cpu { Ok(()) } else { Err(Error::Device { tensor: name.into(), found }) }
+fn device(name: &str, expected: DeviceLocation, found: DeviceLocation) -> Result<(), Error> {
+    if found == expected { Ok(()) } else { Err(Error::Device { tensor: name.into(), expected, found }) }
 }
 
 #[cfg(test)]
@@ -57,10 +61,10 @@ mod tests {
     // Without candle's `cuda` or `metal` feature no tensor can be made on another device.
     #[test]
     fn other_devices_are_named_in_the_error() {
-        let message = |location| device("logits", location).unwrap_err().to_string();
+        let message = |location| device("logits", DeviceLocation::Cpu, location).unwrap_err().to_string();
         assert_eq!(
             message(DeviceLocation::Cuda { gpu_id: 1 }),
-            "logits: the device is Cuda { gpu_id: 1 }, but must be the CPU"
+            "logits: the device is Cuda { gpu_id: 1 }, but must be Cpu"
         );
         assert!(message(DeviceLocation::Metal { gpu_id: 0 }).contains("Metal"));
     }

@@ -1,7 +1,7 @@
 use candle_core::{DType, DeviceLocation};
 use logitmus_oracle::Refusal;
 
-/// Whatever a user's processor, model or stop callback fails with.
+/// Whatever a user's processor or stop callback fails with.
 pub type BoxError = Box<dyn std::error::Error + Send + Sync>;
 
 /// Why a call failed. `tensor` says which tensor is at fault: an argument, or what user code returned.
@@ -24,12 +24,21 @@ pub enum Error {
     /// A tensor has a dtype that would need a cast.
     #[error("{tensor}: the dtype is {found:?}, but must be one of {expected:?}")]
     Dtype { tensor: String, expected: &'static [DType], found: DType },
-    /// A tensor is not on the CPU.
-    #[error("{tensor}: the device is {found:?}, but must be the CPU")]
-    Device { tensor: String, found: DeviceLocation },
+    /// A tensor is on the wrong device.
+    #[error("{tensor}: the device is {found:?}, but must be {expected:?}")]
+    Device { tensor: String, expected: DeviceLocation, found: DeviceLocation },
+    /// Nothing in this build runs on that device.
+    #[error("{device:?} is not supported: only the CPU is, and CUDA with logitmus-candle's `cuda` feature")]
+    NoBackend { device: DeviceLocation },
     /// A tensor that must be contiguous is not.
     #[error("{tensor}: the strides are {found:?}, but must be contiguous")]
     Strides { tensor: String, found: Vec<usize> },
+    /// Logits cannot be read where they lie.
+    #[error("{tensor}: the strides are {found:?}, but each row must be contiguous and no two may overlap")]
+    RowStrides { tensor: String, found: Vec<usize> },
+    /// A beam step read NaN or +inf, which ended that prompt's search. Steps count from 1.
+    #[error("the logits of prompt {prompt} held NaN or +inf at step {step}")]
+    BadBeamLogit { prompt: usize, step: usize },
     /// A logit is NaN or +inf.
     #[error("{tensor}: token {token} of row {row} is {value}; only finite values and -inf are logits")]
     BadLogit { tensor: String, row: usize, token: usize, value: f32 },
@@ -39,12 +48,12 @@ pub enum Error {
     /// A processor failed. `index` is its place in the chain.
     #[error("processor {index} ({name}) failed: {source}")]
     Processor { index: usize, name: String, source: BoxError },
-    /// The model failed. Steps count from 1.
-    #[error("the model failed at step {step}: {source}")]
-    Model { step: usize, source: BoxError },
     /// The stop callback failed.
     #[error("the stop callback failed at step {step}: {source}")]
     Stop { step: usize, source: BoxError },
+    /// `logitmus-cpu` or `logitmus-cuda` failed, or does not support a setting. It holds that crate's error.
+    #[error(transparent)]
+    Backend(BoxError),
     /// candle failed.
     #[error(transparent)]
     Candle(#[from] candle_core::Error),

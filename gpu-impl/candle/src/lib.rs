@@ -1,5 +1,6 @@
 //! Logit processors, sampling, beam search and draft-tree masks over [candle](candle_core) tensors, equal bit
-//! for bit to the logitmus specification under its `reference` profile. Tensors must be on the CPU.
+//! for bit to the logitmus specification. A [`BeamSearch`] runs on the CPU, or on a GPU with the `cuda` feature.
+//! Everything else takes tensors on the CPU.
 //!
 //! ```
 //! use logitmus_candle::candle_core::{Device, Tensor};
@@ -24,24 +25,31 @@
 //! assert_eq!(tokens, [1]);
 //! # Ok::<(), logitmus_candle::Error>(())
 //! ```
-#![forbid(unsafe_code)]
+#![deny(unsafe_code)]
+
+// The tests that are shared with other binaries call this crate by its name.
+#[cfg(test)]
+extern crate self as logitmus_candle;
 
 mod beam;
 mod chain;
 mod check;
 mod error;
+#[cfg(any(test, feature = "cuda"))]
+#[expect(unsafe_code, reason = "kernels take addresses")]
+mod gpu;
 mod logits;
 mod processor;
 mod sampler;
 mod tree;
 
-pub use beam::{BeamSearch, Hypothesis, Model};
+pub use beam::{BeamConfig, BeamSearch, BeamStepper, Continuation, Hypothesis};
 pub use candle_core;
 pub use chain::Chain;
 pub use error::{BoxError, Error};
 pub use logitmus_oracle::reply::Finish;
 pub use logitmus_oracle::request::{ConstraintSpec, EarlyStopping, Hex, Processor};
-pub use logitmus_oracle::{Code, Constraint, Real, Refusal, Token};
+pub use logitmus_oracle::{Code, Constraint, Profile, Real, Refusal, Token};
 pub use processor::{History, LogitProcessor, from_fn};
 pub use sampler::Sampler;
 pub use tree::{DraftTree, TreeMasker};

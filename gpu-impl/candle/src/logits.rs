@@ -1,4 +1,4 @@
-//! The way from a tensor of logits to plain rows of f32, and back.
+//! The ways from a tensor of logits to its rows: where they lie, or copied to f32 and back.
 
 use candle_core::{DType, Device, Tensor};
 use half::{bf16, f16};
@@ -19,11 +19,31 @@ pub struct Logits<'a> {
     pub vocab_size: usize,
 }
 
+/// Where the last positions lie in a tensor's storage, counted in elements.
+#[derive(Clone, Copy)]
+pub struct Rows<'a> {
+    pub tensor: &'a Tensor,
+    pub offset: usize,
+    pub stride: usize,
+    pub count: usize,
+    pub vocab_size: usize,
+}
+
 impl<'a> Logits<'a> {
-    /// Checks everything but the values, and the vocabulary only where one is given.
+    /// Logits on the CPU.
     pub fn new(name: &'a str, tensor: &'a Tensor, vocabulary: Option<usize>) -> Result<Self, Error> {
+        Self::on(&Device::Cpu, name, tensor, vocabulary)
+    }
+
+    /// Checks everything but the values, and the vocabulary only where one is given.
+    pub fn on(
+        device: &Device,
+        name: &'a str,
+        tensor: &'a Tensor,
+        vocabulary: Option<usize>,
+    ) -> Result<Self, Error> {
         let named =
-            Named::on_cpu(name, tensor)?.rank(&[2, 3])?.dtype(&[DType::F32, DType::F16, DType::BF16])?;
+            Named::on(device, name, tensor)?.rank(&[2, 3])?.dtype(&[DType::F32, DType::F16, DType::BF16])?;
         let dims = tensor.dims();
         let (batch, vocab_size) = (dims[0], dims[dims.len() - 1]);
         let positions = if dims.len() == 3 { dims[1] } else { 1 };
@@ -45,6 +65,17 @@ impl<'a> Logits<'a> {
     pub fn with_batch(self, batch: usize) -> Result<Self, Error> {
         self.named.shape(&[&[batch], &self.named.tensor.dims()[1..]].concat())?;
         Ok(self)
+    }
+
+    /// The rows as a backend reads them. The stride of an axis of length 1 means nothing.
+    pub fn in_place(self) -> Result<Rows<'a>, Error> {
+        let Self { named: Named { tensor, .. }, batch, positions, vocab_size } = self;
+        let strides = tensor.stride();
+        let stride = if batch == 1 { vocab_size } else { strides[0] };
+        let is_readable = stride >= vocab_size && (vocab_size == 1 || strides.last() == Some(&1));
+        self.named.require(is_readable, |tensor| Error::RowStrides { tensor, found: strides.to_vec() })?;
+        let offset = tensor.layout().start_offset() + (positions - 1) * strides[1];
+        Ok(Rows { tensor, offset, stride, count: batch, vocab_size })
     }
 
     /// The last position of every batch row, one after another, widened exactly. No other is read.

@@ -2,17 +2,18 @@
 
 mod beam;
 mod chain;
+#[path = "../common/mod.rs"]
+mod common;
 mod large;
 mod sampler;
-#[path = "../../../../oracle/tests/oracle/strategies.rs"]
-mod strategies;
 mod tree;
 
 use logitmus_candle::candle_core::{DType, Device, Tensor};
 use logitmus_candle::{Chain, Error, History, Processor};
 
+use crate::common::{DTYPES, strategies};
+
 const CPU: &Device = &Device::Cpu;
-const DTYPES: [DType; 3] = [DType::F32, DType::F16, DType::BF16];
 const BANNED: f32 = f32::NEG_INFINITY;
 
 fn values(tensor: &Tensor) -> Vec<f32> {
