@@ -12,6 +12,7 @@ crate::tests![
     the_built_in_backends_come_out_clean,
     the_oracle_comes_out_clean_under_every_profile,
     a_stale_history_is_found_shrunk_and_replayed,
+    lawful_variants_are_not_accused,
     a_seed_and_a_count_repeat_a_run,
     one_fault_does_not_hide_another,
     a_broken_relation_is_replayed,
@@ -40,6 +41,10 @@ impl Desk {
 
     fn fuzz_fake(&self, defect: &str, seed: u32, cases: u32, words: &[&str]) -> Ran {
         self.fuzz(seed, cases, &[words, &fake(defect).each_ref().map(String::as_str)].concat())
+    }
+
+    fn fuzz_planted(&self, name: &str, seed: u32, cases: u32) -> Ran {
+        self.fuzz(seed, cases, &["--", env!("CARGO_BIN_EXE_logitmus"), "serve", "--planted", name])
     }
 
     /// The name and the case of each file that was written.
@@ -103,7 +108,7 @@ fn the_oracle_comes_out_clean_under_every_profile(desk: &Desk) {
 fn a_stale_history_is_found_shrunk_and_replayed(_: &Desk) {
     for seed in 1..=3 {
         let desk = Desk::new();
-        let ran = desk.fuzz_fake("stale-hook", seed, 40, &[]);
+        let ran = desk.fuzz_planted("beam-callback-slot-history", seed, 40);
         ran.assert(1, &["rule beam.hook-sees-ancestry", "the slot's previous beam, plus the new token"]);
         desk.assert_replays(&ran);
         let is_small = |(_, case): &(String, Value)| {
@@ -114,6 +119,14 @@ fn a_stale_history_is_found_shrunk_and_replayed(_: &Desk) {
         };
         assert!(desk.failures().iter().any(is_small), "{:?}", desk.failures());
         desk.judge("none", &["--fixtures", FAILURES]).assert(0, &["0 failed, 0 unsupported"]);
+    }
+}
+
+fn lawful_variants_are_not_accused(desk: &Desk) {
+    let variants =
+        ["lawful-bf16", "lawful-bf16-logits-in-disorder", "lawful-closed", "lawful-unusual-choices"];
+    for (seed, variant) in (1..).zip(variants) {
+        desk.fuzz_planted(variant, seed, 110).assert(0, &["relabelled tokens"]);
     }
 }
 
