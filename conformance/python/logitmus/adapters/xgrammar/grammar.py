@@ -2,10 +2,13 @@
 
 import xgrammar
 
-from logitmus import Automaton, Json
+from logitmus import Automaton, Json, Unsupported
 
 from ..masks import spellings, tokens_by_target
 from ..releases import release
+
+# With a rule for each state, more take xgrammar from many seconds to minutes to compile.
+_MOST_STATES = 20_000
 
 
 def compile_constraint(request: Json) -> xgrammar.CompiledGrammar:
@@ -22,6 +25,8 @@ def compile_constraint(request: Json) -> xgrammar.CompiledGrammar:
 
 def _right_linear(automaton: Automaton, vocabulary: list[bytes]) -> str:
     """One rule a state, such as `s0 ::= Token(1,31) s1 | ""`. Old releases name a token by its spelling."""
+    if len(automaton.edges) > _MOST_STATES:
+        raise Unsupported("constraint", f"the adapter spells out at most {_MOST_STATES} states")
     rules = [f"root ::= s{automaton.start}"]
     for state, edges in automaton.edges.items():
         if release("xgrammar") >= (0, 2):
