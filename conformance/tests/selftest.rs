@@ -98,3 +98,14 @@ fn a_fault_can_be_run_and_served_by_name() {
     logitmus(&["run", "--planted", "typo"], 2, &["no planted fault or lawful variant \"typo\""]);
     logitmus(&["selftest", "--filter", "typo"], 2, &["no planted fault or lawful variant matches \"typo\""]);
 }
+
+#[test]
+fn the_view_that_stays_with_its_slot_is_blamed_even_where_beams_swap() {
+    let (hook, cache) = ("rule beam.hook-sees-ancestry", "rule beam.cache-follows-parent");
+    for (fault, guilty, innocent) in
+        [("beam-callback-slot-history", hook, cache), ("beam-cache-not-reordered", cache, hook)]
+    {
+        let text = logitmus(&["run", "--planted", fault, "--filter", "beam/parent-switch/*"], 1, &[guilty]);
+        assert!(!text.contains(innocent), "{text}");
+    }
+}

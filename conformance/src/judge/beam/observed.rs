@@ -85,12 +85,19 @@ impl Sighting<'_> {
                 .because("the search stops too soon");
         }
         // A row whose hook is right and whose cache is not, or the other way round, explains itself.
-        for (right, wrong, rule) in
+        let half_right =
             [(HOOK, CACHE, Rule::BeamCacheFollowsParent), (CACHE, HOOK, Rule::BeamHookSeesAncestry)]
-        {
-            if let Some(slot) = self.rows.iter().position(|row| right(row) == Some(missing)) {
-                return self.wrong_slot(rule, wrong, slot, missing);
-            }
+                .into_iter()
+                .filter_map(|(right, wrong, rule)| {
+                    Some((rule, wrong, self.rows.iter().position(|row| right(row) == Some(missing))?))
+                });
+        // Where two beams swap slots there are both, and the view that stayed with its slot is the wrong one.
+        let has_moved = |&(_, view, slot): &(Rule, View, usize)| {
+            let stem = view(self.rows[slot]).and_then(|history| Some(history.split_last()?.1));
+            self.earlier.get(slot).and_then(|row| view(row)).map(Vec::as_slice) != stem
+        };
+        if let Some((rule, wrong, slot)) = half_right.min_by_key(has_moved) {
+            return self.wrong_slot(rule, wrong, slot, missing);
         }
 
         let has_hook = self.rows.is_empty() || self.rows.iter().any(|row| HOOK(row).is_some());
