@@ -78,7 +78,7 @@ impl Builtin {
     }
 }
 
-/// The kernels follow neither grammars nor stop strings.
+/// The kernels follow neither grammars nor stop strings, and take at most 2^18 tokens.
 fn is_beyond_the_kernels(request: &Request) -> bool {
     let (constraint, stop_strings) = match request {
         Request::BeamSearch(it) => (it.constraint.as_ref(), it.stop_strings.len()),
@@ -88,5 +88,7 @@ fn is_beyond_the_kernels(request: &Request) -> bool {
         Request::Matcher(it) => (Some(&it.constraint), 0),
         _ => (None, 0),
     };
-    stop_strings > 0 || matches!(constraint, Some(ConstraintSpec::Grammar { .. }))
+    stop_strings > 0
+        || matches!(constraint, Some(ConstraintSpec::Grammar { .. }))
+        || crate::batch::Size::of(request).vocab_size > 1 << 18
 }
