@@ -1,10 +1,12 @@
 //! The backends that ship in the binary.
 
+use std::sync::OnceLock;
+
 use anyhow::Context;
 use logitmus_cpu::CpuBackend;
 use logitmus_cuda::{CudaBackend, Device, Dtype, Emulation};
 use logitmus_oracle::request::ConstraintSpec;
-use logitmus_oracle::{Backend, Oracle, Profile, Request};
+use logitmus_oracle::{Backend, Oracle, Profile, Reply, Request};
 
 use crate::runner::Runner;
 
@@ -32,8 +34,8 @@ pub enum LogitsDtype {
 impl Builtin {
     /// `cuda` where there is a GPU. Otherwise `cuda-emulator`, and why.
     pub fn best_at_hand() -> (Self, Option<String>) {
-        match Device::gpu(0) {
-            Ok(_) => (Self::Cuda, None),
+        match Device::find_gpu(0) {
+            Ok(()) => (Self::Cuda, None),
             Err(error) => (Self::CudaEmulator, Some(error.to_string())),
         }
     }
@@ -51,7 +53,7 @@ impl Builtin {
             Self::Cuda => Device::gpu(0).context("the cuda backend needs a GPU; cuda-emulator needs none")?,
             Self::CudaEmulator => Device::emulator(Emulation { seed: 0, checked: false })?,
         };
-        Ok(Box::new(CudaBackend::new(device, profile, dtype)))
+        Ok(Box::new(Watched(CudaBackend::new(device, profile, dtype))))
     }
 
     /// A runner that also holds the backend to the oracle's bits.
@@ -78,7 +80,25 @@ impl Builtin {
     }
 }
 
-/// The kernels follow neither grammars nor stop strings, and take at most 2^18 tokens.
+/// The first thing that the machine lacked to answer a request, such as device memory.
+static LACK: OnceLock<logitmus_cuda::Error> = OnceLock::new();
+
+/// Fails if a request went unanswered through no fault of the kernels, so that the verdicts are not whole.
+pub fn require_nothing_lacked() -> anyhow::Result<()> {
+    LACK.get().map_or(Ok(()), |lack| Err(lack.clone()).context("not every request could be made"))
+}
+
+/// Notes what the machine lacks, and goes on.
+struct Watched(CudaBackend);
+
+impl Backend for Watched {
+    fn call(&mut self, request: &Request) -> Reply {
+        let reply = self.0.try_call(request).inspect_err(|lack| _ = LACK.set(lack.clone()));
+        reply.unwrap_or_else(Reply::error)
+    }
+}
+
+/// The kernels follow neither grammars nor stop strings.
 fn is_beyond_the_kernels(request: &Request) -> bool {
     let (constraint, stop_strings) = match request {
         Request::BeamSearch(it) => (it.constraint.as_ref(), it.stop_strings.len()),
@@ -88,7 +108,5 @@ fn is_beyond_the_kernels(request: &Request) -> bool {
         Request::Matcher(it) => (Some(&it.constraint), 0),
         _ => (None, 0),
     };
-    stop_strings > 0
-        || matches!(constraint, Some(ConstraintSpec::Grammar { .. }))
-        || crate::batch::Size::of(request).vocab_size > 1 << 18
+    stop_strings > 0 || matches!(constraint, Some(ConstraintSpec::Grammar { .. }))
 }

@@ -7,7 +7,7 @@
 #include "logits.cuh"
 #include "select.cuh"
 
-constexpr u32 MAX_WIDTH = 1024, TOKEN_BITS = 18, MAX_TILES = (1 << TOKEN_BITS) / TILE;
+constexpr u32 MAX_WIDTH = 1024, TOKEN_BITS = 20, MAX_TILES = (1 << TOKEN_BITS) / TILE;
 
 enum Finish : u32 { GOES_ON, FINISH_EOS, FINISH_STOP, FINISH_LENGTH };
 enum Fault : u32 { NO_FAULT, DEAD_END, BAD_LOGIT };
@@ -28,13 +28,13 @@ struct Link {
 };
 
 // A candidate is one key, which orders by sum, then by lower parent, then by lower token:
-// | sum 32 | ~parent 10 | ~token 18 | finish 4 |. One whose sum is not finite is 0.
+// | sum 32 | ~parent 10 | ~token 20 | finish 2 |. One whose sum is not finite is 0.
 DEVICE u64 candidate_key(float sum, u32 parent, u32 token, Finish finish) {
-  return is_finite(sum) ? (u64)ordered_bits(sum) << 32 | ~(parent << TOKEN_BITS | token) << 4 | finish : 0;
+  return is_finite(sum) ? (u64)ordered_bits(sum) << 32 | ~(parent << TOKEN_BITS | token) << 2 | finish : 0;
 }
 DEVICE float sum_of(u64 key) { return from_ordered_bits(key >> 32); }
-DEVICE Link link_of(u64 key) { return {~(u32)key >> 4}; }
-DEVICE Finish finish_of(u64 key) { return (Finish)(key & 15); }
+DEVICE Link link_of(u64 key) { return {~(u32)key >> 2}; }
+DEVICE Finish finish_of(u64 key) { return (Finish)(key & 3); }
 
 struct alignas(16) TileSummary {
   u64 weight;          // the sum of its weights, relative to `best`

@@ -28,7 +28,7 @@ struct Processor {
   u32 first, end; // its range of `tokens`, `biases` or `bad_words`
 };
 
-// The settings and the memory of a batch of rows.
+// The settings and the memory of a batch of rows, a block to each.
 struct Pipeline {
   Constraint constraint;   // with no states, it still gives the vocabulary and the EOS ids
   const u32 *chain_starts; // [chains + 1]
@@ -37,9 +37,10 @@ struct Pipeline {
   const u32 *bias_tokens;
   const float *biases;
   Sequences bad_words;
-  float *values;  // [rows][vocab]
-  u32 *counts;    // [rows][vocab], if there is a penalty; all 0 between uses
-  u64 *span_ends; // [rows][threads]: see draw.cuh
+  float *values;   // [rows][vocab]
+  u32 *counts;     // [rows][vocab], if there is a penalty; all 0 between uses
+  u64 *span_ends;  // [rows][threads]: see draw.cuh
+  u32 *long_masks; // [rows][words], or null if shared memory has that room
   u32 threads, chains;
   u32 top_k_keeps_ties, top_p_keeps_ties, constraint_wins;
 
@@ -48,9 +49,14 @@ struct Pipeline {
 
 // Declare one as __shared__.
 struct RowScratch {
-  alignas(16) u32 mask[MAX_WORDS];
+  alignas(16) u32 short_mask[SHARED_WORDS];
   Partials partials;
   MassHistogram histogram;
+
+  METHOD u32 *mask(const Pipeline &pipeline) {
+    return pipeline.long_masks ? pipeline.long_masks + (u64)blockIdx.x * pipeline.constraint.words
+                               : short_mask;
+  }
 };
 
 // What one row depends on, beside its logits.
@@ -154,11 +160,12 @@ DEVICE void apply(const Pipeline &pipeline, RowScratch &scratch, const Row &row,
     break;
   case ALLOWED:
     BLOCK_FOR(word, pipeline.constraint.words)
-      scratch.mask[word] = 0;
+      scratch.mask(pipeline)[word] = 0;
     __syncthreads();
-    Constraint::mark(pipeline.tokens + first, count, scratch.mask);
+    Constraint::mark(pipeline.tokens + first, count, scratch.mask(pipeline));
     __syncthreads();
-    row.map([&](float value, u32 token) { return bit_is_set(scratch.mask, token) ? value : MASKED; });
+    row.map(
+        [&](float value, u32 token) { return bit_is_set(scratch.mask(pipeline), token) ? value : MASKED; });
     break;
   case FORBIDDEN:
     BLOCK_FOR(index, count)
@@ -175,12 +182,13 @@ DEVICE Best prepare_row(const Pipeline &pipeline, RowScratch &scratch, const Log
   const bool constrained = constraint.exists(),
              in_place = (char *)row.values == logits.address(logits_row, 0);
   if (constrained) {
-    constraint.write_mask(input.state, scratch.mask);
+    constraint.write_mask(input.state, scratch.mask(pipeline));
     __syncthreads();
   }
   bool sound = true;
   BLOCK_FOR(octet, divide_up(row.vocab, OCTET)) {
-    const u32 first = octet * OCTET, allowed = constrained ? scratch.mask[first / 32] >> first % 32 : ~0u;
+    const u32 first = octet * OCTET,
+              allowed = constrained ? scratch.mask(pipeline)[first / 32] >> first % 32 : ~0u;
     float values[OCTET];
     logits.load_octet(logits_row, first, values);
 #pragma unroll
@@ -209,9 +217,9 @@ DEVICE Best prepare_row(const Pipeline &pipeline, RowScratch &scratch, const Log
   const Best best = row.best(scratch.partials);
   if (!best.fault || !constrained || !pipeline.constraint_wins)
     return best;
-  constraint.write_mask(input.state, scratch.mask);
+  constraint.write_mask(input.state, scratch.mask(pipeline));
   __syncthreads();
-  row.map([&](float, u32 token) { return bit_is_set(scratch.mask, token) ? 0.0f : MASKED; });
+  row.map([&](float, u32 token) { return bit_is_set(scratch.mask(pipeline), token) ? 0.0f : MASKED; });
   __syncthreads();
   return row.best(scratch.partials);
 }

@@ -4,7 +4,9 @@
 
 // What a sequence's state becomes after an allowed EOS, and after a token that is not allowed.
 constexpr u32 STATE_ENDED = 0xfffffffeu, STATE_REJECTED = 0xffffffffu;
-constexpr u32 MAX_WORDS = (1 << 18) / 32, NO_EDGE = 0xffffffffu;
+constexpr u32 NO_EDGE = 0xffffffffu;
+// A block works on a mask of up to this many words in shared memory, and on a longer one in global memory.
+constexpr u32 SHARED_WORDS = 8192;
 
 // What the table says of one live state.
 struct alignas(16) Node {

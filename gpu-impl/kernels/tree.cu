@@ -135,7 +135,7 @@ KERNEL(tree_walk, 256, Walk) {
 struct Rows {
   Constraint constraint;
   const u32 *statuses, *states; // [rows]
-  u32 *masks;                   // [rows][mask_stride], out of tree_masks
+  u32 *masks; // [rows][mask_stride]: out of tree_masks; scratch or null for tree_mask_logits
   u64 mask_stride;
   Logits logits; // [rows][vocab], changed by tree_mask_logits
   DeadRow rejected_row, eos_row, cut_off_row;
@@ -169,14 +169,21 @@ DEVICE bool write_row(const Rows &args, u32 *mask) {
 // Grid: a block a node.
 KERNEL(tree_masks, 512, Rows) { write_row(args, args.masks + blockIdx.x * args.mask_stride); }
 
-// Sets each token that a node's mask lacks to -inf; the mask never leaves shared memory. Grid: a block a
-// node.
-KERNEL(tree_mask_logits, 1024, Rows) {
-  alignas(16) __shared__ u32 mask[MAX_WORDS];
+DEVICE void ban_by_mask(const Rows &args, u32 *mask) {
   if (!write_row(args, mask))
     return;
   __syncthreads();
-  ban_absent(args.logits, blockIdx.x, 0, args.logits.vocab, [](u32 word) { return mask[word]; });
+  ban_absent(args.logits, blockIdx.x, 0, args.logits.vocab, [=](u32 word) { return mask[word]; });
+}
+
+// Sets each token that a node's mask lacks to -inf. A mask that fits shared memory never leaves it.
+// Grid: a block a node.
+KERNEL(tree_mask_logits, 1024, Rows) {
+  alignas(16) __shared__ u32 mask[SHARED_WORDS];
+  if (args.masks)
+    ban_by_mask(args, args.masks + blockIdx.x * args.mask_stride);
+  else
+    ban_by_mask(args, mask);
 }
 
 struct Accept {

@@ -4,13 +4,16 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use logitmus_oracle::internal::Table;
+use logitmus_oracle::step::checks;
 use logitmus_oracle::{Constraint, Token, bitmask};
 
 use crate::device::{Arena, Device, DevicePtr, Grid, Kernel, Module, Stream, module};
 use crate::error::{Error, Result, require, supported_up_to};
-use crate::logits::{MAX_VOCAB, TILE};
+use crate::logits::{TILE, require_vocab};
 
 pub(crate) const TREE: Module = module!("tree");
+/// As in constraint.cuh.
+const SHARED_WORDS: usize = 8192;
 
 /// A constraint in device memory. Clones share it, and any number of searches and trees may use it at once.
 ///
@@ -51,15 +54,14 @@ impl ConstraintArgs {
         eos: &[Token],
         arena: &mut Arena,
     ) -> Result<Self> {
-        supported_up_to("vocab_size", vocab_size, MAX_VOCAB)?;
-        require(vocab_size > 0, || "the vocabulary is empty".into())?;
+        require_vocab(vocab_size)?;
         require(eos.iter().all(|&id| (id as usize) < vocab_size), || {
             format!("an EOS id is outside the vocabulary of {vocab_size}")
         })?;
         if let Some(constraint) = constraint {
-            return constraint.require_fit(vocab_size, eos).map(|()| constraint.args());
+            return constraint.require_fit(arena.device(), vocab_size, eos).map(|()| constraint.args());
         }
-        let eos = ascending(eos);
+        let eos = Vec::from_iter(BTreeSet::from_iter(eos.iter().copied()));
         Ok(Self {
             eos: arena.upload(&eos)?,
             eos_count: eos.len() as u32,
@@ -68,10 +70,6 @@ impl ConstraintArgs {
             ..Self::default()
         })
     }
-}
-
-fn ascending(tokens: &[Token]) -> Vec<Token> {
-    BTreeSet::from_iter(tokens).into_iter().copied().collect()
 }
 
 /// `Accept` in tree.cu.
@@ -95,7 +93,6 @@ impl DeviceConstraint {
     /// Uploads a trie, an automaton or a regular expression. A grammar is unsupported.
     pub fn new(device: &Device, constraint: &Constraint) -> Result<Self> {
         let vocab_size = constraint.vocab_size();
-        supported_up_to("vocab_size", vocab_size, MAX_VOCAB)?;
         let no_table = || {
             Error::unsupported("constraint.kind", "a grammar has no finite table for the device to follow")
         };
@@ -134,6 +131,8 @@ impl DeviceConstraint {
         stream: Stream,
     ) -> Result<()> {
         supported_up_to("sequences and length", sequences.max(length), i32::MAX as usize)?;
+        states.require("states", &[sequences])?;
+        tokens.require("tokens", &[sequences, length])?;
         let args = AcceptArgs {
             constraint: self.args(),
             states,
@@ -154,10 +153,9 @@ impl DeviceConstraint {
         self.0.args
     }
 
-    pub(crate) fn require_fit(&self, vocab_size: usize, eos: &[Token]) -> Result<()> {
-        require(self.args().vocab as usize == vocab_size && self.0.eos == ascending(eos), || {
-            "the constraint was compiled for another vocabulary size or other EOS ids".into()
-        })
+    pub(crate) fn require_fit(&self, device: &Device, vocab_size: usize, eos: &[Token]) -> Result<()> {
+        require(self.device().is_same(device), || "constraint: it is on another device".into())?;
+        checks::require_fit((self.args().vocab as usize, &self.0.eos), vocab_size, eos)
     }
 
     pub(crate) fn device(&self) -> &Device {
@@ -170,9 +168,14 @@ pub(crate) fn mask_stride(vocab_size: usize) -> usize {
     bitmask::words(vocab_size.next_multiple_of(TILE))
 }
 
-/// A block that `write_words` in wide.cuh takes through a mask in one turn.
+/// A block that `write_words` in wide.cuh takes through a mask in one turn, or else the largest.
 pub(crate) fn mask_threads(words: usize) -> usize {
-    words.div_ceil(16)
+    words.div_ceil(16).min(512)
+}
+
+/// Room for the mask of each of `rows` blocks, or null if one fits their shared memory.
+pub(crate) fn long_masks(arena: &mut Arena, rows: usize, words: usize) -> Result<DevicePtr<u32>> {
+    arena.allocate(&[rows, if words > SHARED_WORDS { words } else { 0 }])
 }
 
 fn bits_before_each_word(mask: &[u32]) -> impl Iterator<Item = u32> {
@@ -192,4 +195,31 @@ fn traits_and_masks(table: &Table, vocab_size: usize) -> (Vec<u32>, Vec<u32>) {
         ((masks.len() / words) as u32) << 1 | u32::from(accepting)
     });
     (traits.collect(), masks)
+}
+
+#[cfg(all(test, feature = "emulator"))]
+mod tests {
+    use super::*;
+    use crate::{BeamConfig, BeamStepper, Emulation, GenerateConfig, Generator, Verifier, VerifyConfig};
+
+    #[test]
+    fn a_constraint_serves_only_its_own_device() {
+        let open = || Device::emulator(Emulation::default()).unwrap();
+        let constraint = DeviceConstraint::new(&open(), &Constraint::trie([&[1][..]], 4, &[]).unwrap()).ok();
+        let (mut beams, mut generation, mut trees) =
+            (BeamConfig::new(4, 1, 1), GenerateConfig::new(4, 1), VerifyConfig::new(4, 1, 1, 1));
+        [beams.constraint, generation.constraint, trees.constraint] = [(); 3].map(|()| constraint.clone());
+        let errors = |device: Device| {
+            let prompts = [vec![0]];
+            [
+                BeamStepper::new(&device, &beams, &prompts).err(),
+                Generator::new(&device, &generation, &prompts).err(),
+                Verifier::new(&device, &trees).err(),
+            ]
+            .map(|error| error.map(|error| error.to_string()))
+        };
+        assert_eq!(errors(open()), [None, None, None]);
+        let second = Device::open(1, Some(Emulation::default())).unwrap();
+        assert_eq!(errors(second), ["constraint: it is on another device"; 3].map(|it| Some(it.to_owned())));
+    }
 }

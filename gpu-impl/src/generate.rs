@@ -7,8 +7,8 @@ use logitmus_oracle::{Profile, Token, limits};
 
 use crate::constraint::{ConstraintArgs, DeviceConstraint};
 use crate::device::{Arena, Device, DevicePtr, Grid, Kernel, Module, SequencesArgs, Stream, module};
-use crate::error::{Error, Result, RowFault, require};
-use crate::logits::{Logits, LogitsArgs};
+use crate::error::{Error, Result, require, row_fault};
+use crate::logits::{Logits, LogitsArgs, require_vocab};
 use crate::rows::PipelineArgs;
 
 const GENERATE: Module = module!("generate");
@@ -56,6 +56,7 @@ impl GenerateConfig {
     }
 
     fn validate(&self, prompts: &[Vec<Token>]) -> Result<()> {
+        require_vocab(self.vocab_size)?;
         limits::check("max_new_tokens", &[self.max_new_tokens], limits::TOKENS)?;
         limits::check("draft_length", &[self.draft_length], limits::DRAFT_LENGTH)?;
         // One step, since the oracle's limits on a whole request's work do not bind an engine.
@@ -171,6 +172,9 @@ impl Generator {
             format!("draft_length is {draft_length}: give drafts exactly when it is not 0")
         })?;
         let logits = logits.shaped(self.sequences() * (draft_length + 1), pipeline.vocab_size())?;
+        let draws_shape = [self.sequences(), self.args.max_steps as usize, 1 + draft_length.min(1)];
+        drafts.map_or(Ok(()), |drafts| drafts.require("drafts", &[self.sequences(), draft_length]))?;
+        draws.map_or(Ok(()), |draws| draws.require("draws", &draws_shape))?;
         let (drafts, draws) = (drafts.unwrap_or_default(), draws.unwrap_or_default());
         let args = GenerationArgs { logits, drafts, draws, ..self.args };
         // SAFETY: the caller vouches for the pointers, and the arena holds the rest.
@@ -218,7 +222,7 @@ impl Generator {
             )
         };
         let output = |(row, [_, finish, fault]): (usize, [u32; 3])| {
-            if let Some(fault) = RowFault::from_code(fault) {
+            if let Some(fault) = row_fault(fault) {
                 return Err(Error::Row { row, fault });
             }
             let finish = [None, Some(Finish::Eos), Some(Finish::Stop), Some(Finish::Length)][finish as usize];

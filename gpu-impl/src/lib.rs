@@ -46,7 +46,7 @@ pub use device::{Buffer, Device, DevicePtr, Emulation, Plain, Stream};
 pub use error::{Error, Result, RowFault};
 pub use generate::{GenerateConfig, Generator};
 pub use logitmus_oracle::Dtype;
-pub use logits::{Logits, MAX_VOCAB};
+pub use logits::Logits;
 pub use mask::{Bitmasks, MaskApplier};
 pub use matcher::Matchers;
 pub use rows::{Histories, Sampler, SamplerConfig};

@@ -1,11 +1,18 @@
 //! Logits that are already on the device.
 
-use logitmus_oracle::Dtype;
+use logitmus_oracle::step::checks;
+use logitmus_oracle::{Dtype, limits};
 
+use crate::device::DevicePtr;
 use crate::error::{Error, Result, require};
 
-/// The largest vocabulary.
-pub const MAX_VOCAB: usize = 1 << 18;
+// A candidate's key in beam.cuh has 20 bits for its token.
+const _: () = assert!(limits::VOCAB_SIZE <= 1 << 20);
+
+pub(crate) fn require_vocab(vocab_size: usize) -> Result<()> {
+    limits::check("vocab_size", &[vocab_size], limits::VOCAB_SIZE)?;
+    require(vocab_size > 0, || "vocab_size is 0".into())
+}
 
 /// The logits that one warp takes at a time.
 pub(crate) const TILE: usize = 1024;
@@ -79,16 +86,15 @@ pub(crate) struct LogitsArgs {
 impl Logits {
     /// Describes rows that lie `row_stride` elements apart, the first at the device address `address`.
     pub fn new(address: u64, dtype: Dtype, rows: usize, vocab: usize, row_stride: usize) -> Result<Self> {
-        require((1..=MAX_VOCAB).contains(&vocab), || {
-            format!("a vocabulary of {vocab} is not within 1 to {MAX_VOCAB}")
-        })?;
-        require(row_stride >= vocab, || {
-            format!("a row stride of {row_stride} is less than the vocabulary, {vocab}")
-        })?;
+        require_vocab(vocab)?;
+        checks::require_stride(vocab, "logits", row_stride)?;
         let storage = Storage::of(dtype)?;
-        require(address != 0 && address.is_multiple_of(storage.size() as u64), || {
-            format!("{address:#x} is not a valid address for {dtype:?} logits")
-        })?;
+        match storage {
+            Storage::F32 => DevicePtr::<u32>::new(address).require("logits", &[rows, row_stride]),
+            Storage::F16 | Storage::Bf16 => {
+                DevicePtr::<u16>::new(address).require("logits", &[rows, row_stride])
+            }
+        }?;
         Ok(Self {
             rows,
             args: LogitsArgs { address, row_stride: row_stride as u64, vocab: vocab as u32, storage },
@@ -97,9 +103,7 @@ impl Logits {
 
     /// Takes the rows as `[batch][positions]`, and describes only the last position of each.
     pub fn last_positions(&self, positions: usize) -> Result<Self> {
-        require((1..=self.rows).contains(&positions) && self.rows.is_multiple_of(positions), || {
-            format!("{} rows are not a batch with {positions} positions each", self.rows)
-        })?;
+        checks::require_positions(self.rows, positions)?;
         let LogitsArgs { address, row_stride, storage, .. } = self.args;
         let address = address + (positions as u64 - 1) * row_stride * storage.size() as u64;
         let args = LogitsArgs { address, row_stride: row_stride * positions as u64, ..self.args };
@@ -108,9 +112,7 @@ impl Logits {
 
     /// The arguments for a kernel that expects this shape.
     pub(crate) fn shaped(&self, rows: usize, vocab: usize) -> Result<LogitsArgs> {
-        require((self.rows, self.args.vocab as usize) == (rows, vocab), || {
-            format!("the logits are {} × {}, and must be {rows} × {vocab}", self.rows, self.args.vocab)
-        })?;
+        checks::require_shape([self.rows, self.args.vocab as usize], [rows, vocab])?;
         Ok(self.args)
     }
 }

@@ -1,5 +1,7 @@
 //! Applying bitmasks to logits.
 
+use logitmus_oracle::step::checks;
+
 use crate::device::{Buffer, Device, DevicePtr, Grid, Kernel, Module, Stream, module};
 use crate::error::{Result, require, supported_up_to};
 use crate::logits::{Logits, LogitsArgs};
@@ -19,10 +21,16 @@ pub struct Bitmasks {
 impl Bitmasks {
     /// Describes masks of `words` words, which lie `row_stride` words apart.
     pub fn new(first: DevicePtr<u32>, words: usize, row_stride: usize) -> Result<Self> {
-        require(row_stride >= words, || {
-            format!("a row stride of {row_stride} is less than a mask's {words} words")
-        })?;
+        checks::require_stride(words, "words", row_stride)?;
         Ok(Self { first, words, row_stride })
+    }
+
+    /// Refuses a place that cannot take `rows` masks of a constraint's `words` words.
+    pub(crate) fn require_room(&self, rows: usize, words: usize) -> Result<()> {
+        require(self.words == words, || {
+            format!("the masks have {} words, and must have {words}", self.words)
+        })?;
+        self.first.require("masks", &[rows, self.row_stride])
     }
 }
 
@@ -66,6 +74,8 @@ impl MaskApplier {
         indices: Option<(DevicePtr<i64>, usize)>,
         stream: Stream,
     ) -> Result<()> {
+        masks.first.require("masks", &[logits.rows, masks.row_stride])?;
+        indices.map_or(Ok(()), |(indices, count)| indices.require("indices", &[count]))?;
         let (indices, count) = indices.unwrap_or((DevicePtr::default(), logits.rows));
         supported_up_to("rows and indices", logits.rows.max(count), i32::MAX as usize)?;
         let vocab = logits.args.vocab as usize;

@@ -2,7 +2,7 @@
 
 use crate::constraint::{ConstraintArgs, DeviceConstraint, mask_threads};
 use crate::device::{Arena, DevicePtr, Grid, Kernel, Stream};
-use crate::error::{Result, require, supported_up_to};
+use crate::error::{Result, supported_up_to};
 use crate::mask::{Bitmasks, MASKS};
 
 /// `Matchers` in masks.cu, which gives the shapes.
@@ -66,6 +66,7 @@ impl Matchers {
     /// Until it has run, `tokens` must hold `[matchers][length]` values.
     pub unsafe fn accept(&mut self, tokens: DevicePtr<i64>, length: usize, stream: Stream) -> Result<()> {
         supported_up_to("length", length, i32::MAX as usize)?;
+        tokens.require("tokens", &[self.args.matchers as usize, length])?;
         let args = MatchersArgs { tokens, length: length as u32, ..self.args };
         // SAFETY: the caller vouches for the pointer, and the kernel takes any token.
         unsafe { self.accept.launch(self.a_thread_each(), &args, stream) }
@@ -77,6 +78,7 @@ impl Matchers {
     /// # Safety
     /// Until it has run, `counts` must hold `[matchers]` values.
     pub unsafe fn rollback(&mut self, counts: DevicePtr<u32>, stream: Stream) -> Result<()> {
+        counts.require("counts", &[self.args.matchers as usize])?;
         // SAFETY: the caller vouches for the pointer, and the kernel takes any count.
         unsafe { self.rollback.launch(self.a_thread_each(), &MatchersArgs { counts, ..self.args }, stream) }
     }
@@ -87,9 +89,7 @@ impl Matchers {
     /// Until it has run, `masks` must have one mask for each matcher.
     pub unsafe fn write_masks(&self, masks: &Bitmasks, stream: Stream) -> Result<()> {
         let words = self.args.constraint.words as usize;
-        require(masks.words == words, || {
-            format!("the masks have {} words, and must have {words}", masks.words)
-        })?;
+        masks.require_room(self.args.matchers as usize, words)?;
         let args = MatchersArgs { masks: masks.first, mask_stride: masks.row_stride as u64, ..self.args };
         let grid = Grid::blocks(args.matchers as usize, mask_threads(words));
         // SAFETY: the caller vouches for the masks.

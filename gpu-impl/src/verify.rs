@@ -6,7 +6,7 @@ use logitmus_oracle::{Profile, Token, limits};
 
 use crate::constraint::{ConstraintArgs, DeviceConstraint};
 use crate::device::{Arena, Device, DevicePtr, Grid, Kernel, Module, Stream, module};
-use crate::error::{Error, Result, RowFault, require, supported_up_to};
+use crate::error::{Error, Result, require, row_fault, supported_up_to};
 use crate::logits::{Logits, LogitsArgs};
 use crate::rows::{Histories, PipelineArgs, chains_of};
 use crate::tree::{DraftTrees, Walker};
@@ -146,9 +146,11 @@ impl Verifier {
         stream: Stream,
     ) -> Result<()> {
         let rows = (self.args.trees * self.args.nodes) as usize;
+        let draws_shape = [self.verifications(), self.args.levels as usize, 2];
+        draws.map_or(Ok(()), |draws| draws.require("draws", &draws_shape))?;
         let args = VerificationArgs {
             logits: logits.shaped(rows, self.args.pipeline.vocab_size())?,
-            histories: *histories,
+            histories: histories.checked(self.args.trees as usize)?,
             tree_arrays: [batch.next_token, batch.next_sibling, batch.draft_tokens],
             draws: draws.unwrap_or_default(),
             ..self.args
@@ -172,7 +174,7 @@ impl Verifier {
         self.args.accepted
     }
 
-    /// `[trees][count]`: the [`RowFault`] that cut a verification short, or 0. A fault of a row counts only if
+    /// `[trees][count]`: the [`RowFault`](crate::RowFault) that cut a verification short, or 0. A fault of a row counts only if
     /// the verification reaches its node.
     pub fn faults(&self) -> DevicePtr<u32> {
         self.args.faults
@@ -191,7 +193,7 @@ impl Verifier {
                 device.download(self.faults(), outcomes, stream)?,
             )
         };
-        let outcome = |index: usize| match RowFault::from_code(faults[index]) {
+        let outcome = |index: usize| match row_fault(faults[index]) {
             Some(fault) => Err(Error::Row { row: index / self.args.count as usize, fault }),
             None => Ok(Accepted::new(
                 unpadded(&tokens[index * levels..][..levels]),

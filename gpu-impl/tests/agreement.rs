@@ -82,12 +82,30 @@ fn the_widest_beam() {
 
 #[test]
 fn the_largest_vocabulary() {
-    let search = json!({"op": "beam_search", "model": {"vocab_size": 262_144, "default": {"seed": 5}},
-        "prompts": [[262_143]], "eos": [262_143], "beam_width": 5, "max_new_tokens": 3,
-        "processors": [{"kind": "logit_bias", "bias": [[262_142, 20], [262_143, 19]]}]});
+    let search = json!({"op": "beam_search", "model": {"vocab_size": 1 << 20, "default": {"seed": 5}},
+        "prompts": [[1_048_575]], "eos": [1_048_575], "beam_width": 3, "max_new_tokens": 3,
+        "processors": [{"kind": "logit_bias", "bias": [[1_048_574, 20], [1_048_575, 19], [262_144, 19.5]]}]});
     for (dtype, stage) in DTYPES.into_iter().zip(["after_softmax", "before_softmax", "after_softmax"]) {
         assert_same_answer(search.clone(), json!({"beam": {"mask_stage": stage}}), dtype, UNCHECKED);
     }
+}
+
+#[test]
+fn a_constraint_over_the_largest_vocabulary() {
+    // The root has a ready mask, in every tile. Its last two children gather from the first tile and the last.
+    let ids = (0..40_000)
+        .map(|id| [1_048_574 - id * 26, 7])
+        .chain([[1_048_574, 1_048_573], [1_048_548, 1_048_000]]);
+    let trie = json!({"kind": "trie", "sequences": Vec::from_iter(ids)});
+    let search = json!({"op": "beam_search", "model": {"vocab_size": 1 << 20, "default": {"seed": 5}},
+        "prompts": [[1]], "eos": [1_048_575], "beam_width": 3, "max_new_tokens": 2, "constraint": trie,
+        "processors": [{"kind": "logit_bias", "bias": [[1_048_574, 20], [1_048_548, 19]]}]});
+    for stage in ["after_softmax", "before_softmax"] {
+        assert_same_answer(search.clone(), json!({"beam": {"mask_stage": stage}}), Dtype::Bf16, UNCHECKED);
+    }
+    let tree = json!({"op": "draft_tree", "vocab_size": 1 << 20, "eos": [1_048_575], "constraint": trie,
+        "next_token": [1, 2, -1, -1], "next_sibling": [-1, 3, -1, -1], "draft_tokens": [0, 1_048_574, 7, 1]});
+    assert_same_answer(tree, json!({"tree": {"rejected_row": "ones"}}), Dtype::F32, CHECKED);
 }
 
 #[test]

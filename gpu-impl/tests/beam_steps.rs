@@ -3,7 +3,7 @@
 
 mod common;
 
-use common::{CHECKED, DTYPES, UNCHECKED, device};
+use common::{CHECKED, DTYPES, device};
 use cudarc::driver::result;
 use logitmus_cuda::timing::Queue;
 use logitmus_cuda::{
@@ -180,39 +180,5 @@ fn where_masks_come_first_only_an_allowed_token_can_be_a_bad_logit() {
         unsafe { stepper.step(&logits, STREAM) }.unwrap();
         let expected = (token != 500).then_some(Error::BadLogit { prompt: 0, step: 1 });
         assert_eq!(stepper.results(STREAM).unwrap().remove(0).err(), expected, "{children} children");
-    }
-}
-
-#[test]
-fn bad_arguments_are_refused_by_name() {
-    let device = device(UNCHECKED);
-    let refusal = |change: &dyn Fn(&mut BeamConfig)| {
-        let mut config = BeamConfig::new(8, 2, 3);
-        change(&mut config);
-        BeamStepper::new(&device, &config, &[vec![1]]).unwrap_err().to_string()
-    };
-    let trie =
-        Constraint::compile(&ConstraintSpec::Trie { sequences: vec![vec![1]] }, 8, &[7], None).unwrap();
-    let trie = DeviceConstraint::new(&device, &trie).unwrap();
-    let logits = |address, rows, stride| Logits::new(address, Dtype::F32, rows, 8, stride);
-    let mut stepper = BeamStepper::new(&device, &BeamConfig::new(8, 2, 3), &[vec![1]]).unwrap();
-    for (message, expected) in [
-        (refusal(&|config| config.beam_width = 1025), "beam_width: 1025 is over"),
-        (refusal(&|config| config.beam_width = 0), "beam_width 0"),
-        (refusal(&|config| config.vocab_size = 262_145), "vocab_size: 262145 is over"),
-        (refusal(&|config| config.num_return = Some(3)), "num_return is 3"),
-        (refusal(&|config| config.max_new_tokens = 0), "max_new_tokens"),
-        (refusal(&|config| config.eos = vec![8]), "eos[0]: token 8 is outside"),
-        (refusal(&|config| config.processors = vec![Processor::TopK { k: 1 }]), "top_k truncates"),
-        (refusal(&|config| config.constraint = Some(trie.clone())), "other EOS ids"),
-        (logits(256, 2, 7).unwrap_err().to_string(), "row stride of 7"),
-        (logits(258, 2, 8).unwrap_err().to_string(), "0x102 is not a valid address"),
-        (
-            unsafe { stepper.step(&logits(256, 3, 8).unwrap(), STREAM) }.unwrap_err().to_string(),
-            "must be 2 × 8",
-        ),
-        (device.allocate::<u8>(1 << 50).unwrap_err().to_string(), "the device is out of memory"),
-    ] {
-        assert!(message.contains(expected), "{message}");
     }
 }

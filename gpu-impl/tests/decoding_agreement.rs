@@ -83,12 +83,29 @@ proptest! {
 #[test]
 fn cuts_through_ties_in_the_largest_vocabulary() {
     let (flat, seeded) =
-        (vec![0.5; 1 << 18], Vec::from_iter((0..1 << 18).map(|token| seeded_logit(1, token))));
+        (vec![0.5; 1 << 20], Vec::from_iter((0..1 << 20).map(|token| seeded_logit(1, token))));
     let request = json!({"op": "sample", "logits": [flat, seeded], "random": {"seed": 1}, "count": 100,
-        "processors": [{"kind": "top_k", "k": 200_001}, {"kind": "top_p", "p": 0.9}]});
+        "processors": [{"kind": "top_k", "k": 900_001}, {"kind": "top_p", "p": 0.9}]});
     assert_same_answer(request.clone(), json!({}), Dtype::F32, UNCHECKED);
     let other_ties = json!({"process": {"top_k_ties": "cut", "top_p_ties": "kept"}});
     assert_same_answer(request, other_ties, Dtype::Bf16, UNCHECKED);
+}
+
+#[test]
+fn masks_on_either_side_of_the_size_that_fits_shared_memory() {
+    for (vocab, emulation) in [(262_144, UNCHECKED), (262_145, CHECKED), (1 << 20, UNCHECKED)] {
+        let (model, last) = (json!({"vocab_size": vocab, "default": {"seed": 2}}), vocab - 1);
+        let tree = json!({"prompt": [4], "next_token": [1, -1], "next_sibling": [-1, -1], "draft_tokens": [0, last]});
+        for mut request in [
+            json!({"op": "generate", "model": model, "prompts": [[4], [5]], "max_new_tokens": 2}),
+            json!({"op": "verify", "model": model, "trees": [tree], "random": {"seed": 1}, "count": 20}),
+        ] {
+            request["constraint"] =
+                json!({"kind": "trie", "sequences": [[last, 1], [last, last], [last, 2], [3, 3]]});
+            request["processors"] = json!([{"kind": "allowed_tokens", "tokens": [1, 5, last]}]);
+            assert_same_answer(request, json!({}), Dtype::F32, emulation);
+        }
+    }
 }
 
 #[test]

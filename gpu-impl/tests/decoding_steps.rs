@@ -205,19 +205,69 @@ fn every_interface_reaches_rows_beyond_32_bit_offsets() {
 }
 
 #[test]
-fn settings_that_do_not_fit_are_refused_with_their_cause() {
+fn a_verification_takes_any_history_root_state_draft_token_and_logit() {
     let device = device(CHECKED);
-    let (mut sampling, mut verifying) = (SamplerConfig::new(2, 3), VerifyConfig::new(3, 1, 2, 2));
-    (sampling.row_processors, verifying.eos) = (vec![vec![]], vec![3]);
-    let (_buffer, logits) = upload(&device, &[SOUND; 3]);
-    for (error, cause) in [
-        (Sampler::new(&device, &sampling).err(), "1 chains for a batch of 2"),
-        (Sampler::new(&device, &SamplerConfig::new(1, 1 << 19)).err(), "vocab_size"),
-        (Generator::new(&device, &GenerateConfig::new(3, 1), &[vec![]]).err(), "prompts[0]"),
-        (Verifier::new(&device, &verifying).err(), "an EOS id is outside"),
-        (Verifier::new(&device, &VerifyConfig::new(3, 1, 0, 1)).err(), "levels"),
-        (logits.last_positions(2).err(), "2 positions"),
-    ] {
-        assert!(error.as_ref().is_some_and(|error| error.to_string().contains(cause)), "{cause}: {error:?}");
+    let spec = ConstraintSpec::Automaton { start: 0, accepting: vec![0], edges: vec![(0, 1, 0), (0, 2, 0)] };
+    let mut config = VerifyConfig::new(3, 7, 3, 3);
+    config.constraint =
+        DeviceConstraint::new(&device, &Constraint::compile(&spec, 3, &[], None).unwrap()).ok();
+    config.processors =
+        vec![Processor::PresencePenalty { penalty: 0.5 }, Processor::NoRepeatNgram { size: 3 }];
+    let mut verifier = Verifier::new(&device, &config).unwrap();
+    // As a `u32`, the second draft would be the best token.
+    let (_arrays, batch) = forest(&device, &[[[1, -1, -1], [-1, 2, -1], [0, i64::MIN, (1 << 32) + 1]]; 7]);
+    let roots = device.upload(&[0, 0, 0, 0, 1, DeviceConstraint::REJECTED, DeviceConstraint::ENDED]).unwrap();
+    let batch = DraftTrees { root_states: roots.ptr(), ..batch };
+    let seen = device.upload(&[0, u32::MAX, 0, 0, 0, 0, 0]).unwrap();
+    let lengths = device.upload(&[1, 1, 2, 1, 1, 1, 1]).unwrap();
+    let mut rows = [SOUND; 21];
+    rows[9][0] = f32::INFINITY;
+    let ((_buffer, logits), draws) = (upload(&device, &rows), device.upload(&[0.5; 42]).unwrap());
+
+    for draws in [None, Some(draws.ptr())] {
+        let histories = Histories::new(seen.ptr(), lengths.ptr(), 1);
+        unsafe { verifier.verify(&batch, &logits, &histories, draws, STREAM) }.unwrap();
+        let mut results = verifier.results(STREAM).unwrap();
+        assert_eq!(results.remove(0), Ok(Accepted::new(vec![1], Some(vec![]))));
+        assert_eq!(
+            Vec::from_iter(results.into_iter().map(|result| result.unwrap_err().to_string())),
+            [
+                "member 1 of the batch: the history is longer than its row, or holds a token outside the vocabulary",
+                "member 2 of the batch: the history is longer than its row, or holds a token outside the vocabulary",
+                "member 3 of the batch: a logit is NaN or +inf",
+                "member 4 of the batch: the arrays are no tree, or it is deeper than its levels",
+                "member 5 of the batch: the arrays are no tree, or it is deeper than its levels",
+                "member 6 of the batch: every token is banned",
+            ]
+        );
+    }
+}
+
+#[test]
+fn a_state_or_a_token_that_the_constraint_lacks_is_rejected() {
+    let device = device(CHECKED);
+    // The root has a ready mask, and its children have edges.
+    let members = Vec::from_iter((1..40).map(|token| [token, 1]));
+    let trie = Constraint::trie(members.iter().map(|member| &member[..]), 40, &[0]).unwrap();
+    let constraint = DeviceConstraint::new(&device, &trie).unwrap();
+    let states = device.upload(&[0, 0, 0, 0, 0, 1 << 20, DeviceConstraint::ENDED, 0]).unwrap();
+    let tokens =
+        [[40, 1, 0], [-2, 1, 0], [(1 << 32) + 1, 1, 0], [1, i64::MAX, 0], [0; 3], [1; 3], [1; 3], [1, 1, 0]];
+    let tokens = device.upload(tokens.as_flattened()).unwrap();
+    unsafe { constraint.accept(states.ptr(), tokens.ptr(), 8, 3, STREAM) }.unwrap();
+    let expected = [&[DeviceConstraint::REJECTED; 7][..], &[DeviceConstraint::ENDED]].concat();
+    assert_eq!(states.read(STREAM).unwrap(), expected);
+}
+
+#[test]
+fn masks_of_any_bits_change_only_the_logits_that_they_ban() {
+    let device = device(CHECKED);
+    let mut applier = MaskApplier::new(&device).unwrap();
+    let words = device.upload(&[!0b100, u32::MAX]).unwrap();
+    for (length, expected) in [(2, [f32::INFINITY, f32::NAN, BANNED]), (0, [BANNED; 3])] {
+        let (buffer, logits) = upload(&device, &[[f32::INFINITY, f32::NAN, f32::NAN]]);
+        unsafe { applier.apply(&logits, &Bitmasks::new(words.ptr(), length, 2).unwrap(), None, STREAM) }
+            .unwrap();
+        assert_eq!(format!("{:?}", buffer.read(STREAM).unwrap()), format!("{:?}", [expected]));
     }
 }

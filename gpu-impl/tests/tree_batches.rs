@@ -6,7 +6,8 @@ mod common;
 use common::strategies::{draft_tree, dtype, emulation};
 use common::{CHECKED, device, seeded};
 use logitmus_cuda::{
-    Buffer, Device, DeviceConstraint, DraftTrees, Logits, NodeStatus, Stream, TreeFault, TreeMasker,
+    Bitmasks, Buffer, Device, DeviceConstraint, DraftTrees, Dtype, Logits, NodeStatus, Stream, TreeFault,
+    TreeMasker,
 };
 use logitmus_oracle::profile::TreeChoices;
 use logitmus_oracle::request::{ConstraintSpec, DraftTree};
@@ -19,6 +20,7 @@ const STREAM: Stream = Stream::DEFAULT;
 /// Trees under the first one's constraint, padded to one size, with their prefixes accepted on the device.
 struct Batch {
     nodes: usize,
+    words: usize,
     masker: TreeMasker,
     arrays: [Buffer<i64>; 3],
     root_states: Buffer<u32>,
@@ -46,7 +48,7 @@ impl Batch {
         let arrays =
             [padded(&|tree| tree.next_token.clone()).0, padded(&|tree| tree.next_sibling.clone()).0, tokens];
         let masker = TreeMasker::new(&constraint, trees.len(), nodes, TreeChoices::default()).unwrap();
-        Self { nodes, masker, arrays, root_states }
+        Self { nodes, words: bitmask::words(rules.vocab_size), masker, arrays, root_states }
     }
 
     fn pointers(&self) -> DraftTrees {
@@ -56,7 +58,8 @@ impl Batch {
 
     fn write_masks(&mut self, device: &Device, rows: usize, stride: usize) -> Vec<u32> {
         let (masks, pointers) = (device.upload(&vec![GAP; rows * stride]).unwrap(), self.pointers());
-        unsafe { self.masker.write_masks(&pointers, masks.ptr(), stride, STREAM) }.unwrap();
+        let room = Bitmasks::new(masks.ptr(), self.words, stride).unwrap();
+        unsafe { self.masker.write_masks(&pointers, &room, STREAM) }.unwrap();
         masks.read(STREAM).unwrap()
     }
 }
@@ -162,5 +165,22 @@ fn each_fault_is_named_and_costs_only_its_own_tree() {
             (status, masks[row]),
             if sound { (NodeStatus::Live, 0b10) } else { (NodeStatus::Malformed, 0) }
         );
+    }
+}
+
+#[test]
+fn logits_are_masked_on_either_side_of_the_size_that_fits_shared_memory() {
+    let device = device(CHECKED);
+    for vocab in [262_144, 262_145, 1 << 20] {
+        let last = vocab as u32 - 1;
+        let mut tree = DraftTree::new(vocab, ConstraintSpec::Trie { sequences: vec![vec![last, 5]] });
+        (tree.next_token, tree.next_sibling, tree.draft_tokens) =
+            (vec![1, -1], vec![-1; 2], vec![0, last.into()]);
+        let mut batch = Batch::new(&device, &[tree]);
+        let (buffer, pointers) = (device.upload(&vec![0_u16; 2 * vocab]).unwrap(), batch.pointers());
+        let logits = Logits::new(buffer.ptr().address(), Dtype::F16, 2, vocab, vocab).unwrap();
+        unsafe { batch.masker.mask_logits(&pointers, &logits, STREAM) }.unwrap();
+        let after = buffer.read(STREAM).unwrap();
+        assert_eq!(Vec::from_iter((0..2 * vocab).filter(|&at| after[at] == 0)), [vocab - 1, vocab + 5]);
     }
 }

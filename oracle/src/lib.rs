@@ -28,6 +28,7 @@ mod validate;
 pub mod profile;
 pub mod reply;
 pub mod request;
+pub mod step;
 
 // The other logitmus crates need these; they may change in any release.
 #[doc(hidden)]

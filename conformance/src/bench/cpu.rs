@@ -4,11 +4,12 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use logitmus_cpu::internal::{Floor, InstructionSet};
-use logitmus_cpu::{BeamConfig, BeamStepper, ConstraintState, CpuConstraint, DraftTrees, Logits, TreeMasker};
+use logitmus_cpu::{BeamConfig, BeamStepper, CpuConstraint, DraftTrees, TreeMasker};
 use logitmus_oracle::Constraint;
 use logitmus_oracle::profile::TreeChoices;
 
-use super::beams::{BeamWorkload, LiveBeam, VOCAB_SIZE, Values};
+use super::beams::{BeamWorkload, LiveBeam, VOCAB_SIZE};
+use super::host::{self, logits, read_time};
 use super::measure::timed;
 use super::report::Setting;
 use super::trees::TreeWorkload;
@@ -53,8 +54,9 @@ impl Subject for Cpu {
         let request = &workload.request;
         let mut config = BeamConfig::new(VOCAB_SIZE, request.beam_width, request.max_new_tokens);
         (config.eos, config.constraint) = (request.eos.clone(), trie);
-        (config.threads, config.instruction_set) = (Some(self.threads), self.instruction_set.1);
-        let stepper = BeamStepper::new(&config, &request.prompts)?;
+        let stepper = BeamStepper::new(&config, &request.prompts)?
+            .with_threads(Some(self.threads))?
+            .with_instruction_set(self.instruction_set.1);
         Ok(Box::new(Beams {
             workload,
             stepper,
@@ -64,28 +66,16 @@ impl Subject for Cpu {
 
     fn trees<'a>(&self, workload: &'a TreeWorkload) -> Result<Box<dyn TreeRun + 'a>> {
         let (masker, compile_time) = timed(|| TreeMasker::new(workload.compile()?, TreeChoices::default()));
-        let masker = masker?.with_threads(Some(self.threads))?;
-        let roots =
+        let mut masker = masker?.with_threads(Some(self.threads))?;
+        let roots: Vec<_> =
             workload.prefixes.iter().map(|prefix| masker.start().after(prefix)).collect::<Result<_, _>>()?;
-        let floor = Floor::new(self.threads, workload.draft_tokens.len(), workload.words())?;
-        // Not zeros, whose pages the system would supply during the first call.
-        let masks = vec![u32::MAX; workload.expected.len()];
-        Ok(Box::new(Trees { workload, masker, roots, masks, floor, compile_time }))
+        host::trees(workload, self.threads, compile_time, move |masks| {
+            let TreeWorkload { next_token, next_sibling, draft_tokens, .. } = workload;
+            let batch = DraftTrees { next_token, next_sibling, draft_tokens, root_states: &roots };
+            let (outcome, time) = timed(|| masker.write_masks(&batch, masks, workload.words()));
+            Ok(outcome.map(|()| time)?)
+        })
     }
-}
-
-fn logits(workload: &BeamWorkload, index: usize) -> Result<Logits<'_>> {
-    let (window, rows) = (workload.window(index), workload.request.beam_width);
-    Ok(match &workload.logits {
-        Values::F32(values) => Logits::new(&values[window], rows, VOCAB_SIZE, VOCAB_SIZE),
-        Values::Bf16(values) => Logits::new(&values[window], rows, VOCAB_SIZE, VOCAB_SIZE),
-    }?)
-}
-
-/// The quicker of two ways to read a step's logits.
-pub fn read_time(floor: &mut Floor, workload: &BeamWorkload, index: usize) -> Result<Duration> {
-    let logits = logits(workload, index)?;
-    Ok(timed(|| _ = floor.read::<1>(&logits)).1.min(timed(|| _ = floor.read::<4>(&logits)).1))
 }
 
 struct Beams<'a> {
@@ -117,36 +107,5 @@ impl BeamRun for Beams<'_> {
             sum: stepper.sums()[row],
         };
         Ok((0..stepper.live_counts()[0] as usize).map(beam).collect())
-    }
-}
-
-struct Trees<'a> {
-    workload: &'a TreeWorkload,
-    masker: TreeMasker,
-    roots: Vec<ConstraintState>,
-    masks: Vec<u32>,
-    floor: Floor,
-    compile_time: Duration,
-}
-
-impl TreeRun for Trees<'_> {
-    fn compile_time(&self) -> Duration {
-        self.compile_time
-    }
-
-    fn traverse(&mut self) -> Result<Duration> {
-        let TreeWorkload { next_token, next_sibling, draft_tokens, .. } = self.workload;
-        let batch = DraftTrees { next_token, next_sibling, draft_tokens, root_states: &self.roots };
-        let (outcome, time) =
-            timed(|| self.masker.write_masks(&batch, &mut self.masks, self.workload.words()));
-        Ok(outcome.map(|()| time)?)
-    }
-
-    fn floor(&mut self) -> Result<Duration> {
-        Ok(timed(|| self.floor.write(&mut self.masks, self.workload.words())).1)
-    }
-
-    fn masks(&self) -> Result<Vec<u32>> {
-        Ok(self.masks.clone())
     }
 }

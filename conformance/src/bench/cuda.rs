@@ -7,8 +7,8 @@ use std::time::Duration;
 use anyhow::Result;
 use logitmus_cuda::timing::{Floor, Graph, Queue};
 use logitmus_cuda::{
-    BeamConfig, BeamStepper, Buffer, Device, DeviceConstraint, DevicePtr, DraftTrees, Dtype, Logits, Plain,
-    TreeMasker,
+    BeamConfig, BeamStepper, Bitmasks, Buffer, Device, DeviceConstraint, DevicePtr, DraftTrees, Dtype,
+    Logits, Plain, TreeMasker,
 };
 use logitmus_oracle::Constraint;
 use logitmus_oracle::profile::TreeChoices;
@@ -123,7 +123,11 @@ impl Subject for Cuda {
         Ok(Box::new(Trees {
             // SAFETY: nothing runs during a capture.
             traversal: queue.capture(|stream| unsafe {
-                masker.write_masks(&batch, masks.ptr(), workload.words(), stream)
+                masker.write_masks(
+                    &batch,
+                    &Bitmasks::new(masks.ptr(), workload.words(), workload.words())?,
+                    stream,
+                )
             })?,
             floor: queue.capture(|stream| floor.write(&mut masks, stream))?,
             stopwatch: self.0.clone(),

@@ -4,6 +4,7 @@
 mod beams;
 mod cpu;
 mod cuda;
+mod host;
 mod measure;
 pub mod memory;
 mod oracle;
@@ -18,7 +19,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use logitmus_cuda::Device;
 use logitmus_oracle::Constraint;
 use logitmus_text::Vocabulary;
@@ -102,6 +103,8 @@ trait TreeRun {
 
 /// Times the chosen rows, and prints them.
 pub fn run(arguments: &Arguments) -> Result<ExitCode> {
+    let is_cpu = arguments.backend == Builtin::Cpu;
+    ensure!(is_cpu || arguments.instruction_set.is_none(), "--instruction-set is only for --backend cpu");
     let outcome = match arguments.backend {
         Builtin::Oracle => run_on(&oracle::PlainOracle, arguments),
         Builtin::Cpu => {

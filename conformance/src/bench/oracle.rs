@@ -10,7 +10,7 @@ use logitmus_oracle::request::DraftTree;
 use logitmus_oracle::{Constraint, Profile, tree};
 
 use super::beams::{BeamWorkload, LiveBeam, VOCAB_SIZE, oracle_step};
-use super::cpu::read_time;
+use super::host::{self, read_time};
 use super::measure::timed;
 use super::report::Setting;
 use super::trees::{NODES, TreeWorkload};
@@ -52,14 +52,19 @@ impl Subject for PlainOracle {
             tree.prefix.clone_from(prefix);
             tree
         };
-        Ok(Box::new(Trees {
-            workload,
-            constraint: constraint?,
-            requests: workload.prefixes.iter().enumerate().map(request).collect(),
-            masks: Vec::new(),
-            floor: Floor::new(1, workload.draft_tokens.len(), workload.words())?,
-            compile_time,
-        }))
+        let (constraint, requests) =
+            (constraint?, Vec::from_iter(workload.prefixes.iter().enumerate().map(request)));
+        host::trees(workload, 1, compile_time, move |masks| {
+            let mut total = Duration::ZERO;
+            for (request, masks) in requests.iter().zip(masks.chunks_mut(NODES * workload.words())) {
+                let root = constraint.accept(constraint.start(), "prefix", &request.prefix)?;
+                let (nodes, time) = timed(|| tree::traverse(request, &constraint, root));
+                let words = nodes.into_iter().filter_map(|node| node.mask).flatten();
+                masks.iter_mut().zip(words).for_each(|(place, word)| *place = word);
+                total += time;
+            }
+            Ok(total)
+        })
     }
 }
 
@@ -91,40 +96,5 @@ impl BeamRun for Beams<'_> {
 
     fn live(&self) -> Result<Vec<LiveBeam>> {
         Ok(LiveBeam::all_of(&self.last))
-    }
-}
-
-struct Trees<'a> {
-    workload: &'a TreeWorkload,
-    constraint: Constraint,
-    requests: Vec<DraftTree>,
-    masks: Vec<u32>,
-    floor: Floor,
-    compile_time: Duration,
-}
-
-impl TreeRun for Trees<'_> {
-    fn compile_time(&self) -> Duration {
-        self.compile_time
-    }
-
-    fn traverse(&mut self) -> Result<Duration> {
-        self.masks.clear();
-        let mut total = Duration::ZERO;
-        for request in &self.requests {
-            let root = self.constraint.accept(self.constraint.start(), "prefix", &request.prefix)?;
-            let (nodes, time) = timed(|| tree::traverse(request, &self.constraint, root));
-            self.masks.extend(nodes.into_iter().filter_map(|node| node.mask).flatten());
-            total += time;
-        }
-        Ok(total)
-    }
-
-    fn floor(&mut self) -> Result<Duration> {
-        Ok(timed(|| self.floor.write(&mut self.masks, self.workload.words())).1)
-    }
-
-    fn masks(&self) -> Result<Vec<u32>> {
-        Ok(self.masks.clone())
     }
 }

@@ -163,6 +163,7 @@ impl Gate<'_> {
             files::replace(path, &format.render(&report)?)?;
         }
         write!(out, "\n{}", messages::summary(&report, seconds))?;
+        crate::builtin::require_nothing_lacked()?;
         if report.interrupted {
             let progress = format!("after {} of {planned} cases", report.cases.len());
             ensure!(!interrupt::happened(), "interrupted {progress}");

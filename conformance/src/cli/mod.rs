@@ -126,7 +126,9 @@ enum Command {
 
 /// Runs the command that the process was started with.
 pub fn main() -> ExitCode {
-    match execute(Cli::parse().command) {
+    match execute(Cli::parse().command)
+        .and_then(|status| crate::builtin::require_nothing_lacked().map(|()| status))
+    {
         Ok(status) => status,
         Err(error) => {
             // Whoever closed our output, as `head` does, wants no word about it.

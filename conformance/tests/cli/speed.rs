@@ -29,5 +29,7 @@ fn what_cannot_be_timed_is_no_run(desk: &Desk) {
     cpu(&["--filter", "beam/*"]).assert(2, &["no row matches", "beam-step/k128"]);
     cpu(&["--threads", "0"]).assert(2, &["--threads"]);
     cpu(&["--instruction-set", "MMX"]).assert(2, &["no instruction set"]);
+    desk.logitmus(&["bench", "--backend", "oracle", "--instruction-set", "AVX2"])
+        .assert(2, &["--instruction-set is only for --backend cpu"]);
     cpu(&["--tokenizer", "absent.json"]).assert(2, &["absent.json"]);
 }

@@ -1,5 +1,5 @@
 use candle_core::{DType, DeviceLocation};
-use logitmus_oracle::Refusal;
+use logitmus_oracle::{Refusal, step};
 
 /// Whatever a user's processor or stop callback fails with.
 pub type BoxError = Box<dyn std::error::Error + Send + Sync>;
@@ -51,12 +51,22 @@ pub enum Error {
     /// The stop callback failed.
     #[error("the stop callback failed at step {step}: {source}")]
     Stop { step: usize, source: BoxError },
-    /// `logitmus-cpu` or `logitmus-cuda` failed, or does not support a setting. It holds that crate's error.
+    /// `logitmus-cpu` or `logitmus-cuda` failed, or does not support a setting.
     #[error(transparent)]
-    Backend(BoxError),
+    Backend(step::Error),
     /// candle failed.
     #[error(transparent)]
     Candle(#[from] candle_core::Error),
+}
+
+impl From<step::Error> for Error {
+    fn from(error: step::Error) -> Self {
+        match error {
+            step::Error::Refused(refusal) => Self::Refused(refusal),
+            step::Error::BadLogit { prompt, step } => Self::BadBeamLogit { prompt, step },
+            other => Self::Backend(other),
+        }
+    }
 }
 
 /// Refuses an argument that has no meaning.

@@ -49,6 +49,7 @@ pub use chain::Chain;
 pub use error::{BoxError, Error};
 pub use logitmus_oracle::reply::Finish;
 pub use logitmus_oracle::request::{ConstraintSpec, EarlyStopping, Hex, Processor};
+pub use logitmus_oracle::step::Error as BackendError;
 pub use logitmus_oracle::{Code, Constraint, Profile, Real, Refusal, Token};
 pub use processor::{History, LogitProcessor, from_fn};
 pub use sampler::Sampler;

@@ -125,8 +125,10 @@ API emulatorTakeTraffic(uintptr_t address, Traffic *traffic) {
 
 API cuInit(unsigned) { return SUCCESS; }
 API cuGetErrorString(int, const char **text) { return give(text, host.cause.c_str()); }
+// The second shares all with the first. It is there to be told apart.
 API cuDeviceGet(int *device, int ordinal) {
-  return ordinal ? refuse(INVALID_DEVICE, "the emulator has one device") : give(device, 0);
+  return unsigned(ordinal) < 2 ? give(device, ordinal)
+                               : refuse(INVALID_DEVICE, "the emulator has two devices");
 }
 API cuDeviceGetName(char *name, int capacity, int) {
   snprintf(name, capacity, "%s", "logitmus CPU emulator");

@@ -4,6 +4,8 @@
 //! to it as it would to NVIDIA's driver, so the real host code is tested with the real kernels. A process
 //! gets one driver: load this one before the first cudarc call.
 //!
+//! It is a private part of `logitmus-cuda` and its tests, and may change in any release.
+//!
 //! ```
 //! let emulator = logitmus_emulator::Emulator::load()?;
 //! emulator.configure_thread(7, true);
@@ -19,7 +21,8 @@ use libloading::Library;
 /// What the emulator answers when asked for its device's name.
 pub const DEVICE_NAME: &str = "logitmus CPU emulator";
 
-const LIBRARY: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/libcuda.so"));
+/// The shared library. It is empty where it could not be built.
+pub static LIBRARY: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/libcuda.so"));
 const BUILD_FAILURE: &str = include_str!(concat!(env!("OUT_DIR"), "/failure.txt"));
 
 static LOADED: OnceLock<Result<Emulator, String>> = OnceLock::new();

@@ -4,17 +4,13 @@ use logitmus_oracle::reply::{BeamAnswer, ObservedRow, ObservedStep};
 use logitmus_oracle::request::BeamSearch;
 
 use super::script::{DeviceModel, Generation};
-use super::{CudaBackend, STREAM, refuse_stop_strings};
+use super::{CudaBackend, STREAM};
 use crate::beam::{BeamConfig, BeamStepper};
 use crate::error::Result;
 
 impl CudaBackend {
     pub(super) fn beam_search(&self, request: &BeamSearch) -> Result<BeamAnswer> {
-        let constraint = request.validate()?;
-        refuse_stop_strings(&request.stop_strings)?;
-        let mut config = BeamConfig::of(request);
-        config.constraint = self.upload_constraint(constraint)?;
-        config.profile = self.profile.clone();
+        let config = BeamConfig::of(request, self.upload_constraint(request.validate()?)?, &self.profile);
         let mut stepper = BeamStepper::new(&self.device, &config, &request.prompts)?;
         let generation = Generation {
             prompts: &request.prompts,

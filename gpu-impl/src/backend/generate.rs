@@ -5,12 +5,11 @@ use logitmus_oracle::request::Generate;
 use logitmus_oracle::{Token, limits};
 
 use super::script::ModelArgs;
-use super::{CudaBackend, STREAM, refuse_stop_strings};
+use super::{CudaBackend, STREAM};
 use crate::Dtype;
 use crate::device::{Arena, DevicePtr, Module, SequencesArgs, module};
-use crate::error::{Result, supported_up_to};
+use crate::error::{Result, refuse_stop_strings};
 use crate::generate::{GenerateConfig, Generator};
-use crate::logits::MAX_VOCAB;
 
 const SCRIPT_DRAFTS: Module = module!("script_drafts");
 /// Sequences run in batches of about this many logits and tokens.
@@ -35,7 +34,6 @@ impl CudaBackend {
     pub(super) fn generate(&self, request: &Generate) -> Result<GenerateAnswer> {
         let constraint = request.validate()?;
         refuse_stop_strings(&request.stop_strings)?;
-        supported_up_to("vocab_size", request.model.vocab_size, MAX_VOCAB)?;
         let config = GenerateConfig {
             min_new_tokens: request.min_new_tokens,
             eos: request.eos.clone(),

@@ -9,14 +9,11 @@ mod tree;
 mod upload;
 mod verify;
 
-use logitmus_oracle::{
-    Answer, Backend, Code, Dtype, Greeting, LogitsVia, Profile, ProfileSource, Refusal, Reply, Request,
-};
+use logitmus_oracle::{Answer, Backend, Dtype, Greeting, LogitsVia, Profile, ProfileSource, Reply, Request};
 
 use crate::beam::MAX_WIDTH;
 use crate::device::{Device, Stream};
-use crate::error::{Error, Result, RowFault};
-use crate::logits::MAX_VOCAB;
+use crate::error::{Error, Result};
 
 const OPS: &[&str] =
     &["beam_search", "draft_tree", "process", "sample", "generate", "verify", "apply_mask", "matcher"];
@@ -36,13 +33,22 @@ impl CudaBackend {
         Self { device, profile, dtype }
     }
 
+    /// The reply, or what the machine lacked to make one.
+    #[doc(hidden)]
+    pub fn try_call(&self, request: &Request) -> Result<Reply> {
+        match self.answer(request) {
+            Ok(answer) => Ok(Reply::Result(answer)),
+            Err(lack @ (Error::OutOfMemory { .. } | Error::Unavailable(_))) => Err(lack),
+            Err(error) => Ok(error.into_reply(self.dtype)),
+        }
+    }
+
     fn greeting(&self) -> Greeting {
         let name = if self.device.is_emulated() { "cuda-emulator" } else { "cuda" };
         let version = format!("{} on {}", env!("CARGO_PKG_VERSION"), self.device.name());
         let mut greeting = Greeting::new(name, version, OPS);
         greeting.profile = Some(ProfileSource::of(&self.profile));
         greeting.dtype.logits = self.dtype;
-        greeting.limits.vocab_size = Some(MAX_VOCAB);
         greeting.limits.beam_width = Some(MAX_WIDTH);
         greeting.logits_via = Some(LogitsVia::Model);
         greeting
@@ -64,29 +70,8 @@ impl CudaBackend {
     }
 }
 
-fn refuse_stop_strings(stop_strings: &[String]) -> Result<()> {
-    if stop_strings.is_empty() {
-        return Ok(());
-    }
-    Err(Error::unsupported("stop_strings", "the CUDA kernels see tokens, not text"))
-}
-
 impl Backend for CudaBackend {
     fn call(&mut self, request: &Request) -> Reply {
-        match self.answer(request) {
-            Ok(answer) => Reply::Result(answer),
-            Err(Error::Refused(refusal)) => Reply::Rejected(refusal),
-            Err(Error::Unsupported { field, message }) => Reply::unsupported(field, message),
-            Err(Error::Row { fault: fault @ RowFault::NothingAllowed, .. }) => {
-                Reply::Rejected(Refusal::new(Code::NoAllowedToken, fault.to_string()))
-            }
-            // A valid model holds neither NaN nor +inf, so rounding made it.
-            Err(Error::BadLogit { .. } | Error::Row { fault: RowFault::BadLogit, .. })
-                if self.dtype != Dtype::F32 =>
-            {
-                Reply::unsupported("model", format!("a logit is too large for {:?}", self.dtype))
-            }
-            Err(error) => Reply::error(error),
-        }
+        self.try_call(request).unwrap_or_else(Reply::error)
     }
 }

@@ -99,7 +99,7 @@ impl ModelArgs {
 
     /// A block for each of `rows` rows.
     pub fn grid(&self, rows: usize) -> Grid {
-        Grid::blocks(rows, (self.logits.vocab as usize).div_ceil(256))
+        Grid::blocks(rows, (self.logits.vocab as usize).div_ceil(256).min(1024))
     }
 }
 

@@ -9,6 +9,7 @@ use super::{CudaBackend, STREAM};
 use crate::constraint::DeviceConstraint;
 use crate::device::Buffer;
 use crate::error::{Error, Result};
+use crate::mask::Bitmasks;
 use crate::tree::{DraftTrees, TreeMasker};
 
 impl CudaBackend {
@@ -59,7 +60,7 @@ impl CudaBackend {
         let mut written_over = |byte| {
             masks.fill_bytes(byte, STREAM)?;
             // SAFETY: the buffers have the masker's shape, and outlive the read.
-            unsafe { masker.write_masks(&batch, masks.ptr(), words, STREAM) }?;
+            unsafe { masker.write_masks(&batch, &Bitmasks::new(masks.ptr(), words, words)?, STREAM) }?;
             masks.read(STREAM)
         };
         let (over_zeros, over_ones) = (written_over(0)?, written_over(0xff)?);

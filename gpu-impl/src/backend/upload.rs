@@ -7,8 +7,8 @@ use logitmus_oracle::{Constraint, Real, Token};
 use super::{CudaBackend, STREAM};
 use crate::constraint::DeviceConstraint;
 use crate::device::{Arena, Buffer, DevicePtr, Plain};
-use crate::error::{Error, Result, supported_up_to};
-use crate::logits::{Logits, MAX_VOCAB, Storage};
+use crate::error::{Error, Result};
+use crate::logits::{Logits, Storage};
 use crate::rows::Histories;
 
 /// Lists padded to the length of the longest, and that length.
@@ -40,12 +40,11 @@ impl CudaBackend {
 
     /// Rounds rows of one length to the backend's dtype, and describes the first `columns` of each.
     pub(super) fn upload_logits(&self, rows: &[&Vec<Real>], columns: usize) -> Result<(Buffer<u8>, Logits)> {
-        supported_up_to("vocab_size", columns, MAX_VOCAB)?;
         let values: Vec<f32> = rows.iter().flat_map(|row| row.iter().map(|logit| logit.0)).collect();
         let storage = Storage::of(self.dtype)?;
         let bytes = storage.encode(&values);
         if storage.decode(&bytes).contains(&f32::INFINITY) {
-            return Err(Error::unsupported("logits", format!("a logit is too large for {:?}", self.dtype)));
+            return Err(Error::unsupported("logits", format!("a logit is too large for {}", self.dtype)));
         }
         let buffer = self.device.upload(&bytes)?;
         let logits = Logits::new(buffer.ptr().address(), self.dtype, rows.len(), columns, rows[0].len())?;

@@ -42,7 +42,7 @@ pub struct BeamStepper {
 impl BeamStepper {
     /// Checks the settings, allocates all that the searches will need, and starts each from one empty beam.
     pub fn new(device: &Device, config: &BeamConfig, prompts: &[Vec<Token>]) -> Result<Self> {
-        config.validate(prompts)?;
+        config::validate(device, config, prompts)?;
         let mut arena = Arena::new(device);
         let (args, shapes) = BeamsArgs::allocate(config, prompts, &mut arena)?;
         let mut stepper = Self {

@@ -65,6 +65,12 @@ pub(crate) struct Kernel {
 impl Device {
     /// Finds a kernel, loading its module the first time. That cannot be done while a stream is captured.
     pub(crate) fn kernel(&self, module: &Module, name: &CStr) -> Result<Kernel> {
+        // SAFETY: the module stays loaded as long as the context.
+        let function = unsafe { result::module::get_function(self.load(module)?, name.into()) };
+        Ok(Kernel { device: self.clone(), function: function.during("finding a kernel")? as usize })
+    }
+
+    pub(super) fn load(&self, module: &Module) -> Result<sys::CUmodule> {
         self.0.bind()?;
         let mut modules = self.0.modules.lock().unwrap_or_else(|poisoned| poisoned.into_inner());
         let handle = match modules.entry(module.name) {
@@ -75,9 +81,7 @@ impl Device {
                 *absent.insert(loaded.during("loading the kernels")? as usize)
             }
         };
-        // SAFETY: the module stays loaded as long as the context.
-        let function = unsafe { result::module::get_function(handle as sys::CUmodule, name.into()) };
-        Ok(Kernel { device: self.clone(), function: function.during("finding a kernel")? as usize })
+        Ok(handle as sys::CUmodule)
     }
 }
 

@@ -2,10 +2,10 @@
 
 use std::marker::PhantomData;
 
-use cudarc::driver::{result, sys};
+use cudarc::driver::result;
 
 use super::{Device, Stream};
-use crate::error::{During, Error, Result, require};
+use crate::error::{During, Result, require};
 
 /// A type that can be copied to and from the device.
 ///
@@ -52,9 +52,25 @@ impl<T> DevicePtr<T> {
         self.0
     }
 
-    /// The address `count` elements further on.
+    /// The address `count` elements further on. If there is none, every step refuses the result.
     pub const fn offset(self, count: usize) -> Self {
-        Self::new(self.0 + (count * size_of::<T>()) as u64)
+        Self::new(self.0.saturating_add((count as u64).saturating_mul(size_of::<T>() as u64)))
+    }
+
+    /// Refuses an address at which no array of this shape can lie. An empty one may lie anywhere.
+    pub(crate) fn require(self, name: &str, shape: &[usize]) -> Result<()> {
+        let (address, alignment) = (self.0, align_of::<T>());
+        let len = shape.iter().fold(1_usize, |len, &extent| len.saturating_mul(extent));
+        if len == 0 {
+            return Ok(());
+        }
+        require(address != 0, || format!("{name}: the address is null"))?;
+        require(self.offset(len).0 < u64::MAX, || {
+            format!("{name}: {shape:?} values at {address:#x} would pass the end of memory")
+        })?;
+        require(address.is_multiple_of(alignment as u64), || {
+            format!("{name}: the address {address:#x} is not a multiple of {alignment}")
+        })
     }
 }
 
@@ -78,12 +94,8 @@ impl Device {
         self.0.bind()?;
         let bytes = len.saturating_mul(size_of::<T>());
         // SAFETY: any contents are valid for a `Plain` type. The driver refuses a size of 0.
-        let address = match unsafe { result::malloc_sync(bytes.max(1)) } {
-            Err(error) if error.0 == sys::CUresult::CUDA_ERROR_OUT_OF_MEMORY => {
-                Err(Error::OutOfMemory { bytes })
-            }
-            allocated => allocated.during("allocating device memory"),
-        }?;
+        let address =
+            unsafe { result::malloc_sync(bytes.max(1)) }.during(format_args!("allocating {bytes} bytes"))?;
         Ok(Buffer { memory: Allocation { device: self.clone(), address }, len, element: PhantomData })
     }
 
@@ -104,6 +116,7 @@ impl Device {
         len: usize,
         stream: Stream,
     ) -> Result<Vec<T>> {
+        from.require("from", &[len])?;
         self.0.bind()?;
         // SAFETY: zero bytes are a value of a `Plain` type.
         let mut values = vec![unsafe { std::mem::zeroed() }; len];

@@ -69,14 +69,24 @@ struct Context {
 impl Device {
     /// Opens a real GPU, or says plainly why there is none to use.
     pub fn gpu(ordinal: usize) -> Result<Self> {
+        Self::find_gpu(ordinal)?;
+        let device = Self::open(ordinal as i32, None)?;
+        // A driver that cannot compile the kernels is then found now, and not by the first step.
+        device.load(&timing::FLOOR)?;
+        Ok(device)
+    }
+
+    /// Whether there is such a GPU, with a driver, both new enough. Unlike opening it, asking does not shut the
+    /// emulator out.
+    #[doc(hidden)]
+    pub fn find_gpu(ordinal: usize) -> Result<()> {
         #[cfg(feature = "emulator")]
         if logitmus_emulator::Emulator::is_loaded() {
             return Err(Error::Unavailable(
                 "this process has loaded the emulator, so it cannot use a GPU".into(),
             ));
         }
-        probe::require_gpu(ordinal)?;
-        Self::open(ordinal as i32, None)
+        probe::require_gpu(ordinal)
     }
 
     /// Opens the emulator, which runs the same kernels on the CPU. A process can use it or a GPU, not both.
@@ -92,7 +102,7 @@ impl Device {
         }
     }
 
-    fn open(ordinal: i32, emulation: Option<Emulation>) -> Result<Self> {
+    pub(crate) fn open(ordinal: i32, emulation: Option<Emulation>) -> Result<Self> {
         result::init().during("starting the driver")?;
         let device = result::device::get(ordinal).during("finding the device")?;
         let name = result::device::get_name(device).during("naming the device")?;
@@ -109,6 +119,11 @@ impl Device {
     /// Whether this is the emulator rather than a GPU.
     pub fn is_emulated(&self) -> bool {
         self.0.emulation.is_some()
+    }
+
+    /// Whether both use one context, and so each other's addresses.
+    pub(crate) fn is_same(&self, other: &Self) -> bool {
+        self.0.device == other.0.device
     }
 
     /// Waits for all the work on `stream`.

@@ -11,69 +11,83 @@ use crate::error::{Error, Result};
 const DRIVER: &str = if cfg!(windows) { "nvcuda.dll" } else { "libcuda.so.1" };
 /// CUDA 12.0, whose compiler built the PTX.
 const OLDEST_VERSION: c_int = 12_000;
+/// The PTX's target.
+const OLDEST_CAPABILITY: [c_int; 2] = [7, 5];
+/// `CUDA_ERROR_NO_DEVICE`.
 const NO_DEVICE: c_int = 100;
+/// `CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR` and `_MINOR`.
+const CAPABILITY_ATTRIBUTES: [c_int; 2] = [75, 76];
 
+/// The calls that drivers have had for longest.
 struct Driver {
-    version: c_int,
-    init_status: c_int,
-    devices: c_int,
+    version: unsafe extern "system" fn(*mut c_int) -> c_int,
+    init: unsafe extern "system" fn(c_uint) -> c_int,
+    count: unsafe extern "system" fn(*mut c_int) -> c_int,
+    device: unsafe extern "system" fn(*mut c_int, c_int) -> c_int,
+    attribute: unsafe extern "system" fn(*mut c_int, c_int, c_int) -> c_int,
+    _library: Library,
 }
 
 pub(super) fn require_gpu(ordinal: usize) -> Result<()> {
-    // The library is kept, since a driver that has started must not be unloaded.
-    static FOUND: OnceLock<Result<(Library, Driver), String>> = OnceLock::new();
-    let found = FOUND
-        .get_or_init(|| ask().map_err(|_| format!("no NVIDIA driver was found ({DRIVER} does not load)")));
-    found
-        .as_ref()
-        .map_err(Clone::clone)
-        .and_then(|(_, driver)| driver.offers(ordinal))
-        .map_err(Error::Unavailable)
-}
-
-fn ask() -> Result<(Library, Driver), libloading::Error> {
-    type Query = unsafe extern "system" fn(*mut c_int) -> c_int;
-    // SAFETY: these are the driver API's documented signatures.
-    unsafe {
-        let library = Library::new(DRIVER)?;
-        let (mut version, mut devices) = (0, 0);
-        library.get::<Query>(b"cuDriverGetVersion")?(&mut version);
-        let init_status = library.get::<unsafe extern "system" fn(c_uint) -> c_int>(b"cuInit")?(0);
-        library.get::<Query>(b"cuDeviceGetCount")?(&mut devices);
-        Ok((library, Driver { version, init_status, devices }))
-    }
+    // It is kept, since a driver that has started must not be unloaded.
+    static FOUND: OnceLock<Result<Driver, String>> = OnceLock::new();
+    let found = FOUND.get_or_init(Driver::load).as_ref().map_err(Clone::clone);
+    found.and_then(|driver| driver.offers(ordinal)).map_err(Error::Unavailable)
 }
 
 impl Driver {
-    fn offers(&self, ordinal: usize) -> Result<(), String> {
-        match self.init_status {
-            NO_DEVICE => Err("the NVIDIA driver found no GPU".into()),
-            0 if self.version < OLDEST_VERSION => Err(format!(
-                "the NVIDIA driver is too old: it supports CUDA {}.{}, and 12.0 is needed",
-                self.version / 1000,
-                self.version % 1000 / 10
-            )),
-            0 if ordinal >= self.devices as usize => {
-                Err(format!("there is no GPU {ordinal}: the NVIDIA driver found {}", self.devices))
-            }
-            0 => Ok(()),
-            status => Err(format!("the NVIDIA driver did not start (CUDA error {status})")),
+    fn load() -> Result<Self, String> {
+        let too_old = |_| "the NVIDIA driver is too old: it lacks some calls of CUDA 12.0".to_owned();
+        // SAFETY: these are the driver API's documented signatures.
+        unsafe {
+            let library = Library::new(DRIVER)
+                .map_err(|_| format!("no NVIDIA driver was found ({DRIVER} does not load)"))?;
+            Ok(Self {
+                version: *library.get(b"cuDriverGetVersion").map_err(too_old)?,
+                init: *library.get(b"cuInit").map_err(too_old)?,
+                count: *library.get(b"cuDeviceGetCount").map_err(too_old)?,
+                device: *library.get(b"cuDeviceGet").map_err(too_old)?,
+                attribute: *library.get(b"cuDeviceGetAttribute").map_err(too_old)?,
+                _library: library,
+            })
         }
+    }
+
+    fn offers(&self, ordinal: usize) -> Result<(), String> {
+        let (mut version, mut count, mut device, mut capability) = (0, 0, 0, [0; 2]);
+        // SAFETY: each call writes one integer, or nothing.
+        unsafe {
+            succeeded((self.version)(&mut version))?;
+            if version < OLDEST_VERSION {
+                let (major, minor) = (version / 1000, version % 1000 / 10);
+                return Err(format!(
+                    "the NVIDIA driver is too old: it supports CUDA {major}.{minor}, and 12.0 is needed"
+                ));
+            }
+            succeeded((self.init)(0))?;
+            succeeded((self.count)(&mut count))?;
+            if ordinal >= count as usize {
+                return Err(format!("there is no GPU {ordinal}: the NVIDIA driver found {count}"));
+            }
+            succeeded((self.device)(&mut device, ordinal as c_int))?;
+            for (part, attribute) in capability.iter_mut().zip(CAPABILITY_ATTRIBUTES) {
+                succeeded((self.attribute)(part, attribute, device))?;
+            }
+        }
+        if capability < OLDEST_CAPABILITY {
+            let [major, minor] = capability;
+            return Err(format!(
+                "GPU {ordinal} is too old: it has compute capability {major}.{minor}, and 7.5 is needed"
+            ));
+        }
+        Ok(())
     }
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn an_unusable_driver_gets_a_plain_message() {
-        let verdict =
-            |version, init_status, ordinal| Driver { version, init_status, devices: 1 }.offers(ordinal);
-        assert_eq!(verdict(12_000, 0, 0), Ok(()));
-        assert!(verdict(11_080, 0, 0).unwrap_err().contains("too old: it supports CUDA 11.8"));
-        assert!(verdict(13_000, 0, 1).unwrap_err().contains("there is no GPU 1"));
-        assert!(verdict(13_000, NO_DEVICE, 0).unwrap_err().contains("found no GPU"));
-        assert!(verdict(13_000, 803, 0).unwrap_err().contains("did not start (CUDA error 803)"));
+fn succeeded(status: c_int) -> Result<(), String> {
+    match status {
+        0 => Ok(()),
+        NO_DEVICE => Err("the NVIDIA driver found no GPU".into()),
+        _ => Err(format!("the NVIDIA driver did not start (CUDA error {status})")),
     }
 }

@@ -8,7 +8,7 @@ use cudarc::driver::{result, sys};
 use super::{Buffer, Device, DevicePtr, Grid, Kernel, Module, Plain, Stream, module};
 use crate::error::{During, Result, require};
 
-const FLOOR: Module = module!("floor");
+pub(super) const FLOOR: Module = module!("floor");
 /// As in floor.cu.
 const QUADS_PER_THREAD: usize = 8;
 const FLOOR_THREADS: usize = 256;

@@ -9,7 +9,7 @@ pub(crate) use pipeline::{PipelineArgs, chains_of};
 
 use crate::constraint::ConstraintArgs;
 use crate::device::{Arena, Device, DevicePtr, Kernel, Module, Stream, module};
-use crate::error::{Result, RowFault};
+use crate::error::{Result, RowFault, row_fault};
 use crate::logits::{Logits, LogitsArgs};
 
 const ROWS: Module = module!("rows");
@@ -32,6 +32,15 @@ impl Histories {
     /// Row r has the first `lengths[r]` of `tokens[r * row_stride..]`.
     pub const fn new(tokens: DevicePtr<Token>, lengths: DevicePtr<u32>, row_stride: usize) -> Self {
         Self { tokens, lengths, row_stride: row_stride as u64 }
+    }
+
+    pub(crate) fn checked(self, rows: usize) -> Result<Self> {
+        // With no room for tokens there need be no lengths.
+        if self.row_stride > 0 || self.lengths.address() != 0 {
+            self.tokens.require("histories.tokens", &[rows, self.row_stride as usize])?;
+            self.lengths.require("histories.lengths", &[rows])?;
+        }
+        Ok(self)
     }
 }
 
@@ -131,6 +140,8 @@ impl Sampler {
         stream: Stream,
     ) -> Result<()> {
         limits::check("count", &[count], limits::DRAWS)?;
+        draws.map_or(Ok(()), |draws| draws.require("draws", &[self.rows, count]))?;
+        tokens.require("tokens", &[self.rows, count])?;
         let (draws, count) = (draws.unwrap_or_default(), count as u64);
         let args = RowsArgs { draws, tokens, count, ..self.bound(logits, histories)? };
         // SAFETY: the caller vouches for the pointers, and the arena holds the rest.
@@ -151,11 +162,11 @@ impl Sampler {
     pub fn read_faults(&self, stream: Stream) -> Result<Vec<Option<RowFault>>> {
         // SAFETY: the array is ours, and of this length.
         let codes = unsafe { self.arena.device().download(self.faults(), self.rows, stream) }?;
-        Ok(codes.into_iter().map(RowFault::from_code).collect())
+        Ok(codes.into_iter().map(row_fault).collect())
     }
 
     fn bound(&self, logits: &Logits, histories: &Histories) -> Result<RowsArgs> {
         let logits = logits.shaped(self.rows, self.args.pipeline.vocab_size())?;
-        Ok(RowsArgs { logits, histories: *histories, ..self.args })
+        Ok(RowsArgs { logits, histories: histories.checked(self.rows)?, ..self.args })
     }
 }

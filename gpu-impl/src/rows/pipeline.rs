@@ -5,7 +5,7 @@ use logitmus_oracle::profile::{Conflict, TopKTies, TopPTies};
 use logitmus_oracle::request::Processor;
 use logitmus_oracle::{Profile, Token};
 
-use crate::constraint::ConstraintArgs;
+use crate::constraint::{ConstraintArgs, long_masks};
 use crate::device::{Arena, DevicePtr, Grid, Plain, SequencesArgs};
 use crate::error::{Error, Result, require, supported_up_to};
 
@@ -130,6 +130,7 @@ pub(crate) struct PipelineArgs {
     pub values: DevicePtr<f32>,
     counts: DevicePtr<u32>,
     span_ends: DevicePtr<u64>,
+    long_masks: DevicePtr<u32>,
     threads: u32,
     chains: u32,
     top_k_keeps_ties: u32,
@@ -169,6 +170,7 @@ impl PipelineArgs {
             values: arena.allocate(&[rows, vocab])?,
             counts: arena.zeroed(if lists.has_penalty { rows * vocab } else { 0 })?,
             span_ends: arena.allocate(&[rows, threads])?,
+            long_masks: long_masks(arena, rows, constraint.words as usize)?,
             threads: threads as u32,
             chains: chains.len() as u32,
             top_k_keeps_ties: (profile.process.top_k_ties == TopKTies::Kept).into(),

@@ -72,7 +72,7 @@ fn a_traversal_is_two_launches() {
     let mut masker = TreeMasker::new(&constraint, 1, 2, Default::default()).unwrap();
     let (mut chain, masks) = (Chain::new(&device, &[0, 1]), device.allocate(2).unwrap());
     let writing = capture(&device, &queue, |stream| unsafe {
-        masker.write_masks(&chain.batch(), masks.ptr(), 1, stream)
+        masker.write_masks(&chain.batch(), &Bitmasks::new(masks.ptr(), 1, 1)?, stream)
     });
     let masking =
         capture(&device, &queue, |stream| unsafe { masker.mask_logits(&chain.batch(), &logits, stream) });

@@ -1,7 +1,9 @@
-//! What every step promises an engine beyond its answer: how it is queued, how it moves memory, and how much
-//! memory it holds. Tests with `emulated` in their names use the emulator's counters.
+//! What every step promises an engine beyond its answer: what it refuses, how it is queued, how it moves
+//! memory, and how much memory it holds. Tests with `emulated` in their names use the emulator's
+//! counters.
 #![allow(clippy::undocumented_unsafe_blocks, reason = "each test owns the buffers and streams it passes")]
 
+mod arguments;
 #[path = "../common/mod.rs"]
 mod common;
 mod graphs;

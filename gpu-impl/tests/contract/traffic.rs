@@ -167,10 +167,8 @@ fn masks_are_written_in_quads_at_any_alignment() {
 
     for lead in 0..4 {
         let buffer = device.upload(&vec![GAP; lead + rows.len() + 1]).unwrap();
-        unsafe {
-            masker.write_masks(&chain.batch(), buffer.ptr().offset(lead), bitmask::words(VOCAB), STREAM)
-        }
-        .unwrap();
+        let masks = Bitmasks::new(buffer.ptr().offset(lead), bitmask::words(VOCAB), bitmask::words(VOCAB));
+        unsafe { masker.write_masks(&chain.batch(), &masks.unwrap(), STREAM) }.unwrap();
         assert!(
             buffer.read(STREAM).unwrap() == [&vec![GAP; lead][..], &rows, &[GAP]].concat(),
             "after {lead}"

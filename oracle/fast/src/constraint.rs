@@ -1,14 +1,15 @@
 //! Constraints as token automata.
 
 use std::borrow::Cow;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use logitmus_oracle::arithmetic::TILE;
 use logitmus_oracle::internal::Table;
+use logitmus_oracle::step::checks;
 use logitmus_oracle::{Constraint, Token, bitmask};
 
-use crate::error::{Error, Result, require};
+use crate::error::{Result, no_fast_path};
 
 /// A state is dense if it allows one token in this many. Its mask is then small beside its edges.
 const DENSE_ONE_IN: usize = 16;
@@ -31,7 +32,7 @@ impl CpuConstraint {
     /// Takes a compiled constraint. A regular expression is expanded into a token automaton here, once; a
     /// grammar has none, and is `Unsupported`.
     pub fn new(source: Constraint) -> Result<Self> {
-        let table = source.table()?.ok_or_else(|| Error::unsupported("constraint", "a grammar"))?;
+        let table = source.table()?.ok_or_else(|| no_fast_path("constraint", "a grammar"))?;
         let bits = source.vocab_size().next_multiple_of(TILE);
         let states = (0..table.accepting.len() as u32).map(|state| (state, table.edges(state)));
         let dense_masks = states
@@ -81,12 +82,6 @@ impl CpuConstraint {
     }
 
     pub(crate) fn require_fit(&self, vocab_size: usize, eos: &[Token]) -> Result<()> {
-        let own_size = self.0.source.vocab_size();
-        require(own_size == vocab_size, || {
-            format!("the constraint was compiled for a vocabulary of {own_size}, not {vocab_size}")
-        })?;
-        require(BTreeSet::from_iter(eos).into_iter().eq(self.eos()), || {
-            format!("the constraint was compiled for the EOS ids {:?}, not {eos:?}", self.eos())
-        })
+        checks::require_fit((self.0.source.vocab_size(), self.eos()), vocab_size, eos)
     }
 }

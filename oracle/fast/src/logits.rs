@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use half::{bf16, f16};
+use logitmus_oracle::step::checks;
 
 use crate::error::{Result, require};
 
@@ -89,7 +90,7 @@ impl<'a> Logits<'a> {
     /// between rows is ignored, and the slice may end with the last row.
     pub fn new<T: Logit>(values: &'a [T], rows: usize, vocab: usize, row_stride: usize) -> Result<Self> {
         require(rows > 0 && vocab > 0, || format!("{rows} × {vocab} logits are none at all"))?;
-        require(row_stride >= vocab, || format!("rows of {vocab} logits cannot lie {row_stride} apart"))?;
+        checks::require_stride(vocab, "logits", row_stride)?;
         let needed = (rows - 1).saturating_mul(row_stride).saturating_add(vocab);
         require(values.len() >= needed, || {
             let given = values.len();
@@ -100,17 +101,13 @@ impl<'a> Logits<'a> {
 
     /// Takes the rows as `[batch][positions]`, and describes only the last position of each.
     pub fn last_positions(&self, positions: usize) -> Result<Self> {
-        require(self.rows.is_multiple_of(positions), || {
-            format!("{} rows are not a batch with {positions} positions each", self.rows)
-        })?;
+        checks::require_positions(self.rows, positions)?;
         let values = self.values.slice((positions - 1) * self.row_stride..self.values.len());
         Ok(Self { values, rows: self.rows / positions, row_stride: self.row_stride * positions, ..*self })
     }
 
     pub(crate) fn require_shape(&self, rows: usize, vocab: usize) -> Result<()> {
-        require((self.rows, self.vocab) == (rows, vocab), || {
-            format!("the logits are {} × {}, and must be {rows} × {vocab}", self.rows, self.vocab)
-        })
+        checks::require_shape([self.rows, self.vocab], [rows, vocab])
     }
 
     pub(crate) fn row(&self, index: usize) -> Values<'a> {

@@ -32,7 +32,8 @@ impl Threads {
             return Ok(Self::Current);
         };
         let pool = ThreadPoolBuilder::new().num_threads(count).build();
-        pool.map(Self::Own).map_err(|error| Error::Threads(error.to_string()))
+        pool.map(Self::Own)
+            .map_err(|error| Error::Unavailable(format!("no threads could be started: {error}")))
     }
 
     /// Calls `work` with each row of `length` values and its index. The last row may be shorter.

@@ -50,8 +50,9 @@ fn automaton(config: &BeamConfig) -> CpuConstraint {
 }
 
 /// Runs `searches` whole searches from a new stepper's first step, and gives their steps and allocations.
-fn count(config: &BeamConfig, searches: usize) -> (usize, usize) {
-    let mut stepper = BeamStepper::new(config, &[vec![8, 9, 8], vec![2]]).unwrap();
+fn count(config: &BeamConfig, threads: Option<usize>, searches: usize) -> (usize, usize) {
+    let mut stepper =
+        BeamStepper::new(config, &[vec![8, 9, 8], vec![2]]).unwrap().with_threads(threads).unwrap();
     let values: Vec<f32> =
         (0..stepper.rows() * config.vocab_size).map(|id| seeded_logit(1, id as Token)).collect();
     let logits = Logits::new(&values, stepper.rows(), config.vocab_size, config.vocab_size).unwrap();
@@ -82,10 +83,9 @@ fn no_step_allocates(threads: Option<usize>) {
     ];
     for choices in profiles {
         let mut config = busy_config(3000, 40, 12, choices.clone());
-        config.threads = threads;
-        assert_eq!(count(&config, 2).1, 0, "{choices}");
+        assert_eq!(count(&config, threads, 2).1, 0, "{choices}");
         config.constraint = Some(automaton(&config));
-        assert_eq!(count(&config, 2).1, 0, "{choices}, constrained");
+        assert_eq!(count(&config, threads, 2).1, 0, "{choices}, constrained");
     }
 }
 
@@ -96,7 +96,7 @@ fn settle(broadcast: impl Fn(&(dyn Fn(rayon::BroadcastContext) + Sync))) {
 
 fn a_step_from_outside_a_pool_allocates_only_in_rayons_queue() {
     settle(|work| _ = rayon::broadcast(work));
-    let (steps, allocations) = count(&busy_config(3000, 40, 12, json!({"stop_test": "never"})), 11);
+    let (steps, allocations) = count(&busy_config(3000, 40, 12, json!({"stop_test": "never"})), None, 11);
     assert!(allocations <= steps.div_ceil(63), "{allocations} allocations in {steps} steps");
 }
 
@@ -104,7 +104,7 @@ fn a_stepper_takes_under_a_tenth_of_its_logits() {
     let (vocab, width) = (151_936, 128);
     let mut config = busy_config(vocab, width, 512, json!({}));
     // Stop strings keep the vocabulary's bytes, which are an input as a constraint is.
-    (config.threads, config.stop_strings, config.vocabulary) = (Some(1), Vec::new(), None);
+    (config.stop_strings, config.vocabulary) = (Vec::new(), None);
     let prompt: Vec<Token> = (0..512).collect();
     let region = Region::new(ALLOCATOR);
     let _stepper = BeamStepper::new(&config, &[prompt]).unwrap();

@@ -4,17 +4,14 @@ use candle_core::{DType, Storage, WithDType};
 use half::{bf16, f16};
 use logitmus_cpu::{BeamStepper, CpuConstraint, Logit};
 
-use super::{Continuation, Engine, Outcome, Starter, copy_options};
+use super::{Continuation, Engine, Outcome, Starter};
 use crate::logits::Rows;
 use crate::{BeamConfig, Error};
 
 /// Gives none if the constraint cannot be made a table of tokens, as a grammar cannot.
 pub fn starter(config: &BeamConfig) -> Option<Starter> {
-    let mut own = logitmus_cpu::BeamConfig::new(config.vocab_size, config.beam_width, config.max_new_tokens);
-    copy_options!(config => own);
-    own.profile = config.profile.clone();
-    own.constraint = config.constraint.clone().map(CpuConstraint::new).transpose().ok()?;
-    Some(Box::new(move |prompts| Ok(Box::new(BeamStepper::new(&own, prompts)?))))
+    let own = config.with_constraint(config.constraint.clone().map(CpuConstraint::new).transpose().ok()?);
+    Some(Box::new(move |prompts| Ok(Box::new(BeamStepper::new(&own, prompts)?.with_threads(None)?))))
 }
 
 impl Engine for BeamStepper {
@@ -41,14 +38,4 @@ fn step<T: Logit + WithDType>(stepper: &mut BeamStepper, rows: Rows) -> Result<(
     let Storage::Cpu(storage) = &*storage else { unreachable!("the device was checked") };
     let values = &storage.as_slice::<T>()?[rows.offset..];
     Ok(stepper.step(&logitmus_cpu::Logits::new(values, rows.count, rows.vocab_size, rows.stride)?)?)
-}
-
-impl From<logitmus_cpu::Error> for Error {
-    fn from(error: logitmus_cpu::Error) -> Self {
-        match error {
-            logitmus_cpu::Error::Refused(refusal) => Self::Refused(refusal),
-            logitmus_cpu::Error::BadLogit { prompt, step } => Self::BadBeamLogit { prompt, step },
-            other => Self::Backend(other.into()),
-        }
-    }
 }

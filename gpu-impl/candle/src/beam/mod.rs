@@ -1,21 +1,22 @@
 //! Beam search, a step at a time, on the device that the logits are on.
 
-mod config;
 mod cpu;
 mod plain;
 
 use candle_core::{Device, Tensor};
 use logitmus_oracle::reply::Output;
+use logitmus_oracle::step::{self, checks};
 
-pub use config::BeamConfig;
-pub(crate) use config::copy_options;
 use plain::{Plain, StopCallback};
 
 use crate::error::invalid;
 #[cfg(feature = "cuda")]
 use crate::gpu;
 use crate::logits::{Logits, Rows};
-use crate::{BoxError, Chain, Error, Finish, History, Token};
+use crate::{BoxError, Chain, Constraint, Error, Finish, History, Token};
+
+/// The settings of beam searches, on any device. Its processors cost no copy of the logits.
+pub type BeamConfig = step::BeamConfig<Constraint>;
 
 /// A sequence that a search finished.
 #[derive(Clone, Debug, PartialEq)]
@@ -83,7 +84,9 @@ pub struct BeamSearch {
 impl BeamSearch {
     /// `device` is the CPU or, with the `cuda` feature, a CUDA device, on whose stream the searches then run.
     pub fn new(config: BeamConfig, device: &Device) -> Result<Self, Error> {
-        config.check_constraint()?;
+        if let Some(constraint) = &config.constraint {
+            checks::require_fit((constraint.vocab_size(), constraint.eos()), config.vocab_size, &config.eos)?;
+        }
         let backend = match device {
             Device::Cpu => cpu::starter(&config),
             #[cfg(feature = "cuda")]

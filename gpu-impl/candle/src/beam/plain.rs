@@ -7,9 +7,9 @@ use logitmus_oracle::beam::{Beam, Search, Step};
 use logitmus_oracle::limits;
 use logitmus_oracle::processors::{apply_chain, ban, keep_only};
 use logitmus_oracle::profile::{MaskStage, Scope};
-use logitmus_oracle::request::{self, Row, ScriptedModel};
+use logitmus_oracle::request;
 
-use super::{Continuation, Engine, Outcome, copy_options};
+use super::{Continuation, Engine, Outcome};
 use crate::error::invalid;
 use crate::logits::{Logits, Rows};
 use crate::{BeamConfig, BoxError, Chain, Constraint, Error, History, Profile, Refusal, Token};
@@ -43,10 +43,7 @@ impl<'a> Plain<'a> {
         stop: Option<StopCallback<'a>>,
     ) -> Result<Self, Error> {
         limits::check("prompts", &[prompts.len()], limits::BATCH)?;
-        let model = ScriptedModel::new(config.vocab_size, Row::default());
-        let mut request =
-            request::BeamSearch::new(model, prompts.to_vec(), config.beam_width, config.max_new_tokens);
-        copy_options!(config => request);
+        let request = config.request(prompts);
         let (profile, reference) = (config.profile.clone(), Profile::default());
         let mut search = Search::new(&request, &profile)?;
 

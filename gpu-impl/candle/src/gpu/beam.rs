@@ -4,16 +4,13 @@ use candle_core::DType;
 use logitmus_cuda::{BeamStepper, DeviceConstraint, Dtype, Logits};
 
 use super::{Gpu, address};
-use crate::beam::{Engine, Outcome, Starter, copy_options};
+use crate::beam::{Engine, Outcome, Starter};
 use crate::logits::Rows;
 use crate::{BeamConfig, Continuation, Error};
 
 pub fn starter(gpu: impl Gpu, config: &BeamConfig) -> Result<Starter, Error> {
-    let mut own = logitmus_cuda::BeamConfig::new(config.vocab_size, config.beam_width, config.max_new_tokens);
-    copy_options!(config => own);
-    own.profile = config.profile.clone();
-    own.constraint =
-        config.constraint.as_ref().map(|it| DeviceConstraint::new(gpu.device(), it)).transpose()?;
+    let constraint = config.constraint.as_ref().map(|it| DeviceConstraint::new(gpu.device(), it));
+    let own = config.with_constraint(constraint.transpose()?);
     Ok(Box::new(move |prompts| {
         Ok(Box::new(OnGpu { stepper: BeamStepper::new(gpu.device(), &own, prompts)?, gpu: gpu.clone() }))
     }))

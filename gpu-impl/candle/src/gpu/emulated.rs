@@ -79,6 +79,6 @@ fn a_bad_logit_ends_only_its_prompt() {
 
 #[test]
 fn a_limit_of_the_kernels_is_an_error() {
-    let error = prepare(BeamConfig::new(logitmus_cuda::MAX_VOCAB + 1, 2, 1)).start(&[vec![0]]).err().unwrap();
-    assert!(matches!(&error, Error::Backend(_)) && error.to_string().starts_with("vocab_size: "), "{error}");
+    let error = prepare(BeamConfig::new(3, logitmus_cuda::MAX_WIDTH + 1, 1)).start(&[vec![0]]).err().unwrap();
+    assert!(matches!(&error, Error::Backend(_)) && error.to_string().starts_with("beam_width: "), "{error}");
 }

@@ -31,13 +31,3 @@ pub trait Gpu: Clone + Send + Sync + 'static {
 fn address(gpu: &impl Gpu, name: &str, tensor: &Tensor, offset: usize) -> Result<u64, Error> {
     Ok(gpu.storage_address(name, tensor)? + (offset * tensor.dtype().size_in_bytes()) as u64)
 }
-
-impl From<logitmus_cuda::Error> for Error {
-    fn from(error: logitmus_cuda::Error) -> Self {
-        match error {
-            logitmus_cuda::Error::Refused(refusal) => Self::Refused(refusal),
-            logitmus_cuda::Error::BadLogit { prompt, step } => Self::BadBeamLogit { prompt, step },
-            other => Self::Backend(other.into()),
-        }
-    }
-}

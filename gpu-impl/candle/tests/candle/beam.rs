@@ -62,6 +62,19 @@ fn a_grammar_constrains_a_search() {
 }
 
 #[test]
+fn stop_strings_end_beams_with_or_without_a_chain() {
+    let mut request =
+        request::BeamSearch::new(ScriptedModel::new(3, Row::Seeded { seed: 2 }), vec![vec![0]], 4, 6);
+    request.vocabulary = Some(["a", "b", "ba"].map(|text| Hex(text.into())).into());
+    request.stop_strings = vec!["ab".into()];
+    let (search, expected) = (prepared(&request), by_the_oracle(&request, &Profile::default()));
+    for stepper in [search.start(&request.prompts), search.start_with(&request.prompts, Chain::new(3))] {
+        assert_eq!(run(stepper.unwrap(), &request, DType::F32, CPU), expected);
+    }
+    assert!(endings(expected).iter().any(|(_, finish)| *finish == Finish::Stop));
+}
+
+#[test]
 fn processors_and_the_cache_follow_a_parent_switch() {
     let (request, mut seen) = (parent_switch(), Vec::new());
     let watcher = from_fn("watcher", |rows, histories| {
@@ -200,6 +213,6 @@ fn bad_settings_are_named() {
         Constraint::compile(&ConstraintSpec::Trie { sequences: Vec::new() }, 4, &[3], None).ok();
     assert_fails(
         BeamSearch::new(config, CPU).map(drop),
-        "invalid_request: constraint: was compiled for 4 tokens and the EOS ids [3], but the search has 4 and []",
+        "invalid_request: constraint: was compiled for 4 tokens and the EOS ids [3], but the settings have 4 and []",
     );
 }

@@ -19,14 +19,7 @@ pub fn by_the_oracle(request: &request::BeamSearch, profile: &Profile) -> Exact 
 }
 
 pub fn config_of(request: &request::BeamSearch, profile: &Profile) -> BeamConfig {
-    let mut config = BeamConfig::new(request.model.vocab_size, request.beam_width, request.max_new_tokens);
-    (config.constraint, config.profile) = (request.validate().unwrap(), profile.clone());
-    let request = request.clone();
-    (config.eos, config.stop_sequences, config.processors) =
-        (request.eos, request.stop_sequences, request.processors);
-    (config.num_return, config.min_new_tokens) = (request.num_return, request.min_new_tokens);
-    (config.length_penalty, config.early_stopping) = (request.length_penalty, request.early_stopping);
-    config
+    BeamConfig::of(request, request.validate().unwrap(), profile)
 }
 
 /// A view of `rows` as the last of some positions, with an offset and gaps. All else in its storage is NaN.

@@ -9,7 +9,7 @@ use logitmus_oracle::{Dtype, Token};
 use super::CpuBackend;
 use crate::beam::{BeamConfig, BeamStepper};
 use crate::constraint::CpuConstraint;
-use crate::error::{Error, Result};
+use crate::error::{Result, no_fast_path};
 use crate::logits::{Logit, Logits};
 
 /// A batch is split so that the logits or the histories of a part hold about this many values.
@@ -19,19 +19,21 @@ impl CpuBackend {
     /// None if the constraint has no token automaton: it is a grammar, or a pattern with too many edges.
     pub(super) fn beam_search(&self, request: &BeamSearch) -> Result<Option<BeamAnswer>> {
         let Ok(constraint) = request.validate()?.map(CpuConstraint::new).transpose() else { return Ok(None) };
-        let (profile, instruction_set) = (self.profile.clone(), self.instruction_set);
-        let config = BeamConfig { constraint, profile, instruction_set, ..BeamConfig::of(request) };
+        let config = BeamConfig::of(request, constraint, &self.profile);
         let script = Script::new(&request.model);
         let mut answer = BeamAnswer::default();
         answer.observed = request.is_small_enough_to_observe().then(Vec::new);
 
         let values_each = config.beam_width * config.vocab_size.max(config.max_new_tokens);
         for prompts in request.prompts.chunks(VALUES_AT_ONCE.div_ceil(values_each)) {
+            let stepper = BeamStepper::new(&config, prompts)?
+                .with_threads(None)?
+                .with_instruction_set(self.instruction_set);
             match self.dtype {
-                Dtype::F32 => search(&config, prompts, &script, f32::from, &mut answer),
-                Dtype::F16 => search(&config, prompts, &script, f16::from_f32, &mut answer),
-                Dtype::Bf16 => search(&config, prompts, &script, bf16::from_f32, &mut answer),
-                other => Err(Error::unsupported("dtype", other)),
+                Dtype::F32 => search(stepper, &config, prompts, &script, f32::from, &mut answer),
+                Dtype::F16 => search(stepper, &config, prompts, &script, f16::from_f32, &mut answer),
+                Dtype::Bf16 => search(stepper, &config, prompts, &script, bf16::from_f32, &mut answer),
+                other => Err(no_fast_path("dtype", other)),
             }?;
         }
         Ok(Some(answer))
@@ -40,6 +42,7 @@ impl CpuBackend {
 
 /// Searches some prompts, and adds what it finds to `answer`.
 fn search<T: Logit + Copy>(
+    mut stepper: BeamStepper,
     config: &BeamConfig,
     prompts: &[Vec<Token>],
     script: &Script,
@@ -47,7 +50,6 @@ fn search<T: Logit + Copy>(
     answer: &mut BeamAnswer,
 ) -> Result<()> {
     let (width, vocab) = (config.beam_width, config.vocab_size);
-    let mut stepper = BeamStepper::new(config, prompts)?;
     let mut logits = vec![round(0.0); stepper.rows() * vocab];
     let mut caches: Vec<Vec<Token>> = vec![Vec::new(); stepper.rows()];
     let mut observed = vec![Vec::new(); prompts.len()];

@@ -7,7 +7,7 @@ use logitmus_oracle::{
     Answer, Backend, Dtype, Greeting, LogitsVia, Oracle, Profile, ProfileSource, Reply, Request,
 };
 
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::simd::InstructionSet;
 
 /// Answers beam searches by driving a [`BeamStepper`](crate::BeamStepper) as an engine would, and draft trees
@@ -55,13 +55,7 @@ impl Backend for CpuBackend {
         match self.answer(request) {
             Ok(Some(answer)) => Reply::Result(answer),
             Ok(None) => Oracle::new(self.profile.clone()).call(request),
-            Err(Error::Refused(refusal)) => Reply::Rejected(refusal),
-            Err(Error::Unsupported { field, message }) => Reply::unsupported(field, message),
-            // A valid model holds neither NaN nor +inf, so rounding made it.
-            Err(Error::BadLogit { .. }) if self.dtype != Dtype::F32 => {
-                Reply::unsupported("model", format!("a logit is too large for {}", self.dtype))
-            }
-            Err(error) => Reply::error(error),
+            Err(error) => error.into_reply(self.dtype),
         }
     }
 }

@@ -23,6 +23,8 @@ use search::Search;
 
 use crate::error::Result;
 use crate::logits::Logits;
+use crate::simd::InstructionSet;
+use crate::threads::Threads;
 
 /// A batch of beam searches over the caller's logits.
 ///
@@ -41,9 +43,10 @@ pub struct BeamStepper {
 
 impl BeamStepper {
     /// Checks the settings, and allocates all that any step will need. Each search starts from one empty beam.
+    /// Steps run on the calling thread.
     pub fn new(config: &BeamConfig, prompts: &[Vec<Token>]) -> Result<Self> {
-        config.validate(prompts)?;
-        let (plan, rows) = (Plan::new(config, prompts.len())?, prompts.len() * config.beam_width);
+        config::validate(config, prompts)?;
+        let (plan, rows) = (Plan::new(config)?, prompts.len() * config.beam_width);
         let mut stepper = Self {
             searches: prompts
                 .iter()
@@ -59,6 +62,19 @@ impl BeamStepper {
         };
         stepper.reset();
         Ok(stepper)
+    }
+
+    /// Shares the rows of a large batch among a pool of this many threads, which the stepper owns. With `None`
+    /// they go to the rayon pool that a step is called from, or else to the global one.
+    pub fn with_threads(mut self, threads: Option<usize>) -> Result<Self> {
+        self.plan.threads = Threads::new(threads, self.rows() * self.plan.config.vocab_size)?;
+        Ok(self)
+    }
+
+    #[doc(hidden)]
+    pub fn with_instruction_set(mut self, instruction_set: InstructionSet) -> Self {
+        self.plan.instruction_set = instruction_set;
+        self
     }
 
     /// Starts afresh with the same prompts, and allocates nothing.

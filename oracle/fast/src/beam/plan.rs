@@ -6,7 +6,8 @@ use logitmus_oracle::reply::Finish;
 
 use super::BeamConfig;
 use super::rules::Rules;
-use crate::error::{Error, Result};
+use crate::error::{Result, no_fast_path};
+use crate::simd::InstructionSet;
 use crate::threads::Threads;
 
 #[derive(Debug)]
@@ -20,10 +21,11 @@ pub(super) struct Plan {
     pub considered_per_beam: Option<usize>,
     pub rules: Rules,
     pub threads: Threads,
+    pub instruction_set: InstructionSet,
 }
 
 impl Plan {
-    pub fn new(config: &BeamConfig, prompts: usize) -> Result<Self> {
+    pub fn new(config: &BeamConfig) -> Result<Self> {
         let width = config.beam_width;
         let choices = config.profile.beam.at_width(width);
         let (considered, considered_per_beam) = match choices.candidates {
@@ -33,19 +35,23 @@ impl Plan {
                 (Some((1 + config.eos.len()).max(2).min(config.vocab_size) * width), None)
             }
             Candidates::TwiceWidthPerBeam => (None, Some(2 * width)),
-            other => return Err(Error::unsupported("profile.beam.candidates", format_args!("{other:?}"))),
+            other => return Err(no_fast_path("profile.beam.candidates", format_args!("{other:?}"))),
         };
         match choices.stop_test {
             StopTest::BestLive | StopTest::BestCandidate | StopTest::EnoughFinished | StopTest::Never => {}
-            other => return Err(Error::unsupported("profile.beam.stop_test", format_args!("{other:?}"))),
+            other => return Err(no_fast_path("profile.beam.stop_test", format_args!("{other:?}"))),
         }
+        // The rules hold these in their own form.
+        let mut kept = config.clone();
+        (kept.vocabulary, kept.processors) = (None, Vec::new());
         Ok(Self {
             choices,
             considered,
             considered_per_beam,
             rules: Rules::new(config)?,
-            threads: Threads::new(config.threads, prompts * width * config.vocab_size)?,
-            config: BeamConfig { vocabulary: None, processors: Vec::new(), ..config.clone() },
+            threads: Threads::Calling,
+            instruction_set: InstructionSet::default(),
+            config: kept,
         })
     }
 

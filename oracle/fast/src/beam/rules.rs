@@ -14,7 +14,7 @@ use super::BeamConfig;
 use super::history::History;
 use super::special::{Special, tidy};
 use super::stop_strings::StopStrings;
-use crate::error::{Error, Result};
+use crate::error::{Result, no_fast_path};
 
 #[derive(Debug)]
 enum Adjustment {
@@ -106,7 +106,7 @@ impl Rules {
                 self.allow_list = Some(Vec::new());
             }
             Processor::ForbiddenTokens { tokens } => tokens.iter().for_each(|&token| self.forbid(token)),
-            other => return Err(Error::unsupported("processors", other.kind())),
+            other => return Err(no_fast_path("processors", other.kind())),
         }
         Ok(())
     }

@@ -38,7 +38,7 @@ impl Scan {
         if !self.is_sound {
             return;
         }
-        let total = row.plan.config.instruction_set.merge(&self.sums);
+        let total = row.plan.instruction_set.merge(&self.sums);
         if total.best == f32::NEG_INFINITY {
             return self.bounds.fill(f32::NEG_INFINITY);
         }
@@ -61,7 +61,7 @@ impl Scan {
 
     /// Sums the logits as they are, and leaves in `bounds` a logit that no allowed token exceeds.
     fn sum_raw(&mut self, row: &Row) -> Option<()> {
-        let (simd, mut buffer) = (row.plan.config.instruction_set, TileBuffer::new());
+        let (simd, mut buffer) = (row.plan.instruction_set, TileBuffer::new());
         let mut listed = row.listed;
         for (tile, (sum, bound)) in self.sums.iter_mut().zip(&mut self.bounds).enumerate() {
             let tokens = row.tile_tokens(tile);
@@ -81,7 +81,7 @@ impl Scan {
 
     /// Sums the logits as the processors and masks leave them. A tile with no allowed token is not read.
     fn sum_adjusted(&mut self, row: &Row) -> Option<()> {
-        let (simd, rules) = (row.plan.config.instruction_set, &row.plan.rules);
+        let (simd, rules) = (row.plan.instruction_set, &row.plan.rules);
         let (mut wide, mut scratch) = (TileBuffer::new(), TileBuffer::new());
         for (tile, sum) in self.sums.iter_mut().enumerate() {
             let tokens = row.tile_tokens(tile);

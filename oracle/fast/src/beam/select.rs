@@ -124,7 +124,7 @@ fn offer_tile(row: &Row, softmax: Softmax, tile: Key, list: &mut Shortlist, buff
             consider(token, row.logits.get(token as usize));
         }
     } else {
-        let simd = row.plan.config.instruction_set;
+        let simd = row.plan.instruction_set;
         let logits = simd.widen(row.logits_of(&tokens), buffer);
         simd.sift(logits, f32::NEG_INFINITY, &mut |index, logit| {
             consider(tokens.start + index as Token, logit)

@@ -7,6 +7,8 @@ use std::sync::Arc;
 
 use logitmus_oracle::internal::State;
 use logitmus_oracle::profile::TreeChoices;
+pub use logitmus_oracle::step::NodeStatus;
+use logitmus_oracle::step::checks;
 use logitmus_oracle::{Constraint, Refusal, Token, bitmask, limits};
 
 use rows::Rows;
@@ -50,24 +52,6 @@ impl ConstraintState {
     }
 }
 
-/// What became of a node.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum NodeStatus {
-    /// The constraint allows its path, which may go on.
-    Live,
-    /// A live parent does not allow its token.
-    Rejected,
-    /// A live parent allows its token, which is an EOS id. A root's sequence had ended.
-    Eos,
-    /// It lies below a node that is not live.
-    CutOff,
-    /// It does not hang from the root.
-    Unreachable,
-    /// Its arrays are no tree, and [`TreeMasker::faults`] says why. Its row is zeros.
-    Malformed,
-}
-
 /// Finds the mask of every node of a batch of trees.
 ///
 /// It keeps the mask of each state that it meets, so later calls only copy. A call allocates only for a new
@@ -89,7 +73,7 @@ impl TreeMasker {
         Ok(Self { constraint, walker: Walker::default(), rows, threads: Threads::Calling })
     }
 
-    /// Shares the rows of large batches among threads, as [`BeamConfig::threads`](crate::BeamConfig) does.
+    /// Shares the rows of large batches among threads, as [`crate::BeamStepper::with_threads`] does.
     pub fn with_threads(self, threads: Option<usize>) -> Result<Self> {
         Ok(Self { threads: Threads::new(threads, usize::MAX)?, ..self })
     }
@@ -104,7 +88,7 @@ impl TreeMasker {
     pub fn write_masks(&mut self, batch: &DraftTrees, masks: &mut [u32], row_stride: usize) -> Result<()> {
         let nodes = self.nodes_of_each(batch)?;
         let (rows, words) = (batch.draft_tokens.len(), bitmask::words(self.constraint.vocab_size()));
-        require(row_stride >= words, || format!("masks of {words} words cannot lie {row_stride} apart"))?;
+        checks::require_stride(words, "words", row_stride)?;
         let needed =
             rows.checked_sub(1).map_or(0, |last| last.saturating_mul(row_stride).saturating_add(words));
         require(masks.len() >= needed, || {

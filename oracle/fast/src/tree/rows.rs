@@ -8,7 +8,7 @@ use logitmus_oracle::reply::Mask;
 use logitmus_oracle::{Constraint, Token, bitmask};
 
 use super::NodeStatus;
-use crate::error::{Error, Result};
+use crate::error::{Result, no_fast_path};
 
 /// 64 MiB. A state that is met once this is full has its mask worked out each time.
 const MOST_KEPT_WORDS: usize = 1 << 24;
@@ -30,7 +30,7 @@ impl Rows {
             DeadRow::Ones => Ok(Some(bitmask::from_tokens(size, 0..size as Token))),
             DeadRow::EosOnly => Ok(Some(bitmask::from_tokens(size, constraint.eos().iter().copied()))),
             DeadRow::Unwritten => Ok(None),
-            other => Err(Error::unsupported("profile.tree", format_args!("a dead row of {other:?}"))),
+            other => Err(no_fast_path("profile.tree", format_args!("a dead row of {other:?}"))),
         };
         let dead = [row(choices.rejected_row)?, row(choices.eos_row)?, row(choices.cut_off_row)?];
         Ok(Self { kept: HashMap::new(), dead })

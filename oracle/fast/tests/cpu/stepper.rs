@@ -1,6 +1,7 @@
 //! What a scripted request cannot reach: strides, logits of every bit pattern, faults and refusals.
 
 use half::{bf16, f16};
+use logitmus_cpu::internal::InstructionSet;
 use logitmus_cpu::{BeamConfig, BeamStepper, CpuConstraint, Error, Logit, Logits};
 use logitmus_oracle::Constraint;
 use logitmus_oracle::arithmetic::log_softmax;
@@ -26,9 +27,8 @@ fn assert_same_softmax<T: Logit + Copy + Into<f32>>(row: &[T]) {
     log_softmax(&mut expected);
     let best = expected.iter().copied().fold(f32::NEG_INFINITY, f32::max) + 0.0;
     for &(name, set) in INSTRUCTION_SETS.iter() {
-        let mut config = BeamConfig::new(row.len(), 1, 2);
-        config.instruction_set = set;
-        let mut stepper = BeamStepper::new(&config, &[vec![0]]).unwrap();
+        let config = BeamConfig::new(row.len(), 1, 2);
+        let mut stepper = BeamStepper::new(&config, &[vec![0]]).unwrap().with_instruction_set(set);
         step(&mut stepper, row, row.len());
         assert_eq!(stepper.sums()[0].to_bits(), best.to_bits(), "{name}, {} logits", row.len());
         assert_eq!(expected[stepper.tokens()[0] as usize], best, "{name}");
@@ -92,9 +92,9 @@ fn the_arrays_describe_the_live_beams_and_a_reset_starts_afresh() {
 fn strides_positions_and_threads_change_nothing() {
     let (vocab, width, stride) = (9000, 16, 9003);
     let run = |threads, positions: usize, stride: usize| {
-        let mut config = BeamConfig::new(vocab, width, 3);
-        config.threads = threads;
-        let mut stepper = BeamStepper::new(&config, &[vec![1], vec![2]]).unwrap();
+        let config = BeamConfig::new(vocab, width, 3);
+        let mut stepper =
+            BeamStepper::new(&config, &[vec![1], vec![2]]).unwrap().with_threads(threads).unwrap();
         let rows = stepper.rows() * positions;
         while !stepper.is_done() {
             // NaN lies wherever the step must not look.
@@ -119,10 +119,15 @@ fn strides_positions_and_threads_change_nothing() {
 }
 
 /// Whether `bad` at one token of the second prompt's row ends that prompt's search, and no other.
-fn is_fault<T: Logit + Copy + Default>(config: &BeamConfig, token: usize, bad: T) -> bool {
+fn is_fault<T: Logit + Copy + Default>(
+    config: &BeamConfig,
+    set: InstructionSet,
+    token: usize,
+    bad: T,
+) -> bool {
     let mut values = vec![T::default(); 2 * config.vocab_size];
     values[config.vocab_size + token] = bad;
-    let mut stepper = BeamStepper::new(config, &[vec![0], vec![0]]).unwrap();
+    let mut stepper = BeamStepper::new(config, &[vec![0], vec![0]]).unwrap().with_instruction_set(set);
     step(&mut stepper, &values, config.vocab_size);
     assert!(stepper.results()[0].is_ok() && stepper.live_counts()[0] == 1);
     stepper.results()[1] == Err(Error::BadLogit { prompt: 1, step: 1 }) && stepper.live_counts()[1] == 0
@@ -131,26 +136,25 @@ fn is_fault<T: Logit + Copy + Default>(config: &BeamConfig, token: usize, bad: T
 #[test]
 fn nan_and_infinity_end_only_their_own_prompt() {
     for &(name, set) in INSTRUCTION_SETS.iter() {
-        let mut config = BeamConfig::new(1100, 1, 3);
-        config.instruction_set = set;
+        let config = BeamConfig::new(1100, 1, 3);
         for token in (0..70).chain([1023, 1024, 1095, 1099]) {
             for bad in [f32::NAN, -f32::NAN, f32::INFINITY] {
-                assert!(is_fault(&config, token, bad), "{name}: {bad} at {token}");
-                assert!(is_fault(&config, token, f16::from_f32(bad)), "{name}: f16 {bad} at {token}");
-                assert!(is_fault(&config, token, bf16::from_f32(bad)), "{name}: bf16 {bad} at {token}");
+                assert!(is_fault(&config, set, token, bad), "{name}: {bad} at {token}");
+                assert!(is_fault(&config, set, token, f16::from_f32(bad)), "{name}: f16 {bad} at {token}");
+                assert!(is_fault(&config, set, token, bf16::from_f32(bad)), "{name}: bf16 {bad} at {token}");
             }
-            assert!(!is_fault(&config, token, f32::NEG_INFINITY), "{name}");
+            assert!(!is_fault(&config, set, token, f32::NEG_INFINITY), "{name}");
         }
     }
 }
 
 #[test]
 fn only_masks_before_the_softmax_leave_a_tile_unread() {
-    let mut config = BeamConfig::new(2048, 1, 3);
+    let (mut config, set) = (BeamConfig::new(2048, 1, 3), InstructionSet::default());
     config.constraint = Some(trie(2048, &[], &[&[5, 6]]));
-    assert!(is_fault(&config, 9, f32::NAN) && is_fault(&config, 2000, f32::NAN));
+    assert!(is_fault(&config, set, 9, f32::NAN) && is_fault(&config, set, 2000, f32::NAN));
     config.profile = profile(json!({"beam": {"mask_stage": "before_softmax"}}));
-    assert!(is_fault(&config, 9, f32::NAN) && !is_fault(&config, 2000, f32::NAN));
+    assert!(is_fault(&config, set, 9, f32::NAN) && !is_fault(&config, set, 2000, f32::NAN));
 }
 
 #[test]
@@ -164,7 +168,7 @@ fn bad_settings_are_refused_by_name() {
     let cases: [(&str, Change); 14] = [
         ("beam_width is 0", &|config| config.beam_width = 0),
         ("over_limit: beam_width", &|config| config.beam_width = usize::MAX),
-        ("over_limit: model.vocab_size", &|config| config.vocab_size = usize::MAX),
+        ("over_limit: vocab_size", &|config| config.vocab_size = usize::MAX),
         ("over_limit: max_new_tokens", &|config| config.max_new_tokens = usize::MAX),
         ("× vocab_size", &|config| (config.beam_width, config.vocab_size) = (4096, 1 << 20)),
         ("max_new_tokens: must not be", &|config| config.max_new_tokens = 0),
@@ -173,14 +177,26 @@ fn bad_settings_are_refused_by_name() {
         ("length_penalty", &|config| config.length_penalty = f64::NAN),
         ("top_k truncates", &|config| config.processors = vec![Processor::TopK { k: 2 }]),
         ("needed by stop_strings", &|config| config.stop_strings = vec!["a".into()]),
-        ("threads is 0", &|config| config.threads = Some(0)),
-        ("vocabulary of 9", &|config| config.constraint = Some(trie(9, &[], &[]))),
+        ("vocab_size is 0", &|config| config.vocab_size = 0),
+        ("compiled for 9 tokens", &|config| config.constraint = Some(trie(9, &[], &[]))),
         ("EOS ids [7]", &|config| config.constraint = Some(trie(8, &[7], &[]))),
     ];
     for (cause, change) in cases {
         assert!(refusal(change).contains(cause), "{} should name {cause}", refusal(change));
     }
-    assert!(BeamStepper::new(&BeamConfig::new(8, 2, 4), &[]).is_err());
+    let start = |prompts: &[Vec<u32>], threads| {
+        BeamStepper::new(&BeamConfig::new(8, 2, 4), prompts).and_then(|stepper| stepper.with_threads(threads))
+    };
+    for (error, cause) in [
+        (start(&[], None), "prompts: must not be empty"),
+        (start(&[vec![1], vec![]], None), "prompts[1]: must not be empty"),
+        (start(&[vec![8]], None), "prompts[0][0]: token 8 is outside"),
+        (start(&[vec![1]], Some(0)), "threads is 0"),
+        (start(&[vec![1]], Some(1025)), "must be from 1 to 1024"),
+    ] {
+        let message = error.unwrap_err().to_string();
+        assert!(message.contains(cause), "{message}");
+    }
 
     let grammar = ConstraintSpec::Grammar { gbnf: r#"root ::= "a""#.into() };
     let grammar = Constraint::compile(&grammar, 1, &[], Some(&[Default::default()])).unwrap();

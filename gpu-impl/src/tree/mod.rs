@@ -1,12 +1,17 @@
 //! Draft-tree traversal for a batch of trees.
 
-use logitmus_oracle::limits;
-use logitmus_oracle::profile::{DeadRow, TreeChoices};
+mod walk;
 
-use crate::constraint::{ConstraintArgs, DeviceConstraint, TREE, mask_threads};
+use logitmus_oracle::profile::{DeadRow, TreeChoices};
+pub use logitmus_oracle::step::NodeStatus;
+
+pub(crate) use walk::Walker;
+
+use crate::constraint::{ConstraintArgs, DeviceConstraint, TREE, long_masks, mask_threads};
 use crate::device::{Arena, DevicePtr, Grid, Kernel, Stream};
-use crate::error::{Error, Result, require, supported_up_to};
+use crate::error::{Error, Result};
 use crate::logits::{Logits, LogitsArgs};
+use crate::mask::Bitmasks;
 
 /// A batch of draft trees on the device. Pad a smaller tree with nodes whose links are -1.
 ///
@@ -21,24 +26,6 @@ pub struct DraftTrees {
     pub draft_tokens: DevicePtr<i64>,
     /// `[trees]`: each root's state in the constraint. They are not changed.
     pub root_states: DevicePtr<u32>,
-}
-
-/// What became of a node. On the device it is a `u32`, numbered from 0 in this order.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum NodeStatus {
-    /// Its path is allowed, and goes on.
-    Live,
-    /// Its parent is live, and does not allow its token.
-    Rejected,
-    /// Its token is an EOS that its live parent allows; for a root, the sequence had ended.
-    Eos,
-    /// Its parent is not live.
-    CutOff,
-    /// No path from the root leads to it.
-    Unreachable,
-    /// Its tree has a [`TreeFault`]. Its row allows no token.
-    Malformed,
 }
 
 /// Why some arrays are no tree. On the device it is a `u32`, numbered from 1 in this order; 0 is a sound tree.
@@ -63,64 +50,6 @@ pub enum TreeFault {
     /// The root's state is [`DeviceConstraint::REJECTED`], or no state at all.
     #[error("the root's state is not one of the constraint's")]
     BadRootState,
-}
-
-/// `Walk` in tree.cu.
-#[repr(C)]
-struct WalkArgs {
-    constraint: ConstraintArgs,
-    next_token: DevicePtr<i64>,
-    next_sibling: DevicePtr<i64>,
-    draft_tokens: DevicePtr<i64>,
-    root_states: DevicePtr<u32>,
-    arrays: WalkArrays,
-    nodes: u64,
-}
-
-#[repr(C)]
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct WalkArrays {
-    statuses: DevicePtr<u32>,
-    pub states: DevicePtr<u32>,
-    faults: DevicePtr<u32>,
-    pub parents: DevicePtr<u32>,
-    queue: DevicePtr<[u32; 2]>,
-}
-
-/// Checks each tree of a batch, and finds its nodes' states and parents.
-#[derive(Debug)]
-pub(crate) struct Walker {
-    constraint: ConstraintArgs,
-    trees: usize,
-    nodes: usize,
-    pub arrays: WalkArrays,
-    kernel: Kernel,
-}
-
-impl Walker {
-    pub fn new(constraint: ConstraintArgs, trees: usize, nodes: usize, arena: &mut Arena) -> Result<Self> {
-        limits::check("nodes", &[nodes], limits::NODES)?;
-        supported_up_to("trees × nodes", trees.saturating_mul(nodes.max(1)), i32::MAX as usize)?;
-        let arrays = WalkArrays {
-            statuses: arena.allocate(&[trees, nodes])?,
-            states: arena.allocate(&[trees, nodes])?,
-            faults: arena.zeroed(trees)?,
-            parents: arena.allocate(&[trees, nodes])?,
-            queue: arena.allocate(&[trees, nodes])?,
-        };
-        Ok(Self { constraint, trees, nodes, arrays, kernel: arena.device().kernel(&TREE, c"tree_walk")? })
-    }
-
-    /// # Safety
-    /// Until it has run, `batch` must have this walker's shape, and the arena and the constraint be live.
-    pub unsafe fn walk(&self, batch: &DraftTrees, stream: Stream) -> Result<()> {
-        let DraftTrees { next_token, next_sibling, draft_tokens, root_states } = *batch;
-        let (constraint, arrays, nodes) = (self.constraint, self.arrays, self.nodes as u64);
-        let args =
-            WalkArgs { constraint, next_token, next_sibling, draft_tokens, root_states, arrays, nodes };
-        // SAFETY: the caller vouches for all of it.
-        unsafe { self.kernel.launch(Grid::blocks(self.trees, self.nodes.min(128)), &args, stream) }
-    }
 }
 
 /// `Rows` in tree.cu.
@@ -157,15 +86,15 @@ impl TreeMasker {
         nodes: usize,
         choices: TreeChoices,
     ) -> Result<Self> {
-        let device = constraint.device();
+        let (device, words) = (constraint.device(), constraint.args().words as usize);
         let mut arena = Arena::new(device);
         let walker = Walker::new(constraint.args(), trees, nodes, &mut arena)?;
         let rows = RowsArgs {
             constraint: constraint.args(),
             statuses: walker.arrays.statuses,
             states: walker.arrays.states,
-            masks: DevicePtr::default(),
-            mask_stride: 0,
+            masks: long_masks(&mut arena, trees * nodes, words)?,
+            mask_stride: words as u64,
             logits: LogitsArgs::default(),
             dead_rows: [
                 dead_row(choices.rejected_row)?,
@@ -185,23 +114,14 @@ impl TreeMasker {
         })
     }
 
-    /// Queues a traversal that writes one bitmask a node, `row_stride` words apart. Token t is bit t % 32 of
-    /// word t / 32; words past the vocabulary's last are left alone.
+    /// Queues a traversal that writes one bitmask a node. What lies between them is left alone.
     ///
     /// # Safety
-    /// Until it has run, `batch` must have this masker's shape and `masks` hold `[trees × nodes]` rows.
-    pub unsafe fn write_masks(
-        &mut self,
-        batch: &DraftTrees,
-        masks: DevicePtr<u32>,
-        row_stride: usize,
-        stream: Stream,
-    ) -> Result<()> {
+    /// Until it has run, `batch` must have this masker's shape and `masks` have `[trees × nodes]` rows.
+    pub unsafe fn write_masks(&mut self, batch: &DraftTrees, masks: &Bitmasks, stream: Stream) -> Result<()> {
         let words = self.rows.constraint.words as usize;
-        require(row_stride >= words, || {
-            format!("a row stride of {row_stride} is less than a mask's {words} words")
-        })?;
-        let args = RowsArgs { masks, mask_stride: row_stride as u64, ..self.rows };
+        masks.require_room(self.trees * self.nodes, words)?;
+        let args = RowsArgs { masks: masks.first, mask_stride: masks.row_stride as u64, ..self.rows };
         // SAFETY: the caller vouches for the pointers.
         unsafe {
             self.walker.walk(batch, stream)?;

@@ -1,0 +1,14 @@
+//! The settings, statuses and errors that the step interfaces on the CPU, on CUDA and over tensors share.
+//!
+//! Each of those crates has them under its own name, so an engine need not import them from here.
+
+mod beam;
+mod error;
+mod tree;
+
+pub use beam::BeamConfig;
+pub use error::{Error, Result, RowFault};
+pub use tree::NodeStatus;
+
+#[doc(hidden)]
+pub mod checks;
