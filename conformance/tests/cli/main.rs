@@ -2,6 +2,7 @@
 
 mod baselines;
 mod commands;
+mod drivers;
 mod engines;
 mod fakes;
 mod fuzz;
@@ -90,9 +91,10 @@ fn main() {
             Ok(())
         })
     };
-    let trials = [baselines::TESTS, commands::TESTS, engines::TESTS, fuzz::TESTS, speed::TESTS]
-        .into_iter()
-        .flatten()
-        .map(trial);
+    let trials =
+        [baselines::TESTS, commands::TESTS, drivers::TESTS, engines::TESTS, fuzz::TESTS, speed::TESTS]
+            .into_iter()
+            .flatten()
+            .map(trial);
     libtest_mimic::run(&Arguments::from_args(), trials.collect()).exit();
 }
