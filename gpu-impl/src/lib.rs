@@ -1,9 +1,8 @@
 //! LLM decoding on the GPU, bit for bit equal to the logitmus oracle.
 //!
 //! An engine calls [`BeamStepper`], [`Generator`], [`Sampler`], [`Verifier`], [`TreeMasker`], [`Matchers`] and
-//! [`MaskApplier`] with its own device pointers and streams.
-//! [`CudaBackend`] puts the same code behind the suite's `Backend`. Only a driver is needed, and with no
-//! GPU the emulator runs the same kernels on the CPU.
+//! [`MaskApplier`] with its own device pointers and streams. [`CudaBackend`] puts the same code behind the
+//! suite's `Backend`. Only a driver is needed. Constraints, processors and profiles come from `logitmus-oracle`.
 //!
 //! ```
 //! use logitmus_cuda::{BeamConfig, BeamStepper, Device, Dtype, Logits, Stream};

@@ -139,6 +139,8 @@ fn a_bad_logit_ends_only_its_own_prompt() {
 
         let expected = [Err(Error::BadLogit { prompt: 0, step: 2 }), Ok(oracle(&request).1.remove(1))];
         assert_eq!(stepper.results(STREAM).unwrap(), expected);
+        let message = expected[0].as_ref().unwrap_err().to_string();
+        assert_eq!(message, "the logits of prompt 0 held NaN or +inf at step 2");
         assert_eq!(read(&device, stepper.parents(), 3), [0, 1, 2]);
     }
 }

@@ -132,7 +132,10 @@ fn a_fault_counts_only_where_a_verification_reaches_it() {
         assert_eq!(read(&device, verifier.tokens(), 10), [1, 1, 1, -1, 1, 1, -1, -1, -1, -1]);
     }
     unsafe { verifier.verify(&batch, &logits, &Histories::EMPTY, Some(unlawful.ptr()), STREAM) }.unwrap();
-    assert_eq!(verifier.results(STREAM).unwrap()[0], fault(0, BadDraw));
+    assert_eq!(
+        verifier.results(STREAM).unwrap()[0].as_ref().unwrap_err().to_string(),
+        "member 0 of the batch: a draw is not from 0 up to but not including 1"
+    );
 }
 
 #[test]

@@ -184,3 +184,29 @@ fn logits_are_masked_on_either_side_of_the_size_that_fits_shared_memory() {
         assert_eq!(Vec::from_iter((0..2 * vocab).filter(|&at| after[at] == 0)), [vocab - 1, vocab + 5]);
     }
 }
+
+#[test]
+fn a_tree_too_large_for_shared_memory_is_checked_as_well() {
+    const NODES: usize = 300;
+    let chain = |change: fn(&mut DraftTree)| {
+        let mut tree = looping_tree((1..NODES as i64).chain([-1]).collect(), vec![-1; NODES]);
+        change(&mut tree);
+        tree
+    };
+    let (trees, expected): (Vec<_>, Vec<_>) = [
+        (chain(|tree| (tree.next_token[9], tree.next_sibling[299]) = (-1, 10)), "the links form a cycle"),
+        (chain(|tree| tree.next_token[299] = 299), "a node is linked to twice"),
+        (chain(|tree| tree.next_sibling[299] = 0), "a node links to the root"),
+        (chain(|tree| tree.next_token[299] = 300), "a link is neither -1 nor a node"),
+        (chain(|tree| tree.next_sibling[7] = i64::MIN), "a link is neither -1 nor a node"),
+        (chain(|tree| tree.next_sibling[0] = i64::MAX), "the root has a sibling"),
+        (chain(|tree| tree.prefix = vec![u32::MAX]), "the root's state is not one of the constraint's"),
+    ]
+    .into_iter()
+    .unzip();
+    let device = device(CHECKED);
+    let mut batch = Batch::new(&device, &trees);
+    assert_eq!(batch.write_masks(&device, trees.len() * NODES, 1), vec![0; trees.len() * NODES]);
+    let faults = batch.masker.read_faults(STREAM).unwrap();
+    assert_eq!(Vec::from_iter(faults.iter().flatten().map(TreeFault::to_string)), expected);
+}

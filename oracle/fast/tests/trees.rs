@@ -180,6 +180,25 @@ fn arguments_that_do_not_fit_are_refused() {
 }
 
 #[test]
+fn a_token_outside_the_vocabulary_is_refused_under_every_kind_of_constraint() {
+    for spec in [
+        ConstraintSpec::Trie { sequences: vec![vec![0]] },
+        ConstraintSpec::Regex { pattern: "a*".into() },
+        ConstraintSpec::Grammar { gbnf: r#"root ::= "a"*"#.into() },
+    ] {
+        let constraint = Constraint::compile(&spec, 1, &[], Some(&[Hex(b"a".into())])).unwrap();
+        let start = TreeMasker::new(constraint, TreeChoices::default()).unwrap().start();
+        for token in [1, u32::MAX] {
+            let message = start.after(&[0, token]).unwrap_err().to_string();
+            assert!(
+                message.contains("tokens[1]: ") && message.contains(&format!("token {token}")),
+                "{message}"
+            );
+        }
+    }
+}
+
+#[test]
 fn the_floor_touches_every_value() {
     let values = Vec::from_iter((0..2 * 1500).map(|index| (index as f32).sqrt()));
     let digests =
