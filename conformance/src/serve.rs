@@ -3,7 +3,7 @@
 use std::io::{self, BufRead, Write};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use logitmus_oracle::{Backend, Code, PROTOCOL, Refusal, Reply, Request};
+use logitmus_oracle::{Backend, Code, Refusal, Reply, Request};
 use serde_json::Value;
 
 use crate::wire::{self, Line, MAX_LINE_BYTES};
@@ -17,14 +17,10 @@ pub fn serve(backend: &mut dyn Backend, mut input: impl BufRead, mut output: imp
             Line::End => return Ok(()),
             Line::TooLong => {
                 input.skip_until(b'\n')?;
-                let cause = format!("the line is over the limit of {MAX_LINE_BYTES} bytes");
+                let cause = format!("the length of the line is over the limit of {MAX_LINE_BYTES} bytes");
                 (Value::Null, Reply::Rejected(Refusal::new(Code::OverLimit, cause)))
             }
             Line::Whole(line) => match wire::parse_request(&line) {
-                (id, Ok(Request::Hello(hello))) if hello.protocol != PROTOCOL => {
-                    let cause = format!("this server speaks version {PROTOCOL}, not {}", hello.protocol);
-                    (id, Reply::Rejected(Refusal::at(Code::InvalidRequest, "protocol", cause)))
-                }
                 (id, Ok(request)) => (id, call_guarded(backend, &request)),
                 (id, Err(reply)) => (id, *reply),
             },

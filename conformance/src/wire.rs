@@ -1,13 +1,16 @@
 //! Requests and replies as JSON lines.
 
-use logitmus_fixtures::json::{self, Misfit};
-use logitmus_oracle::request::{ConstraintSpec, Processor};
-use logitmus_oracle::{Answer, Code, Refusal, Reply, Request};
+use std::cmp::Ordering;
+
+use logitmus_fixtures::file::check_format;
+use logitmus_fixtures::json::{self, Field, Misfit};
+use logitmus_oracle::{Answer, Code, Greeting, PROTOCOL, Profile, Refusal, Reply, Request, profile};
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde_json::{Map, Number, Value};
 
 /// The longest line that is read, in either direction.
-pub const MAX_LINE_BYTES: u64 = 256 << 20;
+pub const MAX_LINE_BYTES: u64 = json::MAX_BYTES;
 
 /// A request or a reply with its id, without the line feed.
 pub fn line(id: &Value, body: &impl Serialize) -> String {
@@ -20,77 +23,90 @@ pub fn line(id: &Value, body: &impl Serialize) -> String {
     serde_json::to_string(&Envelope { id, body }).expect("requests and replies have only string keys")
 }
 
-pub fn parse_object(line: &[u8]) -> Result<serde_json::Map<String, Value>, String> {
-    match json::parse(str::from_utf8(line).map_err(|error| error.to_string())?)? {
-        Value::Object(fields) => Ok(fields),
-        _ => Err("expected a JSON object".into()),
+/// The error says why the line is none.
+pub fn parse_object(line: &[u8]) -> Result<Map<String, Value>, String> {
+    read_object(line).map_err(|refusal| refusal.message)
+}
+
+fn read_object(line: &[u8]) -> Result<Map<String, Value>, Refusal> {
+    let invalid = |cause: String| Refusal::new(Code::InvalidRequest, cause);
+    let text = str::from_utf8(line).map_err(|error| invalid(error.to_string()))?;
+    match json::parse(text.trim_ascii_end()) {
+        Ok(Value::Object(fields)) => Ok(fields),
+        Ok(_) => Err(invalid("expected a JSON object".into())),
+        Err(fault) if fault.is_over_limit => Err(Refusal::new(Code::OverLimit, fault.to_string())),
+        Err(fault) => {
+            let column = fault.place.map(|(_, column)| format!(" (column {column})"));
+            Err(invalid(format!("{fault}{}", column.unwrap_or_default())))
+        }
     }
+}
+
+fn is_id(id: &Value) -> bool {
+    id.is_string() || id.is_number()
+}
+
+/// The id of a line that is JSON but was refused, found without keeping the rest.
+fn id_alone(line: &[u8]) -> Option<Value> {
+    #[derive(Deserialize)]
+    struct Envelope<T> {
+        id: T,
+    }
+    fn read<T: DeserializeOwned + Into<Value>>(line: &[u8]) -> Option<Value> {
+        serde_json::from_slice::<Envelope<T>>(line).ok().map(|envelope| envelope.id.into())
+    }
+    line.trim_ascii_start()
+        .starts_with(b"{")
+        .then(|| read::<String>(line).or_else(|| read::<Number>(line)))?
 }
 
 /// Reads a line as a request, or gives the reply that it gets instead. The id is null if it has none.
 pub fn parse_request(line: &[u8]) -> (Value, Result<Request, Box<Reply>>) {
     let reject = |refusal| Err(Box::new(Reply::Rejected(refusal)));
-    let mut fields = match parse_object(line) {
+    let lacks = |key| reject(Refusal::at(Code::InvalidRequest, key, "a request needs one, as a string"));
+    let mut fields = match read_object(line) {
         Ok(fields) => fields,
-        Err(cause) => {
-            return (Value::Null, reject(Refusal::new(Code::InvalidRequest, format!("no request: {cause}"))));
+        Err(refusal) => {
+            let no_request = Refusal::new(Code::InvalidRequest, format!("no request: {}", refusal.message));
+            return id_alone(line).map_or((Value::Null, reject(no_request)), |id| (id, reject(refusal)));
         }
     };
-    let Some(id) = fields.shift_remove("id").filter(|id| id.is_string() || id.is_number()) else {
-        return (
-            Value::Null,
-            reject(Refusal::at(Code::InvalidRequest, "id", "a request needs one, as a string")),
-        );
-    };
-    let Some(Value::String(op)) = fields.shift_remove("op") else {
-        return (id, reject(Refusal::at(Code::InvalidRequest, "op", "a request needs one, as a string")));
-    };
+    let Some(id) = fields.shift_remove("id").filter(is_id) else { return (Value::Null, lacks("id")) };
+    let Some(Value::String(op)) = fields.shift_remove("op") else { return (id, lacks("op")) };
     let body = Value::Object(fields);
-    // Serde buffers the body of a tagged enum, and then cannot say which field is at fault.
-    let request = match op.as_str() {
-        "hello" => json::convert(&body).map(Request::Hello),
-        "beam_search" => json::convert(&body).map(Request::BeamSearch),
-        "draft_tree" => json::convert(&body).map(Request::DraftTree),
-        "process" => json::convert(&body).map(Request::Process),
-        "sample" => json::convert(&body).map(Request::Sample),
-        "generate" => json::convert(&body).map(Request::Generate),
-        "verify" => json::convert(&body).map(Request::Verify),
-        "apply_mask" => json::convert(&body).map(Request::ApplyMask),
-        "matcher" => json::convert(&body).map(Request::Matcher),
-        _ => return (id, Err(Reply::unsupported("op", format!("there is no operation {op:?}")).into())),
+    if let Some(cause) = other_protocol(&body).filter(|_| op == "hello") {
+        return (id, reject(Refusal::at(Code::InvalidRequest, "protocol", cause)));
+    }
+    let decline = |Misfit { field, cause, is_unknown }| match is_unknown {
+        true => Reply::unsupported(field.to_string(), cause),
+        false => Reply::Rejected(Refusal::at(Code::InvalidRequest, field, cause)),
     };
-    (id, request.map_err(|misfit| decline(&body, misfit).into()))
+    (id, json::convert_request(&op, &body).map_err(|misfit| decline(misfit).into()))
 }
 
-fn decline(body: &Value, misfit: Misfit) -> Reply {
-    let Misfit { mut field, cause, is_unknown } = misfit;
-    let is_about_a_key = cause.starts_with("unknown field") || cause.starts_with("missing field");
-    let inner = if is_about_a_key { cause.split('`').nth(1) } else { culprit(body, &field, &cause) };
-    if let Some(key) = inner.filter(|&key| field.rsplit('.').next() != Some(key)) {
-        field = if field.is_empty() { key.to_owned() } else { format!("{field}.{key}") };
-    }
-    if is_unknown && (is_about_a_key || field.ends_with(".kind")) {
-        return Reply::unsupported(field, cause);
-    }
-    Reply::Rejected(Refusal::at(Code::InvalidRequest, field, cause))
+/// Looked at before the rest of a greeting, which another version may shape in any way.
+fn other_protocol(greeting: &Value) -> Option<String> {
+    greeting["protocol"].as_u64().and_then(protocol_mismatch)
 }
 
-/// The field of the constraint or processor at `path` that fails in this way on its own.
-fn culprit<'a>(body: &'a Value, path: &str, cause: &str) -> Option<&'a str> {
-    let tagged =
-        body.pointer(&format!("/{}", path.replace(['.', '['], "/").replace(']', "")))?.as_object()?;
-    let kind = tagged.get("kind")?;
-    let fails_alone = |key: &str| {
-        let alone = json!({"kind": kind, key: tagged[key]});
-        let errors = [ConstraintSpec::deserialize(&alone).err(), Processor::deserialize(&alone).err()];
-        errors.iter().flatten().any(|error| error.to_string() == cause)
-    };
-    tagged.keys().map(String::as_str).find(|key| fails_alone(key))
+/// Why we cannot speak this version of the protocol.
+pub fn protocol_mismatch(version: u64) -> Option<String> {
+    match version.cmp(&PROTOCOL.into()) {
+        Ordering::Equal => None,
+        Ordering::Less => Some(format!("there is no protocol {version}; this logitmus speaks {PROTOCOL}")),
+        Ordering::Greater => Some(format!(
+            "protocol {version} is newer than this logitmus speaks (up to {PROTOCOL}); upgrade logitmus"
+        )),
+    }
 }
 
 /// Reads a line as the reply to `request`, which was sent under `id`. The error says why it is none.
 pub fn parse_reply(line: &[u8], id: &Value, request: &Request) -> Result<Reply, String> {
-    let fields = parse_object(line)?;
+    reply_from(&parse_object(line)?, id, request)
+}
+
+/// The same, of a line that has been parsed.
+pub fn reply_from(fields: &Map<String, Value>, id: &Value, request: &Request) -> Result<Reply, String> {
     match fields.get("id") {
         Some(given) if given == id => {}
         Some(_) => return Err("it does not have the id of the request".into()),
@@ -116,7 +132,7 @@ pub fn parse_reply(line: &[u8], id: &Value, request: &Request) -> Result<Reply, 
 /// Reads a `result` as the answer to `request`.
 pub fn parse_answer(result: &Value, request: &Request) -> Result<Answer, Misfit> {
     match request {
-        Request::Hello(_) => json::convert(result).map(Answer::Hello),
+        Request::Hello(_) => parse_greeting(result).map(Answer::Hello),
         Request::BeamSearch(_) => json::convert(result).map(Answer::BeamSearch),
         Request::DraftTree(_) => json::convert(result).map(Answer::DraftTree),
         Request::Process(_) => json::convert(result).map(Answer::Process),
@@ -127,6 +143,18 @@ pub fn parse_answer(result: &Value, request: &Request) -> Result<Answer, Misfit>
         Request::Matcher(_) => json::convert(result).map(Answer::Matcher),
         _ => unreachable!("{} has no answer type", request.op()),
     }
+}
+
+fn parse_greeting(result: &Value) -> Result<Greeting, Misfit> {
+    if let Some(cause) = other_protocol(result) {
+        return Err(Misfit::new(Field::named("protocol"), cause));
+    }
+    // Beside the name of a profile, serde could not say what is wrong with a whole one.
+    if let whole @ Value::Object(_) = &result["profile"] {
+        let checked = check_format(whole, profile::FORMAT).and_then(|()| json::convert::<Profile>(whole));
+        checked.map_err(|misfit| misfit.within(Field::named("profile")))?;
+    }
+    json::convert(result)
 }
 
 /// The next line, or none at the end of the input. One that is too long is left partly unread.

@@ -80,7 +80,8 @@ impl Baseline {
     /// The ids that it excuses and that no case has. A case that a filter or a shard left out is not stale.
     pub fn stale_ids(&self, corpus: &[Case]) -> BTreeSet<&str> {
         let named = self.failures.keys().chain(&self.unsupported).chain(self.untested.values().flatten());
-        named.map(String::as_str).filter(|&id| corpus.iter().all(|case| case.id != id)).collect()
+        let known = BTreeSet::from_iter(corpus.iter().map(|case| case.id.as_str()));
+        named.map(String::as_str).filter(|id| !known.contains(id)).collect()
     }
 }
 

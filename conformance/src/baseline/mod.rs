@@ -1,12 +1,11 @@
 //! An engine's known failures and gaps, as sorted text. A run passes if it matches them exactly.
 
 mod compare;
+mod read;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::Path;
 
-use anyhow::{Context, ensure};
-use logitmus_fixtures::{Case, json};
+use logitmus_fixtures::Case;
 use logitmus_oracle::Request;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -75,24 +74,6 @@ impl Default for Baseline {
 }
 
 impl Baseline {
-    pub fn read(path: &Path) -> anyhow::Result<Self> {
-        Self::parse(&json::read(path)?).with_context(|| path.display().to_string())
-    }
-
-    fn parse(text: &str) -> anyhow::Result<Self> {
-        let format =
-            text.parse::<toml::Table>()?.get("format").and_then(toml::Value::as_integer).unwrap_or(0);
-        ensure!(
-            format <= FORMAT.into(),
-            "format {format} is newer than this logitmus reads (up to {FORMAT}); upgrade logitmus"
-        );
-        let baseline: Self = toml::from_str(text)?;
-        for (id, failure) in &baseline.failures {
-            ensure!(!failure.reason.trim().is_empty(), "the failure of {id} has an empty reason");
-        }
-        Ok(baseline)
-    }
-
     pub fn to_text(&self) -> anyhow::Result<String> {
         Ok(HEADER.to_owned() + &toml::to_string_pretty(self)?)
     }
@@ -101,7 +82,8 @@ impl Baseline {
     pub fn update(&mut self, report: &Report, corpus: &[Case]) {
         let mut earlier = self.failures.clone();
         let ran: BTreeSet<&String> = report.cases.iter().map(|case| &case.id).collect();
-        let stays = |id: &String| !ran.contains(id) && corpus.iter().any(|case| case.id == *id);
+        let known: BTreeSet<&String> = corpus.iter().map(|case| &case.id).collect();
+        let stays = |id: &String| !ran.contains(id) && known.contains(id);
         self.failures.retain(|id, _| stays(id));
         self.unsupported.retain(stays);
         let passing = &mut self.passing.get_or_insert_default().cases;

@@ -9,7 +9,8 @@ pub mod merge;
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use logitmus_fixtures::{Case, json};
+use logitmus_fixtures::Case;
+use logitmus_fixtures::file::{self, Document};
 use logitmus_oracle::{Greeting, Profile};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -110,7 +111,7 @@ impl Report {
     }
 
     pub fn read(path: &Path) -> anyhow::Result<Self> {
-        let mut report: Self = json::parse_file(path, &json::read(path)?, FORMAT)?;
+        let mut report: Self = Document::json(path, &file::read(path)?)?.convert(FORMAT)?;
         report.settle();
         if let Some(pair) = report.cases.windows(2).find(|pair| pair[0].id == pair[1].id) {
             anyhow::bail!("{}: the case {} is there twice", path.display(), pair[0].id);

@@ -123,3 +123,36 @@ fn every_case_survives_the_wire() {
         assert!(read.as_ref().ok() == Some(&case.request()), "{}", case.id);
     }
 }
+
+#[test]
+fn a_line_beyond_a_limit_is_refused_by_name_and_the_server_goes_on() {
+    let with = |logits: String| format!(r#"{{"op":"sample","logits":{logits},"id":"1"}}"#);
+    for (line, id, message) in [
+        (
+            with("[".repeat(1000) + &"]".repeat(1000)),
+            json!("1"),
+            "logits: the nesting is over the limit of 64",
+        ),
+        (
+            with(format!("{:?}", ",".repeat(20_000_000))),
+            json!("1"),
+            "values and keys is over the limit of 20000000",
+        ),
+        (" ".repeat(257 << 20), Value::Null, "the length of the line is over the limit of 268435456 bytes"),
+    ] {
+        let replies = replies(format!("{line}\n{}", search()).as_bytes());
+        assert_eq!((&replies[0]["id"], &replies[0]["rejected"]["code"]), (&id, &json!("over_limit")));
+        assert!(replies[0]["rejected"]["message"].as_str().unwrap().contains(message), "{}", replies[0]);
+        assert!(replies[1]["result"].is_object());
+    }
+}
+
+#[test]
+fn a_field_that_is_given_twice_is_refused() {
+    let reply = replies(br#"{"id":"1","op":"sample","logits":[[0,1]],"logits":[[1,0]]}"#).remove(0);
+    assert_eq!(reply["id"], "1");
+    assert!(
+        reply["rejected"]["message"].as_str().unwrap().starts_with("logits: it is given twice"),
+        "{reply}"
+    );
+}
