@@ -1,13 +1,14 @@
 //! Writes a file so that it is whole or untouched.
 
 use std::io::Write;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::Context;
 use tempfile::NamedTempFile;
 
 fn beside(path: &Path) -> anyhow::Result<NamedTempFile> {
     anyhow::ensure!(!path.is_dir(), "it is a folder");
+    anyhow::ensure!(path.is_file() || !path.exists(), "it is a device or a pipe, which cannot be replaced");
     let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
     std::fs::create_dir_all(folder)?;
     let mut builder = tempfile::Builder::new();
@@ -17,9 +18,14 @@ fn beside(path: &Path) -> anyhow::Result<NamedTempFile> {
     Ok(builder.tempfile_in(folder)?)
 }
 
+/// A link stays one, and the file that it names is written.
+fn behind_links(path: &Path) -> PathBuf {
+    path.canonicalize().unwrap_or_else(|_| path.into())
+}
+
 /// Fails before a run where writing after it would.
 pub fn check_writable(path: &Path) -> anyhow::Result<()> {
-    beside(path).map(drop).with_context(|| format!("cannot write {}", path.display()))
+    beside(&behind_links(path)).map(drop).with_context(|| format!("cannot write {}", path.display()))
 }
 
 /// Gives false, and writes nothing, if the path is taken.
@@ -40,8 +46,14 @@ pub fn create(path: &Path, content: &str) -> anyhow::Result<bool> {
 
 pub fn replace(path: &Path, content: &impl AsRef<[u8]>) -> anyhow::Result<()> {
     let write = || {
-        let mut file = beside(path)?;
+        let path = behind_links(path);
+        let mut file = beside(&path)?;
         file.write_all(content.as_ref())?;
+        if let Ok(earlier) = path.metadata() {
+            file.as_file().set_permissions(earlier.permissions())?;
+        }
+        // Otherwise a crash of the machine could leave the new name on an empty file.
+        file.as_file().sync_all()?;
         file.persist(path)?;
         anyhow::Ok(())
     };

@@ -72,6 +72,12 @@ pub fn summary(report: &Report, seconds: Option<f64>) -> String {
     {
         let _ = writeln!(text, "untested {rule}: {why}");
     }
+    if let unasked @ 2.. = report.cases.iter().filter(|case| case.never_reached_the_engine()).count() {
+        let _ = writeln!(
+            text,
+            "{unasked} of the errors are cases that never reached the engine; the first says why"
+        );
+    }
     let counts = report.summary;
     let time = seconds.map(|seconds| format!(", in {seconds:.1} s")).unwrap_or_default();
     let _ = writeln!(

@@ -2,17 +2,17 @@
 
 use std::collections::BTreeMap;
 
-use anyhow::{Context, bail, ensure};
+use anyhow::{Context, bail};
 use logitmus_fixtures::{Case, Rule, profiles};
 use logitmus_oracle::request::Hello;
-use logitmus_oracle::{Answer, Backend, Greeting, PROTOCOL, Profile, ProfileSource, Reply, Request};
+use logitmus_oracle::{Answer, Backend, Greeting, Profile, ProfileSource, Reply, Request};
 
-use crate::batch;
 use crate::fuzz::relations;
 use crate::judge::{Examination, Finding, Judge, Judgement};
 use crate::report::{CaseReport, Verdict};
 use crate::serve::call_guarded;
 use crate::snapshot::Snapshot;
+use crate::{batch, wire};
 
 pub struct Runner {
     backend: Box<dyn Backend + Send>,
@@ -33,15 +33,11 @@ impl Runner {
             Reply::Error { message } => bail!("no greeting: {message}"),
             other => bail!("no greeting: the answer to hello is {}", serde_json::json!(other)),
         };
-        ensure!(
-            greeting.protocol == PROTOCOL,
-            "the engine speaks protocol {}, and this logitmus {PROTOCOL}",
-            greeting.protocol
-        );
+        if let Some(cause) = wire::protocol_mismatch(greeting.protocol.into()) {
+            bail!("the greeting: {cause}");
+        }
         if let Some(unknown) = greeting.adapter_applies.iter().find(|id| Rule::from_id(id).is_none()) {
-            bail!(
-                "the greeting's adapter_applies has {unknown:?}, which is no rule; see `logitmus list --rules`"
-            );
+            bail!("the greeting's adapter_applies: {}", Rule::unknown(unknown));
         }
         let profile = match (profile, &greeting.profile) {
             (Some(profile), _) => profile,
@@ -68,21 +64,10 @@ impl Runner {
                 }
             }
         }
-        let snapshot = match judgement {
-            Judgement::Unsupported(why) => {
-                report.decline(why);
-                Snapshot::default()
-            }
-            Judgement::Error(message) => {
-                // The rest is the engine's log, which may differ from run to run.
-                let headline = message.lines().next().unwrap_or_default().to_owned();
-                (report.verdict, report.message) = (Verdict::Error, Some(message));
-                Snapshot::new(vec![headline], 0.0)
-            }
+        match judgement {
+            Judgement::Unsupported(why) => report.decline(why),
+            Judgement::Error(message) => report = CaseReport::of_error(case, request.op(), message),
             Judgement::Examined(exam) => conclude(case, exam, &mut report),
-        };
-        if report.is_fault() {
-            (report.returned, report.purpose) = (snapshot, Some(case.purpose.clone()));
         }
         Outcome { report, reply }
     }
@@ -122,7 +107,7 @@ impl Runner {
     }
 }
 
-fn conclude(case: &Case, exam: Examination, report: &mut CaseReport) -> Snapshot {
+fn conclude(case: &Case, exam: Examination, report: &mut CaseReport) {
     let is_broken = |rule: &Rule| exam.findings.iter().any(|finding| finding.rule == rule.id());
     let untested = case
         .rules
@@ -132,10 +117,11 @@ fn conclude(case: &Case, exam: Examination, report: &mut CaseReport) -> Snapshot
     report.untested = BTreeMap::from_iter(untested);
     if !exam.findings.is_empty() {
         (report.verdict, report.findings) = (Verdict::Fail, exam.findings);
+        report.returned = Snapshot::new(exam.snapshot, exam.noise);
+        report.purpose = Some(case.purpose.clone());
     } else if case.rules.iter().all(|rule| exam.untested.contains_key(rule)) {
         report.decline(exam.untested[&case.rules[0]].clone());
     }
-    Snapshot::new(exam.snapshot, exam.noise)
 }
 
 /// Why a request is not sent at all, going by the greeting.

@@ -84,6 +84,10 @@ class Adapter:
             identifier, op, request = _parse(line)
         except (ValueError, RecursionError) as cause:
             return encode({"id": None, "rejected": {"code": "invalid_request", "message": str(cause)}})
+        if op == "hello" and request.get("protocol", PROTOCOL) != PROTOCOL:
+            message = f"this adapter speaks protocol {PROTOCOL}, not {request['protocol']}"
+            refusal = {"code": "invalid_request", "field": "protocol", "message": message}
+            return encode({"id": identifier, "rejected": refusal})
         try:
             return encode({"id": identifier, "result": self._result(op, request)})
         except Exception as exception:

@@ -42,6 +42,11 @@ def test_the_greeting_holds_only_what_was_declared():
     assert ask(adapter_with(echo, **options), op="hello", protocol=1) == {"result": greeting | options}
 
 
+def test_a_newer_protocol_is_refused_by_name():
+    refusal = ask(adapter_with(echo), op="hello", protocol=2)["rejected"]
+    assert refusal["message"] == "this adapter speaks protocol 1, not 2"
+
+
 def test_a_handler_gets_the_defaults_of_its_own_fields():
     reply = ask(adapter_with(echo), eos=[3], random={"seed": 1})
     assert reply == {"result": {"eos": [3], "random": {"seed": 1}, "processors": [], "row_processors": []}}

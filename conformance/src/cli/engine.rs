@@ -7,7 +7,7 @@ use logitmus_fixtures::profiles;
 use logitmus_oracle::Profile;
 
 use crate::builtin::{Builtin, LogitsDtype};
-use crate::child::{ChildBackend, TimeLimits};
+use crate::child::{ChildBackend, Patience};
 use crate::runner::Runner;
 
 #[derive(clap::Args)]
@@ -27,15 +27,19 @@ pub struct Engine {
     /// How long COMMAND may take over one case [default: 60]
     #[arg(long, value_name = "SECONDS", value_parser = seconds)]
     timeout: Option<Duration>,
-    /// How long COMMAND may take to greet
-    #[arg(long, value_name = "SECONDS", value_parser = seconds, default_value = "300")]
-    start_timeout: Duration,
+    /// How long COMMAND may take to greet [default: 300]
+    #[arg(long, value_name = "SECONDS", value_parser = seconds)]
+    start_timeout: Option<Duration>,
+    /// How often in a row COMMAND is restarted before an operation is given up; a hang counts five times
+    #[arg(long, value_name = "N", default_value_t = 50)]
+    restarts: usize,
     /// An adapter, which speaks the wire protocol on its standard input and output
     #[arg(last = true, value_name = "COMMAND")]
     command: Vec<OsString>,
 }
 
 const CASE_TIME_LIMIT: Duration = Duration::from_secs(60);
+const START_TIME_LIMIT: Duration = Duration::from_secs(300);
 
 pub fn seconds(text: &str) -> Result<Duration, String> {
     let duration = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
@@ -52,6 +56,8 @@ pub struct Opened {
     /// The subcommand, and the words after it, that open it again.
     pub verb: &'static str,
     pub words: Vec<String>,
+    /// The runner's backend, if that is an adapter.
+    pub child: Option<ChildBackend>,
 }
 
 impl Engine {
@@ -71,18 +77,22 @@ impl Engine {
         if let Some(name) = &self.planted {
             words.extend(["--planted".into(), name.clone()]);
             let runner = Runner::greet(Box::new(crate::selftest::engine(name)?), profile)?;
-            return Ok(Opened { runner, note: None, verb: "run", words });
+            return Ok(Opened { runner, note: None, verb: "run", words, child: None });
         }
         if !self.command.is_empty() {
-            let limits =
-                TimeLimits { start: self.start_timeout, case: self.timeout.unwrap_or(CASE_TIME_LIMIT) };
-            words.extend(
-                self.timeout.iter().flat_map(|limit| ["--timeout".into(), limit.as_secs_f64().to_string()]),
-            );
+            let patience = Patience {
+                start: self.start_timeout.unwrap_or(START_TIME_LIMIT),
+                case: self.timeout.unwrap_or(CASE_TIME_LIMIT),
+                restarts: self.restarts,
+            };
+            for (flag, limit) in [("--timeout", self.timeout), ("--start-timeout", self.start_timeout)] {
+                words.extend(limit.iter().flat_map(|limit| [flag.into(), limit.as_secs_f64().to_string()]));
+            }
             words.push("--".into());
             words.extend(self.command.iter().map(|word| word.to_string_lossy().into_owned()));
-            let runner = Runner::greet(Box::new(ChildBackend::new(self.command.clone(), limits)), profile)?;
-            return Ok(Opened { runner, note: None, verb: "run", words });
+            let child = ChildBackend::new(self.command.clone(), patience);
+            let runner = Runner::greet(Box::new(child.clone()), profile)?;
+            return Ok(Opened { runner, note: None, verb: "run", words, child: Some(child) });
         }
 
         let (backend, no_gpu) = self.backend.map_or_else(Builtin::best_at_hand, |backend| (backend, None));
@@ -99,6 +109,7 @@ impl Engine {
             note,
             verb: "run",
             words,
+            child: None,
         })
     }
 }

@@ -14,6 +14,7 @@ use logitmus_oracle::{Greeting, Request};
 
 use super::FAULT;
 use super::engine::{Engine, seconds};
+use crate::child::ChildBackend;
 use crate::fuzz::{Campaign, Store, Tally};
 use crate::{interrupt, messages, show};
 
@@ -83,7 +84,9 @@ pub fn run(arguments: &Arguments) -> anyhow::Result<ExitCode> {
     writeln!(out, "repeat this run: {}", command(words.collect()))?;
 
     ensure!(!interrupt::happened(), "interrupted after {drawn} requests");
-    if !campaign.store.kept.is_empty() || campaign.lost.is_some() {
+    let late_faults = opened.child.as_ref().map(ChildBackend::dismiss).unwrap_or_default();
+    late_faults.values().try_for_each(|fault| writeln!(out, "{}", show::inert(fault)))?;
+    if !campaign.store.kept.is_empty() || campaign.lost.is_some() || !late_faults.is_empty() {
         return Ok(ExitCode::from(FAULT));
     }
     let has_judged = campaign.tallies.values().any(|tally| tally.judged > 0);

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{bail, ensure};
-use logitmus_fixtures::{Case, Rule};
+use logitmus_fixtures::{Case, Rule, spelling};
 use wildmatch::WildMatch;
 
 use super::FAULT;
@@ -13,6 +13,8 @@ use super::reports::Format;
 use crate::baseline::Baseline;
 use crate::report::{CaseReport, Report, Standing, Verdict};
 use crate::{files, interrupt, messages, show};
+
+const MOST_HINTS: usize = 10;
 
 #[derive(clap::Args)]
 #[group(id = "gate")]
@@ -119,8 +121,8 @@ impl Gate<'_> {
         };
         case.baseline = standing;
         // Once the engine is gone for good, every later case would say the same.
-        let was_lost = std::mem::replace(&mut self.engine_is_lost, case.never_reached_the_engine());
-        text.filter(|_| !(was_lost && self.engine_is_lost))
+        let is_news = !case.never_reached_the_engine() || !std::mem::replace(&mut self.engine_is_lost, true);
+        text.filter(|_| is_news)
     }
 
     /// Writes the reports and the summary of a run of `planned` cases, and gives its status.
@@ -192,7 +194,13 @@ impl Gate<'_> {
         let required = self.required.iter().filter(|_| !report.interrupted);
         let untested = required.filter(|rule| !report.cases.iter().any(|case| case.tests(rule.id())));
         stale
-            .map(|id| format!("STALE ENTRY {id}\n  the baseline names it, but there is no such case"))
+            .enumerate()
+            .map(|(earlier, id)| {
+                // Many are no slip of the pen, and each hint looks at every case.
+                let ids = corpus.iter().map(|case| case.id.as_str()).filter(|_| earlier < MOST_HINTS);
+                let hint = spelling::hint(id, ids);
+                format!("STALE ENTRY {id}\n  the baseline names it, but there is no such case{hint}")
+            })
             .chain(
                 untested.map(|rule| {
                     format!("REQUIRED BUT UNTESTED {rule}\n  {}", report.why_untested(rule.id()))

@@ -16,7 +16,7 @@ use std::process::ExitCode;
 
 use anyhow::Context;
 use clap::{Parser, Subcommand};
-use logitmus_fixtures::{Rule, json, profiles};
+use logitmus_fixtures::{Rule, file, profiles};
 use logitmus_text::Vocabulary;
 
 use crate::builtin::{Builtin, LogitsDtype};
@@ -26,7 +26,7 @@ use selection::{Corpus, Selection};
 /// The engine is at fault.
 const FAULT: u8 = 1;
 /// The run itself could not be made. clap gives the same status for a bad command line.
-const NO_RUN: u8 = 2;
+pub const NO_RUN: u8 = 2;
 
 /// The conformance suite for LLM decoding
 #[derive(Parser)]
@@ -134,7 +134,7 @@ pub fn main() -> ExitCode {
             // Whoever closed our output, as `head` does, wants no word about it.
             if error.downcast_ref::<io::Error>().is_none_or(|error| error.kind() != io::ErrorKind::BrokenPipe)
             {
-                eprintln!("logitmus: {}", show::inert(&format!("{error:#}")));
+                let _ = writeln!(io::stderr(), "logitmus: {}", show::inert(&format!("{error:#}")));
             }
             ExitCode::from(NO_RUN)
         }
@@ -181,10 +181,9 @@ fn execute(command: Command) -> anyhow::Result<ExitCode> {
             write!(out, "{}", explain::by_id(&corpus.load()?, &id, &profiles::find(&profile)?, request)?)?;
         }
         Command::ExportModel { arguments, corpus } => return export::run(&arguments, || corpus.load()),
-        Command::Vocabulary { file } => {
-            let text = json::read(&file)?;
-            let vocabulary = Vocabulary::from_tokenizer_json(text.trim_start_matches('\u{feff}'))
-                .with_context(|| file.display().to_string())?;
+        Command::Vocabulary { file: path } => {
+            let vocabulary = Vocabulary::from_tokenizer_json(&file::read(&path)?)
+                .with_context(|| path.display().to_string())?;
             let spellings = (0..vocabulary.len() as u32).map(|token| hex::encode(vocabulary.bytes(token)));
             writeln!(out, "{}", serde_json::Value::from_iter(spellings))?;
         }

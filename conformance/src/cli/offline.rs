@@ -76,6 +76,12 @@ impl Recording {
         let note = replies.notes().map(|notes| show::inert(&notes));
         let options = self.profile.iter().flat_map(|name| ["--profile".into(), name.clone()]);
         let words = options.chain([self.replies.to_string_lossy().into_owned()]).collect();
-        Ok(Opened { runner: Runner::greet(Box::new(replies), profile)?, note, verb: "judge", words })
+        Ok(Opened {
+            runner: Runner::greet(Box::new(replies), profile)?,
+            note,
+            verb: "judge",
+            words,
+            child: None,
+        })
     }
 }

@@ -9,6 +9,7 @@ use logitmus_fixtures::Case;
 use super::engine::Engine;
 use super::offline::Recording;
 use super::selection::Selection;
+use crate::child::ChildBackend;
 use crate::probe::{Conclusion, Probed, probe};
 use crate::{files, interrupt, show};
 
@@ -42,6 +43,9 @@ pub fn run(arguments: &Arguments) -> anyhow::Result<()> {
 
     let mut probed = probe(&mut opened.runner, &cases)?;
     ensure!(!interrupt::happened(), "interrupted");
+    if let Some((_, fault)) = opened.child.iter().flat_map(ChildBackend::dismiss).next() {
+        anyhow::bail!("{fault}");
+    }
     write!(out, "\n{}", show::inert(&account(&probed)))?;
     let open = Vec::from_iter(probed.choices.iter().filter(|it| !it.rivals.is_empty()).map(|it| &*it.choice));
     ensure!(open.len() < probed.choices.len(), "no choice was settled, so no profile is written");

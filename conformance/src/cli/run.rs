@@ -1,5 +1,6 @@
 //! `logitmus run`.
 
+use std::collections::BTreeMap;
 use std::io::{self, Write};
 use std::process::ExitCode;
 use std::time::Instant;
@@ -11,6 +12,7 @@ use logitmus_fixtures::Case;
 use super::engine::Opened;
 use super::gate::{self, Gate};
 use super::selection::Selection;
+use crate::child::ChildBackend;
 use crate::report::{CaseReport, Report};
 use crate::{interrupt, show};
 
@@ -57,7 +59,7 @@ pub fn run(
 }
 
 impl Arguments {
-    /// Prints each fault as it is found.
+    /// Prints each fault as it is found. One that shows late replaces the verdict of its case.
     fn run_cases(
         &self,
         opened: &mut Opened,
@@ -67,29 +69,48 @@ impl Arguments {
         let style =
             ProgressStyle::with_template("{bar:30} {pos}/{len} {wide_msg}").context("the progress bar")?;
         let progress = ProgressBar::new(cases.len() as u64).with_style(style);
-        let mut reports = Vec::new();
-        for case in cases {
-            progress.set_message(case.id.clone());
-            let outcome = opened.runner.run(case);
-            if interrupt::happened() {
-                break;
-            }
-            let mut report = if gate.writes_reports() {
-                CaseReport::in_full(outcome, case, &opened.runner.judge)
-            } else {
-                outcome.report
-            };
+        let (mut reports, writes_reports) = (Vec::new(), gate.writes_reports());
+        let mut enter = |opened: &Opened, reports: &mut Vec<_>, number: usize, mut report: CaseReport| {
             let repeat =
                 report.repeat_command(opened.verb, self.selection.corpus.fixtures.as_deref(), &opened.words);
             if let Some(text) = gate.weigh(&mut report, &repeat) {
                 progress.suspend(|| write!(io::stdout(), "\n{text}"))?;
             }
             let is_last = self.fail_fast && report.fails_the_run();
-            reports.push(report);
+            match reports.get_mut(number) {
+                Some(earlier) => *earlier = report,
+                None => reports.push(report),
+            }
+            io::Result::Ok(is_last)
+        };
+        let late = |(number, message): (usize, String)| {
+            let case: &Case = cases[number];
+            (number, CaseReport::of_error(case, case.request().op(), message))
+        };
+        for (number, case) in cases.iter().enumerate() {
+            progress.set_message(case.id.clone());
+            opened.child.iter().for_each(|child| child.turn_to(number));
+            let outcome = opened.runner.run(case);
+            if interrupt::happened() {
+                break;
+            }
+            let report = match writes_reports {
+                true => CaseReport::in_full(outcome, case, &opened.runner.judge),
+                false => outcome.report,
+            };
+            let mut news = BTreeMap::from([(number, report)]);
+            news.extend(opened.child.iter().flat_map(ChildBackend::take_late_faults).map(late));
+            let mut is_last = false;
+            for (number, report) in news {
+                is_last |= enter(opened, &mut reports, number, report)?;
+            }
             if is_last {
                 break;
             }
             progress.inc(1);
+        }
+        for (number, report) in opened.child.iter().flat_map(ChildBackend::dismiss).map(late) {
+            enter(opened, &mut reports, number, report)?;
         }
         progress.finish_and_clear();
         Ok(reports)

@@ -14,6 +14,7 @@ use super::{HELLO, digest, requests_of};
 use crate::wire::{self, Line, MAX_LINE_BYTES};
 
 /// Starts the message of a request that the file does not answer. No baseline may excuse one.
+/// Stored reports are read by this wording, so it cannot change.
 pub const NO_REPLY: &str = "the file has no usable reply";
 
 struct Recorded {

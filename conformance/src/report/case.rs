@@ -101,6 +101,19 @@ impl CaseReport {
         }
     }
 
+    /// The engine gave no usable reply.
+    pub fn of_error(case: &Case, op: &str, message: String) -> Self {
+        // The rest is the engine's log, which may differ from run to run.
+        let headline = message.lines().next().unwrap_or_default().to_owned();
+        Self {
+            verdict: Verdict::Error,
+            message: Some(message),
+            purpose: Some(case.purpose.clone()),
+            returned: Snapshot::new(vec![headline], 0.0),
+            ..Self::new(case, op)
+        }
+    }
+
     /// With what only a written report needs, and takes time to work out.
     pub fn in_full(Outcome { mut report, reply }: Outcome, case: &Case, judge: &Judge) -> Self {
         match (report.verdict, reply) {

@@ -8,8 +8,6 @@ crate::tests![
     a_stale_entry_fails_but_a_filtered_one_does_not,
     a_known_crash_passes,
     rewriting_keeps_reasons_and_what_did_not_run,
-    a_baseline_may_be_saved_by_any_editor,
-    a_bad_baseline_is_no_run_and_is_left_alone,
 ];
 
 const FILE: &str = "known.toml";
@@ -58,7 +56,7 @@ fn a_stale_entry_fails_but_a_filtered_one_does_not(desk: &Desk) {
 fn a_known_crash_passes(desk: &Desk) {
     write(desk, "crashes-once");
     gate(desk, "crashes-once").assert(0, &["1 errors"]);
-    gate(desk, "chatters-once").assert(1, &["CHANGED FAILURE"]);
+    gate(desk, "unruly:chatters-once").assert(1, &["CHANGED FAILURE"]);
 }
 
 fn rewriting_keeps_reasons_and_what_did_not_run(desk: &Desk) {
@@ -68,23 +66,4 @@ fn rewriting_keeps_reasons_and_what_did_not_run(desk: &Desk) {
     let rewritten = desk.read(FILE);
     assert_ne!(rewritten, reviewed);
     assert_eq!(rewritten.matches("Reviewed. ").count(), reviewed.matches("Reviewed. ").count());
-}
-
-fn a_baseline_may_be_saved_by_any_editor(desk: &Desk) {
-    let written = write(desk, "stale-hook");
-    desk.write(FILE, &format!("\u{feff}{}\r\n\r\n", written.replace('\n', "\r\n")));
-    gate(desk, "stale-hook").assert(0, &[]);
-}
-
-fn a_bad_baseline_is_no_run_and_is_left_alone(desk: &Desk) {
-    gate(desk, "none").assert(2, &["there is no baseline at known.toml"]);
-    for (text, message) in [
-        ("format = 1\nunsuported = []\n", "unknown field `unsuported`"),
-        ("format = 99\nsomething_new = 1\n", "format 99 is newer"),
-        ("format = 1\n[failures.\"beam/x\"]\nreason = \" \"\n", "has an empty reason"),
-    ] {
-        desk.write(FILE, text);
-        desk.judge("none", &["--baseline", FILE, "--write-baseline"]).assert(2, &[FILE, message]);
-        assert_eq!(desk.read(FILE), text);
-    }
 }

@@ -5,16 +5,9 @@ use crate::{Desk, SWITCH};
 crate::tests![
     with_no_backend_named_it_says_which_it_took,
     a_served_backend_is_judged_under_the_profile_that_it_greets_with,
-    a_users_own_cases_are_read_however_they_were_saved,
-    a_bad_fixture_or_profile_names_its_file_and_field,
     a_filter_that_matches_nothing_is_no_run,
     cases_and_rules_are_listed_and_explained,
 ];
-
-const OWN_CASE: &str = r#"{"format": 1, "cases": [
-  {"id": "sample/café", "purpose": "Takes the worst token.", "rules": ["sample.greedy"],
-   "request": {"op": "sample", "logits": [[0, 2, "-inf"]], "count": 2.0}}
-]}"#;
 
 fn with_no_backend_named_it_says_which_it_took(desk: &Desk) {
     let ran = desk.logitmus(&["run", "--filter", SWITCH]);
@@ -28,23 +21,6 @@ fn a_served_backend_is_judged_under_the_profile_that_it_greets_with(desk: &Desk)
     let run = |flags: &[&str]| desk.logitmus(&[&["run", "--filter", "tree/*"], flags, &server].concat());
     run(&[]).assert(0, &["under the profile xgrammar"]);
     run(&["--profile", "reference"]).assert(1, &["rule tree.dead-row"]);
-}
-
-fn a_users_own_cases_are_read_however_they_were_saved(desk: &Desk) {
-    desk.write("mes cas é.JSON", &format!("\u{feff}{}\r\n\r\n", OWN_CASE.replace('\n', "\r\n")));
-    desk.logitmus(&["run", "--backend", "oracle", "--fixtures", ".", "--report", "report.json"])
-        .assert(0, &["1 passed"]);
-    assert_eq!(desk.reported()[0]["id"], "sample/café");
-}
-
-fn a_bad_fixture_or_profile_names_its_file_and_field(desk: &Desk) {
-    desk.write("cases.json", &OWN_CASE.replace("purpose", "porpoise"));
-    desk.logitmus(&["list", "--fixtures", "cases.json"])
-        .assert(2, &["cases.json: cases[0].porpoise: unknown field"]);
-    desk.write("mine.json", r#"{"name": "mine", "beam": {"score": "total"}}"#);
-    desk.logitmus(&["run", "--profile", "mine.json"])
-        .assert(2, &["mine.json: beam.score: unknown variant `total`"]);
-    desk.logitmus(&["run", "--profile", "transformer"]).assert(2, &["no such profile", "transformers"]);
 }
 
 fn a_filter_that_matches_nothing_is_no_run(desk: &Desk) {

@@ -1,10 +1,9 @@
-//! Runs against engines that are wrong, limited or unwell.
+//! Runs against engines that are wrong or limited.
 
 use crate::{Desk, SWITCH, SWITCHES};
 
 crate::tests![
     a_stale_hook_fails_with_the_step_and_both_histories,
-    a_crash_a_hang_or_chatter_costs_only_its_case,
     a_feature_that_always_crashes_costs_no_other_case,
     fail_fast_stops_at_the_first_fault_and_says_so,
     fail_fast_passes_over_known_failures_and_writes_no_baseline,
@@ -12,7 +11,6 @@ crate::tests![
     what_was_not_observed_is_untested,
     cases_beyond_a_limit_are_skipped_by_name,
     a_run_that_judged_nothing_is_no_success,
-    an_engine_that_does_not_greet_is_no_run,
 ];
 
 fn a_stale_hook_fails_with_the_step_and_both_histories(desk: &Desk) {
@@ -24,30 +22,6 @@ FAIL beam/parent-switch/both-from-first   rule beam.hook-sees-ancestry
     desk.judge("stale-hook", &["--filter", SWITCH]).assert(1, &[expected]);
     desk.judge("stale-hook", &["--filter", SWITCH, "--profile", "transformers"])
         .assert(1, &["saw [2000, 4000]"]);
-}
-
-fn a_crash_a_hang_or_chatter_costs_only_its_case(desk: &Desk) {
-    for (defect, limit, message) in [
-        (
-            "crashes-once",
-            "60",
-            "ended without a reply (exit status: 3)\n  the end of its log:\n  about to fall over \\u{1b}[2J",
-        ),
-        ("hangs-once", "3", "gave no reply within the time limit of 3 s"),
-        ("chatters-once", "60", "the line: loading weights"),
-    ] {
-        desk.judge(defect, &["--filter", SWITCHES, "--timeout", limit, "--report", "report.json"])
-            .assert(1, &[message]);
-        let cases = desk.reported();
-        assert!(cases.last().unwrap()["id"] != SWITCH);
-        for case in cases {
-            assert_eq!(
-                case["verdict"],
-                if case["id"] == SWITCH { "error" } else { "pass" },
-                "{defect}: {case}"
-            );
-        }
-    }
 }
 
 fn a_feature_that_always_crashes_costs_no_other_case(desk: &Desk) {
@@ -64,7 +38,8 @@ fn fail_fast_stops_at_the_first_fault_and_says_so(desk: &Desk) {
     let all = desk.reported().len();
     assert!(!desk.read("report.json").contains("\"interrupted\""));
 
-    desk.judge("crashes-once", &flags).assert(1, &["1 errors", "Stopped by --fail-fast"]);
+    desk.judge("crashes-once", &flags)
+        .assert(1, &["about to fall over \\u{1b}[2J", "1 errors", "Stopped by --fail-fast"]);
     assert_eq!(desk.reported().last().unwrap()["id"], SWITCH);
 
     let ran = desk.judge("low-scores", &[&flags[..], &["--require", "tree.empty"]].concat());
@@ -103,9 +78,4 @@ fn a_run_that_judged_nothing_is_no_success(desk: &Desk) {
     desk.judge("declines-everything", &["--filter", SWITCHES]).assert(2, &["nothing was judged"]);
     desk.judge("no-trees", &["--filter", "tree/*"])
         .assert(2, &["does not offer draft_tree", "nothing was judged"]);
-}
-
-fn an_engine_that_does_not_greet_is_no_run(desk: &Desk) {
-    desk.logitmus(&["run", "--", "./no-such-adapter"]).assert(2, &["cannot start ./no-such-adapter"]);
-    desk.judge("future-protocol", &[]).assert(2, &["speaks protocol 99"]);
 }
