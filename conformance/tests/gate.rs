@@ -144,26 +144,6 @@ fn only_new_cases_are_held_back(job: &Job) {
     job.run("--baseline b.toml --hold-back-new @sound", 2, &["has no [passing] table"]);
 }
 
-/// Users have files like this one. Never edit it to make the test pass.
-fn a_baseline_of_format_1_is_read(job: &Job) {
-    let text = r#"format = 1
-missing_ops = ["verify"]
-unsupported = []
-[untested]
-"stop.padding" = []
-[failures."beam/parent-switch/both-from-first"]
-reason = "Reviewed."
-rules = ["beam.hook-sees-ancestry"]
-returned = ["step 3, slot 1: [2000, 4000]"]
-[passing]
-cases = ["beam/since-removed"]
-"#;
-    job.write("b.toml", text);
-    job.run("--baseline b.toml --hold-back-new --report r.xml @stale", 0, &["All is as b.toml says"]);
-    assert_eq!(job.outcomes("r.xml")[0], "skipped: known failure: Reviewed.");
-    job.run("--baseline b.toml --hold-back-new @unwatched", 1, &["LOST CAPABILITY"]);
-}
-
 fn merged_shards_are_the_whole_run(job: &Job) {
     job.with_cases(&["beam/parent-switch/*", "tree/eos/*"]);
     job.run("--report whole.json @stale", 1, &[]);
@@ -347,7 +327,6 @@ fn main() {
     let trials = trials![
         a_required_rule_must_be_tested,
         only_new_cases_are_held_back,
-        a_baseline_of_format_1_is_read,
         merged_shards_are_the_whole_run,
         merging_refuses_all_but_each_part_of_one_run,
         a_shard_that_judged_nothing_leaves_the_verdict_to_merge,

@@ -1,7 +1,6 @@
 //! Adapters that are the oracle but for the one defect that names them.
 
 use std::io;
-use std::time::Duration;
 
 use logitmus::reply::BeamAnswer;
 use logitmus::request::{ConstraintSpec, Row};
@@ -38,7 +37,7 @@ impl Backend for Fake {
             ("hook-only", Reply::Result(Answer::Hello(greeting))) => {
                 greeting.logits_via = Some(LogitsVia::Hook)
             }
-            ("future-protocol", Reply::Result(Answer::Hello(greeting))) => greeting.protocol = 99,
+            ("a-bit-of-everything", _) => spoil_a_bit_of_everything(request, &mut reply),
             (_, Reply::Result(Answer::Hello(_))) => {}
             ("crashes-once", _) if is_the_wide_case => {
                 eprintln!("about to fall over \x1b[2J");
@@ -47,8 +46,6 @@ impl Backend for Fake {
             ("crashes-on-constraints", _) if matches!(request, Request::BeamSearch(it) if it.constraint.is_some()) => {
                 std::process::exit(3)
             }
-            ("hangs-once", _) if is_the_wide_case => std::thread::sleep(Duration::from_secs(600)),
-            ("chatters-once", _) if is_the_wide_case => println!("loading weights"),
             ("floods-its-log", _) if self.cases_seen == 1 => eprintln!("{}", "noise\n".repeat(200_000)),
             ("declines-everything", _) => return Reply::unsupported("op", "not today"),
             ("declines-constraints", _) if matches!(request, Request::BeamSearch(it) if it.constraint.is_some()) =>
@@ -61,6 +58,23 @@ impl Backend for Fake {
             _ => {}
         }
         reply
+    }
+}
+
+/// The engine of the frozen baseline and report, which so have every kind of entry.
+fn spoil_a_bit_of_everything(request: &Request, reply: &mut Reply) {
+    match reply {
+        Reply::Result(Answer::Hello(greeting)) => {
+            (greeting.engine.name, greeting.engine.version) = ("fake".into(), "0.3".into());
+            greeting.ops.retain(|op| op != "verify");
+            (greeting.logits_via, greeting.limits.batch) = (Some(LogitsVia::Hook), Some(2));
+        }
+        Reply::Result(Answer::BeamSearch(answer)) => spoil("stale-hook", request, answer),
+        Reply::Result(Answer::DraftTree(answer)) => {
+            answer.masks.iter_mut().flatten().take(1).for_each(|mask| mask[0] ^= 1);
+        }
+        Reply::Result(Answer::ApplyMask(_)) => *reply = Reply::error("no kernel for that"),
+        _ => {}
     }
 }
 

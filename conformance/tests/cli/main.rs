@@ -1,14 +1,18 @@
 //! The `logitmus` command, as a user runs it.
 
+mod bad_engines;
 mod baselines;
 mod commands;
 mod drivers;
 mod engines;
 mod fakes;
 mod fuzz;
+mod saved_files;
 mod speed;
+mod unruly;
+mod versions;
 
-use std::process::Command;
+use std::process::{Command, Output};
 
 use libtest_mimic::{Arguments, Trial};
 use tempfile::TempDir;
@@ -31,19 +35,29 @@ impl Desk {
         Self(TempDir::new().unwrap())
     }
 
+    fn command(&self, words: &[&str]) -> Command {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_logitmus"));
+        command.args(words).current_dir(&self.0);
+        command
+    }
+
+    fn command_with_fake(&self, words: &[&str], defect: &str) -> Command {
+        let mut command = self.command(words);
+        command.arg("--").arg(std::env::current_exe().unwrap()).args([AS_ADAPTER, defect]);
+        command
+    }
+
     fn logitmus(&self, words: &[&str]) -> Ran {
-        let output =
-            Command::new(env!("CARGO_BIN_EXE_logitmus")).args(words).current_dir(&self.0).output().unwrap();
-        Ran {
-            status: output.status.code().unwrap(),
-            text: String::from_utf8([output.stdout, output.stderr].concat()).unwrap(),
-        }
+        self.command(words).output().unwrap().into()
+    }
+
+    fn with_fake(&self, words: &[&str], defect: &str) -> Ran {
+        self.command_with_fake(words, defect).output().unwrap().into()
     }
 
     /// `logitmus run` against the fake with this defect.
     fn judge(&self, defect: &str, words: &[&str]) -> Ran {
-        let this_binary = std::env::current_exe().unwrap();
-        self.logitmus(&[&["run"], words, &["--", this_binary.to_str().unwrap(), AS_ADAPTER, defect]].concat())
+        self.with_fake(&[&["run"], words].concat(), defect)
     }
 
     fn read(&self, name: &str) -> String {
@@ -63,7 +77,20 @@ impl Desk {
     }
 }
 
+impl From<Output> for Ran {
+    fn from(output: Output) -> Self {
+        let text = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
+        Self { status: output.status.code().unwrap(), text }
+    }
+}
+
 impl Ran {
+    #[track_caller]
+    fn assert_once(&self, status: i32, phrase: &str) {
+        self.assert(status, &[phrase]);
+        assert_eq!(self.text.matches(phrase).count(), 1, "{}", self.text);
+    }
+
     #[track_caller]
     fn assert(&self, status: i32, phrases: &[&str]) {
         assert_eq!(self.status, status, "{}", self.text);
@@ -83,7 +110,10 @@ macro_rules! tests {
 
 fn main() {
     if let Some(defect) = std::env::args().skip_while(|word| word != AS_ADAPTER).nth(1) {
-        return fakes::serve(defect);
+        return match defect.strip_prefix(unruly::PREFIX) {
+            Some(name) => unruly::serve(name),
+            None => fakes::serve(defect),
+        };
     }
     let trial = |&(name, test): &(&str, fn(&Desk))| {
         Trial::test(name, move || {
@@ -91,10 +121,19 @@ fn main() {
             Ok(())
         })
     };
-    let trials =
-        [baselines::TESTS, commands::TESTS, drivers::TESTS, engines::TESTS, fuzz::TESTS, speed::TESTS]
-            .into_iter()
-            .flatten()
-            .map(trial);
+    let trials = [
+        bad_engines::TESTS,
+        baselines::TESTS,
+        commands::TESTS,
+        drivers::TESTS,
+        engines::TESTS,
+        fuzz::TESTS,
+        saved_files::TESTS,
+        speed::TESTS,
+        versions::TESTS,
+    ]
+    .into_iter()
+    .flatten()
+    .map(trial);
     libtest_mimic::run(&Arguments::from_args(), trials.collect()).exit();
 }
