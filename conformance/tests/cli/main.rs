@@ -7,7 +7,11 @@ mod drivers;
 mod engines;
 mod fakes;
 mod fuzz;
+mod gating;
+mod job;
+mod reports;
 mod saved_files;
+mod shards;
 mod speed;
 mod unruly;
 mod versions;
@@ -68,12 +72,13 @@ impl Desk {
         std::fs::write(self.0.path().join(name), text).unwrap();
     }
 
+    fn json(&self, name: &str) -> serde_json::Value {
+        serde_json::from_str(&self.read(name)).unwrap()
+    }
+
     /// The `cases` of the report `report.json`.
     fn reported(&self) -> Vec<serde_json::Value> {
-        serde_json::from_str::<serde_json::Value>(&self.read("report.json")).unwrap()["cases"]
-            .as_array()
-            .unwrap()
-            .clone()
+        self.json("report.json")["cases"].as_array().unwrap().clone()
     }
 }
 
@@ -110,9 +115,10 @@ macro_rules! tests {
 
 fn main() {
     if let Some(defect) = std::env::args().skip_while(|word| word != AS_ADAPTER).nth(1) {
-        return match defect.strip_prefix(unruly::PREFIX) {
-            Some(name) => unruly::serve(name),
-            None => fakes::serve(defect),
+        return match (defect.strip_prefix(unruly::PREFIX), defect.strip_prefix('@')) {
+            (Some(name), _) => unruly::serve(name),
+            (_, Some(defects)) => job::serve(defects),
+            _ => fakes::serve(defect),
         };
     }
     let trial = |&(name, test): &(&str, fn(&Desk))| {
@@ -128,7 +134,10 @@ fn main() {
         drivers::TESTS,
         engines::TESTS,
         fuzz::TESTS,
+        gating::TESTS,
+        reports::TESTS,
         saved_files::TESTS,
+        shards::TESTS,
         speed::TESTS,
         versions::TESTS,
     ]

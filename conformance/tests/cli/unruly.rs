@@ -122,7 +122,6 @@ fn flood(mut stream: impl Write, unit: &[u8]) {
 }
 
 /// One stays in the process group, and one leaves it. Both keep the pipes open. `children` gets their ids.
-#[expect(clippy::zombie_processes, reason = "they are left for the runner to end")]
 fn leave_children() {
     let sleeper = |is_apart| {
         let mut command = Command::new("sleep");

@@ -82,7 +82,7 @@ fn a_frozen_profile_opens_whole(desk: &Desk) {
     let run =
         ["run", "--backend", "oracle", "--filter", SWITCH, "--profile", "profile.json", "--report", "r.json"];
     desk.logitmus(&run).assert(0, &["under the profile frozen"]);
-    assert_holds(&parse(&desk.read("r.json"))["judged_under"], &stored, "profile");
+    assert_holds(&desk.json("r.json")["judged_under"], &stored, "profile");
 }
 
 fn a_frozen_baseline_still_gates(desk: &Desk) {
@@ -110,7 +110,7 @@ fn a_frozen_report_opens_whole(desk: &Desk) {
     for case in stored["cases"].as_array_mut().unwrap() {
         case.as_object_mut().unwrap().remove("baseline");
     }
-    assert_holds(&parse(&desk.read("again.json")), &stored, "report");
+    assert_holds(&desk.json("again.json"), &stored, "report");
 }
 
 fn released_ids_are_kept(_: &Desk) {
@@ -150,7 +150,7 @@ fn a_report_names_the_suite_the_corpus_and_the_engine(desk: &Desk) {
             &["--fixtures", "cases.json", "--filter", SWITCH, "--report", "r.json"],
         )
         .assert(1, &[]);
-        parse(&desk.read("r.json"))
+        desk.json("r.json")
     };
     let cases = frozen("1/cases.json");
     let (first, other) =
