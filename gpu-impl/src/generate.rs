@@ -65,7 +65,7 @@ impl GenerateConfig {
         request.min_new_tokens = self.min_new_tokens;
         request.stop_sequences.clone_from(&self.stop_sequences);
         request.processors.clone_from(&self.processors);
-        request.validate()?;
+        request.validate_settings()?;
         Ok(())
     }
 }

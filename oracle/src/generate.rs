@@ -1,6 +1,8 @@
 //! Greedy, sampled and speculative generation, as in `docs/spec/stopping.md`.
 
-use crate::model::Script;
+use logitmus_text::Budget;
+
+use crate::model::{Script, extend_hash};
 use crate::reply::{Finish, GenerateAnswer, Output};
 use crate::request::Generate;
 use crate::sample::Distribution;
@@ -16,6 +18,7 @@ pub struct Generation<'a> {
     constraint: Option<Constraint>,
     script: Script<'a>,
     drafter: Option<(Script<'a>, usize)>,
+    budget: Budget,
 }
 
 /// One generated sequence.
@@ -35,6 +38,7 @@ impl<'a> Generation<'a> {
             script: Script::new(&request.model),
             drafter: request.draft.as_ref().map(|draft| (Script::new(&draft.model), draft.length)),
             stop_rules: StopRules::new(eos, stop_sequences, stop_strings, vocabulary.as_deref(), profile),
+            budget: Budget::default(),
             request,
             profile,
         })
@@ -62,32 +66,39 @@ impl<'a> Generation<'a> {
 
     /// The `count` sequences of one prompt.
     pub fn sequences(&self, prompt_index: usize) -> Result<Vec<Generated>, Refusal> {
-        let (request, each) = (self.request, self.request.draws_each());
-        let draws = request.random.as_ref().map(|random| random.draws(prompt_index, request.count * each));
-        let draws_of = |repeat: usize| draws.as_ref().map(|draws| &draws[repeat * each..][..each]);
-        (0..request.count)
-            .map(|repeat| self.generate(&request.prompts[prompt_index], draws_of(repeat)))
-            .collect()
+        self.repeats(prompt_index).collect()
     }
 
     pub fn answer(&self) -> Result<GenerateAnswer, Refusal> {
         let output = |generated: Generated| Output::new(generated.tokens, None, Some(generated.finish));
-        let outputs = |prompt| Ok(self.sequences(prompt)?.into_iter().map(output).collect());
+        let outputs = |prompt| self.repeats(prompt).map(|generated| generated.map(output)).collect();
         (0..self.request.prompts.len()).map(outputs).collect::<Result<_, _>>().map(GenerateAnswer::new)
+    }
+
+    fn repeats(&self, prompt_index: usize) -> impl Iterator<Item = Result<Generated, Refusal>> {
+        let (request, each) = (self.request, self.request.draws_each());
+        let draws = request.random.as_ref().map(|random| random.draws(prompt_index, request.count * each));
+        let start = self.start(&request.prompts[prompt_index]);
+        (0..request.count).map(move |repeat| {
+            self.generate(start.clone(), draws.as_ref().map(|draws| &draws[repeat * each..][..each]))
+        })
     }
 
     /// A step adds the drafted tokens that the model agrees with, and one more. Each of them meets the stop
     /// rules as if it came alone. Plain decoding drafts nothing.
-    fn generate(&self, prompt: &[Token], draws: Option<&[f64]>) -> Result<Generated, Refusal> {
-        let (mut sequence, mut blocks) = (self.start(prompt), Vec::new());
+    fn generate(&self, mut sequence: Sequence, draws: Option<&[f64]>) -> Result<Generated, Refusal> {
+        let mut drafters_hash = self.drafter.as_ref().map_or(0, |(script, _)| script.hash(&sequence.history));
+        let mut blocks = Vec::new();
         loop {
-            let chain = self.draft(&sequence.history);
+            let chain = self.drafter.as_ref().map_or_else(Vec::new, |(script, length)| {
+                draft(script, &mut sequence.history, drafters_hash, *length)
+            });
             let mut finish = None;
             let mut added = 0;
             while finish.is_none() {
                 let drafted = chain.get(added).copied();
                 let (distribution, position) =
-                    (Distribution::new(&sequence.row())?, sequence.generated().len());
+                    (sequence.distribution(&self.budget)?, sequence.generated().len());
                 let token = match draws {
                     None => distribution.best,
                     Some(draws) if self.drafter.is_none() => distribution.draw(draws[position]),
@@ -98,6 +109,7 @@ impl<'a> Generation<'a> {
                 };
                 finish = self.finish(&sequence, token);
                 sequence.push(token);
+                drafters_hash = extend_hash(drafters_hash, token);
                 added += 1;
                 if drafted != Some(token) {
                     break;
@@ -109,15 +121,17 @@ impl<'a> Generation<'a> {
             }
         }
     }
+}
 
-    /// The drafter's greedy chain. It ends early at a row with no finite logit.
-    fn draft(&self, history: &[Token]) -> Vec<Token> {
-        let Some((script, length)) = &self.drafter else { return Vec::new() };
-        let mut extended = history.to_vec();
-        for _ in 0..*length {
-            let Ok(distribution) = Distribution::new(&script.logits(&extended)) else { break };
-            extended.push(distribution.best);
-        }
-        extended.split_off(history.len())
+/// The drafter's greedy chain. It ends early at a row with no finite logit.
+fn draft(script: &Script, history: &mut Vec<Token>, mut hash: u32, length: usize) -> Vec<Token> {
+    let before = history.len();
+    for _ in 0..length {
+        let Ok(Distribution { best, .. }) = Distribution::new(&script.logits_from(history, hash)) else {
+            break;
+        };
+        history.push(best);
+        hash = extend_hash(hash, best);
     }
+    history.split_off(before)
 }

@@ -1,6 +1,9 @@
-//! The largest requests that are answered. Anything beyond is refused as `over_limit`, before allocating.
+//! The largest requests that are answered, in the order of `docs/limits.md`. Anything beyond is refused as
+//! `over_limit`, before allocating.
 
 use std::fmt::Display;
+
+pub use logitmus_text::limits as text;
 
 use crate::{Code, Refusal};
 
@@ -9,21 +12,38 @@ pub const BEAM_WIDTH: usize = 4096;
 pub const BATCH: usize = 4096;
 /// `max_new_tokens`, and the length of a prompt or a history.
 pub const TOKENS: usize = 1 << 16;
-/// Batch × width × vocabulary: the logits of one step.
-pub const STEP_LOGITS: usize = 1 << 29;
-/// Batch × width × vocabulary × steps: the logits of a whole request.
-pub const REQUEST_LOGITS: usize = 1 << 33;
-/// Batch × width × sequence length × steps: the tokens that the histories of all steps hold.
-pub const HISTORY_TOKENS: usize = 1 << 33;
+pub const EOS_IDS: usize = 4096;
 pub const PROCESSORS: usize = 64;
-/// The draws of one request, and so the tokens of its answer.
-pub const DRAWS: usize = 1 << 24;
 pub const DRAFT_LENGTH: usize = 256;
 pub const NODES: usize = 1 << 20;
-/// Rows × words a row: the masks of one answer.
-pub const MASK_WORDS: usize = 1 << 27;
 /// The edges of a constraint's table.
 pub const EDGES: usize = 1 << 27;
+
+// These bound an answer, so that it fits a line of the protocol.
+
+/// The beams of one step, or the repeats of a whole batch.
+pub const SEQUENCES: usize = 1 << 20;
+/// The rows that a request may ask of its models, and so the tokens of its answer.
+pub const ROWS: usize = 1 << 23;
+pub const DRAWS: usize = 1 << 23;
+/// Rows × words a row: the masks of one answer.
+pub const MASK_WORDS: usize = 1 << 24;
+/// The logits that a request holds itself.
+pub const GIVEN_LOGITS: usize = 10_000_000;
+
+// These bound the work.
+
+/// Batch × width × vocabulary: the logits of one step.
+pub const STEP_LOGITS: usize = 1 << 29;
+/// Rows × vocabulary: the logits of a whole request.
+pub const REQUEST_LOGITS: usize = 1 << 33;
+/// Rows × sequence length: the tokens that the histories of all steps hold.
+pub const HISTORY_TOKENS: usize = 1 << 33;
+/// Rows × what processors, stop rules and a constraint read for one. See `validate/work.rs`.
+pub const RULE_READS: usize = 1 << 36;
+/// States × the bytes of all tokens, to build a pattern's table.
+pub const TABLE_BYTES_READ: usize = 1 << 34;
+
 /// Built-in backends leave `observed` out of an answer in which it would hold more tokens than this.
 pub const OBSERVED_TOKENS: usize = 1 << 22;
 
@@ -31,7 +51,12 @@ pub const OBSERVED_TOKENS: usize = 1 << 22;
 pub fn check(field: impl Display, factors: &[usize], limit: usize) -> Result<(), Refusal> {
     let size = factors.iter().fold(1_usize, |product, &factor| product.saturating_mul(factor));
     if size > limit {
-        return Err(Refusal::at(Code::OverLimit, field, format_args!("{size} is over the limit of {limit}")));
+        let or_more = if size == usize::MAX { " or more" } else { "" };
+        return Err(Refusal::at(
+            Code::OverLimit,
+            field,
+            format_args!("{size}{or_more} is over the limit of {limit}"),
+        ));
     }
     Ok(())
 }

@@ -1,5 +1,7 @@
 //! Applying bitmasks, and matcher scripts, as in `docs/spec/masks.md`.
 
+use logitmus_text::Budget;
+
 use crate::processors::BANNED;
 use crate::reply::{LogitsAnswer, MatcherAnswer, MatcherStep};
 use crate::request::{Action, ApplyMask, Logits, Matcher};
@@ -22,15 +24,16 @@ pub fn apply(request: &ApplyMask) -> Result<LogitsAnswer, Refusal> {
 
 /// Runs a script on a matcher that simply keeps the state after every accepted token.
 pub fn run_script(request: &Matcher) -> Result<MatcherAnswer, Refusal> {
-    let constraint = request.validate()?;
+    let (constraint, budget) = (request.validate()?, Budget::default());
     let (mut state, mut earlier) = (constraint.start(), Vec::new());
-    let mut answer = MatcherAnswer::new(constraint.mask(&state).unwrap_or_default(), Vec::new());
+    let mut answer =
+        MatcherAnswer::new(constraint.mask_within(&budget, &state)?.unwrap_or_default(), Vec::new());
     for action in &request.script {
         let accepted = match action {
             Action::Accept(tokens) => {
                 let before = earlier.len();
                 for &token in tokens {
-                    let Some(next) = constraint.advance(&state, token) else { break };
+                    let Some(next) = constraint.advance_within(&budget, &state, token)? else { break };
                     earlier.push(std::mem::replace(&mut state, next));
                 }
                 Some(earlier.len() - before)
@@ -40,7 +43,7 @@ pub fn run_script(request: &Matcher) -> Result<MatcherAnswer, Refusal> {
                 None
             }
         };
-        answer.steps.push(MatcherStep::new(accepted, constraint.mask(&state)));
+        answer.steps.push(MatcherStep::new(accepted, constraint.mask_within(&budget, &state)?));
     }
     Ok(answer)
 }

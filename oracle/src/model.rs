@@ -1,6 +1,6 @@
 //! Evaluates a scripted model.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use crate::Token;
 use crate::request::{Row, ScriptedModel};
@@ -9,18 +9,32 @@ use crate::request::{Row, ScriptedModel};
 pub struct Script<'a> {
     model: &'a ScriptedModel,
     rows: HashMap<&'a [Token], &'a Row>,
+    /// The lengths of their histories. One of any other length need not be read to be looked up.
+    lengths: HashSet<usize>,
 }
 
 impl<'a> Script<'a> {
     /// Indexes the rows.
     pub fn new(model: &'a ScriptedModel) -> Self {
-        Self { model, rows: model.rows.iter().map(|row| (row.history.as_slice(), &row.logits)).collect() }
+        let rows = model.rows.iter().map(|row| (row.history.as_slice(), &row.logits)).collect();
+        Self { model, rows, lengths: model.rows.iter().map(|row| row.history.len()).collect() }
     }
 
     /// The logits that follow a whole history, prompt included.
     pub fn logits(&self, history: &[Token]) -> Vec<f32> {
+        self.logits_from(history, self.hash(history))
+    }
+
+    /// The hash that the default row is drawn from, if it is seeded.
+    pub(crate) fn hash(&self, history: &[Token]) -> u32 {
+        if let Row::Seeded { seed } = self.model.default { history_hash(seed, history) } else { 0 }
+    }
+
+    /// The same logits, for a caller that has kept [`Self::hash`] up with [`extend_hash`].
+    pub(crate) fn logits_from(&self, history: &[Token], hash: u32) -> Vec<f32> {
         let vocab_size = self.model.vocab_size;
-        match self.rows.get(history).copied().unwrap_or(&self.model.default) {
+        let own = self.lengths.contains(&history.len()).then(|| self.rows.get(history)).flatten();
+        match own.copied().unwrap_or(&self.model.default) {
             Row::List(values) => values.iter().map(|value| value.0).collect(),
             Row::Sparse { fill, set } => {
                 let mut row = vec![fill.0; vocab_size];
@@ -28,7 +42,7 @@ impl<'a> Script<'a> {
                 row
             }
             Row::Seeded { seed } => {
-                let hash = history_hash(*seed, history);
+                let hash = if own.is_some() { history_hash(*seed, history) } else { hash };
                 (0..vocab_size as Token).map(|token| seeded_logit(hash, token)).collect()
             }
         }
@@ -46,7 +60,12 @@ fn mix(mut value: u32) -> u32 {
 
 /// The hash that a seeded row is drawn from.
 pub fn history_hash(seed: u32, history: &[Token]) -> u32 {
-    history.iter().fold(mix(seed), |hash, &token| mix((hash ^ token).wrapping_add(GOLDEN)))
+    history.iter().copied().fold(mix(seed), extend_hash)
+}
+
+/// The hash of a history with one more token.
+pub(crate) fn extend_hash(hash: u32, token: Token) -> u32 {
+    mix((hash ^ token).wrapping_add(GOLDEN))
 }
 
 /// About -log2 of a uniform draw, so that a few tokens stand out at any vocabulary size, as in a real

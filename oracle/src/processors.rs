@@ -1,7 +1,5 @@
 //! Logit processors, as in `docs/spec/processors.md`.
 
-use std::collections::BTreeMap;
-
 use crate::arithmetic::{ROW_BITS, maximum, weight};
 use crate::profile::{ProcessChoices, TopKTies, TopPTies};
 use crate::reply::LogitsAnswer;
@@ -84,9 +82,11 @@ pub fn ranked(row: &[f32]) -> Vec<Token> {
 
 /// Changes each distinct token of the history once, given its value and how often it occurs.
 fn penalise(row: &mut [f32], history: &[Token], change: impl Fn(f32, u32) -> f32) {
-    let mut counts = BTreeMap::new();
-    history.iter().for_each(|&token| *counts.entry(token as usize).or_insert(0) += 1);
-    counts.into_iter().for_each(|(token, count)| row[token] = change(row[token], count));
+    let mut counts = vec![0; row.len()];
+    history.iter().for_each(|&token| counts[token as usize] += 1);
+    for (logit, count) in row.iter_mut().zip(counts).filter(|&(_, count)| count > 0) {
+        *logit = change(*logit, count);
+    }
 }
 
 /// The last token of each sequence whose other tokens end the history.

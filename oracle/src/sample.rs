@@ -40,9 +40,9 @@ impl Distribution {
     }
 }
 
-/// A draw as a whole number below `total`, which is positive.
+/// A draw as a whole number below `total`: the draw is below 1, so even the rounded product is.
 fn point(draw: f64, total: u64) -> u64 {
-    ((draw * total as f64) as u64).min(total - 1)
+    (draw * total as f64) as u64
 }
 
 /// The first token whose running total exceeds `point`: never one that weighs nothing.

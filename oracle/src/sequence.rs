@@ -1,11 +1,14 @@
 //! One growing sequence, and the row that follows it. Generation and verification share this.
 
+use logitmus_text::Budget;
+
 use crate::constraint::State;
-use crate::model::Script;
+use crate::model::{Script, extend_hash};
 use crate::processors::{apply_chain, ban, keep_only, support};
 use crate::profile::{Conflict, Scope};
 use crate::request::Processor;
-use crate::{Constraint, Profile, Token};
+use crate::sample::Distribution;
+use crate::{Constraint, Profile, Refusal, Token};
 
 /// What shapes the rows of a sequence.
 #[derive(Clone, Copy)]
@@ -26,12 +29,20 @@ pub struct Sequence<'a> {
     pub prompt_length: usize,
     /// None without a constraint, or after a token that it forbids.
     pub state: Option<State>,
+    /// The model's hash of the history.
+    hash: u32,
 }
 
 impl<'a> Sequence<'a> {
     pub fn new(decoder: Decoder<'a>, prompt: &[Token]) -> Self {
         let state = decoder.constraint.map(Constraint::start);
-        Self { decoder, history: prompt.to_vec(), prompt_length: prompt.len(), state }
+        Self {
+            decoder,
+            history: prompt.to_vec(),
+            prompt_length: prompt.len(),
+            state,
+            hash: decoder.script.hash(prompt),
+        }
     }
 
     pub fn generated(&self) -> &[Token] {
@@ -48,6 +59,7 @@ impl<'a> Sequence<'a> {
 
     pub fn push(&mut self, token: Token) {
         self.history.push(token);
+        self.hash = extend_hash(self.hash, token);
         self.state =
             self.decoder.constraint.zip(self.state.as_ref()).and_then(|(it, state)| it.advance(state, token));
     }
@@ -61,23 +73,38 @@ impl<'a> Sequence<'a> {
     /// The raw logits under the minimum length and the constraint. Masks come before processors, so that
     /// truncation works on what is allowed.
     pub fn masked_row(&self) -> Vec<f32> {
-        let mut row = self.decoder.script.logits(&self.history);
-        if self.generated().len() < self.decoder.min_new_tokens {
-            ban(&mut row, self.decoder.eos.iter().copied());
-        }
-        if let Some(allowed) = self.allowed() {
-            keep_only(&mut row, &allowed);
-        }
-        row
+        self.masked_by(self.allowed().as_deref())
     }
 
     /// The row that the next token is chosen from.
     pub fn row(&self) -> Vec<f32> {
+        self.row_under(self.allowed().as_deref())
+    }
+
+    /// The distribution of that row, unless a grammar passes its budget.
+    pub(crate) fn distribution(&self, budget: &Budget) -> Result<Distribution, Refusal> {
+        let constrained = self.decoder.constraint.zip(self.state.as_ref());
+        let allowed = constrained.map(|(it, state)| it.allowed_within(budget, state)).transpose()?;
+        Distribution::new(&self.row_under(allowed.as_deref()))
+    }
+
+    fn masked_by(&self, allowed: Option<&[Token]>) -> Vec<f32> {
+        let mut row = self.decoder.script.logits_from(&self.history, self.hash);
+        if self.generated().len() < self.decoder.min_new_tokens {
+            ban(&mut row, self.decoder.eos.iter().copied());
+        }
+        if let Some(allowed) = allowed {
+            keep_only(&mut row, allowed);
+        }
+        row
+    }
+
+    fn row_under(&self, allowed: Option<&[Token]>) -> Vec<f32> {
         let Decoder { chain, profile, .. } = self.decoder;
-        let mut row = self.masked_row();
+        let mut row = self.masked_by(allowed);
         apply_chain(chain, self.seen(), &mut row, profile.process);
         if profile.stop.conflict == Conflict::ConstraintWins && support(&row).next().is_none() {
-            self.allowed().into_iter().flatten().for_each(|token| row[token as usize] = 0.0);
+            allowed.into_iter().flatten().for_each(|&token| row[token as usize] = 0.0);
         }
         row
     }

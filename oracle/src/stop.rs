@@ -1,5 +1,7 @@
 //! What ends a sequence before its cap.
 
+use std::cell::LazyCell;
+
 use crate::profile::MatchFrom;
 use crate::reply::Finish;
 use crate::request::Hex;
@@ -29,30 +31,50 @@ impl<'a> StopRules<'a> {
 
     /// Why `token` would end a history whose first `prompt_length` tokens are the prompt, if it would.
     pub fn finish(&self, history: &[Token], prompt_length: usize, token: Token) -> Option<Finish> {
+        self.after(history, prompt_length)(token)
+    }
+
+    /// The same for any number of tokens after one history.
+    pub(crate) fn after(&self, history: &[Token], prompt_length: usize) -> impl Fn(Token) -> Option<Finish> {
         let before = match self.match_from {
             MatchFrom::Generated => &history[prompt_length..],
             MatchFrom::Prompt => history,
         };
-        let completes = |sequence: &Vec<Token>| {
-            sequence.split_last().is_some_and(|(&last, rest)| last == token && before.ends_with(rest))
-        };
-        if self.eos.contains(&token) {
-            Some(Finish::Eos)
-        } else if self.sequences.iter().any(completes)
-            || self.strings.iter().any(|string| self.completes_string(before, token, string.as_bytes()))
-        {
-            Some(Finish::Stop)
-        } else {
-            None
+        let text = LazyCell::new(|| self.last_bytes(before));
+        move |token| {
+            let completes = |sequence: &Vec<Token>| {
+                sequence.split_last().is_some_and(|(&last, rest)| last == token && before.ends_with(rest))
+            };
+            // An occurrence may end anywhere inside the token.
+            let completes_string = |string: &[u8]| {
+                let bytes = self.bytes(token);
+                (1..=bytes.len()).map(|end| &bytes[..end]).any(|head| {
+                    head.ends_with(string)
+                        || string.strip_suffix(head).is_some_and(|rest| text.ends_with(rest))
+                })
+            };
+            if self.eos.contains(&token) {
+                Some(Finish::Eos)
+            } else if self.sequences.iter().any(completes)
+                || self.strings.iter().map(String::as_bytes).any(completes_string)
+            {
+                Some(Finish::Stop)
+            } else {
+                None
+            }
         }
     }
 
-    /// Whether an occurrence of `string` ends somewhere inside `token`.
-    fn completes_string(&self, before: &[Token], token: Token, string: &[u8]) -> bool {
-        let bytes = |token: &Token| self.vocabulary[*token as usize].0.as_slice();
-        (1..=bytes(&token).len()).any(|end| {
-            let text = before.iter().flat_map(bytes).chain(&bytes(&token)[..end]);
-            text.rev().take(string.len()).eq(string.iter().rev())
-        })
+    fn bytes(&self, token: Token) -> &[u8] {
+        &self.vocabulary[token as usize].0
+    }
+
+    /// The end of the text of `tokens`, as far back as a stop string could begin.
+    fn last_bytes(&self, tokens: &[Token]) -> Vec<u8> {
+        let longest = self.strings.iter().map(String::len).max().unwrap_or(0);
+        let mut text =
+            Vec::from_iter(tokens.iter().flat_map(|&token| self.bytes(token)).rev().take(longest).copied());
+        text.reverse();
+        text
     }
 }

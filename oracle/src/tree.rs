@@ -1,5 +1,7 @@
 //! Draft-tree traversal, as in `docs/spec/trees.md`.
 
+use logitmus_text::Budget;
+
 use crate::constraint::State;
 use crate::profile::{DeadRow, EmptyTree, TreeChoices};
 use crate::reply::{Mask, TreeAnswer};
@@ -25,6 +27,8 @@ pub enum Status {
 pub struct Node {
     pub status: Status,
     pub parent: Option<usize>,
+    /// Where the path to a live node stands in the constraint.
+    pub state: Option<State>,
     /// The tokens allowed after the path to a live node.
     pub mask: Option<Mask>,
 }
@@ -36,9 +40,9 @@ pub fn children(next_token: &[i64], next_sibling: &[i64], node: usize) -> impl I
 }
 
 /// Visits every node of a valid tree, from the constraint's state after the prefix.
-pub fn traverse(tree: &DraftTree, constraint: &Constraint, root: State) -> Vec<Node> {
-    let mut nodes =
-        vec![Node { status: Status::Unreachable, parent: None, mask: None }; tree.draft_tokens.len()];
+pub fn traverse(tree: &DraftTree, constraint: &Constraint, root: State) -> Result<Vec<Node>, Refusal> {
+    let unreachable = Node { status: Status::Unreachable, parent: None, state: None, mask: None };
+    let (mut nodes, budget) = (vec![unreachable; tree.draft_tokens.len()], Budget::default());
     let mut pending = Vec::from_iter((!nodes.is_empty()).then_some((0, Ok(root))));
     while let Some((node, reached)) = pending.pop() {
         let (status, live) = match reached {
@@ -46,17 +50,23 @@ pub fn traverse(tree: &DraftTree, constraint: &Constraint, root: State) -> Vec<N
             Ok(state) => (Status::Live, Some(state)),
             Err(status) => (status, None),
         };
-        nodes[node].status = status;
-        nodes[node].mask = live.as_ref().and_then(|state| constraint.mask(state));
         for child in children(&tree.next_token, &tree.next_sibling, node) {
             nodes[child].parent = Some(node);
-            let token = Token::try_from(tree.draft_tokens[child]).ok();
-            let advance =
-                |state| token.and_then(|token| constraint.advance(state, token)).ok_or(Status::Rejected);
-            pending.push((child, live.as_ref().ok_or(Status::CutOff).and_then(advance)));
+            let reached = match (&live, Token::try_from(tree.draft_tokens[child])) {
+                (None, _) => Err(Status::CutOff),
+                (Some(_), Err(_)) => Err(Status::Rejected),
+                (Some(state), Ok(token)) => {
+                    constraint.advance_within(&budget, state, token)?.ok_or(Status::Rejected)
+                }
+            };
+            pending.push((child, reached));
         }
+        if let Some(state) = &live {
+            nodes[node].mask = constraint.mask_within(&budget, state)?;
+        }
+        (nodes[node].status, nodes[node].state) = (status, live);
     }
-    nodes
+    Ok(nodes)
 }
 
 /// The choice that governs the row of a node that is not live.
@@ -70,12 +80,20 @@ pub fn dead_row(status: Status, choices: TreeChoices) -> DeadRow {
 
 /// Validates and answers a request, giving each node's fate too.
 pub fn run(tree: &DraftTree, choices: TreeChoices) -> Result<(TreeAnswer, Vec<Node>), Refusal> {
-    let constraint = tree.validate()?;
+    let constraint = tree.validate_fields()?;
     if tree.draft_tokens.is_empty() && choices.empty_tree == EmptyTree::Refused {
         return Err(Refusal::at(Code::InvalidTree, "draft_tokens", "the profile refuses an empty tree"));
     }
+    answer(tree, &constraint, choices)
+}
+
+pub(crate) fn answer(
+    tree: &DraftTree,
+    constraint: &Constraint,
+    choices: TreeChoices,
+) -> Result<(TreeAnswer, Vec<Node>), Refusal> {
     let mut state = constraint.accept(constraint.start(), "prefix", &tree.prefix)?;
-    let nodes = traverse(tree, &constraint, state.clone());
+    let nodes = traverse(tree, constraint, state.clone())?;
 
     let dead = |node: &Node| match dead_row(node.status, choices) {
         DeadRow::Zeros | DeadRow::Any => Some(bitmask::from_tokens(tree.vocab_size, [])),
@@ -85,10 +103,11 @@ pub fn run(tree: &DraftTree, choices: TreeChoices) -> Result<(TreeAnswer, Vec<No
     };
     let mut answer =
         TreeAnswer::new(nodes.iter().map(|node| node.mask.clone().or_else(|| dead(node))).collect());
-    answer.mask_after = Some(constraint.mask(&state));
+    let budget = Budget::default();
+    answer.mask_after = Some(constraint.mask_within(&budget, &state)?);
     for &token in &tree.then {
         state = constraint.accept(state, "then", &[token])?;
-        answer.masks_then.get_or_insert_default().push(constraint.mask(&state));
+        answer.masks_then.get_or_insert_default().push(constraint.mask_within(&budget, &state)?);
     }
     Ok((answer, nodes))
 }

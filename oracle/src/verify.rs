@@ -1,9 +1,10 @@
 //! The acceptance of draft trees, as in `docs/spec/verification.md`.
 
+use logitmus_text::Budget;
+
 use crate::model::Script;
 use crate::reply::{Accepted, VerifyAnswer};
 use crate::request::{Verify, VerifyTree};
-use crate::sample::Distribution;
 use crate::sequence::{Decoder, Sequence};
 use crate::tree::children;
 use crate::{Constraint, Profile, Refusal, Token};
@@ -44,24 +45,30 @@ impl<'a> Verification<'a> {
     }
 
     pub fn answer(&self) -> Result<VerifyAnswer, Refusal> {
-        let request = self.request;
+        let (request, budget) = (self.request, Budget::default());
         let outputs = request.trees.iter().enumerate().map(|(index, tree)| {
-            let each = tree.draws_each();
+            let (root, each) = (self.start(index), tree.draws_each());
             let draws = request.random.as_ref().map(|random| random.draws(index, request.count * each));
             let draws_of = |repeat: usize| draws.as_ref().map(|draws| &draws[repeat * each..][..each]);
-            (0..request.count).map(|repeat| self.accept(index, draws_of(repeat))).collect()
+            (0..request.count)
+                .map(|repeat| self.accept(tree, root.clone(), draws_of(repeat), &budget))
+                .collect()
         });
         outputs.collect::<Result<_, _>>().map(VerifyAnswer::new)
     }
 
     /// Chooses a token at each node, and descends into the first child that drafted it. A token that no
     /// child drafted is the bonus, and the last. Nothing follows EOS.
-    fn accept(&self, index: usize, draws: Option<&[f64]>) -> Result<Accepted, Refusal> {
-        let tree = &self.request.trees[index];
-        let (mut sequence, mut node) = (self.start(index), 0);
-        let (mut tokens, mut nodes) = (Vec::new(), Vec::new());
+    fn accept(
+        &self,
+        tree: &VerifyTree,
+        mut sequence: Sequence,
+        draws: Option<&[f64]>,
+        budget: &Budget,
+    ) -> Result<Accepted, Refusal> {
+        let (mut node, mut tokens, mut nodes) = (0, Vec::new(), Vec::new());
         loop {
-            let (distribution, depth) = (Distribution::new(&sequence.row())?, tokens.len());
+            let (distribution, depth) = (sequence.distribution(budget)?, tokens.len());
             let token = match draws {
                 None => distribution.best,
                 Some(draws) => {

@@ -59,7 +59,7 @@ impl Subject for PlainOracle {
             for (request, masks) in requests.iter().zip(masks.chunks_mut(NODES * workload.words())) {
                 let root = constraint.accept(constraint.start(), "prefix", &request.prefix)?;
                 let (nodes, time) = timed(|| tree::traverse(request, &constraint, root));
-                let words = nodes.into_iter().filter_map(|node| node.mask).flatten();
+                let words = nodes?.into_iter().filter_map(|node| node.mask).flatten();
                 masks.iter_mut().zip(words).for_each(|(place, word)| *place = word);
                 total += time;
             }

@@ -10,6 +10,7 @@ mod fuzz;
 mod gating;
 mod job;
 mod reports;
+mod requests;
 mod saved_files;
 mod shards;
 mod speed;
@@ -136,6 +137,7 @@ fn main() {
         fuzz::TESTS,
         gating::TESTS,
         reports::TESTS,
+        requests::TESTS,
         saved_files::TESTS,
         shards::TESTS,
         speed::TESTS,

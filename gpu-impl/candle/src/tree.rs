@@ -61,7 +61,7 @@ impl<'a> TreeMasker<'a> {
         named.shape(&shape)?.contiguous()?;
         limits::check("bitmask", &shape, limits::MASK_WORDS)?;
 
-        let nodes = tree::traverse(&read(tree)?, self.constraint, self.state.clone());
+        let nodes = tree::traverse(&read(tree)?, self.constraint, self.state.clone())?;
         let zeros = vec![0; self.mask_words()];
         let words = nodes.iter().flat_map(|node| node.mask.as_ref().unwrap_or(&zeros)).copied();
         let masks = match bitmask.dtype() {

@@ -11,6 +11,8 @@ mod trace;
 pub use referee::{Contender, Cut, Margins, Referee, Standing};
 pub use trace::{Beam, Fate, Finished, Ranked, Step, Stop, Trace};
 
+use logitmus_text::Budget;
+
 use crate::model::Script;
 use crate::profile::{BeamChoices, Score};
 use crate::reply::{BeamAnswer, ObservedRow, ObservedStep, Output};
@@ -27,6 +29,7 @@ pub struct Search<'a> {
     pub constraint: Option<Constraint>,
     pub stop_rules: StopRules<'a>,
     script: Script<'a>,
+    budget: Budget,
 }
 
 impl<'a> Search<'a> {
@@ -37,6 +40,7 @@ impl<'a> Search<'a> {
             choices: profile.beam.at_width(request.beam_width),
             script: Script::new(&request.model),
             stop_rules: StopRules::new(eos, stop_sequences, stop_strings, vocabulary.as_deref(), profile),
+            budget: Budget::default(),
             request,
             profile,
         })

@@ -66,9 +66,9 @@ pub trait Referee {
     /// Whether `left` ≤ `right`.
     fn at_most(&mut self, left: Standing, right: Standing) -> bool;
 
-    /// How far below a candidate another may be and still take its place.
-    fn reach(&self, _candidate: Standing) -> f32 {
-        0.0
+    /// How far below a candidate another may be and still take its place. None if not even an equal can.
+    fn reach(&self, _candidate: Standing) -> Option<f32> {
+        None
     }
 }
 

@@ -2,9 +2,10 @@
 
 use super::{Beam, Search};
 use crate::arithmetic::log_softmax;
+use crate::constraint::State;
 use crate::processors::{BANNED, apply_chain, ban, keep_only};
 use crate::profile::{DeadEnd, MaskStage, Scope};
-use crate::{Code, Refusal, Token};
+use crate::{Code, Constraint, Refusal, Token};
 
 impl Search<'_> {
     /// The log-probabilities after a beam, with processors, the minimum length and the constraint applied.
@@ -31,7 +32,8 @@ impl Search<'_> {
         if beam.tokens.len() < self.request.min_new_tokens {
             ban(row, self.request.eos.iter().copied());
         }
-        if let Some(allowed) = self.allowed(beam) {
+        if let Some((constraint, state)) = self.constrained(beam) {
+            let allowed = constraint.allowed_within(&self.budget, state)?;
             if allowed.is_empty() && self.choices.dead_end == DeadEnd::Refused {
                 let cause = format_args!("allows nothing after {:?}", beam.tokens);
                 return Err(Refusal::at(Code::NoAllowedToken, "constraint", cause));
@@ -44,15 +46,16 @@ impl Search<'_> {
     /// The values where the constraint wins a conflict: 0 for all that it allows.
     pub fn forced_values(&self, beam: &Beam) -> Vec<f32> {
         let mut row = vec![BANNED; self.request.model.vocab_size];
-        self.allowed(beam).into_iter().flatten().for_each(|token| row[token as usize] = 0.0);
+        let allowed = self.constrained(beam).map(|(it, state)| it.allowed(state));
+        allowed.into_iter().flatten().for_each(|token| row[token as usize] = 0.0);
         if self.choices.mask_stage == MaskStage::BeforeSoftmax {
             log_softmax(&mut row);
         }
         row
     }
 
-    fn allowed(&self, beam: &Beam) -> Option<Vec<Token>> {
-        Some(self.constraint.as_ref()?.allowed(beam.state.as_ref()?))
+    fn constrained<'a>(&'a self, beam: &'a Beam) -> Option<(&'a Constraint, &'a State)> {
+        self.constraint.as_ref().zip(beam.state.as_ref())
     }
 
     /// The empty beam that a search starts from.
@@ -62,8 +65,7 @@ impl Search<'_> {
 
     /// A beam that follows `parent`, whose rank is `rank`, in history and in constraint state.
     pub fn child(&self, parent: &Beam, rank: usize, token: Token, sum: f32) -> Beam {
-        let constrained = self.constraint.as_ref().zip(parent.state.as_ref());
-        let state = constrained.and_then(|(constraint, state)| constraint.advance(state, token));
+        let state = self.constrained(parent).and_then(|(constraint, state)| constraint.advance(state, token));
         Beam { tokens: [parent.tokens.as_slice(), &[token]].concat(), sum, parent: rank, state }
     }
 }

@@ -7,6 +7,9 @@ use crate::profile::{AtCap, Conflict};
 use crate::reply::Finish;
 use crate::{Refusal, Token};
 
+/// The candidates of this many beams are held before the hopeless are dropped.
+const BEAMS_AT_ONCE: usize = 64;
+
 /// A live beam and one more token.
 #[derive(Clone, Copy)]
 pub(super) struct Candidate<'a> {
@@ -127,6 +130,7 @@ impl Search<'_> {
         let (mut all, mut died) = (Vec::new(), Vec::new());
         for (parent, beam) in beams.iter().enumerate() {
             let history = [prompt, &beam.tokens].concat();
+            let ends = self.stop_rules.after(&history, prompt.len());
             let is_capped = beam.tokens.len() + 1 == self.request.max_new_tokens;
             let at_cap = (is_capped && self.choices.at_cap == AtCap::Candidates).then_some(Finish::Length);
             let sums = (0..).zip(values(parent, beam)?).map(|(token, value)| (token, beam.sum + value));
@@ -134,7 +138,7 @@ impl Search<'_> {
                 .filter(|(_, sum)| sum.is_finite())
                 .map(|(token, sum)| {
                     let stop = stops(parent, token).then_some(Finish::Stop);
-                    let finish = self.stop_rules.finish(&history, prompt.len(), token).or(stop).or(at_cap);
+                    let finish = ends(token).or(stop).or(at_cap);
                     Candidate { beam, parent, token, sum, finish }
                 })
                 .collect();
@@ -143,22 +147,29 @@ impl Search<'_> {
             own.sort_unstable_by(by_rank);
             keep_first(&mut own, self.considered_per_beam(), Cut::Considered, referee);
             all.extend(own);
+            if parent % BEAMS_AT_ONCE == 0 {
+                self.drop_hopeless(&mut all, referee);
+            }
         }
         self.drop_hopeless(&mut all, referee);
         all.sort_unstable_by(by_rank);
         Ok((all, died))
     }
 
-    /// Changes no result: spares the sort the candidates that rank too low for any cut to reach.
+    /// Changes no result: drops each candidate that ranks too low, among those that end alike, for any cut to reach.
     fn drop_hopeless(&self, candidates: &mut Vec<Candidate>, referee: &impl Referee) {
-        let is_ordinary = |candidate: &Candidate| matches!(candidate.finish, None | Some(Finish::Length));
-        let mut ordinary: Vec<_> = candidates.iter().copied().filter(is_ordinary).collect();
         let considered = Some(self.considered_overall()).filter(|&count| count < usize::MAX);
         let deepest_cut = considered.unwrap_or(2 * self.request.beam_width);
-        if ordinary.len() > deepest_cut {
-            let first_out = ordinary.select_nth_unstable_by(deepest_cut, by_rank).1;
-            let floor = first_out.sum - referee.reach(first_out.standing());
-            candidates.retain(|candidate| candidate.sum >= floor || !is_ordinary(candidate));
+        for finish in [None, Some(Finish::Length), Some(Finish::Stop), Some(Finish::Eos)] {
+            let mut alike: Vec<_> = candidates.iter().copied().filter(|it| it.finish == finish).collect();
+            if alike.len() > deepest_cut {
+                let first_out = *alike.select_nth_unstable_by(deepest_cut, by_rank).1;
+                let floor = referee.reach(first_out.standing()).map(|reach| first_out.sum - reach);
+                let has_hope = |it: &Candidate| {
+                    floor.map_or_else(|| by_rank(it, &first_out).is_le(), |floor| it.sum >= floor)
+                };
+                candidates.retain(|it| it.finish != finish || has_hope(it));
+            }
         }
     }
 

@@ -1,18 +1,18 @@
 //! Constraints: which tokens may follow a sequence.
 
+mod steps;
 mod table;
 mod text;
 mod trie;
 
 use std::borrow::Cow;
 
-use logitmus_text::{Grammar, GrammarState, Recogniser, Regex};
+use logitmus_text::{Budget, Grammar, GrammarState, Recogniser, Regex};
 pub use table::Table;
 use text::Text;
 
-use crate::reply::Mask;
 use crate::request::{ConstraintSpec, Hex};
-use crate::{Refusal, Token, bitmask, validate};
+use crate::{Refusal, Token, validate};
 
 /// A constraint, checked and compiled for one vocabulary and its EOS ids.
 #[derive(Clone, Debug)]
@@ -149,44 +149,19 @@ impl Constraint {
         }
     }
 
-    /// The state after `token`, if it is allowed.
+    /// The state after `token`, if it is allowed, whatever that costs.
     pub fn advance(&self, state: &State, token: Token) -> Option<State> {
-        if self.eos.contains(&token) {
-            return self.is_member(state).then_some(State(Place::Ended));
-        }
-        let place = match (&self.language, &state.0) {
-            (Language::Tokens(table), Place::Node(node)) => Place::Node(table.follow(*node, token)?),
-            (Language::Regex(text), Place::Node(node)) => Place::Node(text.advance(node, token)?),
-            (Language::Grammar(text), Place::Parse(parse)) => Place::Parse(text.advance(parse, token)?),
-            _ => return None,
-        };
-        Some(State(place))
+        self.advance_within(&Budget::of(None), state, token).expect("there is no limit to pass")
+    }
+
+    /// The tokens that may come next, EOS ids last, whatever that costs.
+    pub fn allowed(&self, state: &State) -> Vec<Token> {
+        self.allowed_within(&Budget::of(None), state).expect("there is no limit to pass")
     }
 
     /// The state after `tokens`, which a request gives in `field` and which must all be allowed.
     pub fn accept(&self, state: State, field: &str, tokens: &[Token]) -> Result<State, Refusal> {
-        tokens.iter().enumerate().try_fold(state, |state, (index, &token)| {
-            self.advance(&state, token).ok_or_else(|| {
-                Refusal::invalid(
-                    format_args!("{field}[{index}]"),
-                    format_args!("the constraint forbids token {token} here"),
-                )
-            })
-        })
-    }
-
-    /// The tokens that may come next, EOS ids last.
-    pub fn allowed(&self, state: &State) -> Vec<Token> {
-        let mut tokens = match (&self.language, &state.0) {
-            (Language::Tokens(table), Place::Node(node)) => table.tokens[table.edges(*node)].to_vec(),
-            (Language::Regex(text), Place::Node(node)) => text.allowed(node),
-            (Language::Grammar(text), Place::Parse(parse)) => text.allowed(parse),
-            _ => Vec::new(),
-        };
-        if self.is_member(state) {
-            tokens.extend(&self.eos);
-        }
-        tokens
+        self.accept_within(&Budget::default(), state, field, tokens)
     }
 
     /// Visits what [`Self::allowed`] lists, in no stated order.
@@ -210,10 +185,5 @@ impl Constraint {
             Language::Tokens(table) => Some(table),
             _ => None,
         }
-    }
-
-    /// The allowed tokens as a bitmask. There is none after EOS.
-    pub fn mask(&self, state: &State) -> Option<Mask> {
-        (!state.has_ended()).then(|| bitmask::from_tokens(self.vocab_size, self.allowed(state)))
     }
 }

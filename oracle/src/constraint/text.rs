@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use logitmus_text::{Recogniser, Regex, TextError, Vocabulary};
+use logitmus_text::{Budget, Grammar, Metered, Recogniser, Regex, TextError, Vocabulary};
 
 use super::Table;
 use crate::request::Hex;
@@ -22,29 +22,42 @@ impl<R: Recogniser> Text<R> {
         spellings: &[Hex],
         eos: &[Token],
     ) -> Result<Self, Refusal> {
-        let recogniser = parsed.map_err(|error| {
-            Refusal::at(
-                if error.is_over_limit() { Code::OverLimit } else { Code::InvalidRequest },
-                field,
-                error,
-            )
-        })?;
+        let recogniser = parsed.map_err(|error| refusal(field, error))?;
         let mut bytes: Vec<_> = spellings.iter().map(|spelling| spelling.0.clone()).collect();
         // A token of no bytes is never allowed, and neither is an EOS id as ordinary text.
         eos.iter().for_each(|&token| bytes[token as usize].clear());
         Ok(Self { recogniser, vocabulary: Vocabulary::new(bytes) })
     }
 
-    pub fn advance(&self, state: &R::State, token: Token) -> Option<R::State> {
-        self.vocabulary.advance(&self.recogniser, state, token)
-    }
-
-    pub fn allowed(&self, state: &R::State) -> Vec<Token> {
-        self.vocabulary.successors(&self.recogniser, state).into_iter().map(|(token, _)| token).collect()
-    }
-
     pub fn for_each_allowed(&self, state: &R::State, mut visit: impl FnMut(Token)) {
         self.vocabulary.for_each_successor(&self.recogniser, state, |token, _| visit(token));
+    }
+}
+
+fn refusal(field: &str, error: TextError) -> Refusal {
+    Refusal::at(if error.is_over_limit() { Code::OverLimit } else { Code::InvalidRequest }, field, error)
+}
+
+/// The tokens that a state allows, ascending.
+pub(super) fn allowed<R: Recogniser>(
+    vocabulary: &Vocabulary,
+    recogniser: &R,
+    state: &R::State,
+) -> Vec<Token> {
+    let mut tokens = Vec::new();
+    vocabulary.for_each_successor(recogniser, state, |token, _| tokens.push(token));
+    tokens.sort_unstable();
+    tokens
+}
+
+impl Text<Grammar> {
+    pub fn within<T>(
+        &self,
+        budget: &Budget,
+        read: impl FnOnce(&Vocabulary, &Metered) -> T,
+    ) -> Result<T, Refusal> {
+        let outcome = budget.spend(&self.recogniser, |grammar| read(&self.vocabulary, grammar));
+        outcome.map_err(|error| refusal("constraint.gbnf", error))
     }
 }
 
@@ -57,9 +70,17 @@ impl Text<Regex> {
             return Ok(table);
         };
         let (mut states, mut numbers) = (vec![start], HashMap::from([(start, 0)]));
+        let spelled =
+            (0..self.vocabulary.len() as Token).map(|token| self.vocabulary.bytes(token).len()).sum();
         while let Some(&state) = states.get(table.accepting.len()) {
+            let field = "constraint.pattern: states × the bytes of the vocabulary";
+            limits::check(field, &[states.len(), spelled], limits::TABLE_BYTES_READ)?;
             let successors = self.vocabulary.successors(&self.recogniser, &state);
-            limits::check("constraint.pattern", &[table.tokens.len() + successors.len()], limits::EDGES)?;
+            limits::check(
+                "constraint.pattern: edges",
+                &[table.tokens.len() + successors.len()],
+                limits::EDGES,
+            )?;
             let edges = successors.into_iter().map(|(token, next)| {
                 let number = numbers.entry(next).or_insert_with(|| {
                     states.push(next);

@@ -20,11 +20,13 @@ pub struct BeamSearch {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub pad: Option<Token>,
     /// The width, k.
+    #[serde(deserialize_with = "super::size::deserialize")]
     pub beam_width: usize,
     /// How many sequences to return for each prompt. The width if absent.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub num_return: Option<usize>,
     /// The last step.
+    #[serde(deserialize_with = "super::size::deserialize")]
     pub max_new_tokens: usize,
     /// EOS is banned while fewer generated tokens than this precede it.
     #[serde(default, skip_serializing_if = "is_default")]

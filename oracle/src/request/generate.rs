@@ -20,6 +20,7 @@ pub struct Generate {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub pad: Option<Token>,
     /// The most tokens to generate.
+    #[serde(deserialize_with = "super::size::deserialize")]
     pub max_new_tokens: usize,
     /// EOS is banned while fewer generated tokens than this precede it.
     #[serde(default, skip_serializing_if = "is_default")]
@@ -43,7 +44,11 @@ pub struct Generate {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub random: Option<Random>,
     /// How many independent sequences to generate for each prompt.
-    #[serde(default = "once", skip_serializing_if = "is_once")]
+    #[serde(
+        default = "once",
+        skip_serializing_if = "is_once",
+        deserialize_with = "super::size::deserialize"
+    )]
     pub count: usize,
     /// Makes decoding speculative. It never changes what may be generated, or how often.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -72,6 +77,7 @@ impl Generate {
     }
 
     /// The draws set aside for each sequence: one a position, or two if speculative.
+    #[doc(hidden)]
     pub fn draws_each(&self) -> usize {
         self.max_new_tokens * if self.draft.is_some() { 2 } else { 1 }
     }
@@ -85,6 +91,7 @@ pub struct Draft {
     /// Its logits. It proposes the best token of each raw row, even beyond EOS.
     pub model: ScriptedModel,
     /// The tokens in each chain.
+    #[serde(deserialize_with = "super::size::deserialize")]
     pub length: usize,
 }
 

@@ -10,6 +10,7 @@ use crate::Token;
 #[non_exhaustive]
 pub struct Matcher {
     /// The number of tokens. A mask has one bit for each.
+    #[serde(deserialize_with = "super::size::deserialize")]
     pub vocab_size: usize,
     /// The ids that end a sequence.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]

@@ -10,6 +10,7 @@ mod model;
 mod processor;
 mod random;
 mod rows;
+mod size;
 mod tree;
 mod verify;
 

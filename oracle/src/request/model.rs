@@ -13,6 +13,7 @@ use crate::{Real, Token};
 #[non_exhaustive]
 pub struct ScriptedModel {
     /// The length of every row.
+    #[serde(deserialize_with = "super::size::deserialize")]
     pub vocab_size: usize,
     /// The rows of single histories, each history once.
     #[serde(default)]

@@ -46,6 +46,7 @@ pub enum Processor {
     /// Bans a token that would repeat an n-gram of the history.
     NoRepeatNgram {
         /// n, at least 1.
+        #[serde(deserialize_with = "super::size::deserialize")]
         size: usize,
     },
     /// Bans a sequence's last token where the history ends with the rest.

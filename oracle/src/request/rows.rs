@@ -18,6 +18,7 @@ pub enum Logits {
 
 impl Logits {
     /// The positions of each batch row. At rank 2 there is one.
+    #[doc(hidden)]
     pub fn batch(&self) -> Vec<&[Vec<Real>]> {
         match self {
             Self::Rows(rows) => rows.chunks(1).collect(),
@@ -26,6 +27,7 @@ impl Logits {
     }
 
     /// The row that processors change, for each batch row that has one.
+    #[doc(hidden)]
     pub fn last_positions_mut(&mut self) -> Vec<&mut Vec<Real>> {
         match self {
             Self::Rows(rows) => rows.iter_mut().collect(),
@@ -83,7 +85,11 @@ pub struct Sample {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub random: Option<Random>,
     /// How many independent tokens to draw from each row.
-    #[serde(default = "once", skip_serializing_if = "is_once")]
+    #[serde(
+        default = "once",
+        skip_serializing_if = "is_once",
+        deserialize_with = "super::size::deserialize"
+    )]
     pub count: usize,
 }
 

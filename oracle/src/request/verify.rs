@@ -33,7 +33,11 @@ pub struct Verify {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub random: Option<Random>,
     /// How many times to verify each tree, independently.
-    #[serde(default = "once", skip_serializing_if = "is_once")]
+    #[serde(
+        default = "once",
+        skip_serializing_if = "is_once",
+        deserialize_with = "super::size::deserialize"
+    )]
     pub count: usize,
 }
 

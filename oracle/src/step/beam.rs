@@ -107,7 +107,8 @@ impl<C> BeamConfig<C> {
         })?;
         // One beam and one step, since the limits on the work of a whole request do not bind an engine.
         let max_new_tokens = self.max_new_tokens.min(1);
-        BeamSearch { beam_width: 1, num_return: None, max_new_tokens, ..self.request(prompts) }.validate()?;
+        BeamSearch { beam_width: 1, num_return: None, max_new_tokens, ..self.request(prompts) }
+            .validate_settings()?;
         Ok(())
     }
 }

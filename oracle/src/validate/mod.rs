@@ -3,11 +3,15 @@
 mod parts;
 mod rows;
 mod tree;
+mod work;
 
 pub use parts::validate_chain;
 pub(crate) use parts::{constraint, trie};
 pub use tree::shape as validate_tree;
 
+use logitmus_text::Budget;
+
+use crate::profile::TreeChoices;
 use crate::request::{
     Action, BeamSearch, ConstraintSpec, DraftTree, Generate, Hex, Matcher, Verify, VerifyTree,
 };
@@ -16,11 +20,21 @@ use crate::{Code, Constraint, Refusal, Token, limits};
 impl BeamSearch {
     /// Checks every field, and compiles the constraint if there is one.
     pub fn validate(&self) -> Result<Option<Constraint>, Refusal> {
+        self.validate_settings()?;
+        work::beam_search(self)?;
+        compile(self.constraint.as_ref(), self.model.vocab_size, &self.eos, self.vocabulary.as_deref())
+    }
+
+    /// All but the constraint and the work of the whole request, whose limits do not bind an engine's steps.
+    #[doc(hidden)]
+    pub fn validate_settings(&self) -> Result<(), Refusal> {
         let vocab_size = self.model.vocab_size;
         parts::count("beam_width", self.beam_width, limits::BEAM_WIDTH)?;
         parts::within("num_return", self.returned(), 1..=self.beam_width)?;
         parts::within("length_penalty", self.length_penalty, -10.0..=10.0)?;
-        parts::generation(&self.model, &self.prompts, self.beam_width, self.max_new_tokens)?;
+        parts::generation(&self.model, &self.prompts, self.max_new_tokens)?;
+        let step = [self.prompts.len(), self.beam_width, vocab_size];
+        limits::check("prompts × beam_width × vocab_size", &step, limits::STEP_LOGITS)?;
         parts::within("min_new_tokens", self.min_new_tokens, 0..=limits::TOKENS)?;
         parts::special_ids(&self.eos, self.pad, vocab_size)?;
         validate_chain("processors", &self.processors, vocab_size)?;
@@ -29,23 +43,28 @@ impl BeamSearch {
                 format_args!("{} truncates, which beam search does not allow", self.processors[index].kind());
             return Err(Refusal::invalid(format_args!("processors[{index}]"), cause));
         }
-        let vocabulary = self.vocabulary.as_deref();
-        parts::stop_rules(&self.stop_sequences, &self.stop_strings, vocab_size, vocabulary)?;
-        compile(self.constraint.as_ref(), vocab_size, &self.eos, vocabulary)
+        parts::stop_rules(&self.stop_sequences, &self.stop_strings, vocab_size, self.vocabulary.as_deref())
     }
 }
 
 impl DraftTree {
     /// Checks every field, and compiles the constraint.
     pub fn validate(&self) -> Result<Constraint, Refusal> {
+        let constraint = self.validate_fields()?;
+        // Whether a grammar keeps to its budget shows only by following it.
+        if matches!(self.constraint, ConstraintSpec::Grammar { .. }) {
+            crate::tree::answer(self, &constraint, TreeChoices::default())?;
+        }
+        Ok(constraint)
+    }
+
+    pub(crate) fn validate_fields(&self) -> Result<Constraint, Refusal> {
         parts::count("vocab_size", self.vocab_size, limits::VOCAB_SIZE)?;
         tree::shape("", &self.next_token, &self.next_sibling, &self.draft_tokens)?;
-        let rows = self.draft_tokens.len() + self.then.len();
-        limits::check(
-            "draft_tokens × mask words",
-            &[rows, self.vocab_size.div_ceil(32)],
-            limits::MASK_WORDS,
-        )?;
+        limits::check("then", &[self.then.len()], limits::NODES)?;
+        let row =
+            work::Row { vocab_size: self.vocab_size, history: 0, vocabulary: self.vocabulary.as_deref() };
+        work::masks("draft_tokens", self.draft_tokens.len() + self.then.len(), row, &self.constraint)?;
         parts::tokens("prefix", &self.prefix, self.vocab_size)?;
         parts::tokens("then", &self.then, self.vocab_size)?;
         let constraint =
@@ -59,8 +78,24 @@ impl DraftTree {
 impl Generate {
     /// Checks every field, and compiles the constraint if there is one.
     pub fn validate(&self) -> Result<Option<Constraint>, Refusal> {
+        self.validate_settings()?;
         let vocab_size = self.model.vocab_size;
-        parts::generation(&self.model, &self.prompts, 1, self.max_new_tokens)?;
+        parts::repeats(
+            self.random.as_ref(),
+            self.count,
+            &vec![self.draws_each(); self.prompts.len()],
+            vocab_size,
+        )?;
+        work::generate(self)?;
+        compile(self.constraint.as_ref(), vocab_size, &self.eos, self.vocabulary.as_deref())
+    }
+
+    /// All but the constraint, the draws and the work of the whole request.
+    #[doc(hidden)]
+    pub fn validate_settings(&self) -> Result<(), Refusal> {
+        let vocab_size = self.model.vocab_size;
+        parts::generation(&self.model, &self.prompts, self.max_new_tokens)?;
+        limits::check("prompts × vocab_size", &[self.prompts.len(), vocab_size], limits::STEP_LOGITS)?;
         parts::within("min_new_tokens", self.min_new_tokens, 0..=limits::TOKENS)?;
         parts::special_ids(&self.eos, self.pad, vocab_size)?;
         validate_chain("processors", &self.processors, vocab_size)?;
@@ -74,15 +109,7 @@ impl Generate {
             )?;
             parts::count("draft.length", draft.length, limits::DRAFT_LENGTH)?;
         }
-        parts::repeats(
-            self.random.as_ref(),
-            self.count,
-            &vec![self.draws_each(); self.prompts.len()],
-            vocab_size,
-        )?;
-        let vocabulary = self.vocabulary.as_deref();
-        parts::stop_rules(&self.stop_sequences, &self.stop_strings, vocab_size, vocabulary)?;
-        compile(self.constraint.as_ref(), vocab_size, &self.eos, vocabulary)
+        parts::stop_rules(&self.stop_sequences, &self.stop_strings, vocab_size, self.vocabulary.as_deref())
     }
 }
 
@@ -92,10 +119,11 @@ impl Verify {
         let vocab_size = self.model.vocab_size;
         parts::model("model", &self.model)?;
         parts::count("trees", self.trees.len(), limits::BATCH)?;
-        parts::tokens("eos", &self.eos, vocab_size)?;
+        parts::token_ids(vocab_size, &self.eos)?;
         parts::chains(&self.processors, &self.row_processors, self.trees.len(), vocab_size)?;
         let constraint =
             compile(self.constraint.as_ref(), vocab_size, &self.eos, self.vocabulary.as_deref())?;
+        let budget = Budget::default();
         parts::each("trees", &self.trees, |path, draft| {
             tree::shape(&format!("{path}."), &draft.next_token, &draft.next_sibling, &draft.draft_tokens)?;
             if draft.draft_tokens.is_empty() {
@@ -109,10 +137,13 @@ impl Verify {
             if draft.prefix.iter().any(|token| self.eos.contains(token)) {
                 return Err(Refusal::invalid(prefix, "holds an EOS id, after which nothing is verified"));
             }
-            constraint.iter().try_for_each(|it| it.accept(it.start(), &prefix, &draft.prefix).map(drop))
+            constraint
+                .iter()
+                .try_for_each(|it| it.accept_within(&budget, it.start(), &prefix, &draft.prefix).map(drop))
         })?;
         let draws_each: Vec<usize> = self.trees.iter().map(VerifyTree::draws_each).collect();
         parts::repeats(self.random.as_ref(), self.count, &draws_each, vocab_size)?;
+        work::verify(self)?;
         Ok(constraint)
     }
 }
@@ -120,19 +151,22 @@ impl Verify {
 impl Matcher {
     /// Checks every field, and compiles the constraint.
     pub fn validate(&self) -> Result<Constraint, Refusal> {
-        let constraint =
-            Constraint::compile(&self.constraint, self.vocab_size, &self.eos, self.vocabulary.as_deref())?;
-        limits::check(
-            "script × mask words",
-            &[self.script.len(), self.vocab_size.div_ceil(32)],
-            limits::MASK_WORDS,
+        let (vocab_size, vocabulary) = (self.vocab_size, self.vocabulary.as_deref());
+        let constraint = Constraint::compile(&self.constraint, vocab_size, &self.eos, vocabulary)?;
+        limits::check("script", &[self.script.len()], limits::NODES)?;
+        work::masks(
+            "script",
+            self.script.len(),
+            work::Row { vocab_size, history: 0, vocabulary },
+            &self.constraint,
         )?;
         // How far a rollback may go depends on what was accepted before it.
-        let mut states = vec![constraint.start()];
+        let (mut states, budget) = (vec![constraint.start()], Budget::default());
         parts::each("script", &self.script, |path, action| match action {
             Action::Accept(tokens) => {
                 for &token in tokens {
-                    let Some(next) = states.last().and_then(|state| constraint.advance(state, token)) else {
+                    let Some(next) = constraint.advance_within(&budget, &states[states.len() - 1], token)?
+                    else {
                         break;
                     };
                     states.push(next);

@@ -108,22 +108,16 @@ pub fn model(field: &str, model: &ScriptedModel) -> Checked {
     row(format_args!("{field}.default"), &model.default, model.vocab_size)
 }
 
-/// The model, the prompts and the sizes of a whole generation with `width` rows a prompt.
-pub fn generation(script: &ScriptedModel, prompts: &[Vec<Token>], width: usize, steps: usize) -> Checked {
+/// The model, the prompts and the steps of a generation.
+pub fn generation(script: &ScriptedModel, prompts: &[Vec<Token>], steps: usize) -> Checked {
     model("model", script)?;
     count("prompts", prompts.len(), limits::BATCH)?;
     sequences("prompts", prompts, script.vocab_size)?;
-    count("max_new_tokens", steps, limits::TOKENS)?;
-    let (rows, vocab_size) = (prompts.len() * width, script.vocab_size);
-    let longest = prompts.iter().map(Vec::len).max().unwrap_or(0) + steps;
-    limits::check("prompts × beam_width × vocab_size", &[rows, vocab_size], limits::STEP_LOGITS)?;
-    let whole = "prompts × beam_width × max_new_tokens";
-    limits::check(format_args!("{whole} × vocab_size"), &[rows, steps, vocab_size], limits::REQUEST_LOGITS)?;
-    limits::check(format_args!("{whole} × sequence length"), &[rows, steps, longest], limits::HISTORY_TOKENS)
+    count("max_new_tokens", steps, limits::TOKENS)
 }
 
 pub fn special_ids(eos: &[Token], pad: Option<Token>, vocab_size: usize) -> Checked {
-    tokens("eos", eos, vocab_size)?;
+    token_ids(vocab_size, eos)?;
     pad.map_or(Ok(()), |pad| token("pad", pad, vocab_size))
 }
 
@@ -213,8 +207,9 @@ pub fn trie<'a>(
     })
 }
 
-fn token_ids(vocab_size: usize, eos: &[Token]) -> Checked {
+pub fn token_ids(vocab_size: usize, eos: &[Token]) -> Checked {
     count("vocab_size", vocab_size, limits::VOCAB_SIZE)?;
+    limits::check("eos", &[eos.len()], limits::EOS_IDS)?;
     tokens("eos", eos, vocab_size)
 }
 

@@ -3,13 +3,15 @@
 use std::collections::HashSet;
 
 use super::parts::{self, Checked};
-use crate::request::{ApplyMask, Logits, Process, Sample};
+use super::work;
+use crate::request::{ApplyMask, Logits, Process, Processor, Sample};
 use crate::{Real, Refusal, Token, limits};
 
 /// Checks a batch of rows of one length, and gives that length.
 fn rectangle(rows: &[Vec<Real>]) -> Result<usize, Refusal> {
     parts::count("logits", rows.len(), limits::BATCH)?;
     parts::count("logits[0]", rows[0].len(), limits::VOCAB_SIZE)?;
+    limits::check("logits", &[rows.len(), rows[0].len()], limits::GIVEN_LOGITS)?;
     parts::each("logits", rows, |field, row| parts::logits(field, row, rows[0].len()))?;
     Ok(rows[0].len())
 }
@@ -20,6 +22,7 @@ fn cuboid(batch: &[Vec<Vec<Real>>]) -> Result<usize, Refusal> {
     parts::count("logits[0]", batch[0].len(), limits::TOKENS)?;
     let vocab_size = batch[0][0].len();
     parts::count("logits[0][0]", vocab_size, limits::VOCAB_SIZE)?;
+    limits::check("logits", &[batch.len(), batch[0].len(), vocab_size], limits::GIVEN_LOGITS)?;
     parts::each("logits", batch, |field, positions| {
         parts::length(field, positions.len(), batch[0].len(), "logits[0]")?;
         parts::each(field, positions, |field, row| parts::logits(field, row, vocab_size))
@@ -35,6 +38,19 @@ fn histories(histories: &[Vec<Token>], batch: usize, vocab_size: usize) -> Check
     })
 }
 
+/// Checks the chains of a batch, and what they read.
+fn chains(
+    shared: &[Processor],
+    own: &[Vec<Processor>],
+    batch: usize,
+    vocab_size: usize,
+    histories: &[Vec<Token>],
+) -> Checked {
+    parts::chains(shared, own, batch, vocab_size)?;
+    let row = work::Row { vocab_size, history: work::longest(histories), vocabulary: None };
+    work::rule_reads("the batch", batch, row.chain_reads(shared, own))
+}
+
 impl Process {
     /// Checks every field.
     pub fn validate(&self) -> Result<(), Refusal> {
@@ -43,7 +59,7 @@ impl Process {
             Logits::Positions(rows) => (rows.len(), cuboid(rows)?),
         };
         histories(&self.histories, batch, vocab_size)?;
-        parts::chains(&self.processors, &self.row_processors, batch, vocab_size)
+        chains(&self.processors, &self.row_processors, batch, vocab_size, &self.histories)
     }
 }
 
@@ -54,7 +70,7 @@ impl Sample {
         if !self.histories.is_empty() {
             histories(&self.histories, batch, vocab_size)?;
         }
-        parts::chains(&self.processors, &self.row_processors, batch, vocab_size)?;
+        chains(&self.processors, &self.row_processors, batch, vocab_size, &self.histories)?;
         parts::repeats(self.random.as_ref(), self.count, &vec![1; batch], vocab_size)
     }
 }

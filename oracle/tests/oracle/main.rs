@@ -3,6 +3,7 @@
 mod arithmetic;
 mod batches;
 mod beam;
+mod large;
 mod mutations;
 mod processors;
 mod refusals;

@@ -1,6 +1,6 @@
 use std::collections::BTreeSet;
 
-use logitmus_oracle::{Code, Constraint, Token, limits};
+use logitmus_oracle::{Constraint, Token, limits};
 use proptest::collection::vec;
 use proptest::sample::select;
 
@@ -32,5 +32,8 @@ fn a_flat_buffer_is_checked_like_a_request() {
 
     let member = [0; 1 << 16];
     let too_many = std::iter::repeat_n(&member[..], limits::EDGES / member.len() + 1);
-    assert_eq!(Constraint::trie(too_many, 5, &[]).unwrap_err().code, Code::OverLimit);
+    assert_eq!(
+        Constraint::trie(too_many, 5, &[]).unwrap_err().to_string(),
+        "over_limit: constraint.sequences: 134283264 is over the limit of 134217728"
+    );
 }

@@ -1,8 +1,8 @@
 //! Regular expressions and GBNF grammars over the bytes of a model's tokens.
 //!
 //! A [`Recogniser`] reads text a byte at a time and refuses the first byte after which no member of its
-//! language can be reached. A [`Vocabulary`] lifts it from bytes to tokens. The dialects and their
-//! limits are specified in `docs/spec/text.md`.
+//! language can be reached. A [`Vocabulary`] lifts it from bytes to tokens. `docs/spec/text.md` specifies the
+//! dialects, and `docs/limits.md` has their limits.
 //!
 //! ```
 //! use logitmus_text::{Grammar, Recogniser, Vocabulary};
@@ -26,6 +26,12 @@ mod regex;
 #[cfg(feature = "tokenizer")]
 mod tokenizer;
 mod vocabulary;
+
+// The other logitmus crates need these; they may change in any release.
+#[doc(hidden)]
+pub mod limits;
+#[doc(hidden)]
+pub use grammar::{Budget, Metered};
 
 pub use error::TextError;
 pub use grammar::{Grammar, GrammarState};

@@ -6,9 +6,7 @@
 use serde_json::Value;
 use tokenizers::{DecoderWrapper, Model, Tokenizer};
 
-use crate::{TextError, Vocabulary};
-
-const MAX_TOKENS: usize = 1 << 24;
+use crate::{TextError, Vocabulary, limits};
 
 impl Vocabulary {
     /// The bytes that each token adds in the middle of a text. Special tokens and unused ids have none.
@@ -25,8 +23,8 @@ impl Vocabulary {
         let added = tokenizer.get_added_tokens_decoder();
         let ids = tokenizer.get_model().get_vocab().into_values().chain(added.keys().copied());
         let size = ids.max().map_or(0, |last| last as usize + 1);
-        if size > MAX_TOKENS {
-            return Err(TextError::over_limit("the tokenizer's number of token ids", MAX_TOKENS));
+        if size > limits::TOKENIZER_IDS {
+            return Err(TextError::over_limit("the tokenizer's number of token ids", limits::TOKENIZER_IDS));
         }
         let spellings = (0..size as u32).map(|id| match tokenizer.id_to_token(id) {
             Some(piece) if !added.get(&id).is_some_and(|token| token.special) => speller.spell(piece),

@@ -19,8 +19,8 @@ impl Referee for Contrary {
         ranked.sort_by(|left, right| computed(right).total_cmp(&computed(left)));
     }
 
-    fn reach(&self, candidate: Standing) -> f32 {
-        (3.0 * self.0.of(candidate)) as f32
+    fn reach(&self, candidate: Standing) -> Option<f32> {
+        Some((3.0 * self.0.of(candidate)) as f32)
     }
 
     fn at_most(&mut self, left: Standing, right: Standing) -> bool {

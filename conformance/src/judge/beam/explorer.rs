@@ -137,9 +137,9 @@ impl Referee for Explorer<'_> {
         (left.value <= right.value) != is_turned
     }
 
-    fn reach(&self, candidate: Standing) -> f32 {
+    fn reach(&self, candidate: Standing) -> Option<f32> {
         // The lower of two close sums is the larger in size, and has somewhat the larger error.
-        (3.0 * self.tolerance.of(candidate)) as f32
+        Some((3.0 * self.tolerance.of(candidate)) as f32)
     }
 }
 

@@ -5,13 +5,16 @@
 
 use std::fmt;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 
 use rustc_hash::FxHashSet;
 
 use super::rules::{RuleId, Symbol};
 use super::{Grammar, Slot};
 use crate::Recogniser;
+
+/// Passing over this many items that do not take a byte costs as much as following one that does.
+const PASSED_AN_ITEM: usize = 16;
 
 /// Every way in which a [`Grammar`] can have read the text so far. Clones share their memory.
 #[derive(Clone)]
@@ -26,6 +29,8 @@ struct Column {
     /// A bit for each byte that has been seen to lead back to these same items, as most do inside a quoted
     /// string. It only saves work.
     loops: [AtomicU64; 4],
+    /// Its grammar's count of bytes, which includes it.
+    held: Arc<AtomicUsize>,
 }
 
 /// A place in an alternative, and the column at which the alternative began.
@@ -56,10 +61,31 @@ impl Recogniser for Grammar {
     type State = GrammarState;
 
     fn start(&self) -> Option<GrammarState> {
-        self.close(vec![(0, None)]).map(Arc::new).map(GrammarState)
+        self.start.clone()
     }
 
-    fn step(&self, GrammarState(column): &GrammarState, byte: u8) -> Option<GrammarState> {
+    fn step(&self, state: &GrammarState, byte: u8) -> Option<GrammarState> {
+        self.step_counting(state, byte, &mut 0, usize::MAX)
+    }
+
+    fn is_match(&self, state: &GrammarState) -> bool {
+        state.0.is_match
+    }
+}
+
+impl Grammar {
+    pub(super) fn first_state(&self) -> Option<GrammarState> {
+        self.close(vec![(0, None)], &mut 0, usize::MAX).map(Arc::new).map(GrammarState)
+    }
+
+    /// Adds the items that a step handles to `items`, and gives up once that is above `most`.
+    pub(super) fn step_counting(
+        &self,
+        GrammarState(column): &GrammarState,
+        byte: u8,
+        items: &mut usize,
+        most: usize,
+    ) -> Option<GrammarState> {
         let (loops, bit) = (&column.loops[usize::from(byte / 64)], 1 << (byte % 64));
         if loops.load(Relaxed) & bit != 0 {
             return Some(GrammarState(column.clone()));
@@ -70,7 +96,8 @@ impl Recogniser for Grammar {
         };
         let advanced =
             column.readers.iter().filter(takes_byte).map(|item| (item.slot + 1, Some(item.origin(column))));
-        let next = self.close(advanced.collect())?;
+        *items += column.readers.len() / PASSED_AN_ITEM;
+        let next = self.close(advanced.collect(), items, most)?;
         if next.has_the_items_of(column) {
             loops.fetch_or(bit, Relaxed);
             return Some(GrammarState(column.clone()));
@@ -78,20 +105,19 @@ impl Recogniser for Grammar {
         Some(GrammarState(Arc::new(next)))
     }
 
-    fn is_match(&self, state: &GrammarState) -> bool {
-        state.0.is_match
-    }
-}
-
-impl Grammar {
     /// The column of the pending items and all that follow from them without reading a byte.
-    fn close(&self, mut pending: Vec<Pending<'_>>) -> Option<Column> {
+    fn close(&self, mut pending: Vec<Pending<'_>>, items: &mut usize, most: usize) -> Option<Column> {
         if pending.is_empty() {
             return None;
         }
         let (mut readers, mut returns, mut is_match) = (Vec::new(), Vec::new(), false);
         let (mut seen, mut begun) = (FxHashSet::default(), FxHashSet::default());
         while let Some((slot, origin)) = pending.pop() {
+            *items += 1;
+            if *items + pending.len() > most {
+                *items += pending.len();
+                return None;
+            }
             // A rule begins here at most once, so only items from earlier columns can come twice.
             if origin.is_some_and(|origin| !seen.insert((slot, Arc::as_ptr(origin)))) {
                 continue;
@@ -118,11 +144,11 @@ impl Grammar {
         }
         returns.sort_unstable_by_key(|&(rule, _)| rule);
         self.shorten_tail_calls(&mut returns);
-        (is_match || !readers.is_empty()).then(|| Column {
-            readers,
-            returns,
-            is_match,
-            loops: Default::default(),
+        (is_match || !readers.is_empty()).then(|| {
+            let column =
+                Column { readers, returns, is_match, loops: Default::default(), held: self.held.clone() };
+            self.held.fetch_add(column.bytes(), Relaxed);
+            column
         })
     }
 
@@ -161,6 +187,12 @@ fn returns_of(returns: &[(RuleId, Item)], rule: RuleId) -> &[(RuleId, Item)] {
 }
 
 impl Column {
+    fn bytes(&self) -> usize {
+        size_of::<Self>()
+            + self.readers.capacity() * size_of::<Item>()
+            + self.returns.capacity() * size_of::<(RuleId, Item)>()
+    }
+
     fn has_the_items_of(&self, other: &Self) -> bool {
         self.readers == other.readers && self.returns == other.returns && self.is_match == other.is_match
     }
@@ -175,6 +207,7 @@ impl Column {
 // The derived drop and debug form would both recurse once for each level of nesting in the text.
 impl Drop for Column {
     fn drop(&mut self) {
+        self.held.fetch_sub(self.bytes(), Relaxed);
         let mut orphans = Vec::new();
         self.release(&mut orphans);
         while let Some(mut orphan) = orphans.pop() {

@@ -2,9 +2,7 @@
 
 use regex_syntax::hir::{ClassUnicode, ClassUnicodeRange};
 
-use crate::TextError;
-
-const MAX_REPETITIONS: usize = 100_000;
+use crate::{TextError, limits};
 
 /// A place in a grammar's text. Copy it to look ahead, or to blame that place later.
 #[derive(Clone, Copy)]
@@ -167,8 +165,8 @@ impl<'text> Lexer<'text> {
         self.skip_blanks();
         match digits.parse() {
             _ if digits.is_empty() => Ok(None),
-            Ok(count) if count <= MAX_REPETITIONS => Ok(Some(count)),
-            _ => Err(start.locate(TextError::over_limit("the repetition count", MAX_REPETITIONS))),
+            Ok(count) if count <= limits::REPETITIONS => Ok(Some(count)),
+            _ => Err(start.locate(TextError::over_limit("the repetition count", limits::REPETITIONS))),
         }
     }
 }

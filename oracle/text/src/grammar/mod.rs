@@ -1,17 +1,24 @@
 //! GBNF grammars: `lexer` and `parser` read the text into plain `rules` over bytes, which this file
-//! prunes and lays out, and `earley` recognises.
+//! prunes and lays out, and `earley` recognises, within a `budget` if there is one.
 
+mod budget;
 mod earley;
 mod lexer;
 mod parser;
 mod rules;
 
+use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
+
+pub use budget::{Budget, Metered};
 pub use earley::GrammarState;
 use rules::{RuleId, Rules, Symbol};
 
 use crate::TextError;
 
 /// The texts that the rule `root` of a GBNF grammar derives, as UTF-8.
+///
+/// Under an ambiguous grammar, a byte can take time quadratic in the text before it.
 #[derive(Clone, Debug)]
 pub struct Grammar {
     /// Every alternative that derives some text, end to end. The first is `root`, then `Accept`.
@@ -20,6 +27,9 @@ pub struct Grammar {
     alternatives: Vec<Vec<usize>>,
     /// For each rule, whether it derives the empty text.
     nullable: Vec<bool>,
+    start: Option<GrammarState>,
+    /// The bytes of all its states that exist.
+    held: Arc<AtomicUsize>,
 }
 
 /// What comes next at a place in an alternative.
@@ -50,6 +60,8 @@ impl Grammar {
             slots.extend(symbols.iter().copied().map(Slot::Expect));
             slots.push(Slot::EndOf(*rule));
         }
-        Self { slots, alternatives, nullable: rules.nullable() }
+        let grammar =
+            Self { slots, alternatives, nullable: rules.nullable(), start: None, held: Arc::default() };
+        Self { start: grammar.first_state(), ..grammar }
     }
 }

@@ -4,15 +4,12 @@ use std::collections::HashMap;
 
 use super::lexer::{Lexer, any_character};
 use super::rules::{RuleId, Rules, Sequence, Symbol};
-use crate::TextError;
-
-const MAX_GRAMMAR_BYTES: usize = 1 << 20;
-const MAX_NESTING: usize = 250;
+use crate::{TextError, limits};
 
 /// The rules of a grammar, and which of them is `root`.
 pub(super) fn parse(gbnf: &str) -> Result<(Rules, RuleId), TextError> {
-    if gbnf.len() > MAX_GRAMMAR_BYTES {
-        return Err(TextError::over_limit("the grammar's length in bytes", MAX_GRAMMAR_BYTES));
+    if gbnf.len() > limits::GRAMMAR_BYTES {
+        return Err(TextError::over_limit("the grammar's length in bytes", limits::GRAMMAR_BYTES));
     }
     let lexer = Lexer::new(gbnf.strip_prefix('\u{FEFF}').unwrap_or(gbnf));
     let mut parser = Parser { lexer, rules: Rules::default(), names: HashMap::new() };
@@ -104,8 +101,8 @@ impl<'text> Parser<'text> {
         } else if self.lexer.eat(".") {
             self.rules.class(&any_character())
         } else if self.lexer.eat("(") {
-            if depth == MAX_NESTING {
-                return Err(start.locate(TextError::over_limit("nesting", MAX_NESTING)));
+            if depth == limits::NESTING {
+                return Err(start.locate(TextError::over_limit("nesting", limits::NESTING)));
             }
             let alternatives = self.alternatives(depth + 1)?;
             if !self.lexer.eat(")") {

@@ -2,9 +2,7 @@
 
 use regex_syntax::{hir::ClassUnicode, utf8::Utf8Sequences};
 
-use crate::TextError;
-
-const MAX_SYMBOLS: usize = 1 << 21;
+use crate::{TextError, limits};
 
 pub(super) type RuleId = usize;
 
@@ -47,10 +45,10 @@ impl Rules {
     pub(super) fn define(&mut self, rule: RuleId, alternatives: Vec<Sequence>) -> Result<(), TextError> {
         for symbols in alternatives {
             self.symbol_count += symbols.len() + 1;
-            if self.symbol_count > MAX_SYMBOLS {
+            if self.symbol_count > limits::SYMBOLS {
                 return Err(TextError::over_limit(
                     "the number of symbols in the expanded grammar",
-                    MAX_SYMBOLS,
+                    limits::SYMBOLS,
                 ));
             }
             self.alternatives.push((rule, symbols));

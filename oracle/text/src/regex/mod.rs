@@ -11,11 +11,8 @@ use regex_automata::{Anchored, MatchKind};
 use regex_syntax::hir::Hir;
 use rustc_hash::FxHashMap;
 
+use crate::limits::{DFA_BYTES, NFA_BYTES, SUBSET_BYTES};
 use crate::{Recogniser, TextError};
-
-const MAX_NFA_BYTES: usize = 4 << 20;
-const MAX_SUBSET_BYTES: usize = 2 << 20;
-const MAX_DFA_BYTES: usize = 32 << 20;
 
 const NO_STATE: u32 = u32::MAX;
 
@@ -38,6 +35,7 @@ impl Regex {
     }
 
     /// The states are the numbers below this one.
+    #[doc(hidden)]
     pub fn state_count(&self) -> usize {
         self.accepting.len()
     }
@@ -117,8 +115,7 @@ impl Recogniser for Regex {
 }
 
 fn determinise(hir: &Hir) -> Result<dense::DFA<Vec<u32>>, TextError> {
-    let config =
-        thompson::Config::new().which_captures(WhichCaptures::None).nfa_size_limit(Some(MAX_NFA_BYTES));
+    let config = thompson::Config::new().which_captures(WhichCaptures::None).nfa_size_limit(Some(NFA_BYTES));
     let nfa = thompson::Compiler::new().configure(config).build_from_hir(hir).map_err(|error| match error
         .size_limit()
     {
@@ -130,11 +127,11 @@ fn determinise(hir: &Hir) -> Result<dense::DFA<Vec<u32>>, TextError> {
         .match_kind(MatchKind::All)
         .start_kind(StartKind::Anchored)
         .accelerate(false)
-        .determinize_size_limit(Some(MAX_SUBSET_BYTES))
-        .dfa_size_limit(Some(MAX_DFA_BYTES));
+        .determinize_size_limit(Some(SUBSET_BYTES))
+        .dfa_size_limit(Some(DFA_BYTES));
     dense::Builder::new().configure(config).build_from_nfa(&nfa).map_err(|error| {
         if error.is_size_limit_exceeded() {
-            let limits = format!("{MAX_DFA_BYTES} bytes of table or {MAX_SUBSET_BYTES} bytes of state sets");
+            let limits = format!("{DFA_BYTES} bytes of table or {SUBSET_BYTES} bytes of state sets");
             TextError::over_limit("the pattern's DFA", limits)
         } else {
             TextError::invalid(error)

@@ -3,25 +3,25 @@
 use regex_syntax::ast::{self, Ast, ClassSetBinaryOp, ClassSetItem, Flag};
 use regex_syntax::hir::{Hir, translate::Translator};
 
-use crate::TextError;
+use crate::{TextError, limits};
 
-const MAX_PATTERN_BYTES: usize = 64 << 10;
-const MAX_NESTING: u32 = 250;
-const MAX_FOLDED_CLASSES: usize = 100;
 const NARROW_RANGE: u32 = 256;
 
 pub(super) fn parse(pattern: &str) -> Result<Hir, TextError> {
-    if pattern.len() > MAX_PATTERN_BYTES {
-        return Err(TextError::over_limit("the pattern's length in bytes", MAX_PATTERN_BYTES));
+    if pattern.len() > limits::PATTERN_BYTES {
+        return Err(TextError::over_limit("the pattern's length in bytes", limits::PATTERN_BYTES));
     }
     let ast =
-        ast::parse::ParserBuilder::new().nest_limit(MAX_NESTING).build().parse(pattern).map_err(|error| {
-            let unplaced = match error.kind() {
-                ast::ErrorKind::NestLimitExceeded(_) => TextError::over_limit("nesting", MAX_NESTING),
-                cause => TextError::invalid(cause),
-            };
-            unplaced.at(pattern, error.span().start.offset)
-        })?;
+        ast::parse::ParserBuilder::new().nest_limit(limits::NESTING as u32).build().parse(pattern).map_err(
+            |error| {
+                let unplaced = match error.kind() {
+                    ast::ErrorKind::NestLimitExceeded(_) => TextError::over_limit("nesting", limits::NESTING),
+                    ast::ErrorKind::DecimalInvalid => TextError::over_limit("the repetition count", u32::MAX),
+                    cause => TextError::invalid(cause),
+                };
+                unplaced.at(pattern, error.span().start.offset)
+            },
+        )?;
     ast::visit(&ast, FoldingCost::default())?;
     let hir = Translator::new()
         .translate(pattern, &ast)
@@ -46,10 +46,10 @@ impl ast::Visitor for FoldingCost {
     type Err = TextError;
 
     fn finish(self) -> Result<(), TextError> {
-        if self.ignores_case && self.wide_classes > MAX_FOLDED_CLASSES {
+        if self.ignores_case && self.wide_classes > limits::FOLDED_CLASSES {
             return Err(TextError::over_limit(
                 "the number of wide classes in a pattern with (?i)",
-                MAX_FOLDED_CLASSES,
+                limits::FOLDED_CLASSES,
             ));
         }
         Ok(())

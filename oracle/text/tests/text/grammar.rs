@@ -1,4 +1,4 @@
-use logitmus_text::{Grammar, GrammarState, Recogniser};
+use logitmus_text::{Budget, Grammar, GrammarState, Recogniser};
 
 use crate::{Verdict, assert_examples, assert_is_any_character, read, verdict};
 
@@ -156,4 +156,29 @@ fn limits_are_refused_by_name() {
         let error = Grammar::parse(&gbnf).unwrap_err();
         assert!(error.is_over_limit() && error.to_string().contains(message), "{error}");
     }
+}
+
+#[test]
+fn readings_share_a_budget() {
+    let (ambiguous, budget) = (grammar("root ::= root root | [a]"), Budget::of(Some(300_000)));
+    let reading = || budget.spend(&ambiguous, |grammar| verdict(grammar, "a".repeat(100)));
+    assert_eq!(reading(), Ok(Verdict::Member));
+    let error = reading().unwrap_err();
+    assert!(error.is_over_limit());
+    assert_eq!(
+        error.to_string(),
+        "the number of items that the grammar takes for this request is over the limit of 300000"
+    );
+}
+
+#[test]
+fn states_count_against_a_limit_for_as_long_as_they_exist() {
+    let wide =
+        grammar("root ::= [a] root [b] | [c] |\n".replace("[c]", &["[c]"; 140_000].join("|")).as_str());
+    let reading = |length| Budget::default().spend(&wide, |grammar| verdict(grammar, "a".repeat(length)));
+    assert_eq!(
+        reading(300).unwrap_err().to_string(),
+        "the size in bytes of the grammar's states is over the limit of 1073741824"
+    );
+    assert_eq!(reading(2), Ok(Verdict::Prefix));
 }

@@ -64,6 +64,7 @@ fn refusals_name_their_cause() {
         (&"a".repeat(65_537), true, "length in bytes is over the limit of 65536"),
         (&("(".repeat(20_000) + &")".repeat(20_000)), true, "nesting is over the limit of 250"),
         (&r"(?i:\p{Any})".repeat(101), true, "wide classes in a pattern with (?i) is over the limit of 100"),
+        ("a{4294967296}", true, "line 1, column 3: the repetition count is over the limit of 4294967295"),
         ("a{1000}{1000}{1000}", true, "NFA is over the limit"),
         ("[ab]*a[ab]{40}", true, "DFA is over the limit"),
     ] {

@@ -3,12 +3,16 @@
 use logitmus_oracle::{Code, limits};
 use serde_json::json;
 
-use super::{many, refused};
-use crate::requests;
+use super::{Table, many, valid};
 
-#[test]
-fn bad_trees() {
-    refused(
+pub(super) fn add_to(table: &mut Table) {
+    bad_trees(table);
+    bad_rows(table);
+    bad_masks_and_scripts(table);
+}
+
+fn bad_trees(table: &mut Table) {
+    table.add(
         Code::InvalidTree,
         "draft_tree",
         json!([
@@ -23,28 +27,30 @@ fn bad_trees() {
             ["next_token", {"next_token": [-1, 3, -1, 1]}],
         ]),
     );
-    refused(
+    table.add(
         Code::InvalidRequest,
         "draft_tree",
         json!([
             ["vocab_size", {"vocab_size": 0}],
             ["prefix[0]", {"prefix": [4]}],
             ["prefix[1]", {"prefix": [1, 0]}],
+            ["then[0]", {"then": [4]}],
             ["then[1]", {"then": [3, 1]}],
         ]),
     );
-    let unlinked = many(json!(-1), 4097);
-    refused(
+    let unlinked = many(json!(-1), 511);
+    table.add(
         Code::OverLimit,
         "draft_tree",
         json!([
             ["vocab_size", {"vocab_size": limits::VOCAB_SIZE + 1}],
             ["draft_tokens", {"draft_tokens": many(json!(0), limits::NODES + 1)}],
+            ["then", {"then": many(json!(1), limits::NODES + 1)}],
             ["draft_tokens × mask words",
                 {"vocab_size": limits::VOCAB_SIZE, "next_token": unlinked, "next_sibling": unlinked, "draft_tokens": unlinked}],
         ]),
     );
-    refused(
+    table.add(
         Code::InvalidTree,
         "verify",
         json!([
@@ -52,7 +58,7 @@ fn bad_trees() {
             ["trees[0]", {"trees/0": {"prompt": [0], "next_token": [], "next_sibling": [], "draft_tokens": []}}],
         ]),
     );
-    refused(
+    table.add(
         Code::InvalidRequest,
         "verify",
         json!([
@@ -61,22 +67,23 @@ fn bad_trees() {
             ["trees[0].prompt[0]", {"trees/0/prompt": [4]}],
             ["trees[0].prefix", {"trees/0/prefix": [3]}],
             ["trees[0].prefix[0]", {"trees/0/prefix": [0]}],
+            ["trees[0].prefix[0]", {"trees/0/prefix": [4]}],
         ]),
     );
-    refused(
+    table.add(
         Code::OverLimit,
         "verify",
         json!([
-            ["trees", {"trees": many(requests::valid("verify")["trees"][0].take(), limits::BATCH + 1)}],
+            ["trees", {"trees": many(valid("verify")["trees"][0].take(), limits::BATCH + 1)}],
+            ["trees[0].prompt", {"trees/0/prompt": many(json!(1), limits::TOKENS + 1)}],
             ["trees[0].prefix", {"trees/0/prefix": many(json!(1), limits::TOKENS + 1)}],
         ]),
     );
 }
 
-#[test]
-fn bad_rows() {
+fn bad_rows(table: &mut Table) {
     for op in ["process", "sample", "apply_mask"] {
-        refused(
+        table.add(
             Code::InvalidRequest,
             op,
             json!([
@@ -86,10 +93,10 @@ fn bad_rows() {
                 ["logits[0][1]", {"logits": [[0, "nan"]]}],
             ]),
         );
-        refused(Code::OverLimit, op, json!([["logits", {"logits": many(json!([0]), limits::BATCH + 1)}]]));
+        table.add(Code::OverLimit, op, json!([["logits", {"logits": many(json!([0]), limits::BATCH + 1)}]]));
     }
     for op in ["process", "sample"] {
-        refused(
+        table.add(
             Code::InvalidRequest,
             op,
             json!([
@@ -97,13 +104,13 @@ fn bad_rows() {
                 ["histories[1][0]", {"histories/1": [4]}],
             ]),
         );
-        refused(
+        table.add(
             Code::OverLimit,
             op,
             json!([["histories[1]", {"histories/1": many(json!(0), limits::TOKENS + 1)}]]),
         );
     }
-    refused(
+    table.add(
         Code::InvalidRequest,
         "process",
         json!([
@@ -115,9 +122,8 @@ fn bad_rows() {
     );
 }
 
-#[test]
-fn bad_masks_and_scripts() {
-    refused(
+fn bad_masks_and_scripts(table: &mut Table) {
+    table.add(
         Code::InvalidRequest,
         "apply_mask",
         json!([
@@ -132,7 +138,7 @@ fn bad_masks_and_scripts() {
             ["indices[1]", {"indices": [1, 1]}],
         ]),
     );
-    refused(
+    table.add(
         Code::InvalidRequest,
         "matcher",
         json!([
@@ -140,11 +146,11 @@ fn bad_masks_and_scripts() {
             ["script[1].rollback", {"script/1/rollback": 3}],
         ]),
     );
-    refused(
+    table.add(
         Code::OverLimit,
         "matcher",
         json!([["script × mask words", {
         "vocab_size": limits::VOCAB_SIZE, "vocabulary": null, "constraint": {"kind": "trie", "sequences": []},
-        "script": many(json!({"rollback": 0}), 4097)}]]),
+        "script": many(json!({"rollback": 0}), 513)}], ["vocab_size", {"vocab_size": limits::VOCAB_SIZE + 1}]]),
     );
 }

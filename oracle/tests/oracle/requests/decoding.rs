@@ -3,12 +3,19 @@
 use logitmus_oracle::{Code, limits};
 use serde_json::json;
 
-use super::{many, refused};
+use super::{Table, many};
 
-#[test]
-fn bad_models() {
+pub(super) fn add_to(table: &mut Table) {
+    bad_models(table);
+    bad_generations(table);
+    bad_processors(table);
+    bad_constraints(table);
+    bad_draws(table);
+}
+
+fn bad_models(table: &mut Table) {
     for op in ["beam_search", "generate", "verify"] {
-        refused(
+        table.add(
             Code::InvalidRequest,
             op,
             json!([
@@ -21,22 +28,25 @@ fn bad_models() {
                 ["model.rows[1].logits.fill", {"model/rows/1/logits/fill": "inf"}],
                 ["model.rows[1].logits.set[1]", {"model/rows/1/logits/set/1": [4, 0]}],
                 ["model.rows[1].logits.set[1]", {"model/rows/1/logits/set/1": [1, 0]}],
+                ["model.default.set[0]", {"model/default": {"fill": 0, "set": [[4, 0]]}}],
                 ["model.default", {"model/default": []}],
                 ["eos[1]", {"eos": [3, 4]}],
             ]),
         );
-        refused(
+        table.add(
             Code::OverLimit,
             op,
-            json!([["model.vocab_size", {"model/vocab_size": limits::VOCAB_SIZE + 1}]]),
+            json!([
+                ["model.vocab_size", {"model/vocab_size": limits::VOCAB_SIZE + 1}],
+                ["eos", {"eos": many(json!(3), limits::EOS_IDS + 1)}],
+            ]),
         );
     }
 }
 
-#[test]
-fn bad_generations() {
+fn bad_generations(table: &mut Table) {
     for op in ["beam_search", "generate"] {
-        refused(
+        table.add(
             Code::InvalidRequest,
             op,
             json!([
@@ -53,9 +63,8 @@ fn bad_generations() {
                 ["vocabulary", {"vocabulary": ["61"]}],
             ]),
         );
-        let widest = json!({"vocab_size": limits::VOCAB_SIZE});
         let long = many(json!(0), limits::TOKENS + 1);
-        refused(
+        table.add(
             Code::OverLimit,
             op,
             json!([
@@ -64,13 +73,10 @@ fn bad_generations() {
                 ["stop_sequences[0]", {"stop_sequences/0": long}],
                 ["stop_strings[0]", {"stop_strings/0": "a".repeat(limits::TOKENS + 1)}],
                 ["max_new_tokens", {"max_new_tokens": u64::MAX}],
-                ["prompts × beam_width × vocab_size", {"model": widest, "prompts": many(json!([0]), 513)}],
-                ["prompts × beam_width × max_new_tokens × vocab_size", {"model": widest, "max_new_tokens": 8193}],
-                ["prompts × beam_width × max_new_tokens × sequence length", {"prompts": [[0], [0]], "max_new_tokens": 65536}],
             ]),
         );
     }
-    refused(
+    table.add(
         Code::InvalidRequest,
         "beam_search",
         json!([
@@ -81,60 +87,77 @@ fn bad_generations() {
             ["processors[1]", {"processors/1": {"kind": "top_p", "p": 1}}],
         ]),
     );
-    refused(Code::OverLimit, "beam_search", json!([["beam_width", {"beam_width": limits::BEAM_WIDTH + 1}]]));
-    refused(
+    table.add(
+        Code::OverLimit,
+        "beam_search",
+        json!([["beam_width", {"beam_width": limits::BEAM_WIDTH + 1}]]),
+    );
+    table.add(
         Code::InvalidRequest,
         "generate",
         json!([
             ["draft.length", {"draft/length": 0}],
             ["draft.model.vocab_size", {"draft/model/vocab_size": 5}],
+            ["draft.model.rows[0].history[0]", {"draft/model": {"vocab_size": 4, "rows": [{"history": [4], "logits": {"seed": 1}}]}}],
+            ["draft.model.default.set[0]", {"draft/model": {"vocab_size": 4, "default": {"fill": 0, "set": [[4, 0]]}}}],
             ["draft.model.default[0]", {"draft/model": {"vocab_size": 4, "default": ["nan", 0, 0, 0]}}],
         ]),
     );
-    refused(
+    table.add(
         Code::OverLimit,
         "generate",
         json!([["draft.length", {"draft/length": limits::DRAFT_LENGTH + 1}]]),
     );
 }
 
-#[test]
-fn bad_processors() {
-    for op in ["beam_search", "process"] {
-        refused(
-            Code::InvalidRequest,
-            op,
-            json!([
-                ["processors[0].value", {"processors/0/value": 0}],
-                ["processors[1].penalty", {"processors/1/penalty": -1}],
-                ["processors[2].penalty", {"processors/2/penalty": 2e6}],
-                ["processors[3].penalty", {"processors/3/penalty": -2e6}],
-                ["processors[4].size", {"processors/4/size": 0}],
-                ["processors[5].sequences[0]", {"processors/5/sequences": [[]]}],
-                ["processors[5].sequences[0][0]", {"processors/5/sequences": [[4]]}],
-                ["processors[6].bias[0]", {"processors/6/bias/0": [0, "inf"]}],
-                ["processors[6].bias[1]", {"processors/6/bias/1": [0, 1]}],
-                ["processors[7].tokens[0]", {"processors/7/tokens": [4]}],
-                ["processors[8].tokens[0]", {"processors/8/tokens": [4]}],
-            ]),
-        );
-        refused(
+fn bad_processors(table: &mut Table) {
+    let faults = [
+        ("value", json!({"kind": "temperature", "value": 0})),
+        ("k", json!({"kind": "top_k", "k": 0})),
+        ("p", json!({"kind": "top_p", "p": 1.1})),
+        ("p", json!({"kind": "min_p", "p": -0.1})),
+        ("penalty", json!({"kind": "repetition_penalty", "penalty": -1})),
+        ("penalty", json!({"kind": "frequency_penalty", "penalty": 2e6})),
+        ("penalty", json!({"kind": "presence_penalty", "penalty": -2e6})),
+        ("size", json!({"kind": "no_repeat_ngram", "size": 0})),
+        ("sequences[0]", json!({"kind": "bad_words", "sequences": [[]]})),
+        ("sequences[0][0]", json!({"kind": "bad_words", "sequences": [[4]]})),
+        ("bias[0]", json!({"kind": "logit_bias", "bias": [[4, 1]]})),
+        ("bias[0]", json!({"kind": "logit_bias", "bias": [[0, "inf"]]})),
+        ("bias[1]", json!({"kind": "logit_bias", "bias": [[0, 1], [0, 1]]})),
+        ("tokens[0]", json!({"kind": "allowed_tokens", "tokens": [4]})),
+        ("tokens[0]", json!({"kind": "forbidden_tokens", "tokens": [4]})),
+    ];
+    let (shared, own) = (("processors", "processors"), ("row_processors/0", "row_processors[0]"));
+    let chains = [
+        ("beam_search", shared),
+        ("generate", shared),
+        ("process", shared),
+        ("sample", own),
+        ("verify", own),
+    ];
+    for (op, (chain, path)) in chains {
+        for (field, processor) in &faults {
+            table.add(
+                Code::InvalidRequest,
+                op,
+                json!([[format!("{path}[0].{field}"), {chain: [processor]}]]),
+            );
+        }
+        table.add(
             Code::OverLimit,
             op,
             json!([
-                ["processors", {"processors": many(json!({"kind": "temperature", "value": 1}), limits::PROCESSORS + 1)}],
-                ["processors[4].size", {"processors/4/size": limits::TOKENS + 1}],
+                [path, {chain: many(json!({"kind": "temperature", "value": 1}), limits::PROCESSORS + 1)}],
+                [format!("{path}[0].size"), {chain: [{"kind": "no_repeat_ngram", "size": limits::TOKENS + 1}]}],
             ]),
         );
     }
     for op in ["sample", "verify"] {
-        refused(
+        table.add(
             Code::InvalidRequest,
             op,
             json!([
-                ["row_processors[0][0].k", {"row_processors/0/0/k": 0}],
-                ["row_processors[0][1].p", {"row_processors/0/1/p": 1.1}],
-                ["row_processors[0][2].p", {"row_processors/0/2/p": -0.1}],
                 ["row_processors", {"row_processors": [[], [], []]}],
                 ["row_processors", {"processors": [{"kind": "top_k", "k": 1}]}],
             ]),
@@ -142,8 +165,7 @@ fn bad_processors() {
     }
 }
 
-#[test]
-fn bad_constraints() {
+fn bad_constraints(table: &mut Table) {
     let vocabulary = json!(["61", "62", "63", ""]);
     let automaton = |edges| json!({"kind": "automaton", "start": 0, "accepting": [], "edges": edges});
     let (regex, grammar) = (
@@ -151,7 +173,7 @@ fn bad_constraints() {
         |text: &str| json!({"kind": "grammar", "gbnf": text}),
     );
     for op in ["beam_search", "generate", "verify", "draft_tree", "matcher"] {
-        refused(
+        table.add(
             Code::InvalidRequest,
             op,
             json!([
@@ -163,9 +185,10 @@ fn bad_constraints() {
                 ["constraint.pattern", {"constraint": regex("("), "vocabulary": vocabulary}],
                 ["constraint.gbnf", {"constraint": grammar("root ::= missing"), "vocabulary": vocabulary}],
                 ["vocabulary", {"constraint": regex("a"), "vocabulary": null}],
+                ["eos[0]", {"eos": [4]}],
             ]),
         );
-        refused(
+        table.add(
             Code::OverLimit,
             op,
             json!([
@@ -176,10 +199,9 @@ fn bad_constraints() {
     }
 }
 
-#[test]
-fn bad_draws() {
+fn bad_draws(table: &mut Table) {
     for op in ["sample", "generate", "verify"] {
-        refused(
+        table.add(
             Code::InvalidRequest,
             op,
             json!([
@@ -187,7 +209,7 @@ fn bad_draws() {
                 ["random.draws", {"random": {"draws": []}}],
             ]),
         );
-        refused(
+        table.add(
             Code::OverLimit,
             op,
             json!([
@@ -196,7 +218,7 @@ fn bad_draws() {
             ]),
         );
     }
-    refused(
+    table.add(
         Code::InvalidRequest,
         "generate",
         json!([
@@ -205,7 +227,7 @@ fn bad_draws() {
             ["random.draws[0][1]", {"random/draws/0/1": -0.1}],
         ]),
     );
-    refused(
+    table.add(
         Code::OverLimit,
         "verify",
         json!([

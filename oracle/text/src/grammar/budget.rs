@@ -1,0 +1,80 @@
+//! Bounds what reading by a grammar may cost. An ambiguous one costs more at each byte than at the one before.
+
+use std::cell::{Cell, OnceCell};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use super::{Grammar, GrammarState};
+use crate::{Recogniser, TextError, limits};
+
+/// The work that some readings may do together, in Earley items.
+#[derive(Debug)]
+pub struct Budget {
+    /// None bounds nothing, not even memory.
+    most: Option<usize>,
+    spent: AtomicUsize,
+}
+
+impl Default for Budget {
+    fn default() -> Self {
+        Self::of(Some(limits::GRAMMAR_ITEMS))
+    }
+}
+
+impl Budget {
+    /// A budget of this many items, or one that refuses nothing.
+    pub fn of(most: Option<usize>) -> Self {
+        Self { most, spent: AtomicUsize::new(0) }
+    }
+
+    /// What `read` makes of `grammar`, unless that passes a limit.
+    pub fn spend<T>(&self, grammar: &Grammar, read: impl FnOnce(&Metered) -> T) -> Result<T, TextError> {
+        let spent = Cell::new(self.spent.load(Relaxed));
+        let metered = Metered { grammar, most: self.most, spent, refusal: OnceCell::new() };
+        let outcome = read(&metered);
+        self.spent.store(metered.spent.get(), Relaxed);
+        metered.refusal.into_inner().map_or(Ok(outcome), Err)
+    }
+}
+
+/// A grammar that takes no byte once a limit is passed.
+pub struct Metered<'a> {
+    grammar: &'a Grammar,
+    most: Option<usize>,
+    spent: Cell<usize>,
+    refusal: OnceCell<TextError>,
+}
+
+impl Recogniser for Metered<'_> {
+    type State = GrammarState;
+
+    fn start(&self) -> Option<GrammarState> {
+        self.grammar.start()
+    }
+
+    fn step(&self, state: &GrammarState, byte: u8) -> Option<GrammarState> {
+        let Some(most) = self.most else { return self.grammar.step(state, byte) };
+        if self.refusal.get().is_some() {
+            return None;
+        }
+        let mut items = 0;
+        let next = self.grammar.step_counting(state, byte, &mut items, limits::ITEMS_A_BYTE);
+        self.spent.set(self.spent.get() + items);
+        let sizes = [
+            ("the number of items that the grammar takes for one byte", items, limits::ITEMS_A_BYTE),
+            ("the number of items that the grammar takes for this request", self.spent.get(), most),
+            (
+                "the size in bytes of the grammar's states",
+                self.grammar.held.load(Relaxed),
+                limits::STATE_BYTES,
+            ),
+        ];
+        if let Some(&(what, _, limit)) = sizes.iter().find(|(_, size, limit)| size > limit) {
+            self.refusal.get_or_init(|| TextError::over_limit(what, limit));
+        }
+        next
+    }
+
+    fn is_match(&self, state: &GrammarState) -> bool {
+        self.grammar.is_match(state)
+    }
+}

@@ -1,0 +1,20 @@
+//! The largest patterns, grammars and tokenizers that are read, in the order of `docs/limits.md`.
+
+pub const PATTERN_BYTES: usize = 64 << 10;
+pub const NFA_BYTES: usize = 4 << 20;
+pub const DFA_BYTES: usize = 32 << 20;
+/// The state sets of a DFA that is being built.
+pub const SUBSET_BYTES: usize = 2 << 20;
+/// Wide classes in a pattern that ignores case.
+pub const FOLDED_CLASSES: usize = 100;
+pub const NESTING: usize = 250;
+pub const GRAMMAR_BYTES: usize = 1 << 20;
+pub const REPETITIONS: usize = 100_000;
+/// Once classes and repetitions are expanded.
+pub const SYMBOLS: usize = 1 << 21;
+pub const ITEMS_A_BYTE: usize = 1 << 23;
+/// A whole budget.
+pub const GRAMMAR_ITEMS: usize = 1 << 27;
+/// All states of one grammar that exist at once.
+pub const STATE_BYTES: usize = 1 << 30;
+pub const TOKENIZER_IDS: usize = 1 << 24;
