@@ -74,8 +74,8 @@ impl Referee for Clerk {
         left.value <= right.value
     }
 
-    fn reach(&self, _: Standing) -> f32 {
-        self.reach
+    fn reach(&self, _: Standing) -> Option<f32> {
+        Some(self.reach)
     }
 }
 
