@@ -20,7 +20,17 @@ fn beside(path: &Path) -> anyhow::Result<NamedTempFile> {
 
 /// A link stays one, and the file that it names is written.
 fn behind_links(path: &Path) -> PathBuf {
-    path.canonicalize().unwrap_or_else(|_| path.into())
+    let yet_to_exist = || Some(path.parent()?.join(path.read_link().ok()?));
+    path.canonicalize().ok().or_else(yet_to_exist).unwrap_or_else(|| path.into())
+}
+
+/// Fails if one of `outputs` is a file that the command reads.
+pub fn check_apart<'a>(outputs: &[PathBuf], sources: impl Iterator<Item = &'a Path>) -> anyhow::Result<()> {
+    let sources = Vec::from_iter(sources.filter_map(|source| source.canonicalize().ok()));
+    match outputs.iter().find(|output| output.canonicalize().is_ok_and(|output| sources.contains(&output))) {
+        Some(output) => anyhow::bail!("cannot write {}: this command reads it", output.display()),
+        None => Ok(()),
+    }
 }
 
 /// Fails before a run where writing after it would.

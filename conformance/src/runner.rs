@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Context, bail};
-use logitmus_fixtures::{Case, Rule, profiles};
+use logitmus_fixtures::{Case, Rule, profiles, spelling};
 use logitmus_oracle::request::Hello;
 use logitmus_oracle::{Answer, Backend, Greeting, Profile, ProfileSource, Reply, Request};
 
@@ -38,6 +38,13 @@ impl Runner {
         }
         if let Some(unknown) = greeting.adapter_applies.iter().find(|id| Rule::from_id(id).is_none()) {
             bail!("the greeting's adapter_applies: {}", Rule::unknown(unknown));
+        }
+        // An operation that we do not know may be a later version's, unless it is so near one that is not offered.
+        let lacking = || Request::OPS.iter().copied().filter(|op| !greeting.ops.iter().any(|it| it == op));
+        for op in greeting.ops.iter().filter(|op| *op != "hello" && !Request::OPS.contains(&op.as_str())) {
+            if let Some(meant) = spelling::nearest(op, lacking()) {
+                bail!("the greeting's ops: there is no operation `{op}`; did you mean `{meant}`?");
+            }
         }
         let profile = match (profile, &greeting.profile) {
             (Some(profile), _) => profile,

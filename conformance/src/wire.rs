@@ -30,7 +30,7 @@ pub fn parse_object(line: &[u8]) -> Result<Map<String, Value>, String> {
 
 fn read_object(line: &[u8]) -> Result<Map<String, Value>, Refusal> {
     let invalid = |cause: String| Refusal::new(Code::InvalidRequest, cause);
-    let text = str::from_utf8(line).map_err(|error| invalid(error.to_string()))?;
+    let text = str::from_utf8(line).map_err(|error| invalid(format!("it is not UTF-8: {error}")))?;
     match json::parse(text.trim_ascii_end()) {
         Ok(Value::Object(fields)) => Ok(fields),
         Ok(_) => Err(invalid("expected a JSON object".into())),
@@ -109,6 +109,9 @@ pub fn parse_reply(line: &[u8], id: &Value, request: &Request) -> Result<Reply, 
 pub fn reply_from(fields: &Map<String, Value>, id: &Value, request: &Request) -> Result<Reply, String> {
     match fields.get("id") {
         Some(given) if given == id => {}
+        Some(given) if !given.is_string() => {
+            return Err("its id is not a string, as the request's was".into());
+        }
         Some(_) => return Err("it does not have the id of the request".into()),
         None => return Err("it has no id".into()),
     }

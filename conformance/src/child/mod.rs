@@ -173,7 +173,8 @@ impl Conversation {
                 Silence::TimeIsUp { is_within_a_line } => hang(limit, flag, is_within_a_line),
             })?;
             let no_reply = |cause| format!("sent a line that is no reply: {cause}\n{}", quote(&line));
-            let fields = wire::parse_object(&line).map_err(|cause| no_reply(cause) + ONLY_REPLIES)?;
+            let advice = if line.starts_with(b"{") { "" } else { ONLY_REPLIES };
+            let fields = wire::parse_object(&line).map_err(|cause| no_reply(cause) + advice)?;
             match self.answered.as_ref().filter(|(answered, _)| fields.get("id") == Some(answered)) {
                 None => return Ok(wire::reply_from(&fields, id, request).map_err(no_reply)?),
                 Some((_, None)) => {

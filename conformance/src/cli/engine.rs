@@ -1,6 +1,7 @@
 //! Which engine a command works on.
 
 use std::ffi::OsString;
+use std::path::Path;
 use std::time::Duration;
 
 use logitmus_fixtures::profiles;
@@ -61,6 +62,11 @@ pub struct Opened {
 }
 
 impl Engine {
+    /// The files that opening it may read.
+    pub fn sources(&self) -> Vec<&Path> {
+        self.profile.iter().map(Path::new).collect()
+    }
+
     pub fn open(&self) -> anyhow::Result<Opened> {
         self.open_under(None)
     }

@@ -144,12 +144,14 @@ pub fn main() -> ExitCode {
 fn execute(command: Command) -> anyhow::Result<ExitCode> {
     let mut out = io::stdout();
     match command {
-        Command::Run { arguments, engine } => return run::run(&arguments, |_, _| engine.open()),
+        Command::Run { arguments, engine } => {
+            return run::run(&arguments, &engine.sources(), |_, _| engine.open());
+        }
         Command::Fuzz(arguments) => return fuzz::run(&arguments),
         Command::Probe(arguments) => probe::run(&arguments)?,
         Command::Requests(requests) => requests.write()?,
         Command::Judge { arguments, recording } => {
-            return run::run(&arguments, |corpus, cases| recording.open(corpus, cases));
+            return run::run(&arguments, &recording.sources(), |corpus, cases| recording.open(corpus, cases));
         }
         Command::Merge(arguments) => return arguments.run(),
         Command::Diff(arguments) => return arguments.run(),

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use anyhow::ensure;
+use anyhow::{Context, ensure};
 use logitmus_fixtures::{Case, profiles};
 use logitmus_oracle::request::Hello;
 use logitmus_oracle::{Profile, Request};
@@ -32,6 +32,8 @@ impl Requests {
         let corpus = self.selection.corpus.load()?;
         let cases = self.selection.of(&corpus)?;
         self.output.as_deref().map(files::check_writable).transpose()?;
+        let sources = self.greeting.iter().chain(&self.selection.corpus.fixtures);
+        files::check_apart(self.output.as_slice(), sources.map(PathBuf::as_path))?;
         let greet = |path| Runner::greet(Box::new(Replies::read(path, &corpus)?), Some(Profile::default()));
         let greeting = self.greeting.as_deref().map(greet).transpose()?.map(|runner| runner.judge.greeting);
         let is_in_reach = |request: &Request| greeting.iter().all(|it| beyond_reach(it, request).is_none());
@@ -69,10 +71,15 @@ impl Recording {
         Self { replies: replies.into(), profile: Some(Profile::default().name) }
     }
 
+    /// The files that opening it may read.
+    pub fn sources(&self) -> Vec<&Path> {
+        self.profile.iter().map(Path::new).chain([self.replies.as_path()]).collect()
+    }
+
     pub fn open(&self, corpus: &[Case], cases: &[&Case]) -> anyhow::Result<Opened> {
         let profile = self.profile.as_deref().map(profiles::find).transpose()?;
         let replies = Replies::read(&self.replies, corpus)?;
-        replies.check_against(cases)?;
+        replies.check_against(cases).with_context(|| self.replies.display().to_string())?;
         let note = replies.notes().map(|notes| show::inert(&notes));
         let options = self.profile.iter().flat_map(|name| ["--profile".into(), name.clone()]);
         let words = options.chain([self.replies.to_string_lossy().into_owned()]).collect();

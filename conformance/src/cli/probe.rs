@@ -32,6 +32,8 @@ pub fn run(arguments: &Arguments) -> anyhow::Result<()> {
     let corpus = arguments.selection.corpus.load()?;
     let cases = arguments.selection.of(&corpus)?;
     files::check_writable(&arguments.output)?;
+    let sources = arguments.replies.iter().chain(&arguments.selection.corpus.fixtures);
+    files::check_apart(std::slice::from_ref(&arguments.output), sources.map(PathBuf::as_path))?;
     interrupt::catch()?;
     let mut opened = match &arguments.replies {
         Some(file) => Recording::ignoring_its_profile(file).open(&corpus, &cases)?,

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::io::{self, Write};
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::Instant;
 
@@ -14,7 +15,7 @@ use super::gate::{self, Gate};
 use super::selection::Selection;
 use crate::child::ChildBackend;
 use crate::report::{CaseReport, Report};
-use crate::{interrupt, show};
+use crate::{files, interrupt, show};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -27,15 +28,19 @@ pub struct Arguments {
     fail_fast: bool,
 }
 
-/// `open` is given the corpus and the selected cases.
+/// `sources` are the files that `open` reads. It is given the corpus and the selected cases.
 pub fn run(
     arguments: &Arguments,
+    sources: &[&Path],
     open: impl FnOnce(&[Case], &[&Case]) -> anyhow::Result<Opened>,
 ) -> anyhow::Result<ExitCode> {
     let corpus = arguments.selection.corpus.load()?;
     let cases = arguments.selection.of(&corpus)?;
     let shard = arguments.selection.shard_of(&corpus)?;
     let mut gate = arguments.gate.open(shard.is_some())?;
+    let sources =
+        arguments.selection.corpus.fixtures.iter().map(PathBuf::as_path).chain(sources.iter().copied());
+    files::check_apart(&arguments.gate.report, sources.chain(arguments.gate.baseline.as_deref()))?;
     interrupt::catch()?;
     let mut opened = open(&corpus, &cases)?;
 
@@ -73,15 +78,18 @@ impl Arguments {
         let mut enter = |opened: &Opened, reports: &mut Vec<_>, number: usize, mut report: CaseReport| {
             let repeat =
                 report.repeat_command(opened.verb, self.selection.corpus.fixtures.as_deref(), &opened.words);
-            if let Some(text) = gate.weigh(&mut report, &repeat) {
-                progress.suspend(|| write!(io::stdout(), "\n{text}"))?;
+            // Once nobody reads on, as behind `head`, the run ends and keeps what it has.
+            if let Some(text) = gate.weigh(&mut report, &repeat)
+                && progress.suspend(|| write!(io::stdout(), "\n{text}")).is_err()
+            {
+                interrupt::raise();
             }
             let is_last = self.fail_fast && report.fails_the_run();
             match reports.get_mut(number) {
                 Some(earlier) => *earlier = report,
                 None => reports.push(report),
             }
-            io::Result::Ok(is_last)
+            is_last
         };
         let late = |(number, message): (usize, String)| {
             let case: &Case = cases[number];
@@ -102,7 +110,7 @@ impl Arguments {
             news.extend(opened.child.iter().flat_map(ChildBackend::take_late_faults).map(late));
             let mut is_last = false;
             for (number, report) in news {
-                is_last |= enter(opened, &mut reports, number, report)?;
+                is_last |= enter(opened, &mut reports, number, report);
             }
             if is_last {
                 break;
@@ -110,7 +118,7 @@ impl Arguments {
             progress.inc(1);
         }
         for (number, report) in opened.child.iter().flat_map(ChildBackend::dismiss).map(late) {
-            enter(opened, &mut reports, number, report)?;
+            enter(opened, &mut reports, number, report);
         }
         progress.finish_and_clear();
         Ok(reports)

@@ -109,8 +109,9 @@ impl Replies {
             bail!("line {number}, {id}, answers a request from another corpus; {HINT}");
         }
         if !due.values().flatten().any(|digest| self.recorded.contains_key(digest)) {
+            let hint = if self.ignored.contains_key("unreadable") { "some are unreadable" } else { HINT };
             let notes = self.notes().map(|notes| format!("\n{notes}"));
-            bail!("no line answers any of the selected cases; {HINT}{}", notes.unwrap_or_default());
+            bail!("no line answers any of the selected cases; {hint}{}", notes.unwrap_or_default());
         }
         Ok(())
     }

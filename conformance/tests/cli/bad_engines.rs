@@ -1,5 +1,6 @@
 //! No adapter, however it breaks the protocol, makes a run pass, panic or hang.
 
+use std::io::{BufRead, BufReader};
 use std::path::Path;
 use std::process::{Command, Stdio};
 use std::time::Duration;
@@ -21,6 +22,8 @@ crate::tests![
     an_engines_children_end_with_it,
     an_interrupt_leaves_no_child_and_keeps_the_results,
     an_interrupt_writes_no_baseline,
+    a_closed_output_keeps_the_results,
+    a_hangup_does_not_end_a_run_under_nohup,
 ];
 
 /// The last is the only one that the defects named `-once` strike.
@@ -61,6 +64,7 @@ fn a_line_that_is_no_reply_is_an_error(desk: &Desk) {
         ("sends-no-utf8", ["sent a line that is no reply", "invalid utf-8"]),
         ("nests-deeply", ["sent a line that is no reply", "the nesting is over the limit of 64"]),
         ("answers-the-wrong-id", ["it does not have the id of the request", r#"{"id":"another""#]),
+        ("answers-with-a-number", ["its id is not a string", r#"{"id":1,"#]),
         ("greets-twice", ["sent the id of the greeting again", r#"the line: {"id":"0""#]),
         ("scores-bare-nan", ["result.outputs[0][0].score", r#"write "-inf", "inf" or "nan", in quotes"#]),
     ] {
@@ -111,8 +115,10 @@ fn declining_or_refusing_everything_is_no_pass(desk: &Desk) {
     judge(desk, "reports-errors", &flags).assert(1, &["out of luck", "0 passed"]);
     // Not even a baseline that expects every error.
     let gated = ["--filter", SWITCHES, "--baseline", "known.toml", "--write-baseline"];
-    judge(desk, "reports-errors", &gated).assert(1, &["0 passed"]);
-    judge(desk, "reports-errors", &gated[..4]).assert(1, &["0 passed"]);
+    let others = ["--filter", "tree/malformed/*"];
+    judge(desk, "reports-errors", &gated).assert(1, &["only errors, so no baseline is written"]);
+    judge(desk, "crashes-on-beams", &[&gated[..], &others].concat()).assert(0, &["Wrote known.toml"]);
+    judge(desk, "crashes-on-beams", &gated[..4]).assert(1, &["0 passed"]);
 }
 
 fn a_loss_costs_only_its_own_case(desk: &Desk) {
@@ -145,6 +151,7 @@ fn a_second_answer_is_blamed_on_its_own_case(desk: &Desk) {
 
 fn blank_lines_and_slow_loading_are_no_fault(desk: &Desk) {
     judge(desk, "spaces-its-lines", &FEW).assert(0, &["0 errors"]);
+    judge(desk, "later-op", &["--filter", SWITCH]).assert(0, &["1 passed"]);
     judge(desk, "loads-slowly", &["--filter", SWITCH, "--timeout", "3"]).assert(0, &["1 passed"]);
 }
 
@@ -159,6 +166,7 @@ fn an_engine_that_does_not_greet_is_reported_once(desk: &Desk) {
         ("never-greets", "1", "within the time limit of 1 s\nif it is only slow, raise --start-timeout"),
         ("chatters-first", "60", "the line: Loading checkpoint shards"),
         ("newer-protocol", "60", "protocol 2 is newer than this logitmus speaks (up to 1)"),
+        ("misspelt-op", "60", "there is no operation `beam-search`; did you mean `beam_search`?"),
         ("newer-profile", "60", "profile.format: format 2 is newer than this logitmus reads (up to 1)"),
         ("misspelt-profile", "60", "profile.beam.scor: unknown field `scor`; did you mean `score`?"),
     ] {
@@ -243,4 +251,21 @@ fn an_interrupt_writes_no_baseline(desk: &Desk) {
     interrupt(desk, "INT", &["--baseline", "known.toml", "--write-baseline"])
         .assert(2, &["interrupted after"]);
     assert_eq!(desk.read("known.toml"), "format = 1\n");
+}
+
+fn a_closed_output_keeps_the_results(desk: &Desk) {
+    let mut command = desk.command_with_fake(&["run", "--report", "report.json"], "unruly:refuses");
+    let mut run = command.stdout(Stdio::piped()).spawn().unwrap();
+    BufReader::new(run.stdout.take().unwrap()).read_line(&mut String::new()).unwrap();
+    assert_eq!(run.wait().unwrap().code(), Some(2));
+    assert_eq!(desk.json("report.json")["interrupted"], true);
+    assert_eq!(desk.reported()[0]["verdict"], "fail");
+}
+
+fn a_hangup_does_not_end_a_run_under_nohup(desk: &Desk) {
+    let binary = env!("CARGO_BIN_EXE_logitmus");
+    let adapter = r#"kill -HUP $PPID; sleep 0.2; exec "$0" serve --backend oracle"#;
+    let mut command = Command::new("nohup");
+    command.args([binary, "run", "--filter", SWITCH, "--", "sh", "-c", adapter, binary]).current_dir(&desk.0);
+    Ran::from(command.output().unwrap()).assert(0, &["1 passed"]);
 }

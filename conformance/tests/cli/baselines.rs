@@ -50,7 +50,9 @@ fn a_stale_entry_fails_but_a_filtered_one_does_not(desk: &Desk) {
     desk.judge("stale-hook", &["--filter", SWITCH, "--baseline", FILE]).assert(0, &[]);
     desk.write(FILE, &format!("{written}\n[failures.\"beam/gone\"]\nreason = \"it was\"\n"));
     gate(desk, "stale-hook").assert(1, &["STALE ENTRY beam/gone"]);
-    assert_eq!(write(desk, "stale-hook"), written);
+    desk.judge("stale-hook", &["--filter", SWITCH, "--baseline", FILE, "--write-baseline"])
+        .assert(0, &["It lost the entries of 1 cases"]);
+    assert_eq!(desk.read(FILE), written);
 }
 
 fn a_known_crash_passes(desk: &Desk) {

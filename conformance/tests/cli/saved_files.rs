@@ -15,6 +15,8 @@ crate::tests![
     a_file_that_is_no_text_or_has_no_end_is_refused,
     a_write_that_fails_leaves_the_old_file_whole,
     a_replaced_file_keeps_its_link_and_its_mode,
+    no_output_replaces_an_input,
+    a_copy_of_our_own_cases_is_read,
 ];
 
 const CASES: &str = r#"{"format": 1, "cases": [
@@ -23,8 +25,8 @@ const CASES: &str = r#"{"format": 1, "cases": [
    "rules": ["beam.best-candidates"],
    "request": {"op": "beam_search",
      "model": {"vocab_size": 4, "default": [0, 2, "-inf", 1]},
-     "processors": [{"kind": "top_k",
-                     "k": 3}],
+     "processors": [{"kind": "no_repeat_ngram",
+                     "size": 3}],
      "prompts": [[1],
                  [0]],
      "beam_width": 2, "max_new_tokens": 1}},
@@ -129,10 +131,10 @@ fn a_bad_fixture_names_its_file_line_and_field(desk: &Desk) {
         ("beam_width", "beamWidth", "line 11: cases[0].request.beamWidth: unknown field `beamWidth`; did you mean `beam_width`?"),
         ("best-candidates", "best_candidate", "line 4: cases[0].rules[0]: unknown value `beam.best_candidate`; did you mean `beam.best-candidates`?"),
         ("beam_search", "beam-search", "line 5: cases[0].request.op: unknown value `beam-search`; did you mean `beam_search`?"),
-        ("top_k", "topk", "line 7: cases[0].request.processors[0].kind: unknown value `topk`; did you mean `top_k`?"),
+        ("no_repeat_ngram", "no-repeat-ngram", "line 7: cases[0].request.processors[0].kind: unknown value `no-repeat-ngram`; did you mean `no_repeat_ngram`?"),
         ("\"kind\"", "\"Kind\"", "line 7: cases[0].request.processors[0].kind: missing field `kind`; is `Kind` meant to be it?"),
-        ("\"k\": 3", "\"K\": 3", "line 8: cases[0].request.processors[0].K: unknown field `K`; did you mean `k`?"),
-        ("\"k\": 3", "\"k\": \"3\"", "line 8: cases[0].request.processors[0].k: expected a whole number from 0 to 2^64 - 1, not \"3\"; write it without quotes"),
+        ("\"size\": 3", "\"Size\": 3", "line 8: cases[0].request.processors[0].Size: unknown field `Size`; did you mean `size`?"),
+        ("\"size\": 3", "\"size\": \"3\"", "line 8: cases[0].request.processors[0].size: expected a whole number from 0 to 2^64 - 1, not \"3\"; write it without quotes"),
         ("[0]],", "[0.5]],", "line 10: cases[0].request.prompts[1][0]: expected a whole number from 0 to 2^32 - 1, not 0.5"),
         ("\"beam_width\": 2,", "\"beam_width\": 2, \"eos\": null,", "line 11: cases[0].request.eos: expected a list, not null; a field at its default is left out"),
         ("\"beam_width\": 2,", "", "line 5: cases[0].request.beam_width: missing field"),
@@ -144,6 +146,11 @@ fn a_bad_fixture_names_its_file_line_and_field(desk: &Desk) {
         ("\"The same.\",", "\"The same.\", \"exact\": True,", "line 12: cases[1].exact: JSON spells true, false and null so"),
         ("sample/greedy", "sampel/greedy", "line 12: cases[1].id: case \"sampel/greedy\" needs an id that starts with one of"),
         ("sample/greedy", "beam/café", "line 12: cases[1].id: case \"beam/café\" is also in cases.json"),
+        ("\"size\": 3", "\"size\": 0", "line 8: cases[0].request.processors[0].size: must not be empty or zero; if engines are to refuse it, add \"expect\""),
+        ("[0]],", "[4]],", "line 10: cases[0].request.prompts[1][0]: "),
+        ("\"beam_width\": 2", "\"beam_width\": 5000", "line 11: cases[0].request.beam_width: 5000 is over the limit of 4096"),
+        ("\"beam_width\": 2,", "\"beam_width\": 2, \"early_stopping\": true,", "line 11: cases[0].request.early_stopping: unknown value `true`, expected one of"),
+        ("\"The same.\",", "\"The same.\", \"expect\": {\"reslt\": 1},", "line 12: cases[1].expect: case \"sample/greedy\" needs `result` or `rejected`"),
         ("\"format\": 1, ", "", "line 1: format: missing field"),
         (CASES, "[]", "line 1: expected an object with a `format`"),
         (CASES, "\n", "it is empty"),
@@ -215,4 +222,33 @@ fn a_replaced_file_keeps_its_link_and_its_mode(desk: &Desk) {
         .assert(0, &[]);
     assert!(link.is_symlink() && desk.read("kept.json").contains(SWITCH));
     assert_eq!(file.metadata().unwrap().permissions().mode() & 0o777, 0o600);
+    fs::remove_file(&file).unwrap();
+    desk.expect(&format!("run --backend oracle --filter {SWITCH} --report report.json"), 0, &[]);
+    assert!(link.is_symlink() && file.is_file());
+}
+
+fn no_output_replaces_an_input(desk: &Desk) {
+    desk.write("cases.json", CASES);
+    desk.write("mine.json", PROFILE);
+    for line in [
+        "run --backend oracle --fixtures cases.json --report ./cases.json",
+        "run --backend oracle --fixtures cases.json --profile mine.json --report mine.json",
+        "judge mine.json --fixtures cases.json --report mine.json",
+        "requests --fixtures cases.json --output cases.json",
+        "probe --backend oracle --fixtures cases.json --output cases.json",
+    ] {
+        desk.expect(line, 2, &[".json: this command reads it"]);
+    }
+    assert_eq!([desk.read("cases.json"), desk.read("mine.json")], [CASES, PROFILE]);
+}
+
+fn a_copy_of_our_own_cases_is_read(desk: &Desk) {
+    let copy = desk.logitmus(&[
+        "list",
+        "--scale",
+        "--fixtures",
+        concat!(env!("CARGO_MANIFEST_DIR"), "/../fixtures"),
+    ]);
+    copy.assert(0, &[SWITCH]);
+    assert_eq!(copy.text, desk.logitmus(&["list", "--scale"]).text);
 }

@@ -49,6 +49,8 @@ fn greet(name: &str, mut reply: Value) {
         "newer-protocol" => reply["result"] = json!({"protocol": 2, "engine": "shaped otherwise"}),
         "newer-profile" => reply["result"]["profile"] = json!({"format": 2, "name": "mine"}),
         "misspelt-profile" => reply["result"]["profile"] = json!({"name": "mine", "beam": {"scor": "sum"}}),
+        "misspelt-op" => reply["result"]["ops"] = json!(["process", "beam-search"]),
+        "later-op" => reply["result"]["ops"] = json!(["beam_search", "beam_search_2", "stream"]),
         "greets-twice" => println!("{reply}"),
         _ => {}
     }
@@ -90,6 +92,7 @@ fn answer(defect: &str, request: &Value, mut reply: Value) {
             reply["id"] = json!("another");
             println!("{reply}");
         }
+        "answers-with-a-number" => println!("{}", json!({"id": 1, "result": reply["result"]})),
         "answers-twice" => println!("{reply}\n{reply}"),
         "answers-for-ever" => flood(io::stdout(), format!("{reply}\n").as_bytes()),
         "spaces-its-lines" => println!("{reply}\r\n"),

@@ -25,9 +25,8 @@ impl Gate<'_> {
     ) -> anyhow::Result<ExitCode> {
         let mut out = io::stdout();
         report.objections = self.objections(&report, corpus);
-        for objection in &report.objections {
-            writeln!(out, "\n{}", show::inert(objection))?;
-        }
+        let objections: String =
+            report.objections.iter().map(|objection| format!("\n{objection}\n")).collect();
         let mut faults = report.objections.len();
         if !self.options.write_baseline {
             faults += report.cases.iter().filter(|case| case.fails_the_run()).count();
@@ -42,7 +41,7 @@ impl Gate<'_> {
         let why_nothing = if held_count > 0 {
             "every case that the engine supports is newer than the baseline"
         } else if planned == 0 {
-            "this shard has no cases"
+            if report.shard.is_some() { "this shard has no cases" } else { "the run has no cases" }
         } else {
             "the engine supports none of these cases"
         };
@@ -54,7 +53,8 @@ impl Gate<'_> {
         for (path, format) in self.options.report.iter().zip(&self.formats) {
             files::replace(path, &format.render(&report)?)?;
         }
-        write!(out, "\n{}", messages::summary(&report, seconds))?;
+        // Only now, so that a closed output cannot cost the reports.
+        write!(out, "{}\n{}", show::inert(&objections), messages::summary(&report, seconds))?;
         builtin::require_nothing_lacked()?;
         if report.interrupted {
             let progress = format!("after {} of {planned} cases", report.cases.len());
@@ -109,9 +109,16 @@ impl Gate<'_> {
                 !report.cases.iter().any(CaseReport::never_reached_the_engine),
                 "the engine was lost, so no baseline is written"
             );
+            if report.summary.pass + report.summary.fail == 0 {
+                return Ok(writeln!(out, "The engine gave only errors, so no baseline is written.")?);
+            }
+            let dropped = baseline.stale_ids(corpus).len();
             baseline.update(report, corpus);
             files::replace(path, &baseline.to_text()?)?;
             writeln!(out, "Wrote {name}. Read it, and give each failure its reason.")?;
+            if dropped > 0 {
+                writeln!(out, "It lost the entries of {dropped} cases that are not among these fixtures.")?;
+            }
         } else if differences > 0 {
             writeln!(
                 out,

@@ -30,7 +30,7 @@ pub struct Options {
     require: Vec<String>,
     /// Write a report, as .json, .xml (JUnit), .html or .md; may be repeated
     #[arg(long, value_name = "FILE")]
-    report: Vec<PathBuf>,
+    pub report: Vec<PathBuf>,
 }
 
 pub struct Gate<'a> {
