@@ -6,12 +6,18 @@ use logitmus_oracle::request::Processor::{self, *};
 use logitmus_oracle::{Real, Token};
 
 use crate::Engine;
+use crate::declined::Declined;
 use crate::faults::*;
 use crate::numbers::{BANNED, keep_only};
 
 impl Engine {
-    pub(crate) fn apply_chain(&self, chain: &[Processor], history: &[Token], row: &mut [f32]) {
-        self.schedule(chain).into_iter().for_each(|processor| self.apply(processor, history, row));
+    pub(crate) fn apply_chain(
+        &self,
+        chain: &[Processor],
+        history: &[Token],
+        row: &mut [f32],
+    ) -> Result<(), Declined> {
+        self.schedule(chain).into_iter().try_for_each(|processor| self.apply(processor, history, row))
     }
 
     /// The processors in the order in which they run.
@@ -35,7 +41,7 @@ impl Engine {
         steps
     }
 
-    fn apply(&self, processor: &Processor, history: &[Token], row: &mut [f32]) {
+    fn apply(&self, processor: &Processor, history: &[Token], row: &mut [f32]) -> Result<(), Declined> {
         let parameter = |value: f64| self.as_logit(value as f32);
         match *processor {
             Temperature { value } => {
@@ -70,8 +76,9 @@ impl Engine {
             TopK { k } => self.top_k(k, row),
             TopP { p } => self.top_p(p, row),
             MinP { p } => self.min_p(p, row),
-            _ => unimplemented!("the processor {}", processor.kind()),
+            _ => return Err(Declined::unknown("processors", processor.kind())),
         }
+        Ok(())
     }
 
     /// `changed` is given the value and the count of each distinct token of the history.

@@ -1,11 +1,12 @@
 //! One step of decoding without beams, for `generate` and `verify`.
 
+use logitmus_oracle::Token;
 use logitmus_oracle::internal::Script;
 use logitmus_oracle::profile::{Conflict, Scope};
 use logitmus_oracle::request::Processor;
-use logitmus_oracle::{Refusal, Token};
 
 use crate::Engine;
+use crate::declined::Declined;
 use crate::draw::Draws;
 use crate::faults::*;
 use crate::language::{Language, Place};
@@ -61,7 +62,7 @@ impl<'a> Decoder<'a> {
             self.language.zip(sequence.place.as_ref()).map(|(language, place)| language.follow(place, token));
     }
 
-    pub fn row(&self, sequence: &Sequence) -> Vec<f32> {
+    pub fn row(&self, sequence: &Sequence) -> Result<Vec<f32>, Declined> {
         let engine = self.engine;
         let mut row = engine.loaded(self.model.logits(&sequence.cache));
         let allowed =
@@ -76,9 +77,9 @@ impl<'a> Decoder<'a> {
         allowed.iter().filter(|_| !masks_last).for_each(|allowed| keep_only(&mut row, allowed));
         if engine.has(&PAD_IS_STRIPPED_FROM_THE_HISTORY) {
             let seen = sequence.seen.iter().copied().filter(|&token| Some(token) != self.stopping.pad);
-            engine.apply_chain(self.chain, &Vec::from_iter(seen), &mut row);
+            engine.apply_chain(self.chain, &Vec::from_iter(seen), &mut row)?;
         } else {
-            engine.apply_chain(self.chain, &sequence.seen, &mut row);
+            engine.apply_chain(self.chain, &sequence.seen, &mut row)?;
         }
         allowed.iter().filter(|_| masks_last).for_each(|allowed| keep_only(&mut row, allowed));
 
@@ -98,7 +99,7 @@ impl<'a> Decoder<'a> {
                 allowed.iter().for_each(|&token| row[token as usize] = 0.0);
             }
         }
-        row
+        Ok(row)
     }
 
     /// The token at a position where `drafted` were proposed. Each position has two draws.
@@ -108,10 +109,14 @@ impl<'a> Decoder<'a> {
         drafted: &[Token],
         draws: Option<Draws>,
         position: usize,
-    ) -> Result<Token, Refusal> {
+    ) -> Result<Token, Declined> {
         let engine = self.engine;
-        let Some(draws) = draws else { return engine.greedy(row) };
+        let Some(draws) = draws else { return Ok(engine.greedy(row)?) };
         let second = 2 * position + 1 - engine.one_if(&RESIDUAL_REUSES_THE_FIRST_DRAW);
-        engine.select_among(row, drafted, [2 * position, second].map(|index| engine.draw(draws, index)))
+        Ok(engine.select_among(
+            row,
+            drafted,
+            [engine.draw(draws, 2 * position)?, engine.draw(draws, second)?],
+        )?)
     }
 }

@@ -5,6 +5,7 @@ use logitmus_oracle::request::Random;
 use logitmus_oracle::{Code, Refusal, Token};
 
 use crate::Engine;
+use crate::declined::Declined;
 use crate::faults::*;
 use crate::habits::scatter;
 use crate::numbers::{BANNED, peak, support};
@@ -29,9 +30,9 @@ pub fn nothing_allowed() -> Refusal {
 }
 
 impl Engine {
-    pub(crate) fn draw(&self, draws: Draws, index: usize) -> f64 {
+    pub(crate) fn draw(&self, draws: Draws, index: usize) -> Result<f64, Declined> {
         let index = draws.first + index;
-        match draws.random {
+        Ok(match draws.random {
             // A block may run on past the cap, where no draw is given and no token is kept.
             Random::Draws(given) => given[draws.row].get(index).copied().unwrap_or(0.0),
             Random::Seed(seed) => {
@@ -39,8 +40,8 @@ impl Engine {
                 let bits = if self.has(&GENERATOR_GIVES_EIGHT_BITS) { 8 } else { 53 };
                 (scatter(stream.wrapping_add(index as u64)) >> (64 - bits)) as f64 / (1_u64 << bits) as f64
             }
-            _ => unimplemented!("this source of draws"),
-        }
+            _ => return Err(Declined::unknown("random", "this source of draws")),
+        })
     }
 
     pub(crate) fn greedy(&self, row: &[f32]) -> Result<Token, Refusal> {

@@ -1,11 +1,12 @@
 //! `generate`: a batch that is decoded in step, and closes up as its sequences end.
 
+use logitmus_oracle::Token;
 use logitmus_oracle::internal::Script;
 use logitmus_oracle::reply::{Finish, GenerateAnswer, Output};
 use logitmus_oracle::request::{Generate, Processor};
-use logitmus_oracle::{Refusal, Token};
 
 use crate::Engine;
+use crate::declined::Declined;
 use crate::decoder::{Decoder, Sequence};
 use crate::draw::Draws;
 use crate::faults::*;
@@ -22,7 +23,7 @@ struct Slot<'a> {
 }
 
 impl Engine {
-    pub(crate) fn generate(&self, request: &Generate) -> Result<GenerateAnswer, Refusal> {
+    pub(crate) fn generate(&self, request: &Generate) -> Result<GenerateAnswer, Declined> {
         let language = request.constraint.as_ref().zip(request.validate()?);
         let language = language
             .map(|(spec, compiled)| Language::new(self, spec, compiled, request.vocabulary.as_deref()));
@@ -94,10 +95,10 @@ impl Engine {
 }
 
 impl Decoder<'_> {
-    fn step(&self, slot: &mut Slot) -> Result<Token, Refusal> {
-        let (engine, row) = (self.engine, self.row(&slot.sequence));
+    fn step(&self, slot: &mut Slot) -> Result<Token, Declined> {
+        let (engine, row) = (self.engine, self.row(&slot.sequence)?);
         let token = match slot.draws {
-            Some(draws) => engine.select(&row, &engine.shares(&row)?, engine.draw(draws, slot.tokens.len())),
+            Some(draws) => engine.select(&row, &engine.shares(&row)?, engine.draw(draws, slot.tokens.len())?),
             None => engine.greedy(&row)?,
         };
         let place = slot.sequence.place.clone();
@@ -110,13 +111,13 @@ impl Decoder<'_> {
     }
 
     /// The accepted part of a drafted chain, and one token more. It may run past the sequence's end.
-    fn speculate(&self, slot: &mut Slot, drafter: &Script, length: usize) -> Result<Vec<Token>, Refusal> {
+    fn speculate(&self, slot: &mut Slot, drafter: &Script, length: usize) -> Result<Vec<Token>, Declined> {
         let (engine, start) = (self.engine, slot.sequence.clone());
         let mut block = Vec::new();
         loop {
             let proposals = drafter.logits(&slot.sequence.cache);
             let draft = (block.len() < length).then(|| engine.greedy(&proposals).unwrap_or(0));
-            let row = self.row(&self.within_block(&start, &slot.sequence, block.len()));
+            let row = self.row(&self.within_block(&start, &slot.sequence, block.len()))?;
             // If the sequence gets this far, the next block begins with the refusal.
             if is_empty(&row) && !block.is_empty() {
                 return Ok(block);
@@ -125,7 +126,7 @@ impl Decoder<'_> {
             let token = match (draft, slot.draws) {
                 (Some(draft), Some(draws))
                     if engine.has(&GREEDY_DRAFT_SOFT_Q)
-                        && engine.draw(draws, 2 * position) * engine.softmax(&proposals)[draft as usize]
+                        && engine.draw(draws, 2 * position)? * engine.softmax(&proposals)[draft as usize]
                             < engine.softmax(&row)[draft as usize] =>
                 {
                     draft

@@ -12,6 +12,7 @@
 mod apply;
 mod beam;
 mod chain;
+mod declined;
 mod decoder;
 mod draw;
 pub mod faults;
@@ -26,10 +27,9 @@ mod tree;
 mod truncate;
 mod verify;
 
-use logitmus_oracle::{
-    Answer, Backend, Greeting, LogitsVia, Profile, ProfileSource, Refusal, Reply, Request,
-};
+use logitmus_oracle::{Answer, Backend, Greeting, LogitsVia, Profile, ProfileSource, Reply, Request};
 
+use declined::Declined;
 pub use faults::Fault;
 pub use habits::{Habits, Summation, Ties};
 
@@ -81,8 +81,8 @@ impl Engine {
         greeting
     }
 
-    fn answer(&self, request: &Request) -> Result<Option<Answer>, Refusal> {
-        Ok(Some(match request {
+    fn answer(&self, request: &Request) -> Result<Answer, Declined> {
+        Ok(match request {
             Request::Hello(_) => Answer::Hello(self.greeting()),
             Request::BeamSearch(request) => Answer::BeamSearch(self.beam_search(request)?),
             Request::DraftTree(request) => Answer::DraftTree(self.draft_tree(request)?),
@@ -92,14 +92,13 @@ impl Engine {
             Request::Verify(request) => Answer::Verify(self.verify(request)?),
             Request::ApplyMask(request) => Answer::ApplyMask(self.apply_mask(request)?),
             Request::Matcher(request) => Answer::Matcher(self.run_script(request)?),
-            _ => return Ok(None),
-        }))
+            _ => return Err(Declined::unknown("op", request.op())),
+        })
     }
 }
 
 impl Backend for Engine {
     fn call(&mut self, request: &Request) -> Reply {
-        let outcome = self.answer(request).transpose();
-        outcome.map_or_else(|| Reply::unsupported("op", request.op()), Reply::from)
+        self.answer(request).map_or_else(Reply::from, Reply::Result)
     }
 }

@@ -1,10 +1,11 @@
 //! A matcher that accepts tokens and rolls them back, and the operation `matcher`.
 
+use logitmus_oracle::Token;
 use logitmus_oracle::reply::{Mask, MatcherAnswer, MatcherStep};
 use logitmus_oracle::request::{self, Action};
-use logitmus_oracle::{Refusal, Token};
 
 use crate::Engine;
+use crate::declined::Declined;
 use crate::faults::*;
 use crate::language::{Language, Place};
 
@@ -84,7 +85,7 @@ impl Engine {
         words
     }
 
-    pub(crate) fn run_script(&self, request: &request::Matcher) -> Result<MatcherAnswer, Refusal> {
+    pub(crate) fn run_script(&self, request: &request::Matcher) -> Result<MatcherAnswer, Declined> {
         let language =
             Language::new(self, &request.constraint, request.validate()?, request.vocabulary.as_deref());
         let mut matcher = Matcher::new(self, &language);
@@ -104,7 +105,7 @@ impl Engine {
                     });
                     MatcherStep::new(None, stale.or_else(|| matcher.mask()))
                 }
-                _ => unimplemented!("this call"),
+                _ => return Err(Declined::unknown("script", format!("{action:?}"))),
             });
         }
         Ok(answer)

@@ -2,15 +2,16 @@
 
 use logitmus_oracle::reply::{LogitsAnswer, SampleAnswer};
 use logitmus_oracle::request::{Logits, Process, Processor, Sample};
-use logitmus_oracle::{Real, Refusal, Token};
+use logitmus_oracle::{Real, Token};
 
 use crate::Engine;
+use crate::declined::Declined;
 use crate::draw::Draws;
 use crate::faults::*;
 use crate::numbers::{is_empty, rounded, support};
 
 impl Engine {
-    pub(crate) fn process(&self, request: &Process) -> Result<LogitsAnswer, Refusal> {
+    pub(crate) fn process(&self, request: &Process) -> Result<LogitsAnswer, Declined> {
         request.validate()?;
         let mut logits = request.logits.clone();
         let batch: Vec<&mut [Vec<Real>]> = match &mut logits {
@@ -31,7 +32,7 @@ impl Engine {
             let chain = &chains[if is_mixed_up { 0 } else { index }];
             for position in &mut positions[changed] {
                 let mut row = self.load(position);
-                self.apply_chain(chain, &request.histories[self.history_row(index)], &mut row);
+                self.apply_chain(chain, &request.histories[self.history_row(index)], &mut row)?;
                 *position =
                     row.into_iter().map(|value| Real(rounded(self.habits.dtypes.logits, value))).collect();
             }
@@ -39,13 +40,13 @@ impl Engine {
         Ok(LogitsAnswer::new(logits))
     }
 
-    pub(crate) fn sample(&self, request: &Sample) -> Result<SampleAnswer, Refusal> {
+    pub(crate) fn sample(&self, request: &Sample) -> Result<SampleAnswer, Declined> {
         request.validate()?;
         let chains = self.chains(request.logits.len(), |index| request.chain(index));
         let (mut answer, mut supports) = (SampleAnswer::default(), Vec::new());
         for (index, logits) in request.logits.iter().enumerate() {
             let mut row = self.load(logits);
-            self.apply_chain(&chains[index], request.history(self.history_row(index)), &mut row);
+            self.apply_chain(&chains[index], request.history(self.history_row(index)), &mut row)?;
             if is_empty(&row) && self.has(&EMPTY_ROW_IS_SAMPLED_EVENLY) {
                 row.fill(0.0);
             }
@@ -59,12 +60,12 @@ impl Engine {
         Ok(answer)
     }
 
-    fn tokens_of_row(&self, request: &Sample, index: usize, row: &[f32]) -> Result<Vec<Token>, Refusal> {
+    fn tokens_of_row(&self, request: &Sample, index: usize, row: &[f32]) -> Result<Vec<Token>, Declined> {
         let Some(random) = &request.random else { return Ok(vec![self.greedy(row)?; request.count]) };
         let draws =
             Draws { random, row: if self.has(&ROWS_SHARE_THEIR_DRAWS) { 0 } else { index }, first: 0 };
         let shares = self.shares(row)?;
-        Ok((0..request.count).map(|repeat| self.select(row, &shares, self.draw(draws, repeat))).collect())
+        (0..request.count).map(|repeat| Ok(self.select(row, &shares, self.draw(draws, repeat)?))).collect()
     }
 
     fn history_row(&self, index: usize) -> usize {

@@ -1,11 +1,12 @@
 //! `verify`: which path of each draft tree the target accepts.
 
+use logitmus_oracle::Token;
 use logitmus_oracle::internal::Script;
 use logitmus_oracle::reply::{Accepted, VerifyAnswer};
 use logitmus_oracle::request::{Processor, Verify, VerifyTree};
-use logitmus_oracle::{Refusal, Token};
 
 use crate::Engine;
+use crate::declined::Declined;
 use crate::decoder::Decoder;
 use crate::draw::Draws;
 use crate::faults::*;
@@ -28,7 +29,7 @@ fn height(tree: &VerifyTree) -> usize {
 }
 
 impl Engine {
-    pub(crate) fn verify(&self, request: &Verify) -> Result<VerifyAnswer, Refusal> {
+    pub(crate) fn verify(&self, request: &Verify) -> Result<VerifyAnswer, Declined> {
         let language = request.constraint.as_ref().zip(request.validate()?);
         let language = language
             .map(|(spec, compiled)| Language::new(self, spec, compiled, request.vocabulary.as_deref()));
@@ -83,7 +84,7 @@ impl Engine {
 }
 
 impl<'a> Decoder<'a> {
-    fn accept_path(&self, tree: &'a VerifyTree, draws: Option<Draws>) -> Result<Accepted, Refusal> {
+    fn accept_path(&self, tree: &'a VerifyTree, draws: Option<Draws>) -> Result<Accepted, Declined> {
         let engine = self.engine;
         let mut sequence = self.start(&tree.prompt);
         tree.prefix.iter().for_each(|&token| self.push(&mut sequence, token));
@@ -102,7 +103,7 @@ impl<'a> Decoder<'a> {
             if children.is_empty() && !nodes.is_empty() && engine.has(&NO_BONUS_AFTER_A_LEAF) {
                 break;
             }
-            let row = self.row(&sequence);
+            let row = self.row(&sequence)?;
             let drafted = children.iter().filter_map(|&child| Token::try_from(tree.draft_tokens[child]).ok());
             let drafted: Vec<Token> = drafted.filter(|&token| (token as usize) < row.len()).collect();
             let token = self.verified(&row, &drafted, draws, tokens.len())?;

@@ -7,6 +7,7 @@ use logitmus_oracle::{Code, Refusal, Token};
 
 use super::Search;
 use super::slots::Slot;
+use crate::declined::Declined;
 use crate::faults::*;
 use crate::numbers::{BANNED, is_empty, keep_only, support};
 
@@ -26,7 +27,7 @@ impl Candidate {
 
 impl Search<'_> {
     /// The candidates that this step looks at, best first, and the slots that had none.
-    pub(super) fn candidates(&self) -> Result<(Vec<Candidate>, Vec<usize>), Refusal> {
+    pub(super) fn candidates(&self) -> Result<(Vec<Candidate>, Vec<usize>), Declined> {
         let (batch, engine) = (self.batch, self.batch.engine);
         let (mut all, mut dead) = (Vec::new(), Vec::new());
         for (parent, slot) in self.slots.iter().enumerate() {
@@ -67,7 +68,7 @@ impl Search<'_> {
     }
 
     /// What each token would add to the slot's sum.
-    fn values(&self, slot: &Slot) -> Result<Vec<f32>, Refusal> {
+    fn values(&self, slot: &Slot) -> Result<Vec<f32>, Declined> {
         let (batch, engine) = (self.batch, self.batch.engine);
         let mut row = engine.loaded(batch.model.logits(&slot.cache));
         if !self.masks_logits() {
@@ -76,13 +77,17 @@ impl Search<'_> {
         if engine.has(&MASK_COMES_AFTER_THE_TOP_2K) {
             engine.top_k(2 * batch.width, &mut row);
         }
-        engine.apply_chain(&batch.request.processors, &[&self.preamble[..], &slot.seen].concat(), &mut row);
+        engine.apply_chain(
+            &batch.request.processors,
+            &[&self.preamble[..], &slot.seen].concat(),
+            &mut row,
+        )?;
         batch.stopping.hold_back_eos(&mut row, self.prompt, slot.tokens.len());
         if let Some(allowed) = self.allowed(slot) {
             if allowed.is_empty()
                 && (batch.choices.dead_end == DeadEnd::Refused || engine.has(&DEAD_END_REFUSES_THE_SEARCH))
             {
-                return Err(Refusal::new(Code::NoAllowedToken, "the constraint allows a beam nothing"));
+                return Err(Refusal::new(Code::NoAllowedToken, "the constraint allows a beam nothing").into());
             }
             let unmasked = engine.has(&CONSTRAINT_ONLY_SUBTRACTS).then(|| row.clone());
             keep_only(&mut row, &allowed);

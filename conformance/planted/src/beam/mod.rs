@@ -7,13 +7,14 @@ mod step;
 
 use std::borrow::Cow;
 
+use logitmus_oracle::Token;
 use logitmus_oracle::internal::Script;
 use logitmus_oracle::profile::BeamChoices;
 use logitmus_oracle::reply::{BeamAnswer, ObservedStep};
 use logitmus_oracle::request::{BeamSearch, Processor};
-use logitmus_oracle::{Refusal, Token};
 
 use crate::Engine;
+use crate::declined::Declined;
 use crate::faults::*;
 use crate::language::Language;
 use crate::stopping::{Stopping, stopping_of};
@@ -51,7 +52,7 @@ struct Search<'a> {
 }
 
 impl Engine {
-    pub(crate) fn beam_search(&self, request: &BeamSearch) -> Result<BeamAnswer, Refusal> {
+    pub(crate) fn beam_search(&self, request: &BeamSearch) -> Result<BeamAnswer, Declined> {
         let request = &*self.as_understood(request);
         let language = request.constraint.as_ref().zip(request.validate()?);
         let batch = Batch {

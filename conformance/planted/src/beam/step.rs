@@ -1,12 +1,12 @@
 //! One step of a search: who finishes, who goes on, and whether to stop.
 
-use logitmus_oracle::Refusal;
 use logitmus_oracle::profile::{AtCap, FinishedBeam, FinishingRanks, StopTest, WidthOne};
 use logitmus_oracle::reply::Finish;
 use logitmus_oracle::request::EarlyStopping;
 
 use super::Search;
 use super::candidates::Candidate;
+use crate::declined::Declined;
 use crate::faults::*;
 
 impl Search<'_> {
@@ -19,7 +19,7 @@ impl Search<'_> {
         self.is_greedy() || self.batch.choices.finished_beam == FinishedBeam::KeepsSlot
     }
 
-    pub(super) fn step(&mut self, number: usize) -> Result<(), Refusal> {
+    pub(super) fn step(&mut self, number: usize) -> Result<(), Declined> {
         let (batch, engine) = (self.batch, self.batch.engine);
         self.show_slots(number);
         let (mut ranked, dead) = self.candidates()?;
