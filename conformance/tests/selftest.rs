@@ -42,8 +42,16 @@ fn every_fault_is_caught_and_no_lawful_engine_is_accused() {
 #[test]
 fn every_rule_has_a_fault() {
     let list = logitmus(&["selftest", "--list"], 0, &[]);
-    let broken: BTreeSet<&str> = list.lines().filter_map(|line| line.split_whitespace().nth(1)).collect();
+    let planted = list.lines().filter(|line| !line.contains("(not planted)"));
+    let broken: BTreeSet<&str> = planted.filter_map(|line| line.split_whitespace().nth(1)).collect();
     assert_eq!(broken, Rule::ALL.iter().map(|rule| rule.id()).collect());
+}
+
+#[test]
+fn a_report_that_is_not_planted_is_listed_and_is_no_success() {
+    let only = ["selftest", "--filter", "stale-sorted-flag"];
+    logitmus(&[&only[..], &["--list"]].concat(), 0, &["stale-sorted-flag  (not planted)  It needs typical"]);
+    logitmus(&only, 2, &["nothing to test", "needs typical sampling"]);
 }
 
 #[test]

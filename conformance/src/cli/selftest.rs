@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 use std::process::ExitCode;
 
-use anyhow::ensure;
+use anyhow::{bail, ensure};
 use logitmus_planted::Fault;
 use logitmus_planted::faults::OUT_OF_REACH;
 use wildmatch::WildMatch;
@@ -38,6 +38,7 @@ impl Arguments {
         let mut variants = selftest::variants()?;
         let names: Vec<String> = Fault::all()
             .map(Fault::name)
+            .chain(OUT_OF_REACH.iter().map(|fault| fault.name.into()))
             .chain(variants.iter().map(|variant| variant.name.clone()))
             .collect();
         let filters: Vec<WildMatch> = self.filter.iter().map(|glob| WildMatch::new(glob)).collect();
@@ -58,8 +59,14 @@ impl Arguments {
                 let link = fault.link.map(|link| format!(" {link}")).unwrap_or_default();
                 writeln!(out, "{}  {}  {}{link}", fault.name(), fault.rule, fault.description)?;
             }
+            for fault in unplanted {
+                writeln!(out, "{}  (not planted)  It needs {}. {}", fault.name, fault.needs, fault.link)?;
+            }
             variants.iter().try_for_each(|variant| writeln!(out, "{}", variant.name))?;
             return Ok(ExitCode::SUCCESS);
+        }
+        if let ([], [], [fault, ..]) = (&faults[..], &variants[..], &unplanted[..]) {
+            bail!("there is nothing to test: {} is not planted, since it needs {}", fault.name, fault.needs);
         }
         let corpus = self.corpus.load()?;
         let cases = Vec::from_iter(corpus.iter().filter(|case| !case.scale));
