@@ -25,7 +25,8 @@ adapter = Adapter("llguidance", version("llguidance"), profile="llguidance")
 )
 def draft_tree(request: Json) -> Json:
     chain = _chain(request)
-    draft = array("draft_tokens", [request["draft_tokens"][node] for node in chain[1:]], np.uint32).tolist()
+    tokens = [_engine_token(request, request["draft_tokens"][node]) for node in chain[1:]]
+    draft = array("draft_tokens", tokens, np.uint32).tolist()
     # A row that keeps both zeros and ones was not written.
     _, over_zeros = _fill_chain(request, draft, fill=0)
     matcher, over_ones = _fill_chain(request, draft, fill=-1)
@@ -50,6 +51,11 @@ def _chain(request: Json) -> list[int]:
         if len(chain) == size and children[chain[-1]] == -1:
             return chain
     raise Unsupported("next_token", "llguidance takes a draft only as a chain")
+
+
+def _engine_token(request: Json, token: int) -> int:
+    """The first id beyond the vocabulary must not become the EOS id that llguidance adds there."""
+    return token + 1 if token == request["vocab_size"] and not request["eos"] else token
 
 
 def _fill_chain(request: Json, draft: list[int], fill: int) -> tuple[llguidance.LLMatcher, NDArray[np.int32]]:
