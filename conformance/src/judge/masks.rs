@@ -74,7 +74,8 @@ impl Hearing<'_> {
             Some(&expected.mask),
             Some(&answer.mask),
         );
-        let mut has_rolled_back = false;
+        // The engine's own mask at each length that a call left it at, on the way to where it is.
+        let (mut trail, mut length, mut has_rolled_back) = (vec![(0, Some(&answer.mask))], 0, false);
         for (index, (action, (expected, seen))) in
             request.script.iter().zip(expected.steps.iter().zip(&answer.steps)).enumerate()
         {
@@ -86,9 +87,15 @@ impl Hearing<'_> {
                 Action::Rollback(count) => (format!("call {index}, roll back {count}"), false),
                 _ => unreachable!("the oracle ran every action"),
             };
+            let undone = if let Action::Rollback(count) = action { Some(*count) } else { None };
+            length = length + expected.accepted.unwrap_or(0) - undone.unwrap_or(0);
+            trail.retain(|(earlier, _)| *earlier <= length);
+            // A mask that was just as wrong before is no fault of the rollback.
+            let is_restored = undone.is_some() && trail.last() == Some(&(length, seen.mask.as_ref()));
+            trail.push((length, seen.mask.as_ref()));
             // What a rollback leaves behind may show only at a later call.
-            has_rolled_back |= matches!(action, Action::Rollback(_));
-            let or_rollback = |rule| if has_rolled_back { Rule::MaskRollback } else { rule };
+            has_rolled_back |= undone.is_some_and(|count| count > 0 || !is_restored);
+            let or_rollback = |rule| if has_rolled_back && !is_restored { Rule::MaskRollback } else { rule };
             match (expected.accepted, seen.accepted) {
                 (Some(due), Some(taken)) if due != taken => {
                     let tokens = |count| format!("{count} accepted");

@@ -81,3 +81,41 @@ fn a_token_lost_at_a_cut_is_blamed_on_the_cut() {
         broken(&bench::judge(&Profile::default()), &process, json!({"logits": [[4, "-inf", "-inf"]]}));
     assert_eq!(rules.unwrap(), ["process.top-k"]);
 }
+
+#[test]
+fn a_worse_candidate_that_was_kept_is_told_from_a_stale_history() {
+    let (profile, rows) = (Profile::default(), json!([{"history": [2, 1], "logits": [-1, 0, -0.5]}]));
+    let search = json!({"op": "beam_search", "model": {"vocab_size": 3, "rows": rows, "default": [2, 1.5, -9]},
+        "prompts": [[2]], "beam_width": 2, "max_new_tokens": 3});
+    // Both engines show a hook [1, 1] where [0, 1] is due, and no cache.
+    let blame = |searched: &Value| {
+        let mut result = json!(bench::answer(&profile, &serde_json::from_value(searched.clone()).unwrap()));
+        let shown = [json!([[]]), json!([[0], [1]]), json!([[0, 0], [1, 1]])];
+        for (step, hooks) in shown.iter().enumerate() {
+            let rows = hooks.as_array().unwrap().iter().map(|hook| json!({"hook": hook}));
+            result["observed"][0][step]["rows"] = rows.collect();
+        }
+        broken(&bench::judge(&profile), &search, result).unwrap()
+    };
+    assert_eq!(blame(&search), ["beam.hook-sees-ancestry"]);
+    let mut without_the_beam = search.clone();
+    without_the_beam["processors"] = json!([{"kind": "bad_words", "sequences": [[0, 1]]}]);
+    assert_eq!(blame(&without_the_beam), ["beam.best-candidates"]);
+}
+
+#[test]
+fn a_rollback_is_blamed_only_for_what_it_may_have_done() {
+    let judge = bench::judge(&Profile::default());
+    // The masks are 2 at the start and 4 after token 1.
+    let blame = |script: Value, first: u32, steps: Value| {
+        let trie = json!({"kind": "trie", "sequences": [[1, 2]]});
+        let matcher = json!({"op": "matcher", "vocab_size": 3, "constraint": trie, "script": script});
+        broken(&judge, &matcher, json!({"mask": [first], "steps": steps})).unwrap()
+    };
+    let nothing_undone = || json!([{"rollback": 0}, {"accept": [1]}]);
+    assert_eq!(blame(nothing_undone(), 2, json!([{"mask": [2]}, {"mask": [5]}])), ["mask.allowed-next"]);
+    assert_eq!(blame(nothing_undone(), 2, json!([{"mask": [0]}, {"mask": [0]}])), ["mask.rollback"]);
+    let there_and_back = || json!([{"accept": [1]}, {"rollback": 1}]);
+    assert_eq!(blame(there_and_back(), 3, json!([{"mask": [4]}, {"mask": [3]}])), ["mask.allowed-next"]);
+    assert_eq!(blame(there_and_back(), 2, json!([{"mask": [4]}, {"mask": [3]}])), ["mask.rollback"]);
+}

@@ -31,10 +31,10 @@ fn assert_caught(
 }
 
 fn assert_caught_in_beams(rules: &[&str], spoil: impl Fn(&mut BeamAnswer) -> Option<()>) {
-    // A wrong answer to a large or long search takes many seconds to judge. `selftest` has faults for those.
+    // The largest searches would take most of the time of these tests. `selftest` has faults for those.
     let is_quick = |request: &Request| {
         let Request::BeamSearch(it) = request else { return false };
-        it.beam_width * it.model.vocab_size < 20_000 && it.max_new_tokens <= 32
+        it.beam_width * it.model.vocab_size < 20_000
     };
     assert_caught(rules, is_quick, |answer| {
         if let Answer::BeamSearch(answer) = answer { spoil(answer) } else { None }

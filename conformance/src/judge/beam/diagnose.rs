@@ -25,7 +25,7 @@ impl Hearing<'_> {
         // A sequence that breaks a rule by itself is the plainest evidence. Failing that, the earliest is.
         if findings.is_empty() {
             let histories: Vec<_> = trace.steps.iter().map(|(step, _)| histories_at(step)).collect();
-            findings.extend(prompt.watch(&histories, observed, false));
+            findings.extend(prompt.watch(&histories, observed, returned, false));
             let held_every_beam = findings.is_empty() && is_watched(observed);
             findings.push(prompt.first_departure(&trace, &finished));
             findings.extend(prompt.never_pooled(&trace, &finished).filter(|_| held_every_beam));

@@ -20,7 +20,7 @@ use super::tolerance::{Rows, Tolerance};
 use super::{Finding, Hearing};
 use crate::show;
 pub use outputs::FILLER_SUM;
-use resolve::Resolution;
+use resolve::{Budget, Resolution};
 
 /// The search of one prompt, as the judge sees it.
 struct Prompt<'a> {
@@ -66,12 +66,14 @@ impl Hearing<'_> {
         self.note_what_was_watched(answer);
         self.note_padding(&answer.outputs);
         let tolerance = Tolerance::new(dtypes, Rows::of_model(&request.model, dtypes), &request.processors);
+        let mut budget = Budget::default();
         for (index, (tokens, outputs)) in request.prompts.iter().zip(&answer.outputs).enumerate() {
             let prompt = Prompt::new(&search, tokens, tolerance, show::within("prompt", index, batch));
             self.searched(
                 &prompt,
                 outputs,
                 answer.observed.as_ref().map_or(&[], |observed| &observed[index]),
+                &mut budget,
             )?;
         }
         Ok(())
@@ -82,11 +84,12 @@ impl Hearing<'_> {
         prompt: &Prompt,
         outputs: &[Output],
         observed: &[ObservedStep],
+        budget: &mut Budget,
     ) -> Result<(), Refusal> {
         let returned = self.real_outputs(prompt, outputs);
-        let resolution = match prompt.resolve(&returned, observed) {
+        let resolution = match prompt.resolve(&returned, observed, budget) {
             // The answer is wrong either way, but its outputs may be right and only what was seen at fault.
-            Resolution::Impossible if !observed.is_empty() => match prompt.resolve(&returned, &[]) {
+            Resolution::Impossible if !observed.is_empty() => match prompt.resolve(&returned, &[], budget) {
                 Resolution::Undecided => Resolution::Impossible,
                 resolution => resolution,
             },
@@ -94,7 +97,7 @@ impl Hearing<'_> {
         };
         match resolution {
             Resolution::Found(run) => {
-                self.exam.find_any(prompt.watch(&run.histories, observed, true));
+                self.exam.find_any(prompt.watch(&run.histories, observed, &returned, true));
                 self.lawful_outputs(prompt, &returned, &run.result);
                 return Ok(());
             }
@@ -106,7 +109,7 @@ impl Hearing<'_> {
             return self.diagnose(prompt, &returned, observed);
         }
         self.exam.find_any(prompt.out_of_bounds(&replayed.finished));
-        self.exam.find_any(prompt.watch(&stems_by_step(&returned), observed, true));
+        self.exam.find_any(prompt.watch(&observed::stems_by_step(&returned), observed, &returned, true));
         self.lawful_outputs(prompt, &returned, &replayed.finished);
         self.exam.undecided =
             Some("too many cuts are within the engine's rounding error to try them all".into());
@@ -147,13 +150,4 @@ impl Hearing<'_> {
             _ => {}
         }
     }
-}
-
-/// However the close calls went, each output's stems were live.
-fn stems_by_step(returned: &[Returned]) -> Vec<Vec<Vec<Token>>> {
-    let stems = |length| {
-        returned.iter().filter(|it| it.tokens.len() > length).map(|it| it.tokens[..length].to_vec()).collect()
-    };
-    let longest = returned.iter().map(|it| it.tokens.len()).max().unwrap_or(0);
-    (0..longest).map(stems).collect()
 }

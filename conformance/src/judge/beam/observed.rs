@@ -6,7 +6,7 @@ use logitmus_fixtures::Rule;
 use logitmus_oracle::Token;
 use logitmus_oracle::reply::{ObservedRow, ObservedStep};
 
-use super::Prompt;
+use super::{Prompt, Returned};
 use crate::judge::Finding;
 use crate::show;
 
@@ -30,17 +30,57 @@ pub fn is_watched(observed: &[ObservedStep]) -> bool {
     observed.iter().flat_map(|step| &step.rows).any(|row| HOOK(row).or(CACHE(row)).is_some())
 }
 
+/// However the close calls went, each output's stems were live.
+pub fn stems_by_step(returned: &[Returned]) -> Vec<Vec<Vec<Token>>> {
+    let stems = |length| {
+        returned.iter().filter(|it| it.tokens.len() > length).map(|it| it.tokens[..length].to_vec()).collect()
+    };
+    let longest = returned.iter().map(|it| it.tokens.len()).max().unwrap_or(0);
+    (0..longest).map(stems).collect()
+}
+
+/// Where a row's history comes from, going by the rows of the step before.
+#[derive(PartialEq)]
+enum Source {
+    OwnSlot,
+    OtherSlot,
+    Nowhere,
+}
+
+fn source(view: View, earlier: &[&ObservedRow], slot: usize, history: &[Token]) -> Source {
+    let stem = history.split_last().map(|(_, stem)| stem);
+    let is_stem = |row: &&ObservedRow| stem.is_some() && view(row).map(Vec::as_slice) == stem;
+    if earlier.get(slot).is_some_and(is_stem) {
+        Source::OwnSlot
+    } else if earlier.iter().any(is_stem) {
+        Source::OtherSlot
+    } else {
+        Source::Nowhere
+    }
+}
+
+/// Whether a history is ever seen to leave its slot for one that was in use, as a stale history never is.
+fn changes_slots(view: View, observed: &[ObservedStep]) -> bool {
+    observed.iter().any(|step| {
+        let earlier = rows_at(observed, step.step.saturating_sub(1));
+        let mut rows = step.rows.iter().take(earlier.len()).enumerate();
+        rows.any(|(slot, row)| {
+            view(row).is_some_and(|it| source(view, &earlier, slot, it) == Source::OtherSlot)
+        })
+    })
+}
+
 impl Prompt<'_> {
     pub(super) fn agrees(&self, number: usize, live: &[Vec<Token>], observed: &[ObservedStep]) -> bool {
         !is_watched(observed) || first_missing(live, &rows_at(observed, number)).is_none()
     }
 
     /// The first step at which the engine was not seen to hold the live `histories`.
-    /// If its outputs are right, what it showed is the likelier fault.
     pub(super) fn watch(
         &self,
         histories: &[Vec<Vec<Token>>],
         observed: &[ObservedStep],
+        returned: &[Returned],
         outputs_are_right: bool,
     ) -> Option<Finding> {
         if !is_watched(observed) {
@@ -50,9 +90,16 @@ impl Prompt<'_> {
         (1..).zip(histories).find_map(|(number, live)| {
             let (rows, place) = (rows_at(observed, number), format!("{}step {number}", self.within));
             if let Some(missing) = first_missing(live, &rows) {
-                let step = Sighting { place, live, rows, earlier: rows_at(observed, number - 1) };
-                let is_beyond_the_last = observed.iter().all(|step| step.step < number);
-                return Some(step.explain(missing, is_beyond_the_last, outputs_are_right));
+                let mut stems = (1..).zip(stems_by_step(returned));
+                let outputs = Outputs {
+                    are_right: outputs_are_right,
+                    belie_the_rows: stems.any(|(number, stems)| !self.agrees(number, &stems, observed)),
+                    truly_scored: returned.iter().filter(|one| self.is_truly_scored(one)).collect(),
+                };
+                let earlier = rows_at(observed, number - 1);
+                return Some(
+                    Sighting { place, number, observed, live, rows, earlier }.explain(missing, &outputs),
+                );
             }
             let distinct = rows.iter().map(|row| (HOOK(row), CACHE(row))).collect::<HashSet<_>>().len();
             let beams = |count| format!("{count} different histories");
@@ -68,9 +115,20 @@ impl Prompt<'_> {
     }
 }
 
+/// What the outputs say of the beams that the engine held, whatever it showed.
+struct Outputs<'a> {
+    are_right: bool,
+    /// One of them descends from a beam that was not shown.
+    belie_the_rows: bool,
+    /// Those whose score is that of their tokens, so that the model was given these.
+    truly_scored: Vec<&'a Returned<'a>>,
+}
+
 /// A step at which a live history is missing.
 struct Sighting<'a> {
     place: String,
+    number: usize,
+    observed: &'a [ObservedStep],
     live: &'a [Vec<Token>],
     rows: Vec<&'a ObservedRow>,
     /// The rows of the step before.
@@ -78,9 +136,9 @@ struct Sighting<'a> {
 }
 
 impl Sighting<'_> {
-    fn explain(&self, missing: &Vec<Token>, is_beyond_the_last: bool, outputs_are_right: bool) -> Finding {
+    fn explain(&self, missing: &Vec<Token>, outputs: &Outputs) -> Finding {
         let (place, expected) = (&self.place, show::list(missing));
-        if is_beyond_the_last {
+        if self.observed.iter().all(|step| step.step < self.number || step.rows.is_empty()) {
             return Finding::new(Rule::BeamStopTest, place, format_args!("{expected} live"), "no such step")
                 .because("the search stops too soon");
         }
@@ -105,21 +163,23 @@ impl Sighting<'_> {
             if has_hook { (HOOK, Rule::BeamHookSeesAncestry) } else { (CACHE, Rule::BeamCacheFollowsParent) };
         let shown = || self.rows.iter().enumerate().filter_map(|(slot, row)| Some((slot, view(row)?)));
         let strangers = || shown().filter(|(_, history)| !self.live.contains(history));
-        // In a search that went wrong, another slot's beam with the same token may simply have been chosen.
+        // Another beam with the same token may simply have been chosen, by a search that went wrong.
+        let may_be_stale = !changes_slots(view, self.observed);
         let is_misshown = |&(slot, history): &(usize, &Vec<Token>)| {
-            let is_stem = |row: &&ObservedRow| {
-                view(row).map(Vec::as_slice) == history.split_last().map(|(_, stem)| stem)
-            };
-            let follows_another_slot =
-                !self.earlier.get(slot).is_some_and(is_stem) && self.earlier.iter().any(is_stem);
-            history.last() == missing.last() && (outputs_are_right || !follows_another_slot)
+            let was_held = || outputs.truly_scored.iter().any(|one| one.tokens.starts_with(history));
+            history.last() == missing.last()
+                && match source(view, &self.earlier, slot, history) {
+                    Source::OwnSlot => outputs.belie_the_rows || (may_be_stale && !was_held()),
+                    Source::OtherSlot => outputs.belie_the_rows && outputs.are_right,
+                    Source::Nowhere => true,
+                }
         };
         if let Some((slot, _)) = strangers().find(is_misshown) {
             return self.wrong_slot(rule, view, slot, missing);
         }
         match strangers().next() {
             // A history of the right length with another last token is another candidate, truly shown.
-            Some((slot, history)) if outputs_are_right && history.len() != missing.len() => {
+            Some((slot, history)) if outputs.are_right && history.len() != missing.len() => {
                 self.wrong_slot(rule, view, slot, missing)
             }
             Some((slot, history)) => Finding::new(
@@ -132,7 +192,7 @@ impl Sighting<'_> {
             None => {
                 let all: Vec<String> = shown().map(|(_, history)| show::list(history)).collect();
                 let rule =
-                    if outputs_are_right && (self.rows.is_empty() || self.rows.len() >= self.live.len()) {
+                    if outputs.are_right && (self.rows.is_empty() || self.rows.len() >= self.live.len()) {
                         rule
                     } else {
                         Rule::BeamBestCandidates
@@ -150,16 +210,13 @@ impl Sighting<'_> {
 
     fn wrong_slot(&self, rule: Rule, view: View, slot: usize, missing: &[Token]) -> Finding {
         let saw = view(self.rows[slot]).map_or(&[][..], Vec::as_slice);
-        let stem = saw.split_last().filter(|(last, _)| Some(*last) == missing.last()).map(|(_, stem)| stem);
-        let held_stem = |row: &&ObservedRow| stem.is_some() && view(row).map(Vec::as_slice) == stem;
-        let cause = if self.earlier.get(slot).is_some_and(held_stem) {
-            "the slot's previous beam, plus the new token"
-        } else if self.earlier.iter().any(held_stem) {
-            "another beam's history, plus the new token"
-        } else if saw.len() != missing.len() {
-            "a history of the wrong length; it holds only the generated tokens"
-        } else {
-            "a history that no live beam has"
+        let cause = match (source(view, &self.earlier, slot, saw), saw.last() == missing.last()) {
+            (Source::OwnSlot, true) => "the slot's previous beam, plus the new token",
+            (Source::OtherSlot, true) => "another beam's history, plus the new token",
+            _ if saw.len() != missing.len() => {
+                "a history of the wrong length; it holds only the generated tokens"
+            }
+            _ => "a history that no live beam has",
         };
         Finding::new(rule, format_args!("{}, slot {slot}", self.place), show::list(missing), show::list(saw))
             .because(cause)

@@ -86,8 +86,7 @@ impl Hearing<'_> {
         let Some(seen) = output.score.map(|score| score.0) else {
             return self.exam.leave_untested(Rule::BeamScoreIsFrozen, "the engine reports no score");
         };
-        let sum = Standing { value: due.sum, divisor: 1.0, steps: due.tokens.len() };
-        let standing = if prompt.search.choices.score == Score::Sum { sum } else { due.standing() };
+        let standing = prompt.reported(due);
         let allowance = prompt.tolerance.of_reported(standing);
         self.exam.noise = self.exam.noise.max(2.0 * allowance / f64::from(standing.value.abs()).max(1.0));
         let is_near = |value: f64| (f64::from(seen) - value).abs() <= allowance;
@@ -115,6 +114,19 @@ impl Hearing<'_> {
 impl Prompt<'_> {
     pub(super) fn place(&self, rank: usize) -> String {
         format!("{}output {rank}", self.within)
+    }
+
+    /// The number that is returned as the score.
+    fn reported(&self, due: &Finished) -> Standing {
+        let sum = Standing { value: due.sum, divisor: 1.0, steps: due.tokens.len() };
+        if self.search.choices.score == Score::Sum { sum } else { due.standing() }
+    }
+
+    pub(super) fn is_truly_scored(&self, returned: &Returned) -> bool {
+        returned.output.score.zip(self.replay(returned).ok()).is_some_and(|(score, finished)| {
+            let due = self.reported(&finished);
+            f64::from((score.0 - due.value).abs()) <= self.tolerance.of_reported(due)
+        })
     }
 
     fn is_filler(&self, returned: &Returned) -> bool {

@@ -9,9 +9,18 @@ use logitmus_oracle::reply::ObservedStep;
 use super::explorer::Explorer;
 use super::{Prompt, Returned};
 
-/// The logits that the runs for one prompt may evaluate, and the least and most runs that are tried.
+/// The work that the runs for one request may do, in units of one logit.
 const WORK: usize = 1 << 26;
-const RUNS: (usize, usize) = (8, 20_000);
+/// What a beam costs at a step besides its logits and its history.
+const BEAM: usize = 256;
+/// The runs that are tried even when the work is spent.
+const LEAST_RUNS: usize = 4;
+
+/// The work that has been done. It is counted and not timed, so that a verdict can be repeated.
+#[derive(Default)]
+pub struct Budget {
+    spent: usize,
+}
 
 pub enum Resolution {
     Found(Run),
@@ -33,7 +42,12 @@ pub fn histories_at(step: &Step) -> Vec<Vec<Token>> {
 
 impl Prompt<'_> {
     /// A run must return these sequences, in any order, and agree with `observed` unless that is empty.
-    pub(super) fn resolve(&self, returned: &[Returned], observed: &[ObservedStep]) -> Resolution {
+    pub(super) fn resolve(
+        &self,
+        returned: &[Returned],
+        observed: &[ObservedStep],
+        budget: &mut Budget,
+    ) -> Resolution {
         let request = self.search.request;
         let mut wanted: Vec<&[Token]> = returned.iter().map(|it| it.tokens.as_slice()).collect();
         wanted.sort_unstable();
@@ -45,11 +59,17 @@ impl Prompt<'_> {
         let seen: HashSet<&[Token]> =
             rows.flat_map(|row| [&row.hook, &row.cache]).flatten().map(Vec::as_slice).collect();
 
-        let work = request.beam_width * request.model.vocab_size * request.max_new_tokens;
+        let beam = BEAM + request.model.vocab_size + self.tokens.len();
         let mut explorer = Explorer::new(self, &needed, &seen);
-        for _ in 0..(WORK / work).clamp(RUNS.0, RUNS.1) {
+        let mut runs = 0;
+        while runs < LEAST_RUNS || budget.spent < WORK {
+            runs += 1;
             let mut histories = Vec::new();
             let result = self.search.run(self.tokens, &mut explorer, |explorer, step| {
+                budget.spent += step.parents.len() * (beam + step.number);
+                if explorer.is_doomed {
+                    return;
+                }
                 histories.push(histories_at(step));
                 let held: HashSet<&[Token]> = step
                     .live
