@@ -1,5 +1,6 @@
 """Turns what `beam_search` and `generate` have in common into arguments of `generate()`."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -10,7 +11,7 @@ import transformers
 from logitmus import Automaton, Json, Unsupported
 
 from ..releases import release
-from .processors import as_options
+from .processors import as_options, bans_late
 
 FIELDS = ["model", "prompts", "eos", "pad", "max_new_tokens", "min_new_tokens", "processors", "constraint"]
 # Before that, a stopping criterion gave one verdict for the whole batch.
@@ -48,14 +49,18 @@ def generation_arguments(request: Json, rows_each: int) -> Json:
     if "constraint" in request:
         automaton = Automaton(request["constraint"])
         arguments["prefix_allowed_tokens_fn"] = _allowed_tokens(automaton, request, length)
-        if release("transformers") >= (5,):
-            arguments["logits_processor"].append(_LateConflict(len(prompts)))
+        if release("transformers") >= (5,) and bans_late(arguments):
+            arguments["logits_processor"].append(_LateConflict(automaton, request, length))
     if request.get("stop_sequences"):
         criterion = _StopSequences(request["stop_sequences"], arguments["attention_mask"])
         arguments["stopping_criteria"] = transformers.StoppingCriteriaList([criterion])
     if request.get("stop_strings"):
         arguments |= {"stop_strings": request["stop_strings"], "tokenizer": _tokenizer(request)}
     return arguments
+
+
+def _tokens_at(automaton: Automaton, state: int, eos: list[int]) -> list[int]:
+    return [*automaton.edges[state], *(eos if state in automaton.accepting else [])]
 
 
 def _allowed_tokens(
@@ -69,7 +74,7 @@ def _allowed_tokens(
         if state is None:
             # transformers also asks about filler and rows that have ended, and raises on an empty answer.
             return eos or [0]
-        tokens = [*automaton.edges[state], *(eos if state in automaton.accepting else [])]
+        tokens = _tokens_at(automaton, state, eos)
         if not tokens and has_stop_rules:
             raise Unsupported(
                 "constraint", "a row in a dead end cannot be told from one that a stop rule ended"
@@ -82,14 +87,23 @@ def _allowed_tokens(
 class _LateConflict(transformers.LogitsProcessor):  # type: ignore[misc]
     """Changes nothing. A constraint wins only over the bans that precede it, which no profile can say."""
 
-    def __init__(self, prompts: int) -> None:
-        self._prompts = prompts
+    def __init__(self, automaton: Automaton, request: Json, prompt_length: int) -> None:
+        self._automaton, self._eos, self._start = automaton, request["eos"], prompt_length
+        self._prompts = len(request["prompts"])
 
     def __call__(self, input_ids: torch.Tensor, scores: torch.Tensor) -> torch.Tensor:
-        if scores.reshape(self._prompts, -1).isneginf().all(dim=1).any():
-            raise Unsupported(
-                "processors", "a ban that transformers applies after the constraint leaves no token"
-            )
+        for histories, rows in zip(input_ids.chunk(self._prompts), scores.chunk(self._prompts), strict=True):
+            states = map(self._automaton.state_after, histories[:, self._start :].tolist())
+            # A row that has left the constraint is filler, or has ended.
+            allowed = [
+                value
+                for state, row in zip(states, rows, strict=True)
+                if state is not None
+                for value in row[_tokens_at(self._automaton, state, self._eos)].tolist()
+            ]
+            # Where the constraint has won, its tokens were 0 before the later ban.
+            if set(allowed) - {0} == {-math.inf}:
+                raise Unsupported("processors", "a ban that transformers applies late meets the constraint")
         return scores
 
 

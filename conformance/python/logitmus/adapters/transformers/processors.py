@@ -64,6 +64,14 @@ def as_classes(chain: list[Json], padding: torch.Tensor | None = None) -> transf
     return processors
 
 
+def bans_late(options: Json) -> bool:
+    """Whether these arguments of `generate()` can ban a token once its constraint has been applied."""
+    never_ban = (transformers.TemperatureLogitsWarper, transformers.RepetitionPenaltyLogitsProcessor)
+    return "suppress_tokens" in options or any(
+        not isinstance(processor, never_ban) for processor in options["logits_processor"]
+    )
+
+
 def as_options(chain: list[Json], padding: torch.Tensor) -> Json:
     """A chain as arguments of `generate()`.
 
