@@ -67,7 +67,7 @@ impl Runner {
             } else if let (Some(relation), Some(Reply::Result(answer))) = (case.relation, &reply) {
                 match relations::check(self, relation, &request, answer) {
                     Ok(finding) => exam.find_any(finding),
-                    Err(why) => judgement = Judgement::Unsupported(why),
+                    Err(instead) => judgement = instead,
                 }
             }
         }

@@ -5,7 +5,17 @@
 //! model and the recognisers of text, and no decoding.
 //!
 //! This crate is internal to `logitmus`, and may change in any release.
-#![doc(hidden)]
+//!
+//! ```
+//! use logitmus_oracle::request::{BeamSearch, Row, ScriptedModel};
+//! use logitmus_oracle::{Backend, Request};
+//! use logitmus_planted::{Engine, Fault};
+//!
+//! let model = ScriptedModel::new(8, Row::Seeded { seed: 1 });
+//! let search = Request::BeamSearch(BeamSearch::new(model, vec![vec![0]], 3, 6));
+//! let mut faulty = Engine::with_fault(Fault::named("beam-callback-slot-history").unwrap());
+//! assert_ne!(faulty.call(&search), faulty.clone().mended().call(&search));
+//! ```
 #![forbid(unsafe_code)]
 #![allow(missing_docs)]
 

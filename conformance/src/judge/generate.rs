@@ -103,13 +103,13 @@ impl Hearing<'_> {
                 continue;
             }
 
-            for (token, repeats) in
-                by_token.into_iter().filter(|(token, _)| (*token as usize) < endings.vocab_size)
-            {
+            by_token.retain(|&token, _| (token as usize) < endings.vocab_size);
+            // The last branch takes the original, so that one long output is never copied.
+            let copies = std::iter::repeat_n(sequence, by_token.len());
+            for ((token, repeats), mut sequence) in by_token.into_iter().zip(copies) {
                 let Some(finish) = generation.finish(&sequence, token) else {
-                    let mut longer = sequence.clone();
-                    longer.push(token);
-                    pending.push((longer, repeats));
+                    sequence.push(token);
+                    pending.push((sequence, repeats));
                     continue;
                 };
                 let place = format!("{within}step {}", position + 1);

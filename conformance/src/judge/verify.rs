@@ -1,6 +1,7 @@
 //! Judges `verify`: each token against the target's row, and the path against the tree.
 
 use std::collections::BTreeMap;
+use std::iter;
 
 use logitmus_fixtures::Rule;
 use logitmus_oracle::reply::{Accepted, VerifyAnswer};
@@ -77,12 +78,13 @@ impl Hearing<'_> {
                 continue;
             }
 
-            for (token, repeats) in by_token {
+            // The last branch takes the original, so that a chain is never copied.
+            let copies = iter::repeat_n((path, sequence), by_token.len());
+            for ((token, repeats), (mut path, mut longer)) in by_token.into_iter().zip(copies) {
                 let child = drafts(tree, node).find(|&(_, drafted)| drafted == token).map(|(child, _)| child);
-                let (path, is_eos) =
-                    (path.iter().copied().chain(child).collect::<Vec<_>>(), request.eos.contains(&token));
+                let is_eos = request.eos.contains(&token);
+                path.extend(child);
                 if child.is_some() && !is_eos {
-                    let mut longer = sequence.clone();
                     longer.push(token);
                     pending.push((path, longer, repeats));
                     continue;

@@ -13,6 +13,7 @@ crate::tests![
     an_empty_result_or_a_nan_is_no_pass,
     declining_or_refusing_everything_is_no_pass,
     a_loss_costs_only_its_own_case,
+    a_crash_on_a_related_request_is_an_error,
     a_second_answer_is_blamed_on_its_own_case,
     blank_lines_and_slow_loading_are_no_fault,
     an_engine_that_does_not_greet_is_reported_once,
@@ -132,6 +133,14 @@ fn a_loss_costs_only_its_own_case(desk: &Desk) {
         assert_only_the_switch_is_an_error(desk);
         assert_eq!(starts(desk), 2);
     }
+}
+
+fn a_crash_on_a_related_request_is_an_error(desk: &Desk) {
+    let case = r#"{"id": "sample/related", "purpose": "", "rules": ["sample.greedy"],
+        "request": {"op": "sample", "logits": [[0, 2]]}, "relation": {"relabelled": {"pivot": 1}}}"#;
+    desk.write("cases.json", &format!(r#"{{"format": 1, "cases": [{case}]}}"#));
+    judge(desk, "crashes-after-one", &["--fixtures", "cases.json"])
+        .assert(1, &["ERROR sample/related", "no such weights", "this was on the related request"]);
 }
 
 fn a_second_answer_is_blamed_on_its_own_case(desk: &Desk) {

@@ -134,7 +134,7 @@ fn a_bad_fixture_names_its_file_line_and_field(desk: &Desk) {
         ("no_repeat_ngram", "no-repeat-ngram", "line 7: cases[0].request.processors[0].kind: unknown value `no-repeat-ngram`; did you mean `no_repeat_ngram`?"),
         ("\"kind\"", "\"Kind\"", "line 7: cases[0].request.processors[0].kind: missing field `kind`; is `Kind` meant to be it?"),
         ("\"size\": 3", "\"Size\": 3", "line 8: cases[0].request.processors[0].Size: unknown field `Size`; did you mean `size`?"),
-        ("\"size\": 3", "\"size\": \"3\"", "line 8: cases[0].request.processors[0].size: expected a whole number from 0 to 2^64 - 1, not \"3\"; write it without quotes"),
+        ("\"size\": 3", "\"size\": \"3\"", "line 8: cases[0].request.processors[0].size: expected a whole number that is not negative, not \"3\"; write it without quotes"),
         ("[0]],", "[0.5]],", "line 10: cases[0].request.prompts[1][0]: expected a whole number from 0 to 2^32 - 1, not 0.5"),
         ("\"beam_width\": 2,", "\"beam_width\": 2, \"eos\": null,", "line 11: cases[0].request.eos: expected a list, not null; a field at its default is left out"),
         ("\"beam_width\": 2,", "", "line 5: cases[0].request.beam_width: missing field"),

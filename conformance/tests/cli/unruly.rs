@@ -71,6 +71,7 @@ fn answer(defect: &str, request: &Value, mut reply: Value) {
         "scores-bare-nan" => with_score("NaN"),
         "crashes" | "loads" => fall_over(),
         "crashes-on-beams" if request["op"] == "beam_search" => fall_over(),
+        "crashes-after-one" if request["id"] != "1" => fall_over(),
         "hangs" => hang(),
         "hangs-with-children" => leave_children_and_hang(),
         "crashes-with-children" => {

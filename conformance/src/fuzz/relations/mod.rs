@@ -8,8 +8,7 @@ use logitmus_fixtures::{Relation, Rule};
 use logitmus_oracle::{Answer, Code, Reply, Request};
 
 use super::ties;
-use crate::child::NOT_RESTARTED;
-use crate::judge::Finding;
+use crate::judge::{Finding, Judgement};
 use crate::offline::NO_REPLY;
 use crate::runner::Runner;
 use crate::show;
@@ -41,18 +40,19 @@ fn rule_and_change(relation: Relation) -> (&'static str, String) {
 }
 
 /// Asks the engine the requests that `relation` ties to one that it has answered, and gives the first
-/// difference. The error says why nothing was compared.
+/// difference. The error says why nothing was compared: an engine that falls over breaks no relation.
 pub fn check(
     runner: &mut Runner,
     relation: Relation,
     request: &Request,
     answer: &Answer,
-) -> Result<Option<Finding>, String> {
+) -> Result<Option<Finding>, Judgement> {
+    let declined = |why: &str| Judgement::Unsupported(why.into());
     let twins = twins::of(&runner.judge.profile, relation, request, answer)
         .filter(|twins| !twins.is_empty())
-        .ok_or("the specification does not promise the relation for this request")?;
+        .ok_or(declined("the specification does not promise the relation for this request"))?;
     if !twins.iter().chain([request]).all(|request| ties::is_clear(&runner.judge, request)) {
-        return Err("a close call could make the related answers differ".into());
+        return Err(declined("a close call could make the related answers differ"));
     }
     let vocab_size = crate::batch::Size::of(request).vocab_size;
     let own = facts(&runner.judge, request, answer, &|token| token);
@@ -64,17 +64,18 @@ pub fn check(
     // Each twin stands for the whole batch, or for one row of it.
     let rows_each = (own.len() / twins.len()).max(1);
     for (index, (twin, expected)) in twins.iter().zip(own.chunks(rows_each)).enumerate() {
-        let mut seen = match runner.reply(twin)? {
+        let mut seen = match runner.reply(twin).map_err(Judgement::Unsupported)? {
             Reply::Result(answer) => facts(&runner.judge, twin, &answer, &old_name),
             Reply::Rejected(refusal) if refusal.code != Code::OverLimit => {
                 vec![vec![Fact::plain(format!("rejected as {}", refusal.code))]]
             }
-            Reply::Error { message }
-                if ![NOT_RESTARTED, NO_REPLY].iter().any(|it| message.starts_with(it)) =>
-            {
-                vec![vec![Fact::plain(format!("an error: {}", message.lines().next().unwrap_or_default()))]]
+            Reply::Error { message } if !message.starts_with(NO_REPLY) => {
+                let change = rule_and_change(relation).1;
+                return Err(Judgement::Error(format!(
+                    "{message}\nthis was on the related request, {change}"
+                )));
             }
-            _ => return Err("the engine does not take the related request".into()),
+            _ => return Err(declined("the engine does not take the related request")),
         };
         seen.resize_with(expected.len(), Vec::new);
         // Two operations have only the tokens in common.
