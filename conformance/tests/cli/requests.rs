@@ -16,6 +16,7 @@ crate::tests![
     sizes_far_beyond_their_limits_are_refused_by_name,
     tied_candidates_are_not_all_held,
     an_ambiguous_grammar_runs_out_of_budget,
+    a_backend_declines_what_it_has_no_room_for,
 ];
 
 const BACKENDS: [&str; 3] = ["oracle", "cpu", "cuda-emulator"];
@@ -104,4 +105,21 @@ fn an_ambiguous_grammar_runs_out_of_budget(desk: &Desk) {
         serve(desk, "oracle", FOUR_GIB, &[request])[0]["rejected"]["message"],
         "constraint.gbnf: the number of items that the grammar takes for this request is over the limit of 134217728"
     );
+}
+
+fn a_backend_declines_what_it_has_no_room_for(desk: &Desk) {
+    let prompt = Vec::from_iter(0..limits::TOKENS);
+    let search = json!({
+        "op": "beam_search", "model": {"vocab_size": limits::TOKENS}, "prompts": [prompt], "beam_width": 4096,
+        "max_new_tokens": 2, "processors": [{"kind": "no_repeat_ngram", "size": 1}]});
+    assert_eq!(
+        serve(desk, "cpu", FOUR_GIB, &[search])[0]["rejected"]["message"],
+        "prompts × beam_width × the tokens that a beam's history can penalise, ban or stop at: \
+         335544320 is over the limit of 67108864"
+    );
+    let (prompt, unlinked) = (vec![0; limits::TOKENS], vec![-1; 8000]);
+    let tree =
+        json!({"prompt": prompt, "next_token": unlinked, "next_sibling": unlinked, "draft_tokens": unlinked});
+    let verify = json!({"op": "verify", "model": {"vocab_size": 4}, "trees": [tree]});
+    assert_eq!(serve(desk, "cuda-emulator", FOUR_GIB, &[verify])[0]["unsupported"]["field"], "trees");
 }

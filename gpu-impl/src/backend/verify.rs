@@ -21,7 +21,8 @@ impl CudaBackend {
         let most = |size: fn(&VerifyTree) -> usize| trees.iter().map(size).max().unwrap_or(0);
         let (nodes, levels) = (most(|tree| tree.draft_tokens.len()), most(VerifyTree::levels));
         let longest = most(|tree| tree.prompt.len() + tree.prefix.len()) + levels;
-        let padded_values = trees.len() * (nodes * (vocab_size + longest) + 4 * count * levels);
+        // Each node's history is copied several times on its way to the device.
+        let padded_values = trees.len() * (nodes * (vocab_size + 4 * longest) + 4 * count * levels);
         supported_up_to("trees", padded_values, limits::STEP_LOGITS)?;
         let config = VerifyConfig {
             count,

@@ -47,11 +47,12 @@ impl BeamStepper {
     pub fn new(config: &BeamConfig, prompts: &[Vec<Token>]) -> Result<Self> {
         config::validate(config, prompts)?;
         let (plan, rows) = (Plan::new(config)?, prompts.len() * config.beam_width);
+        let rooms = config::rooms_for_specials(&plan, prompts)?;
         let mut stepper = Self {
             searches: prompts
                 .iter()
                 .enumerate()
-                .map(|(index, prompt)| Search::new(&plan, index, prompt))
+                .map(|(index, prompt)| Search::new(&plan, index, prompt, rooms[index]))
                 .collect(),
             plan,
             steps: vec![0; prompts.len()],

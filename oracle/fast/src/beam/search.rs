@@ -39,8 +39,8 @@ pub(super) struct Search {
 }
 
 impl Search {
-    pub fn new(plan: &Plan, index: usize, prompt: &[Token]) -> Self {
-        let room = plan.rules.room_for_own_specials(prompt, &plan.config);
+    /// Each beam has `room` for special tokens of its own.
+    pub fn new(plan: &Plan, index: usize, prompt: &[Token], room: usize) -> Self {
         let slot = |_| Slot { specials: Vec::with_capacity(room), scan: Scan::new(plan.config.vocab_size) };
         Self {
             progress: Progress::new(plan, prompt),
