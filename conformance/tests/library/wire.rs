@@ -134,9 +134,9 @@ fn a_line_beyond_a_limit_is_refused_by_name_and_the_server_goes_on() {
             "logits: the nesting is over the limit of 64",
         ),
         (
-            with(format!("{:?}", ",".repeat(20_000_000))),
+            with(format!("{:?}", ",".repeat(24_000_000))),
             json!("1"),
-            "values and keys is over the limit of 20000000",
+            "values and keys is over the limit of 24000000",
         ),
         (" ".repeat(257 << 20), Value::Null, "the length of the line is over the limit of 268435456 bytes"),
     ] {
