@@ -15,6 +15,8 @@ crate::tests![
     every_backend_refuses_bad_requests_in_the_oracles_words,
     sizes_far_beyond_their_limits_are_refused_by_name,
     tied_candidates_are_not_all_held,
+    the_beginnings_of_a_stop_string_are_not_all_held,
+    a_long_bad_line_is_not_copied,
     an_ambiguous_grammar_runs_out_of_budget,
     a_backend_declines_what_it_has_no_room_for,
 ];
@@ -95,6 +97,22 @@ fn tied_candidates_are_not_all_held(desk: &Desk) {
         "op": "beam_search", "model": {"vocab_size": 1 << 15}, "prompts": [[0]], "beam_width": 256, "max_new_tokens": 2});
     let reply = serve(desk, "oracle", 192 << 10, &[request]).remove(0);
     assert_eq!(reply["result"]["outputs"][0][255]["tokens"], json!([0, 255]));
+}
+
+/// They would take 2 GiB.
+fn the_beginnings_of_a_stop_string_are_not_all_held(desk: &Desk) {
+    let request = json!({
+        "op": "beam_search", "model": {"vocab_size": 2}, "prompts": [[0]], "beam_width": 1, "max_new_tokens": 2,
+        "vocabulary": ["61".repeat(limits::TOKENS - 1), ""], "stop_strings": ["a".repeat(limits::TOKENS)]});
+    let reply = serve(desk, "cpu", 1 << 20, &[request]).remove(0);
+    assert_eq!(reply["result"]["outputs"][0][0]["finish"], "stop", "{reply}");
+}
+
+/// The cap leaves room to read it, but not for a copy.
+fn a_long_bad_line_is_not_copied(desk: &Desk) {
+    let request = json!({"op": "matcher", "constraint": {"kind": "trie", "sequences": vec![-1; 2_000_000]}});
+    let reply = serve(desk, "oracle", 340 << 10, &[request]).remove(0);
+    assert_eq!(reply["rejected"]["message"], "constraint: expected a list, not -1");
 }
 
 fn an_ambiguous_grammar_runs_out_of_budget(desk: &Desk) {

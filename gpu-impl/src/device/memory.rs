@@ -10,7 +10,7 @@ use crate::error::{During, Result, require};
 /// A type that can be copied to and from the device.
 ///
 /// # Safety
-/// Every bit pattern must be a value of it.
+/// Every bit pattern must be a value of it, and it must have no padding.
 pub unsafe trait Plain: Copy {}
 
 macro_rules! plain {

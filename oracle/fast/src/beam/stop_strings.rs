@@ -11,15 +11,17 @@ use super::history::History;
 pub(super) struct StopStrings {
     /// The tokens that hold a whole stop string, and so end any beam.
     pub whole: Vec<Token>,
-    /// For each proper beginning of a stop string, the tokens that begin with the rest of it.
-    endings: BTreeMap<Vec<u8>, Vec<Token>>,
+    /// For each proper beginning of a stop string, the tokens that begin with the rest of it. A beginning
+    /// is its string's index and its length, since copies of them all would take quadratic memory.
+    endings: BTreeMap<(usize, usize), Vec<Token>>,
+    strings: Vec<String>,
     vocabulary: Vec<Hex>,
 }
 
 impl StopStrings {
     pub fn new(strings: &[String], vocabulary: &[Hex]) -> Self {
         let mut stops = Self::default();
-        for string in strings.iter().map(String::as_bytes) {
+        for (index, string) in strings.iter().map(String::as_bytes).enumerate() {
             for (token, Hex(bytes)) in (0..).zip(vocabulary) {
                 if bytes.windows(string.len()).any(|window| window == string) {
                     stops.whole.push(token);
@@ -27,12 +29,12 @@ impl StopStrings {
                 }
                 let heads = (1..=bytes.len().min(string.len() - 1)).map(|length| &bytes[..length]);
                 for beginning in heads.filter_map(|head| string.strip_suffix(head)) {
-                    stops.endings.entry(beginning.to_vec()).or_default().push(token);
+                    stops.endings.entry((index, beginning.len())).or_default().push(token);
                 }
             }
         }
         if !stops.endings.is_empty() {
-            stops.vocabulary = vocabulary.to_vec();
+            (stops.strings, stops.vocabulary) = (strings.to_vec(), vocabulary.to_vec());
         }
         stops
     }
@@ -40,7 +42,8 @@ impl StopStrings {
     /// The tokens that would complete a stop string that has begun in `history`.
     pub fn completions(&self, history: History) -> impl Iterator<Item = Token> {
         let bytes = |token: Token| self.vocabulary[token as usize].0.iter().rev();
-        let has_begun = move |beginning: &[u8]| {
+        let has_begun = move |&(index, length): &(usize, usize)| {
+            let beginning = &self.strings[index].as_bytes()[..length];
             history.backwards().flat_map(bytes).take(beginning.len()).eq(beginning.iter().rev())
         };
         self.endings
