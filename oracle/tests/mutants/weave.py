@@ -61,6 +61,8 @@ class Mutant:
     mutated_body: str
     # The type of the items, if the function returns `impl Iterator`.
     item: str | None
+    # The function returns an `impl Fn` of one argument.
+    returns_closure: bool
 
     @property
     def module(self) -> str:
@@ -88,7 +90,13 @@ def list_mutants(root: Path, config: Path, tools: Path) -> list[Mutant]:
         file, function = it["file"], it["function"]
         source = (root / file).read_text(encoding="utf-8")
         start, end = offsets(source, it["span"])
-        body = offsets(source, bodies[file, str(function)]) if function else (start, end)
+        returns_closure = bool(function) and function["return_type"].startswith("-> impl Fn(")
+        if returns_closure:
+            # No value can stand for a closure, so no mutant says where this body is.
+            first, last = offsets(source, function["span"])
+            body = (source.index("{\n", first) + 1, last - 1)
+        else:
+            body = offsets(source, bodies[file, str(function)]) if function else (start, end)
         change, rest_of_line = it["name"].split(": ", 1)[1], source[start:].partition("\n")[0]
         iterator = function and re.fullmatch("-> impl Iterator<Item =(.+)>", function["return_type"])
         mutant = Mutant(
@@ -100,6 +108,7 @@ def list_mutants(root: Path, config: Path, tools: Path) -> list[Mutant]:
             body=body,
             mutated_body=f"{source[body[0] : start]}{it['replacement']} {source[end : body[1]]}",
             item=iterator[1] if iterator else None,
+            returns_closure=returns_closure,
         )
         mutants.append(mutant)
     return mutants
@@ -115,15 +124,17 @@ def weave(source: str, mutants: list[Mutant]) -> Iterator[tuple[str, Mutant | No
         if not here[0].is_in_function:
             yield here[0].mutated_body + "\n", here[0]
             continue
-        yield "match *crate::MUTANT {\n", None
+        # Each closure has a type of its own, so one around them all makes and calls the one that is chosen.
+        opening, call, closing = ("move |it| {", "(it)", "}") if here[0].returns_closure else ("", "", "")
+        yield f"{opening}match *crate::MUTANT {{\n", None
         before, after = "", ""
         for mutant in here:
-            value = f"{{ {mutant.mutated_body} }}"
+            value = f"({{ {mutant.mutated_body} }}){call}"
             if mutant.item:
                 value = f"{before}crate::Either::Left(crate::items::<{mutant.item}, _>({value})){after}"
                 before, after = before + "crate::Either::Right(", after + ")"
             yield f"{mutant.number} => return {value},\n", mutant
-        yield f"_ => {{}} }}\n{before}{{ {source[start:end]} }}{after}", None
+        yield f"_ => {{}} }};\n{before}({{ {source[start:end]} }}){call}{after}{closing}", None
     yield source[position:], None
 
 
