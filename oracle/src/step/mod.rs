@@ -1,6 +1,6 @@
 //! The settings, statuses and errors that the step interfaces on the CPU, on CUDA and over tensors share.
 //!
-//! Each of those crates has them under its own name, so an engine need not import them from here.
+//! Each of those crates re-exports the ones that its own calls take and give.
 
 mod beam;
 mod error;
