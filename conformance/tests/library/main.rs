@@ -4,6 +4,7 @@ mod bench;
 mod close_calls;
 mod lawful_variants;
 mod recorded;
+mod released_api;
 mod schemas;
 mod traces;
 mod wire;

@@ -5,6 +5,7 @@ mod chain;
 #[path = "../common/mod.rs"]
 mod common;
 mod large;
+mod released_api;
 mod sampler;
 mod tree;
 

@@ -1,0 +1,6 @@
+//! Programs written against a release still compile. `scripts/freeze-api` wrote them.
+#![allow(warnings, clippy::all, reason = "they use everything, and do nothing")]
+
+mod first_release {
+    include!("../../../../conformance/tests/frozen/api/1/logitmus_candle.rs");
+}
