@@ -5,10 +5,10 @@ use std::sync::OnceLock;
 use anyhow::Context;
 use logitmus_cpu::CpuBackend;
 use logitmus_cuda::{CudaBackend, Device, Dtype, Emulation};
-use logitmus_oracle::request::ConstraintSpec;
-use logitmus_oracle::{Backend, Oracle, Profile, Reply, Request};
-
-use crate::runner::Runner;
+use logitmus_oracle::Oracle;
+use logitmus_protocol::request::ConstraintSpec;
+use logitmus_protocol::{Backend, Profile, Reply, Request};
+use logitmus_suite::runner::Runner;
 
 /// A backend, by its name on the command line.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
@@ -76,7 +76,7 @@ impl Builtin {
             Self::Cuda | Self::CudaEmulator => is_beyond_the_kernels,
         };
         let open = move || Ok(self.runner(Profile::default(), LogitsDtype::F32)?);
-        crate::trials::with_runners(&self.name(), open, Some(may_decline))
+        logitmus_suite::built_in_trials(&self.name(), open, may_decline)
     }
 }
 
@@ -84,7 +84,7 @@ impl Builtin {
 static LACK: OnceLock<logitmus_cuda::Error> = OnceLock::new();
 
 /// Fails if a request went unanswered through no fault of the kernels, so that the verdicts are not whole.
-pub fn require_nothing_lacked() -> anyhow::Result<()> {
+pub(crate) fn require_nothing_lacked() -> anyhow::Result<()> {
     LACK.get().map_or(Ok(()), |lack| Err(lack.clone()).context("not every request could be made"))
 }
 
@@ -100,13 +100,5 @@ impl Backend for Watched {
 
 /// The kernels follow neither grammars nor stop strings.
 fn is_beyond_the_kernels(request: &Request) -> bool {
-    let (constraint, stop_strings) = match request {
-        Request::BeamSearch(it) => (it.constraint.as_ref(), it.stop_strings.len()),
-        Request::Generate(it) => (it.constraint.as_ref(), it.stop_strings.len()),
-        Request::Verify(it) => (it.constraint.as_ref(), 0),
-        Request::DraftTree(it) => (Some(&it.constraint), 0),
-        Request::Matcher(it) => (Some(&it.constraint), 0),
-        _ => (None, 0),
-    };
-    stop_strings > 0 || matches!(constraint, Some(ConstraintSpec::Grammar { .. }))
+    !request.stop_strings().is_empty() || matches!(request.constraint(), Some(ConstraintSpec::Grammar { .. }))
 }

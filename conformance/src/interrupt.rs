@@ -9,12 +9,12 @@ const INSISTING: Duration = Duration::from_secs(3);
 static FIRST: OnceLock<Instant> = OnceLock::new();
 
 /// A later interrupt exits at once: a built-in backend cannot be stopped within a case.
-pub fn catch() -> Result<(), ctrlc::Error> {
+pub(crate) fn catch() -> Result<(), ctrlc::Error> {
     #[cfg(unix)]
     let was_under_nohup = ignore_hangups();
     ctrlc::set_handler(|| {
         if FIRST.get_or_init(Instant::now).elapsed() > INSISTING {
-            std::process::exit(crate::cli::NO_RUN.into());
+            std::process::exit(crate::status::NO_RUN.into());
         }
     })?;
     #[cfg(unix)]
@@ -32,10 +32,10 @@ fn ignore_hangups() -> bool {
 }
 
 /// Ends the run as Ctrl-C would.
-pub fn raise() {
+pub(crate) fn raise() {
     FIRST.get_or_init(Instant::now);
 }
 
-pub fn happened() -> bool {
+pub(crate) fn happened() -> bool {
     FIRST.get().is_some()
 }

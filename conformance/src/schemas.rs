@@ -1,12 +1,11 @@
 //! The JSON Schemas of the protocol and of our files, derived from the types that read and write them.
 
 use logitmus_fixtures::CaseFile;
-use logitmus_oracle::{Profile, Reply, Request};
+use logitmus_protocol::{Profile, Reply, Request};
+use logitmus_suite::baseline::Baseline;
+use logitmus_suite::report::Report;
 use schemars::{JsonSchema, schema_for};
 use serde_json::{Value, json};
-
-use crate::baseline::Baseline;
-use crate::report::Report;
 
 /// Each schema, by its file's name in `fixtures/schemas`.
 pub fn schemas() -> [(&'static str, Value); 6] {

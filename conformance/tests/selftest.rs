@@ -5,7 +5,7 @@ use std::process::Command;
 
 use logitmus::Backend;
 use logitmus::internal::planted;
-use logitmus_fixtures::Rule;
+use logitmus_protocol::Rule;
 use serde_json::{Value, json};
 
 const LOGITMUS: &str = env!("CARGO_BIN_EXE_logitmus");

@@ -1,13 +1,9 @@
 //! A line as `logitmus serve` reads it. Whatever it gets must be a line that the runner reads back.
 #![no_main]
 
-// By path, so that the rest of that crate need not be built.
-#[allow(dead_code)]
-#[path = "../../conformance/src/wire.rs"]
-mod wire;
-
 use logitmus_oracle::request::VerifyTree;
 use logitmus_oracle::{Oracle, Reply, Request};
+use logitmus_protocol::wire;
 
 /// A valid request with more logits than this is not answered, to keep the fuzzer quick.
 const MOST_LOGITS: usize = 1 << 14;

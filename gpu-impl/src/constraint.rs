@@ -3,9 +3,9 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use logitmus_oracle::internal::Table;
-use logitmus_oracle::step::checks;
-use logitmus_oracle::{Constraint, Token, bitmask};
+use logitmus_common::step::checks;
+use logitmus_protocol::constraint::Table;
+use logitmus_protocol::{Constraint, Token, bitmask};
 
 use crate::device::{Arena, Device, DevicePtr, Grid, Kernel, Module, Stream, module};
 use crate::error::{Error, Result, require, supported_up_to};
@@ -48,7 +48,7 @@ pub(crate) struct ConstraintArgs {
 
 impl ConstraintArgs {
     /// Checks that a constraint fits a vocabulary and its EOS ids. Without one, it gives just those.
-    pub fn of(
+    pub(crate) fn of(
         constraint: Option<&DeviceConstraint>,
         vocab_size: usize,
         eos: &[Token],

@@ -4,8 +4,8 @@ use std::fmt::Display;
 
 use cudarc::driver::DriverError;
 use cudarc::driver::sys::CUresult;
-pub(crate) use logitmus_oracle::step::checks::require;
-pub use logitmus_oracle::step::{Error, Result, RowFault};
+pub(crate) use logitmus_common::step::checks::require;
+pub use logitmus_common::step::{Error, Result, RowFault};
 
 /// `RowFault` in row.cuh.
 pub(crate) fn row_fault(code: u32) -> Option<RowFault> {

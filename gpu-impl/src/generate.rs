@@ -1,9 +1,9 @@
 //! Greedy, sampled and speculative generation, a step at a time, wholly on the device.
 
-use logitmus_oracle::profile::{MatchFrom, Scope};
-use logitmus_oracle::reply::{Finish, Output};
-use logitmus_oracle::request::{Generate, Processor, Row, ScriptedModel};
-use logitmus_oracle::{Profile, Token, limits};
+use logitmus_protocol::profile::{MatchFrom, Scope};
+use logitmus_protocol::reply::{Finish, Output};
+use logitmus_protocol::request::{Generate, Processor, Row, ScriptedModel};
+use logitmus_protocol::{Profile, Token, limits};
 
 use crate::constraint::{ConstraintArgs, DeviceConstraint};
 use crate::device::{Arena, Device, DevicePtr, Grid, Kernel, Module, SequencesArgs, Stream, module};

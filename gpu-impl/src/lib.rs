@@ -44,7 +44,7 @@ pub use device::timing;
 pub use device::{Buffer, Device, DevicePtr, Emulation, Plain, Stream};
 pub use error::{Error, Result, RowFault};
 pub use generate::{GenerateConfig, Generator};
-pub use logitmus_oracle::Dtype;
+pub use logitmus_protocol::Dtype;
 pub use logits::Logits;
 pub use mask::{Bitmasks, MaskApplier};
 pub use matcher::Matchers;

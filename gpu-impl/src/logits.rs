@@ -1,7 +1,7 @@
 //! Logits that are already on the device.
 
-use logitmus_oracle::step::checks;
-use logitmus_oracle::{Dtype, limits};
+use logitmus_common::step::checks;
+use logitmus_protocol::{Dtype, limits};
 
 use crate::device::DevicePtr;
 use crate::error::{Error, Result, require};
@@ -28,7 +28,7 @@ pub(crate) enum Storage {
 }
 
 impl Storage {
-    pub fn of(dtype: Dtype) -> Result<Self> {
+    pub(crate) fn of(dtype: Dtype) -> Result<Self> {
         match dtype {
             Dtype::F32 => Ok(Self::F32),
             Dtype::F16 => Ok(Self::F16),
@@ -38,7 +38,7 @@ impl Storage {
     }
 
     /// The bytes of one logit.
-    pub const fn size(self) -> usize {
+    pub(crate) const fn size(self) -> usize {
         match self {
             Self::F32 => 4,
             Self::F16 | Self::Bf16 => 2,
@@ -46,7 +46,7 @@ impl Storage {
     }
 
     /// Rounds values to this type, to nearest with ties to even, and gives the bytes that the device expects.
-    pub fn encode(self, values: &[f32]) -> Vec<u8> {
+    pub(crate) fn encode(self, values: &[f32]) -> Vec<u8> {
         let values = values.iter().copied();
         match self {
             Self::F32 => values.flat_map(f32::to_le_bytes).collect(),
@@ -56,7 +56,7 @@ impl Storage {
     }
 
     /// The values of bytes read from the device.
-    pub fn decode(self, bytes: &[u8]) -> Vec<f32> {
+    pub(crate) fn decode(self, bytes: &[u8]) -> Vec<f32> {
         let value = |bytes: &[u8]| match self {
             Self::F32 => f32::from_le_bytes([bytes[0], bytes[1], bytes[2], bytes[3]]),
             Self::F16 => half::f16::from_le_bytes([bytes[0], bytes[1]]).to_f32(),

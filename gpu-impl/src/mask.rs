@@ -1,6 +1,6 @@
 //! Applying bitmasks to logits.
 
-use logitmus_oracle::step::checks;
+use logitmus_common::step::checks;
 
 use crate::device::{Buffer, Device, DevicePtr, Grid, Kernel, Module, Stream, module};
 use crate::error::{Result, require, supported_up_to};

@@ -1,8 +1,8 @@
 //! The acceptance of a batch of draft trees.
 
-use logitmus_oracle::reply::Accepted;
-use logitmus_oracle::request::Processor;
-use logitmus_oracle::{Profile, Token, limits};
+use logitmus_protocol::reply::Accepted;
+use logitmus_protocol::request::Processor;
+use logitmus_protocol::{Profile, Token, limits};
 
 use crate::constraint::{ConstraintArgs, DeviceConstraint};
 use crate::device::{Arena, Device, DevicePtr, Grid, Kernel, Module, Stream, module};

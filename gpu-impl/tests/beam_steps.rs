@@ -3,18 +3,19 @@
 
 mod common;
 
-use common::{CHECKED, DTYPES, device};
 use cudarc::driver::result;
+use logitmus_common::model::Script;
 use logitmus_cuda::timing::Queue;
 use logitmus_cuda::{
     BeamConfig, BeamStepper, Buffer, Device, DeviceConstraint, DevicePtr, Dtype, Error, Logits, Plain, Stream,
 };
-use logitmus_oracle::beam::{Search, Trace};
-use logitmus_oracle::internal::Script;
+use logitmus_oracle::beam::{Search, Step};
 use logitmus_oracle::profile::MaskStage;
 use logitmus_oracle::reply::Output;
 use logitmus_oracle::request::{BeamSearch, ConstraintSpec, Processor, Row, ScriptedModel};
 use logitmus_oracle::{Constraint, Profile};
+
+use common::{CHECKED, DTYPES, device};
 
 const STREAM: Stream = Stream::DEFAULT;
 
@@ -29,10 +30,12 @@ fn stepper(device: &Device, request: &BeamSearch) -> BeamStepper {
     BeamStepper::new(device, &config, &request.prompts).unwrap()
 }
 
-fn oracle(request: &BeamSearch) -> (Trace, Vec<Vec<Output>>) {
+fn oracle(request: &BeamSearch) -> (Vec<Step>, Vec<Vec<Output>>) {
     let profile = Profile::default();
     let search = Search::new(request, &profile).unwrap();
-    (search.trace(&request.prompts[0]).unwrap(), search.answer().unwrap().outputs)
+    let mut steps = Vec::new();
+    search.run(&request.prompts[0], |step| steps.push(step.clone())).unwrap();
+    (steps, search.answer().unwrap().outputs)
 }
 
 fn outputs(stepper: &BeamStepper, stream: Stream) -> Vec<Vec<Output>> {
@@ -63,7 +66,7 @@ fn each_step_matches_the_trace_at_any_alignment() {
     let request =
         BeamSearch::new(ScriptedModel::new(VOCAB, Row::Seeded { seed: 4 }), vec![vec![7]], WIDTH, STEPS);
     let (script, (trace, expected)) = (Script::new(&request.model), oracle(&request));
-    let switches = trace.steps[1..].iter().flat_map(|(step, _)| step.live.iter().enumerate());
+    let switches = trace[1..].iter().flat_map(|step| step.live.iter().enumerate());
     assert!(switches.filter(|(slot, beam)| beam.parent != *slot).count() > 3, "the beams must change slots");
 
     let layouts = [(0, VOCAB + 4), (0, VOCAB + 1), (1, VOCAB), (3, VOCAB + 7)];
@@ -72,7 +75,7 @@ fn each_step_matches_the_trace_at_any_alignment() {
         let device = device(CHECKED);
         let mut stepper = stepper(&device, &request);
         let mut cache = [[u32::MAX; STEPS]; WIDTH];
-        for (step, _) in &trace.steps {
+        for step in &trace {
             // Gaps and unused rows hold NaN, and the buffer ends with the last logit.
             let mut values = vec![f32::NAN; lead + (WIDTH - 1) * stride + VOCAB];
             for (slot, beam) in step.parents.iter().enumerate() {
@@ -106,7 +109,7 @@ fn a_captured_step_replays_and_does_nothing_after_the_end() {
     let device = device(CHECKED);
     let (request, _buffer, logits) = constant_model(&device, &[1.0, 2.0, 0.5, 2.25, -1.0], 2, 12);
     let (trace, expected) = oracle(&request);
-    assert!((3..12).contains(&trace.steps.len()), "the stop test must end the search");
+    assert!((3..12).contains(&trace.len()), "the stop test must end the search");
     let mut stepper = stepper(&device, &request);
 
     let queue = Queue::new(&device).unwrap();
@@ -117,7 +120,7 @@ fn a_captured_step_replays_and_does_nothing_after_the_end() {
     for _ in 0..2 {
         (0..20).for_each(|_| unsafe { graph.replay() }.unwrap());
         assert_eq!(outputs(&stepper, stream), expected);
-        assert_eq!(read(&device, stepper.steps(), 2), [trace.steps.len() as u32; 2]);
+        assert_eq!(read(&device, stepper.steps(), 2), [trace.len() as u32; 2]);
         stepper.reset(stream).unwrap();
         assert!(!stepper.is_done(stream).unwrap());
     }

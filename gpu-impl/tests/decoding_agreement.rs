@@ -2,14 +2,15 @@
 
 mod common;
 
-use common::decoding::{apply_mask, generate, matcher, process, sample, verify};
-use common::strategies::{EXTREME_LOGITS, PLAIN_LOGITS, dtype, emulation, profile};
-use common::{CHECKED, UNCHECKED, assert_agree, assert_same_answer, device, seeded};
+use logitmus_common::model::seeded_logit;
 use logitmus_cuda::{CudaBackend, Dtype, Emulation};
-use logitmus_oracle::internal::seeded_logit;
 use logitmus_oracle::{Answer, Backend, Oracle, Reply, Request};
 use proptest::prelude::*;
 use serde_json::json;
+
+use common::decoding::{apply_mask, generate, matcher, process, sample, verify};
+use common::strategies::{EXTREME_LOGITS, PLAIN_LOGITS, dtype, emulation, profile};
+use common::{CHECKED, UNCHECKED, assert_agree, assert_same_answer, device, seeded};
 
 /// Mostly one warp a row, and sometimes several.
 const VOCABS: &[usize] = &[1, 2, 3, 4, 5, 8, 33, 100, 1025, 2500];

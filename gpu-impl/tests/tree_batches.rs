@@ -3,17 +3,19 @@
 
 mod common;
 
-use common::strategies::{draft_tree, dtype, emulation};
-use common::{CHECKED, device, seeded};
 use logitmus_cuda::{
     Bitmasks, Buffer, Device, DeviceConstraint, DraftTrees, Dtype, Logits, NodeStatus, Stream, TreeFault,
     TreeMasker,
 };
 use logitmus_oracle::profile::TreeChoices;
 use logitmus_oracle::request::{ConstraintSpec, DraftTree};
-use logitmus_oracle::{bitmask, tree};
+use logitmus_oracle::tree;
+use logitmus_protocol::bitmask;
 use proptest::collection::vec;
 use proptest::prelude::*;
+
+use common::strategies::{draft_tree, dtype, emulation};
+use common::{CHECKED, device, seeded};
 
 const STREAM: Stream = Stream::DEFAULT;
 

@@ -1,18 +1,20 @@
 //! Greedy, sampled and speculative generation, as in `docs/spec/stopping.md`.
 
+use logitmus_common::model::{Script, extend_hash};
+use logitmus_protocol::reply::{Finish, GenerateAnswer, Output};
+use logitmus_protocol::request::Generate;
+use logitmus_protocol::{Constraint, Profile, Refusal, Token};
 use logitmus_text::Budget;
 
-use crate::model::{Script, extend_hash};
-use crate::reply::{Finish, GenerateAnswer, Output};
-use crate::request::Generate;
 use crate::sample::Distribution;
 use crate::sequence::{Decoder, Sequence};
 use crate::stop::StopRules;
-use crate::{Constraint, Profile, Refusal, Token};
 
 /// A valid request under a profile.
 pub struct Generation<'a> {
+    /// The request.
     pub request: &'a Generate,
+    /// What ends a sequence before `max_new_tokens`.
     pub stop_rules: StopRules<'a>,
     profile: &'a Profile,
     constraint: Option<Constraint>,
@@ -23,14 +25,18 @@ pub struct Generation<'a> {
 
 /// One generated sequence.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub struct Generated {
+    /// The tokens after the prompt.
     pub tokens: Vec<Token>,
+    /// Why it ended.
     pub finish: Finish,
     /// The chain that was drafted for each step, and how many tokens the step added.
     pub blocks: Vec<(Vec<Token>, usize)>,
 }
 
 impl<'a> Generation<'a> {
+    /// Validates a request.
     pub fn new(request: &'a Generate, profile: &'a Profile) -> Result<Self, Refusal> {
         let Generate { eos, stop_sequences, stop_strings, vocabulary, .. } = request;
         Ok(Self {
@@ -44,6 +50,7 @@ impl<'a> Generation<'a> {
         })
     }
 
+    /// The sequence that holds only `prompt`.
     pub fn start(&self, prompt: &[Token]) -> Sequence<'_> {
         let decoder = Decoder {
             script: &self.script,
@@ -69,6 +76,7 @@ impl<'a> Generation<'a> {
         self.repeats(prompt_index).collect()
     }
 
+    /// Generates for every prompt.
     pub fn answer(&self) -> Result<GenerateAnswer, Refusal> {
         let output = |generated: Generated| Output::new(generated.tokens, None, Some(generated.finish));
         let outputs = |prompt| self.repeats(prompt).map(|generated| generated.map(output)).collect();

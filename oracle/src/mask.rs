@@ -1,11 +1,11 @@
 //! Applying bitmasks, and matcher scripts, as in `docs/spec/masks.md`.
 
+use logitmus_protocol::reply::{LogitsAnswer, MatcherAnswer, MatcherStep};
+use logitmus_protocol::request::{ApplyMask, Logits, Matcher};
+use logitmus_protocol::{Real, Refusal, bitmask, known};
 use logitmus_text::Budget;
 
 use crate::processors::BANNED;
-use crate::reply::{LogitsAnswer, MatcherAnswer, MatcherStep};
-use crate::request::{Action, ApplyMask, Logits, Matcher};
-use crate::{Real, Refusal, bitmask};
 
 /// Bans each column of the view whose bit is not set, and touches nothing else.
 pub fn apply(request: &ApplyMask) -> Result<LogitsAnswer, Refusal> {
@@ -29,8 +29,8 @@ pub fn run_script(request: &Matcher) -> Result<MatcherAnswer, Refusal> {
     let mut answer =
         MatcherAnswer::new(constraint.mask_within(&budget, &state)?.unwrap_or_default(), Vec::new());
     for action in &request.script {
-        let accepted = match action {
-            Action::Accept(tokens) => {
+        let accepted = match action.known() {
+            known::Action::Accept(tokens) => {
                 let before = earlier.len();
                 for &token in tokens {
                     let Some(next) = constraint.advance_within(&budget, &state, token)? else { break };
@@ -38,7 +38,7 @@ pub fn run_script(request: &Matcher) -> Result<MatcherAnswer, Refusal> {
                 }
                 Some(earlier.len() - before)
             }
-            Action::Rollback(count) => {
+            known::Action::Rollback(count) => {
                 state = earlier.drain(earlier.len() - count..).next().unwrap_or(state);
                 None
             }

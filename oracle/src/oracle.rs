@@ -1,9 +1,10 @@
+use logitmus_protocol::{
+    Answer, Backend, Greeting, LogitsVia, Profile, ProfileSource, Refusal, Reply, Request, known,
+};
+
 use crate::generate::Generation;
 use crate::verify::Verification;
-use crate::{
-    Answer, Backend, Greeting, LogitsVia, Profile, ProfileSource, Refusal, Reply, Request, beam, tree,
-};
-use crate::{mask, processors, sample};
+use crate::{beam, mask, processors, sample, tree};
 
 /// The backend that defines the right answer.
 #[derive(Clone, Debug, Default)]
@@ -20,16 +21,20 @@ impl Oracle {
     /// The right answer to a request, or why it has none.
     pub fn answer(&self, request: &Request) -> Result<Answer, Refusal> {
         let profile = &self.profile;
-        Ok(match request {
-            Request::Hello(_) => Answer::Hello(self.greeting()),
-            Request::BeamSearch(search) => Answer::BeamSearch(beam::Search::new(search, profile)?.answer()?),
-            Request::DraftTree(draft) => Answer::DraftTree(tree::run(draft, profile.tree)?.0),
-            Request::Process(process) => Answer::Process(processors::run(process, profile.process)?),
-            Request::Sample(sample) => Answer::Sample(sample::run(sample, profile.process)?),
-            Request::Generate(generate) => Answer::Generate(Generation::new(generate, profile)?.answer()?),
-            Request::Verify(verify) => Answer::Verify(Verification::new(verify, profile)?.answer()?),
-            Request::ApplyMask(masks) => Answer::ApplyMask(mask::apply(masks)?),
-            Request::Matcher(matcher) => Answer::Matcher(mask::run_script(matcher)?),
+        Ok(match request.known() {
+            known::Request::Hello(_) => Answer::Hello(self.greeting()),
+            known::Request::BeamSearch(search) => {
+                Answer::BeamSearch(beam::Search::new(search, profile)?.answer()?)
+            }
+            known::Request::DraftTree(draft) => Answer::DraftTree(tree::run(draft, profile.tree)?.0),
+            known::Request::Process(process) => Answer::Process(processors::run(process, profile.process)?),
+            known::Request::Sample(sample) => Answer::Sample(sample::run(sample, profile.process)?),
+            known::Request::Generate(generate) => {
+                Answer::Generate(Generation::new(generate, profile)?.answer()?)
+            }
+            known::Request::Verify(verify) => Answer::Verify(Verification::new(verify, profile)?.answer()?),
+            known::Request::ApplyMask(masks) => Answer::ApplyMask(mask::apply(masks)?),
+            known::Request::Matcher(matcher) => Answer::Matcher(mask::run_script(matcher)?),
         })
     }
 

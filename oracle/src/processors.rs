@@ -1,11 +1,14 @@
 //! Logit processors, as in `docs/spec/processors.md`.
 
-use crate::arithmetic::{ROW_BITS, maximum, weight};
-use crate::profile::{ProcessChoices, TopKTies, TopPTies};
-use crate::reply::LogitsAnswer;
-use crate::request::{Process, Processor};
-use crate::{Real, Refusal, Token};
+use logitmus_common::arithmetic::ROW_BITS;
+use logitmus_protocol::profile::{ProcessChoices, TopKTies, TopPTies};
+use logitmus_protocol::reply::LogitsAnswer;
+use logitmus_protocol::request::{Process, Processor};
+use logitmus_protocol::{Real, Refusal, Token, known};
 
+use crate::arithmetic::{maximum, weight};
+
+/// The value of a token that may not be chosen.
 pub const BANNED: f32 = f32::NEG_INFINITY;
 
 /// Validates and answers a request. Only the last position of each batch row changes.
@@ -20,47 +23,47 @@ pub fn run(request: &Process, choices: ProcessChoices) -> Result<LogitsAnswer, R
     Ok(LogitsAnswer::new(logits))
 }
 
+/// Applies valid processors in order.
 pub fn apply_chain(chain: &[Processor], history: &[Token], row: &mut [f32], choices: ProcessChoices) {
     chain.iter().for_each(|processor| apply(processor, history, row, choices));
 }
 
 /// Applies one valid processor. A value that overflows upwards stays at the largest f32.
 pub fn apply(processor: &Processor, history: &[Token], row: &mut [f32], choices: ProcessChoices) {
-    match processor {
-        Processor::Temperature { value } => row.iter_mut().for_each(|logit| *logit /= *value as f32),
-        Processor::TopK { k } => keep_best(row, *k, choices.top_k_ties == TopKTies::Kept),
-        Processor::TopP { p } => keep_best(row, nucleus_size(row, *p), choices.top_p_ties == TopPTies::Kept),
-        Processor::MinP { p } => {
+    use known::Processor::*;
+    match processor.known() {
+        Temperature { value } => row.iter_mut().for_each(|logit| *logit /= *value as f32),
+        TopK { k } => keep_best(row, *k, choices.top_k_ties == TopKTies::Kept),
+        TopP { p } => keep_best(row, nucleus_size(row, *p), choices.top_p_ties == TopPTies::Kept),
+        MinP { p } => {
             let (best, least) = (maximum(row), p * (1_u64 << ROW_BITS) as f64);
             row.iter_mut()
                 .filter(|logit| (weight(**logit, best) as f64) < least)
                 .for_each(|logit| *logit = BANNED);
         }
-        Processor::RepetitionPenalty { penalty } => {
+        RepetitionPenalty { penalty } => {
             let penalty = *penalty as f32;
             penalise(row, history, |logit, _| if logit > 0.0 { logit / penalty } else { logit * penalty });
         }
-        Processor::FrequencyPenalty { penalty } => {
+        FrequencyPenalty { penalty } => {
             penalise(row, history, |logit, count| logit - count as f32 * *penalty as f32);
         }
-        Processor::PresencePenalty { penalty } => penalise(row, history, |logit, _| logit - *penalty as f32),
-        Processor::NoRepeatNgram { size } => ban(row, completions(history, history.windows(*size))),
-        Processor::BadWords { sequences } => {
-            ban(row, completions(history, sequences.iter().map(Vec::as_slice)))
-        }
-        Processor::LogitBias { bias } => {
-            bias.iter().for_each(|&(token, amount)| row[token as usize] += amount.0)
-        }
-        Processor::AllowedTokens { tokens } => keep_only(row, tokens),
-        Processor::ForbiddenTokens { tokens } => ban(row, tokens.iter().copied()),
+        PresencePenalty { penalty } => penalise(row, history, |logit, _| logit - *penalty as f32),
+        NoRepeatNgram { size } => ban(row, completions(history, history.windows(*size))),
+        BadWords { sequences } => ban(row, completions(history, sequences.iter().map(Vec::as_slice))),
+        LogitBias { bias } => bias.iter().for_each(|&(token, amount)| row[token as usize] += amount.0),
+        AllowedTokens { tokens } => keep_only(row, tokens),
+        ForbiddenTokens { tokens } => ban(row, tokens.iter().copied()),
     }
     row.iter_mut().for_each(|logit| *logit = logit.min(f32::MAX));
 }
 
+/// Bans these tokens.
 pub fn ban(row: &mut [f32], tokens: impl IntoIterator<Item = Token>) {
     tokens.into_iter().for_each(|token| row[token as usize] = BANNED);
 }
 
+/// Bans all other tokens.
 pub fn keep_only(row: &mut [f32], tokens: &[Token]) {
     let kept: Vec<f32> = tokens.iter().map(|&token| row[token as usize]).collect();
     row.fill(BANNED);

@@ -1,20 +1,22 @@
 //! Choosing a token from a processed row, as in `docs/spec/sampling.md`.
 
+use logitmus_protocol::profile::ProcessChoices;
+use logitmus_protocol::reply::SampleAnswer;
+use logitmus_protocol::request::Sample;
+use logitmus_protocol::{Code, Refusal, Token};
+
 use crate::arithmetic::{maximum, weight};
 use crate::processors::{apply_chain, support};
-use crate::profile::ProcessChoices;
-use crate::reply::SampleAnswer;
-use crate::request::Sample;
-use crate::{Code, Refusal, Token};
 
 /// A row in which some token is allowed.
 pub struct Distribution {
     /// The best token; of equals, the lowest id.
     pub best: Token,
-    pub weights: Vec<u64>,
+    weights: Vec<u64>,
 }
 
 impl Distribution {
+    /// Refuses a row in which every token is banned.
     pub fn new(row: &[f32]) -> Result<Self, Refusal> {
         let top = maximum(row);
         let best = support(row).find(|&token| row[token as usize] == top);

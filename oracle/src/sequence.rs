@@ -1,40 +1,46 @@
 //! One growing sequence, and the row that follows it. Generation and verification share this.
 
+use logitmus_common::model::{Script, extend_hash};
+use logitmus_protocol::constraint::State;
+use logitmus_protocol::profile::{Conflict, Scope};
+use logitmus_protocol::request::Processor;
+use logitmus_protocol::{Constraint, Profile, Refusal, Token};
 use logitmus_text::Budget;
 
-use crate::constraint::State;
-use crate::model::{Script, extend_hash};
 use crate::processors::{apply_chain, ban, keep_only, support};
-use crate::profile::{Conflict, Scope};
-use crate::request::Processor;
 use crate::sample::Distribution;
-use crate::{Constraint, Profile, Refusal, Token};
 
 /// What shapes the rows of a sequence.
 #[derive(Clone, Copy)]
 pub struct Decoder<'a> {
-    pub script: &'a Script<'a>,
-    pub constraint: Option<&'a Constraint>,
+    pub(crate) script: &'a Script<'a>,
+    pub(crate) constraint: Option<&'a Constraint>,
+    pub(crate) profile: &'a Profile,
+    /// The processors.
     pub chain: &'a [Processor],
+    /// The EOS ids.
     pub eos: &'a [Token],
+    /// EOS is banned while fewer generated tokens than this precede it.
     pub min_new_tokens: usize,
-    pub profile: &'a Profile,
 }
 
+/// A prompt and the tokens generated after it.
 #[derive(Clone)]
 pub struct Sequence<'a> {
+    /// What shapes its rows.
     pub decoder: Decoder<'a>,
     /// The prompt and the generated tokens.
     pub history: Vec<Token>,
-    pub prompt_length: usize,
+    pub(crate) prompt_length: usize,
     /// None without a constraint, or after a token that it forbids.
+    #[doc(hidden)]
     pub state: Option<State>,
     /// The model's hash of the history.
     hash: u32,
 }
 
 impl<'a> Sequence<'a> {
-    pub fn new(decoder: Decoder<'a>, prompt: &[Token]) -> Self {
+    pub(crate) fn new(decoder: Decoder<'a>, prompt: &[Token]) -> Self {
         let state = decoder.constraint.map(Constraint::start);
         Self {
             decoder,
@@ -45,18 +51,21 @@ impl<'a> Sequence<'a> {
         }
     }
 
+    /// The tokens after the prompt.
     pub fn generated(&self) -> &[Token] {
         &self.history[self.prompt_length..]
     }
 
     /// The part of the history that processors see.
     pub fn seen(&self) -> &[Token] {
-        match self.decoder.profile.process.history {
-            Scope::WithPrompt => &self.history,
-            Scope::Generated => self.generated(),
+        if self.decoder.profile.process.history == Scope::Generated {
+            self.generated()
+        } else {
+            &self.history
         }
     }
 
+    /// Adds a token.
     pub fn push(&mut self, token: Token) {
         self.history.push(token);
         self.hash = extend_hash(self.hash, token);
@@ -68,6 +77,11 @@ impl<'a> Sequence<'a> {
     pub fn allowed(&self) -> Option<Vec<Token>> {
         let constraint = self.decoder.constraint?;
         Some(self.state.as_ref().map_or_else(Vec::new, |state| constraint.allowed(state)))
+    }
+
+    /// The model's row for the history.
+    pub fn logits(&self) -> Vec<f32> {
+        self.decoder.script.logits_from(&self.history, self.hash)
     }
 
     /// The raw logits under the minimum length and the constraint. Masks come before processors, so that
@@ -89,7 +103,7 @@ impl<'a> Sequence<'a> {
     }
 
     fn masked_by(&self, allowed: Option<&[Token]>) -> Vec<f32> {
-        let mut row = self.decoder.script.logits_from(&self.history, self.hash);
+        let mut row = self.logits();
         if self.generated().len() < self.decoder.min_new_tokens {
             ban(&mut row, self.decoder.eos.iter().copied());
         }

@@ -2,23 +2,24 @@
 
 use std::cell::LazyCell;
 
-use crate::profile::MatchFrom;
-use crate::reply::Finish;
-use crate::request::Hex;
-use crate::{Profile, Token};
+use logitmus_protocol::profile::MatchFrom;
+use logitmus_protocol::reply::Finish;
+use logitmus_protocol::request::Hex;
+use logitmus_protocol::{Profile, Token};
 
 /// The EOS ids and stop rules of a valid request.
 #[derive(Clone, Copy)]
 pub struct StopRules<'a> {
+    /// The EOS ids.
     pub eos: &'a [Token],
-    pub sequences: &'a [Vec<Token>],
-    pub strings: &'a [String],
-    pub vocabulary: &'a [Hex],
-    pub match_from: MatchFrom,
+    sequences: &'a [Vec<Token>],
+    strings: &'a [String],
+    vocabulary: &'a [Hex],
+    match_from: MatchFrom,
 }
 
 impl<'a> StopRules<'a> {
-    pub fn new(
+    pub(crate) fn new(
         eos: &'a [Token],
         sequences: &'a [Vec<Token>],
         strings: &'a [String],
@@ -29,6 +30,11 @@ impl<'a> StopRules<'a> {
         Self { eos, sequences, strings, vocabulary, match_from }
     }
 
+    /// The same rules, but for the stop strings.
+    pub fn without_strings(self) -> Self {
+        Self { strings: &[], ..self }
+    }
+
     /// Why `token` would end a history whose first `prompt_length` tokens are the prompt, if it would.
     pub fn finish(&self, history: &[Token], prompt_length: usize, token: Token) -> Option<Finish> {
         self.after(history, prompt_length)(token)
@@ -36,10 +42,7 @@ impl<'a> StopRules<'a> {
 
     /// The same for any number of tokens after one history.
     pub(crate) fn after(&self, history: &[Token], prompt_length: usize) -> impl Fn(Token) -> Option<Finish> {
-        let before = match self.match_from {
-            MatchFrom::Generated => &history[prompt_length..],
-            MatchFrom::Prompt => history,
-        };
+        let before = if self.match_from == MatchFrom::Prompt { history } else { &history[prompt_length..] };
         let text = LazyCell::new(|| self.last_bytes(before));
         move |token| {
             let completes = |sequence: &Vec<Token>| {

@@ -1,12 +1,11 @@
 //! Draft-tree traversal, as in `docs/spec/trees.md`.
 
+use logitmus_protocol::constraint::State;
+use logitmus_protocol::profile::{DeadRow, EmptyTree, TreeChoices};
+use logitmus_protocol::reply::{Mask, TreeAnswer};
+use logitmus_protocol::request::{DraftTree, children};
+use logitmus_protocol::{Code, Constraint, Refusal, Token, bitmask, known};
 use logitmus_text::Budget;
-
-use crate::constraint::State;
-use crate::profile::{DeadRow, EmptyTree, TreeChoices};
-use crate::reply::{Mask, TreeAnswer};
-use crate::request::DraftTree;
-use crate::{Code, Constraint, Refusal, Token, bitmask};
 
 /// What became of a node.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -23,26 +22,30 @@ pub enum Status {
     Unreachable,
 }
 
+/// A node after the traversal.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub struct Node {
+    /// What became of it.
     pub status: Status,
+    /// None for the root, and for a node that no path reaches.
     pub parent: Option<usize>,
     /// Where the path to a live node stands in the constraint.
+    #[doc(hidden)]
     pub state: Option<State>,
     /// The tokens allowed after the path to a live node.
     pub mask: Option<Mask>,
 }
 
-/// The children of a node of a valid tree, in order.
-pub fn children(next_token: &[i64], next_sibling: &[i64], node: usize) -> impl Iterator<Item = usize> {
-    let index = |link: i64| usize::try_from(link).ok();
-    std::iter::successors(index(next_token[node]), move |&child| index(next_sibling[child]))
-}
-
 /// Visits every node of a valid tree, from the constraint's state after the prefix.
-pub fn traverse(tree: &DraftTree, constraint: &Constraint, root: State) -> Result<Vec<Node>, Refusal> {
+#[doc(hidden)]
+pub fn traverse(
+    [next_token, next_sibling, draft_tokens]: [&[i64]; 3],
+    constraint: &Constraint,
+    root: State,
+) -> Result<Vec<Node>, Refusal> {
     let unreachable = Node { status: Status::Unreachable, parent: None, state: None, mask: None };
-    let (mut nodes, budget) = (vec![unreachable; tree.draft_tokens.len()], Budget::default());
+    let (mut nodes, budget) = (vec![unreachable; draft_tokens.len()], Budget::default());
     let mut pending = Vec::from_iter((!nodes.is_empty()).then_some((0, Ok(root))));
     while let Some((node, reached)) = pending.pop() {
         let (status, live) = match reached {
@@ -50,9 +53,9 @@ pub fn traverse(tree: &DraftTree, constraint: &Constraint, root: State) -> Resul
             Ok(state) => (Status::Live, Some(state)),
             Err(status) => (status, None),
         };
-        for child in children(&tree.next_token, &tree.next_sibling, node) {
+        for child in children(next_token, next_sibling, node) {
             nodes[child].parent = Some(node);
-            let reached = match (&live, Token::try_from(tree.draft_tokens[child])) {
+            let reached = match (&live, Token::try_from(draft_tokens[child])) {
                 (None, _) => Err(Status::CutOff),
                 (Some(_), Err(_)) => Err(Status::Rejected),
                 (Some(state), Ok(token)) => {
@@ -74,7 +77,7 @@ pub fn dead_row(status: Status, choices: TreeChoices) -> DeadRow {
     match status {
         Status::Rejected => choices.rejected_row,
         Status::Eos => choices.eos_row,
-        _ => choices.cut_off_row,
+        Status::Live | Status::CutOff | Status::Unreachable => choices.cut_off_row,
     }
 }
 
@@ -84,22 +87,15 @@ pub fn run(tree: &DraftTree, choices: TreeChoices) -> Result<(TreeAnswer, Vec<No
     if tree.draft_tokens.is_empty() && choices.empty_tree == EmptyTree::Refused {
         return Err(Refusal::at(Code::InvalidTree, "draft_tokens", "the profile refuses an empty tree"));
     }
-    answer(tree, &constraint, choices)
-}
-
-pub(crate) fn answer(
-    tree: &DraftTree,
-    constraint: &Constraint,
-    choices: TreeChoices,
-) -> Result<(TreeAnswer, Vec<Node>), Refusal> {
     let mut state = constraint.accept(constraint.start(), "prefix", &tree.prefix)?;
-    let nodes = traverse(tree, constraint, state.clone())?;
+    let nodes =
+        traverse([&tree.next_token, &tree.next_sibling, &tree.draft_tokens], &constraint, state.clone())?;
 
-    let dead = |node: &Node| match dead_row(node.status, choices) {
-        DeadRow::Zeros | DeadRow::Any => Some(bitmask::from_tokens(tree.vocab_size, [])),
-        DeadRow::Ones => Some(bitmask::from_tokens(tree.vocab_size, 0..tree.vocab_size as Token)),
-        DeadRow::EosOnly => Some(bitmask::from_tokens(tree.vocab_size, tree.eos.iter().copied())),
-        DeadRow::Unwritten => None,
+    let dead = |node: &Node| match dead_row(node.status, choices).known() {
+        known::DeadRow::Zeros | known::DeadRow::Any => Some(bitmask::from_tokens(tree.vocab_size, [])),
+        known::DeadRow::Ones => Some(bitmask::from_tokens(tree.vocab_size, 0..tree.vocab_size as Token)),
+        known::DeadRow::EosOnly => Some(bitmask::from_tokens(tree.vocab_size, tree.eos.iter().copied())),
+        known::DeadRow::Unwritten => None,
     };
     let mut answer =
         TreeAnswer::new(nodes.iter().map(|node| node.mask.clone().or_else(|| dead(node))).collect());

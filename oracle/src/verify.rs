@@ -1,16 +1,16 @@
 //! The acceptance of draft trees, as in `docs/spec/verification.md`.
 
+use logitmus_common::model::Script;
+use logitmus_protocol::reply::{Accepted, VerifyAnswer};
+use logitmus_protocol::request::{Verify, VerifyTree, children};
+use logitmus_protocol::{Constraint, Profile, Refusal, Token};
 use logitmus_text::Budget;
 
-use crate::model::Script;
-use crate::reply::{Accepted, VerifyAnswer};
-use crate::request::{Verify, VerifyTree};
 use crate::sequence::{Decoder, Sequence};
-use crate::tree::children;
-use crate::{Constraint, Profile, Refusal, Token};
 
 /// A valid request under a profile.
 pub struct Verification<'a> {
+    /// The request.
     pub request: &'a Verify,
     profile: &'a Profile,
     constraint: Option<Constraint>,
@@ -24,6 +24,7 @@ pub fn drafts(tree: &VerifyTree, node: usize) -> impl Iterator<Item = (usize, To
 }
 
 impl<'a> Verification<'a> {
+    /// Validates a request.
     pub fn new(request: &'a Verify, profile: &'a Profile) -> Result<Self, Refusal> {
         Ok(Self { constraint: request.validate()?, script: Script::new(&request.model), request, profile })
     }
@@ -44,6 +45,7 @@ impl<'a> Verification<'a> {
         sequence
     }
 
+    /// Verifies every tree.
     pub fn answer(&self) -> Result<VerifyAnswer, Refusal> {
         let (request, budget) = (self.request, Budget::default());
         let outputs = request.trees.iter().enumerate().map(|(index, tree)| {

@@ -1,6 +1,7 @@
 //! What no case can show: things that the judge leaves to an engine, but that the oracle must do as written.
 
-use logitmus_oracle::beam::{Contender, Cut, Referee, Search, Standing};
+use logitmus_oracle::beam::Search;
+use logitmus_oracle::beam::ties::{Contender, Cut, Standing, TieBreaker};
 use logitmus_oracle::processors::ranked;
 use logitmus_oracle::profile::StopTest;
 use logitmus_oracle::request::{BeamSearch, Row, ScriptedModel};
@@ -60,9 +61,9 @@ struct Clerk {
     cuts: Vec<(Cut, usize)>,
 }
 
-impl Referee for Clerk {
+impl TieBreaker for Clerk {
     fn cut<T: Contender>(&mut self, cut: Cut, ranked: &mut [T], keep: usize) {
-        assert!(ranked.len() > keep, "a referee looks at the first that is left out");
+        assert!(ranked.len() > keep, "a tie-breaker looks at the first that is left out");
         assert!(
             ranked.iter().all(|it| it.standing().steps == it.tokens().len()),
             "errors grow with the steps"
@@ -85,19 +86,19 @@ fn cuts(logits: &[f32], stop_test: StopTest, reach: f32) -> Vec<(Cut, usize)> {
     let (mut request, mut profile) = (BeamSearch::new(model, vec![vec![0]], 1, 3), Profile::default());
     (request.eos, request.length_penalty, profile.beam.stop_test) = (vec![0], 0.0, stop_test);
     let mut clerk = Clerk { reach, cuts: Vec::new() };
-    Search::new(&request, &profile).unwrap().run(&[0], &mut clerk, |_, _| {}).unwrap();
+    Search::new(&request, &profile).unwrap().run_with(&[0], &mut clerk, |_, _| {}).unwrap();
     clerk.cuts
 }
 
 #[test]
-fn the_referee_is_shown_every_candidate_within_its_reach() {
+fn the_tie_breaker_is_shown_every_candidate_within_its_reach() {
     let logits: Vec<f32> = (0..16_u8).map(f32::from).collect();
     assert!(cuts(&logits, StopTest::BestLive, 100.0).contains(&(Cut::Live, 15)));
     assert!(cuts(&logits, StopTest::BestLive, 0.0).contains(&(Cut::Live, 3)));
 }
 
 #[test]
-fn the_referee_picks_the_leader_only_where_the_stop_test_asks_and_there_is_a_rival() {
+fn the_tie_breaker_picks_the_leader_only_where_the_stop_test_asks_and_there_is_a_rival() {
     let asks =
         |logits: &[f32], stop_test| cuts(logits, stop_test, 0.0).iter().any(|cut| cut.0 == Cut::Leader);
     assert!(asks(&[0.0, 1.0, 2.0], StopTest::EnoughFinished));

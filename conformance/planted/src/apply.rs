@@ -1,8 +1,8 @@
 //! `apply_mask`, on flat buffers with strides.
 
-use logitmus_oracle::reply::LogitsAnswer;
-use logitmus_oracle::request::{ApplyMask, Logits};
-use logitmus_oracle::{Real, Refusal};
+use logitmus_protocol::reply::LogitsAnswer;
+use logitmus_protocol::request::{ApplyMask, Logits};
+use logitmus_protocol::{Real, Refusal};
 
 use crate::Engine;
 use crate::faults::*;

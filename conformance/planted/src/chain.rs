@@ -2,8 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use logitmus_oracle::request::Processor::{self, *};
-use logitmus_oracle::{Real, Token};
+use logitmus_protocol::known::Processor as Known;
+use logitmus_protocol::request::Processor::{self, *};
+use logitmus_protocol::{Real, Token};
 
 use crate::Engine;
 use crate::declined::Declined;
@@ -43,14 +44,14 @@ impl Engine {
 
     fn apply(&self, processor: &Processor, history: &[Token], row: &mut [f32]) -> Result<(), Declined> {
         let parameter = |value: f64| self.as_logit(value as f32);
-        match *processor {
-            Temperature { value } => {
+        match processor.known() {
+            Known::Temperature { value: &value } => {
                 let value = if self.has(&TEMPERATURE_HAS_A_FLOOR) { value.max(0.01) } else { value };
                 // The smallest temperatures have hardly a significant bit in f16.
                 let divisor = if value < 1e-4 { value as f32 } else { parameter(value) };
                 row.iter_mut().for_each(|logit| *logit = self.as_logit(*logit / divisor));
             }
-            RepetitionPenalty { penalty } => self.penalise(history, row, |logit, count| {
+            Known::RepetitionPenalty { penalty: &penalty } => self.penalise(history, row, |logit, count| {
                 let times = if self.has(&REPETITION_COMPOUNDS) { count as i32 } else { 1 };
                 let factor = parameter(penalty).powi(times);
                 if logit > 0.0 || self.has(&REPETITION_DIVIDES_NEGATIVES) {
@@ -59,24 +60,28 @@ impl Engine {
                     logit * factor
                 }
             }),
-            FrequencyPenalty { penalty } => self.penalise(history, row, |logit, count| {
+            Known::FrequencyPenalty { penalty: &penalty } => self.penalise(history, row, |logit, count| {
                 let count = if self.has(&COUNTS_SATURATE_AT_255) { count.min(255) } else { count };
                 logit - count as f32 * parameter(penalty)
             }),
-            PresencePenalty { penalty } if penalty < 0.0 && self.has(&NEGATIVE_PRESENCE_IS_OFF) => {}
-            PresencePenalty { penalty } => self.penalise(history, row, |logit, _| logit - parameter(penalty)),
-            LogitBias { ref bias } => self.add_bias(bias, row),
-            NoRepeatNgram { size } => self.ban_ngrams(size, history, row),
-            BadWords { ref sequences } => self.ban_words(sequences, history, row),
-            AllowedTokens { ref tokens } => keep_only(row, self.fitted(&ALLOW_LIST_HOLDS_256, 256, tokens)),
-            ForbiddenTokens { ref tokens } => {
+            Known::PresencePenalty { penalty: &penalty }
+                if penalty < 0.0 && self.has(&NEGATIVE_PRESENCE_IS_OFF) => {}
+            Known::PresencePenalty { penalty: &penalty } => {
+                self.penalise(history, row, |logit, _| logit - parameter(penalty))
+            }
+            Known::LogitBias { bias } => self.add_bias(bias, row),
+            Known::NoRepeatNgram { size: &size } => self.ban_ngrams(size, history, row),
+            Known::BadWords { sequences } => self.ban_words(sequences, history, row),
+            Known::AllowedTokens { tokens } => {
+                keep_only(row, self.fitted(&ALLOW_LIST_HOLDS_256, 256, tokens))
+            }
+            Known::ForbiddenTokens { tokens } => {
                 let value = if self.has(&BAN_IS_THE_LOWEST_FLOAT) { f32::MIN } else { BANNED };
                 tokens.iter().for_each(|&token| row[token as usize] = value);
             }
-            TopK { k } => self.top_k(k, row),
-            TopP { p } => self.top_p(p, row),
-            MinP { p } => self.min_p(p, row),
-            _ => return Err(Declined::unknown("processors", processor.kind())),
+            Known::TopK { k: &k } => self.top_k(k, row),
+            Known::TopP { p: &p } => self.top_p(p, row),
+            Known::MinP { p: &p } => self.min_p(p, row),
         }
         Ok(())
     }

@@ -1,6 +1,6 @@
 //! Why a request gets no answer.
 
-use logitmus_oracle::{Refusal, Reply};
+use logitmus_protocol::{Refusal, Reply};
 
 pub enum Declined {
     Refused(Refusal),

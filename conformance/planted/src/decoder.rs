@@ -1,9 +1,9 @@
 //! One step of decoding without beams, for `generate` and `verify`.
 
-use logitmus_oracle::Token;
-use logitmus_oracle::internal::Script;
-use logitmus_oracle::profile::{Conflict, Scope};
-use logitmus_oracle::request::Processor;
+use logitmus_common::model::Script;
+use logitmus_protocol::Token;
+use logitmus_protocol::profile::{Conflict, Scope};
+use logitmus_protocol::request::Processor;
 
 use crate::Engine;
 use crate::declined::Declined;
@@ -14,7 +14,7 @@ use crate::numbers::{BANNED, is_empty, keep_only};
 use crate::stopping::Stopping;
 
 #[derive(Clone, Copy)]
-pub struct Decoder<'a> {
+pub(crate) struct Decoder<'a> {
     pub engine: &'a Engine,
     pub model: &'a Script<'a>,
     pub language: Option<&'a Language<'a>>,
@@ -24,7 +24,7 @@ pub struct Decoder<'a> {
 
 /// An engine keeps a sequence in several places, and they can fall out of step.
 #[derive(Clone)]
-pub struct Sequence<'a> {
+pub(crate) struct Sequence<'a> {
     pub prompt: &'a [Token],
     /// What the model reads.
     pub cache: Vec<Token>,
@@ -43,7 +43,7 @@ impl Engine {
 }
 
 impl<'a> Decoder<'a> {
-    pub fn start(&self, prompt: &'a [Token]) -> Sequence<'a> {
+    pub(crate) fn start(&self, prompt: &'a [Token]) -> Sequence<'a> {
         let place = self.language.map(|language| language.start.clone());
         Sequence {
             prompt,
@@ -54,7 +54,7 @@ impl<'a> Decoder<'a> {
         }
     }
 
-    pub fn push(&self, sequence: &mut Sequence, token: Token) {
+    pub(crate) fn push(&self, sequence: &mut Sequence, token: Token) {
         sequence.cache.push(token);
         sequence.seen.push(token);
         sequence.length += 1;
@@ -62,7 +62,7 @@ impl<'a> Decoder<'a> {
             self.language.zip(sequence.place.as_ref()).map(|(language, place)| language.follow(place, token));
     }
 
-    pub fn row(&self, sequence: &Sequence) -> Result<Vec<f32>, Declined> {
+    pub(crate) fn row(&self, sequence: &Sequence) -> Result<Vec<f32>, Declined> {
         let engine = self.engine;
         let mut row = engine.loaded(self.model.logits(&sequence.cache));
         let allowed =
@@ -103,7 +103,7 @@ impl<'a> Decoder<'a> {
     }
 
     /// The token at a position where `drafted` were proposed. Each position has two draws.
-    pub fn verified(
+    pub(crate) fn verified(
         &self,
         row: &[f32],
         drafted: &[Token],

@@ -1,8 +1,8 @@
 //! From a row to a token.
 
-use logitmus_oracle::profile::DrawOrder;
-use logitmus_oracle::request::Random;
-use logitmus_oracle::{Code, Refusal, Token};
+use logitmus_protocol::profile::DrawOrder;
+use logitmus_protocol::request::Random;
+use logitmus_protocol::{Code, Refusal, Token};
 
 use crate::Engine;
 use crate::declined::Declined;
@@ -12,20 +12,20 @@ use crate::numbers::{BANNED, peak, support};
 
 /// The draws that are set aside for one sequence.
 #[derive(Clone, Copy)]
-pub struct Draws<'a> {
+pub(crate) struct Draws<'a> {
     pub random: &'a Random,
     pub row: usize,
     pub first: usize,
 }
 
 /// The shares of [0, 1) that a row's tokens have.
-pub struct Shares {
+pub(crate) struct Shares {
     tokens: Vec<Token>,
     /// Where each token's share ends.
     ends: Vec<f64>,
 }
 
-pub fn nothing_allowed() -> Refusal {
+pub(crate) fn nothing_allowed() -> Refusal {
     Refusal::new(Code::NoAllowedToken, "every token is banned")
 }
 

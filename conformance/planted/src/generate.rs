@@ -1,9 +1,9 @@
 //! `generate`: a batch that is decoded in step, and closes up as its sequences end.
 
-use logitmus_oracle::Token;
-use logitmus_oracle::internal::Script;
-use logitmus_oracle::reply::{Finish, GenerateAnswer, Output};
-use logitmus_oracle::request::{Generate, Processor};
+use logitmus_common::model::Script;
+use logitmus_protocol::Token;
+use logitmus_protocol::reply::{Finish, GenerateAnswer, Output};
+use logitmus_protocol::request::{Generate, Processor};
 
 use crate::Engine;
 use crate::declined::Declined;

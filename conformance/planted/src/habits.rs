@@ -1,6 +1,6 @@
 //! Ways in which correct engines differ that no profile names.
 
-use logitmus_oracle::Dtypes;
+use logitmus_protocol::Dtypes;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Habits {

@@ -2,14 +2,14 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use logitmus_oracle::internal::State;
-use logitmus_oracle::request::{ConstraintSpec, Hex};
-use logitmus_oracle::{Constraint, Token};
+use logitmus_protocol::constraint::State;
+use logitmus_protocol::request::{ConstraintSpec, Hex};
+use logitmus_protocol::{Constraint, Token};
 
 use crate::Engine;
 use crate::faults::*;
 
-pub struct Language<'a> {
+pub(crate) struct Language<'a> {
     engine: &'a Engine,
     /// It knows the vocabulary and the EOS ids, and is asked nothing else unless the constraint is on text.
     pub compiled: Constraint,
@@ -21,14 +21,14 @@ pub struct Language<'a> {
 
 /// Where a sequence stands.
 #[derive(Clone)]
-pub enum Place {
+pub(crate) enum Place {
     Node(u32),
     Text(State),
     Ended,
 }
 
 impl<'a> Language<'a> {
-    pub fn new(
+    pub(crate) fn new(
         engine: &'a Engine,
         spec: &ConstraintSpec,
         compiled: Constraint,
@@ -91,7 +91,7 @@ impl<'a> Language<'a> {
         }
     }
 
-    pub fn advance(&self, place: &Place, token: Token) -> Option<Place> {
+    pub(crate) fn advance(&self, place: &Place, token: Token) -> Option<Place> {
         match place {
             _ if self.compiled.eos().contains(&token) => self.is_member(place).then_some(Place::Ended),
             Place::Node(node) => self.edges.get(&(*node, token)).copied().map(Place::Node),
@@ -101,11 +101,11 @@ impl<'a> Language<'a> {
     }
 
     /// For a decoder, which does not look whether its token was allowed.
-    pub fn follow(&self, place: &Place, token: Token) -> Place {
+    pub(crate) fn follow(&self, place: &Place, token: Token) -> Place {
         self.advance(place, token).unwrap_or_else(|| place.clone())
     }
 
-    pub fn allowed(&self, place: &Place) -> Vec<Token> {
+    pub(crate) fn allowed(&self, place: &Place) -> Vec<Token> {
         let (engine, eos) = (self.engine, self.compiled.eos());
         let mut tokens = match place {
             &Place::Node(node) => {

@@ -7,7 +7,7 @@
 //! This crate is internal to `logitmus`, and may change in any release.
 //!
 //! ```
-//! use logitmus_oracle::request::{BeamSearch, Row, ScriptedModel};
+//! use logitmus_protocol::request::{BeamSearch, Row, ScriptedModel};
 //! use logitmus_oracle::{Backend, Request};
 //! use logitmus_planted::{Engine, Fault};
 //!
@@ -37,9 +37,10 @@ mod tree;
 mod truncate;
 mod verify;
 
-use logitmus_oracle::{Answer, Backend, Greeting, LogitsVia, Profile, ProfileSource, Reply, Request};
+use logitmus_protocol::{Answer, Backend, Greeting, LogitsVia, Profile, ProfileSource, Reply, Request};
 
 use declined::Declined;
+
 pub use faults::Fault;
 pub use habits::{Habits, Summation, Ties};
 

@@ -1,15 +1,15 @@
 //! A matcher that accepts tokens and rolls them back, and the operation `matcher`.
 
-use logitmus_oracle::Token;
-use logitmus_oracle::reply::{Mask, MatcherAnswer, MatcherStep};
-use logitmus_oracle::request::{self, Action};
+use logitmus_protocol::Token;
+use logitmus_protocol::reply::{Mask, MatcherAnswer, MatcherStep};
+use logitmus_protocol::request::{self, Action};
 
 use crate::Engine;
 use crate::declined::Declined;
 use crate::faults::*;
 use crate::language::{Language, Place};
 
-pub struct Matcher<'a> {
+pub(crate) struct Matcher<'a> {
     engine: &'a Engine,
     language: &'a Language<'a>,
     place: Place,
@@ -19,15 +19,15 @@ pub struct Matcher<'a> {
 }
 
 impl<'a> Matcher<'a> {
-    pub fn new(engine: &'a Engine, language: &'a Language<'a>) -> Self {
+    pub(crate) fn new(engine: &'a Engine, language: &'a Language<'a>) -> Self {
         Self { engine, language, place: language.start.clone(), trail: Vec::new(), has_ended: false }
     }
 
-    pub fn has_ended(&self) -> bool {
+    pub(crate) fn has_ended(&self) -> bool {
         self.has_ended
     }
 
-    pub fn accept(&mut self, token: Token) -> bool {
+    pub(crate) fn accept(&mut self, token: Token) -> bool {
         let Some(next) = self.language.advance(&self.place, token).filter(|_| !self.has_ended) else {
             return false;
         };
@@ -41,7 +41,7 @@ impl<'a> Matcher<'a> {
         true
     }
 
-    pub fn roll_back(&mut self, count: usize) {
+    pub(crate) fn roll_back(&mut self, count: usize) {
         let kept = match count {
             0 if self.engine.has(&ROLLBACK_OF_ZERO_UNDOES_ALL) => 0,
             0 => return,
@@ -54,15 +54,15 @@ impl<'a> Matcher<'a> {
     }
 
     /// As after an internal error: nothing is allowed, and nothing can be undone.
-    pub fn break_down(&mut self) {
+    pub(crate) fn break_down(&mut self) {
         (self.place, self.trail) = (Place::Ended, Vec::new());
     }
 
-    pub fn allowed(&self) -> Vec<Token> {
+    pub(crate) fn allowed(&self) -> Vec<Token> {
         self.language.allowed(&self.place)
     }
 
-    pub fn mask(&self) -> Option<Mask> {
+    pub(crate) fn mask(&self) -> Option<Mask> {
         (!self.has_ended).then(|| self.engine.bitmask(self.language.compiled.vocab_size(), self.allowed()))
     }
 }

@@ -1,14 +1,14 @@
 //! Rounding to the engine's formats, and the softmax.
 
 use half::{bf16, f16};
-use logitmus_oracle::{Dtype, Real, Token};
+use logitmus_protocol::{Dtype, Real, Token};
 
 use crate::Engine;
 use crate::faults::*;
 
-pub const BANNED: f32 = f32::NEG_INFINITY;
+pub(crate) const BANNED: f32 = f32::NEG_INFINITY;
 
-pub fn rounded(dtype: Dtype, value: f32) -> f32 {
+pub(crate) fn rounded(dtype: Dtype, value: f32) -> f32 {
     match dtype {
         Dtype::F16 => f16::from_f32(value).to_f32(),
         Dtype::Bf16 => bf16::from_f32(value).to_f32(),
@@ -21,19 +21,19 @@ fn rounded_or_widened(dtype: Dtype, value: f32) -> f32 {
     Some(rounded(dtype, value)).filter(|narrow| narrow.is_finite()).unwrap_or(value)
 }
 
-pub fn peak(row: &[f32]) -> f32 {
+pub(crate) fn peak(row: &[f32]) -> f32 {
     row.iter().fold(BANNED, |best, &value| if value > best { value } else { best })
 }
 
-pub fn support(row: &[f32]) -> impl DoubleEndedIterator<Item = Token> {
+pub(crate) fn support(row: &[f32]) -> impl DoubleEndedIterator<Item = Token> {
     (0..row.len() as Token).filter(|&token| row[token as usize] != BANNED)
 }
 
-pub fn is_empty(row: &[f32]) -> bool {
+pub(crate) fn is_empty(row: &[f32]) -> bool {
     row.iter().all(|&value| value == BANNED)
 }
 
-pub fn keep_only(row: &mut [f32], tokens: &[Token]) {
+pub(crate) fn keep_only(row: &mut [f32], tokens: &[Token]) {
     let kept: Vec<f32> = tokens.iter().map(|&token| row[token as usize]).collect();
     row.fill(BANNED);
     tokens.iter().zip(kept).for_each(|(&token, value)| row[token as usize] = value);

@@ -1,8 +1,8 @@
 //! `process` and `sample`: a batch of rows, each with its own history and chain.
 
-use logitmus_oracle::reply::{LogitsAnswer, SampleAnswer};
-use logitmus_oracle::request::{Logits, Process, Processor, Sample};
-use logitmus_oracle::{Real, Token};
+use logitmus_protocol::reply::{LogitsAnswer, SampleAnswer};
+use logitmus_protocol::request::{Logits, Process, Processor, Sample};
+use logitmus_protocol::{Real, Token};
 
 use crate::Engine;
 use crate::declined::Declined;

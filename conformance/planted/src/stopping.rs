@@ -1,16 +1,16 @@
 //! What ends a sequence, and how sequences are handed back.
 
-use logitmus_oracle::Token;
-use logitmus_oracle::profile::{EosInOutput, MatchFrom};
-use logitmus_oracle::reply::{Finish, Output};
-use logitmus_oracle::request::Hex;
+use logitmus_protocol::Token;
+use logitmus_protocol::profile::{EosInOutput, MatchFrom};
+use logitmus_protocol::reply::{Finish, Output};
+use logitmus_protocol::request::Hex;
 
 use crate::Engine;
 use crate::faults::*;
 use crate::numbers::BANNED;
 
 #[derive(Clone, Copy)]
-pub struct Stopping<'a> {
+pub(crate) struct Stopping<'a> {
     pub engine: &'a Engine,
     pub eos: &'a [Token],
     pub pad: Option<Token>,
@@ -40,14 +40,14 @@ pub(crate) use stopping_of;
 
 /// What a stop rule may begin in.
 #[derive(Default)]
-pub struct Tail {
+pub(crate) struct Tail {
     tokens: Vec<Token>,
     text: Vec<u8>,
     generated: usize,
 }
 
 impl Stopping<'_> {
-    pub fn cap(&self, prompt: &[Token]) -> usize {
+    pub(crate) fn cap(&self, prompt: &[Token]) -> usize {
         if self.engine.has(&CAP_COUNTS_THE_PROMPT) {
             return self.max_new_tokens.saturating_sub(prompt.len()).max(1);
         }
@@ -55,7 +55,7 @@ impl Stopping<'_> {
     }
 
     /// Bans EOS while the sequence is too short.
-    pub fn hold_back_eos(&self, row: &mut [f32], prompt: &[Token], generated: usize) {
+    pub(crate) fn hold_back_eos(&self, row: &mut [f32], prompt: &[Token], generated: usize) {
         let engine = self.engine;
         let length = generated
             + engine.one_if(&MINIMUM_COUNTS_THE_EOS)
@@ -68,18 +68,18 @@ impl Stopping<'_> {
         }
     }
 
-    pub fn is_eos(&self, token: Token) -> bool {
+    pub(crate) fn is_eos(&self, token: Token) -> bool {
         let engine = self.engine;
         let ids = engine.fitted(&FOUR_EOS_IDS_FIT, 4, engine.fitted(&ONLY_THE_FIRST_EOS_ENDS, 1, self.eos));
         (ids.contains(&token) && !(token == 0 && engine.has(&EOS_ZERO_IS_TAKEN_FOR_NONE)))
             || (Some(token) == self.pad && engine.has(&PAD_ENDS_A_SEQUENCE))
     }
 
-    pub fn has_stop_rules(&self) -> bool {
+    pub(crate) fn has_stop_rules(&self) -> bool {
         !(self.sequences.is_empty() && self.strings.is_empty())
     }
 
-    pub fn tail(&self, prompt: &[Token], generated: &[Token]) -> Tail {
+    pub(crate) fn tail(&self, prompt: &[Token], generated: &[Token]) -> Tail {
         if !self.has_stop_rules() {
             return Tail::default();
         }
@@ -95,13 +95,13 @@ impl Stopping<'_> {
         Tail { tokens, text, generated: generated.len() }
     }
 
-    pub fn completes_sequence(&self, tail: &Tail, token: Token) -> bool {
+    pub(crate) fn completes_sequence(&self, tail: &Tail, token: Token) -> bool {
         let sequences = self.engine.fitted(&FOUR_STOP_SEQUENCES_FIT, 4, self.sequences);
         let mut splits = sequences.iter().filter_map(|sequence| sequence.split_last());
         splits.any(|(&last, stem)| last == token && tail.tokens.ends_with(stem))
     }
 
-    pub fn completes_string(&self, tail: &Tail, token: Token) -> bool {
+    pub(crate) fn completes_string(&self, tail: &Tail, token: Token) -> bool {
         self.strings.iter().any(|string| {
             let engine = self.engine;
             let reach = if engine.has(&STOP_WINDOW_COUNTS_CHARACTERS) {
@@ -119,7 +119,7 @@ impl Stopping<'_> {
     }
 
     /// Why `token` ends the sequence, the cap aside.
-    pub fn finish(&self, tail: &Tail, token: Token) -> Option<Finish> {
+    pub(crate) fn finish(&self, tail: &Tail, token: Token) -> Option<Finish> {
         let is_held_back =
             tail.generated < self.min_new_tokens && self.engine.has(&MINIMUM_HOLDS_BACK_STOP_RULES);
         let stops =
@@ -132,7 +132,7 @@ impl Stopping<'_> {
     }
 
     /// Makes rows of one length of all the sequences of a batch, and leaves out what the engine does not report.
-    pub fn hand_back(&self, outputs: &mut [Vec<Output>], width: usize) {
+    pub(crate) fn hand_back(&self, outputs: &mut [Vec<Output>], width: usize) {
         let engine = self.engine;
         let drops_eos = match engine.profile.stop.eos_in_output {
             EosInOutput::Kept => false,

@@ -2,10 +2,10 @@
 
 use std::borrow::Cow;
 
-use logitmus_oracle::profile::{DeadRow, EmptyTree};
-use logitmus_oracle::reply::{Mask, TreeAnswer};
-use logitmus_oracle::request::DraftTree;
-use logitmus_oracle::{Code, Refusal, Token};
+use logitmus_protocol::profile::{DeadRow, EmptyTree};
+use logitmus_protocol::reply::{Mask, TreeAnswer};
+use logitmus_protocol::request::DraftTree;
+use logitmus_protocol::{Code, Refusal, Token};
 
 use crate::Engine;
 use crate::faults::*;

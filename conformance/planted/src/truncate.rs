@@ -1,7 +1,7 @@
 //! Top-k, top-p and min-p.
 
-use logitmus_oracle::Token;
-use logitmus_oracle::profile::{TopKTies, TopPTies};
+use logitmus_protocol::Token;
+use logitmus_protocol::profile::{TopKTies, TopPTies};
 
 use crate::Engine;
 use crate::faults::*;

@@ -1,9 +1,9 @@
 //! `verify`: which path of each draft tree the target accepts.
 
-use logitmus_oracle::Token;
-use logitmus_oracle::internal::Script;
-use logitmus_oracle::reply::{Accepted, VerifyAnswer};
-use logitmus_oracle::request::{Processor, Verify, VerifyTree};
+use logitmus_common::model::Script;
+use logitmus_protocol::Token;
+use logitmus_protocol::reply::{Accepted, VerifyAnswer};
+use logitmus_protocol::request::{Processor, Verify, VerifyTree};
 
 use crate::Engine;
 use crate::declined::Declined;

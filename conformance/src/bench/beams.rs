@@ -7,34 +7,34 @@ use std::path::Path;
 
 use anyhow::Result;
 use half::bf16;
+use logitmus_common::step::BeamConfig;
 use logitmus_oracle::arithmetic::log_softmax;
-use logitmus_oracle::beam::{Beam, Search, Step};
-use logitmus_oracle::request::{BeamSearch, Row, ScriptedModel};
-use logitmus_oracle::{Constraint, Dtype, Profile, Refusal, Token};
+use logitmus_oracle::beam::{Beam, Model, Rules, Step};
+use logitmus_protocol::{Constraint, Dtype, Refusal, Token};
 use rand_chacha::ChaCha8Rng;
 use rand_chacha::rand_core::{RngCore, SeedableRng};
 use serde_json::json;
 
-pub const VOCAB_SIZE: usize = 151_936;
-pub const EOS: Token = 0;
-pub const ID_LENGTH: usize = 8;
+pub(crate) const VOCAB_SIZE: usize = 151_936;
+pub(crate) const EOS: Token = 0;
+pub(crate) const ID_LENGTH: usize = 8;
 const CODES: usize = 256;
 
 #[derive(Clone, Copy)]
-pub struct BeamShape {
+pub(crate) struct BeamShape {
     pub width: usize,
     pub dtype: Dtype,
     pub catalogue: Option<Catalogue>,
 }
 
 #[derive(Clone, Copy)]
-pub struct Catalogue {
+pub(crate) struct Catalogue {
     pub count: usize,
     pub ids: Ids,
 }
 
 #[derive(Clone, Copy)]
-pub enum Ids {
+pub(crate) enum Ids {
     /// Each position has 256 codes of its own, at the end of the vocabulary.
     Semantic,
     /// Any token but EOS at any position, so nearly every node has one child.
@@ -43,7 +43,7 @@ pub enum Ids {
 
 impl Catalogue {
     /// `[count][ID_LENGTH]`, unsorted.
-    pub fn draw(self) -> Vec<Token> {
+    pub(crate) fn draw(self) -> Vec<Token> {
         let mut random = ChaCha8Rng::seed_from_u64(2);
         let token = |index| match self.ids {
             Ids::Semantic => {
@@ -55,20 +55,20 @@ impl Catalogue {
     }
 }
 
-pub enum Values {
+pub(crate) enum Values {
     F32(Vec<f32>),
     Bf16(Vec<bf16>),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct LiveBeam {
+pub(crate) struct LiveBeam {
     pub parent: u32,
     pub token: Token,
     pub sum: f32,
 }
 
 impl LiveBeam {
-    pub fn all_of(step: &Step) -> Vec<Self> {
+    pub(crate) fn all_of(step: &Step) -> Vec<Self> {
         let of = |beam: &Beam| Self {
             parent: beam.parent as u32,
             token: beam.tokens[step.number - 1],
@@ -78,9 +78,9 @@ impl LiveBeam {
     }
 }
 
-pub struct BeamWorkload {
-    /// The settings of the search. Its model and its constraint are not used.
-    pub request: BeamSearch,
+pub(crate) struct BeamWorkload {
+    /// The settings of the search, without its constraint.
+    pub config: BeamConfig<Constraint>,
     /// `[width + steps - 1][VOCAB_SIZE]`.
     pub logits: Values,
     /// The live beams after each step.
@@ -88,60 +88,49 @@ pub struct BeamWorkload {
 }
 
 impl BeamWorkload {
-    /// Borrows `trie` mutably because the oracle's search must own it for a while, and it is too large to copy.
-    pub fn new(shape: BeamShape, trie: &mut Option<Constraint>) -> Result<Self> {
+    /// Borrows `trie` mutably because the oracle's settings must own it for a while, and it is too large to copy.
+    pub(crate) fn new(shape: BeamShape, trie: &mut Option<Constraint>) -> Result<Self> {
         // Without a trie every step but the first costs the same, and the oracle is slow.
         let steps = if trie.is_some() { ID_LENGTH } else { 3 };
         // No step is the last, at which beams would finish and not go on.
-        let mut request = BeamSearch::new(
-            ScriptedModel::new(VOCAB_SIZE, Row::default()),
-            vec![vec![1]],
-            shape.width,
-            steps + 1,
-        );
-        request.eos = vec![EOS];
+        let mut config = BeamConfig::new(VOCAB_SIZE, shape.width, steps + 1);
+        config.eos = vec![EOS];
         let (mut random, count) = (ChaCha8Rng::seed_from_u64(1), (shape.width + steps - 1) * VOCAB_SIZE);
         let values = (0..count).map(|_| bell_shaped(random.next_u64()));
         let logits = match shape.dtype {
             Dtype::Bf16 => Values::Bf16(values.map(bf16::from_f32).collect()),
             _ => Values::F32(values.collect()),
         };
-        let mut workload = Self { request, logits, expected: Vec::new() };
+        let mut workload = Self { config, logits, expected: Vec::new() };
 
-        let (profile, mut log_probabilities) = (Profile::default(), workload.log_probabilities(0..count));
+        let mut log_probabilities = workload.log_probabilities(0..count);
         if trie.is_none() {
             log_probabilities.chunks_mut(VOCAB_SIZE).for_each(|row| ban_hopeless(row, shape.width));
         }
-        let mut search = Search::new(&workload.request, &profile)?;
-        search.constraint = trie.take();
-        let (mut step, mut expected, mut rows) = (search.start(), Vec::new(), Vec::new());
+        let config = workload.config.with_constraint(trie.take());
+        let rules = Rules::new(&config, &prompts())?;
+        let (mut step, mut expected) = (rules.start(), Vec::new());
         for index in 0..steps {
-            let mut window = &mut log_probabilities[workload.window(index)];
-            if search.constraint.is_some() {
-                // The oracle masks in place, and later steps share these rows.
-                window.clone_into(&mut rows);
-                window = &mut rows;
-            }
-            step = oracle_step(&search, step, window)?;
+            step = oracle_step(&rules, step, &log_probabilities[workload.window(index)])?;
             expected.push(LiveBeam::all_of(&step));
         }
-        *trie = search.constraint;
+        *trie = config.constraint;
         workload.expected = expected;
         Ok(workload)
     }
 
     /// Where the `[width][VOCAB_SIZE]` logits of a step are. They start a row later at each step.
-    pub fn window(&self, index: usize) -> Range<usize> {
-        index * VOCAB_SIZE..(index + self.request.beam_width) * VOCAB_SIZE
+    pub(crate) fn window(&self, index: usize) -> Range<usize> {
+        index * VOCAB_SIZE..(index + self.config.beam_width) * VOCAB_SIZE
     }
 
     /// The size of one step's logits.
-    pub fn bytes(&self) -> usize {
+    pub(crate) fn bytes(&self) -> usize {
         self.window(0).len()
             * if matches!(self.logits, Values::F32(_)) { size_of::<f32>() } else { size_of::<bf16>() }
     }
 
-    pub fn log_probabilities(&self, rows: Range<usize>) -> Vec<f32> {
+    pub(crate) fn log_probabilities(&self, rows: Range<usize>) -> Vec<f32> {
         let mut values = match &self.logits {
             Values::F32(values) => values[rows].to_vec(),
             Values::Bf16(values) => values[rows].iter().map(|value| value.to_f32()).collect(),
@@ -151,7 +140,7 @@ impl BeamWorkload {
     }
 
     /// Writes `stem` with the extensions `json`, `logits` and `ids`. The last two are little-endian arrays.
-    pub fn save(&self, stem: &Path, ids: &[Token]) -> Result<()> {
+    pub(crate) fn save(&self, stem: &Path, ids: &[Token]) -> Result<()> {
         let dtype = match &self.logits {
             Values::F32(values) => write_array(stem, "logits", values, f32::to_le_bytes).map(|()| Dtype::F32),
             Values::Bf16(values) => {
@@ -161,16 +150,31 @@ impl BeamWorkload {
         write_array(stem, "ids", ids, Token::to_le_bytes)?;
         let sums = self.expected.iter().map(|live| Vec::from_iter(live.iter().map(|beam| beam.sum)));
         let description = json!({
-            "vocab_size": VOCAB_SIZE, "width": self.request.beam_width, "dtype": dtype, "eos": EOS,
+            "vocab_size": VOCAB_SIZE, "width": self.config.beam_width, "dtype": dtype, "eos": EOS,
             "id_length": ID_LENGTH, "sums": Vec::from_iter(sums),
         });
         Ok(std::fs::write(stem.with_extension("json"), description.to_string())?)
     }
 }
 
-pub fn oracle_step(search: &Search, previous: Step, log_probabilities: &mut [f32]) -> Result<Step, Refusal> {
-    let no_stop_rule = None::<fn(&Beam, Token) -> Result<bool, Refusal>>;
-    search.step_from(&search.request.prompts[0], previous, log_probabilities, no_stop_rule)
+const PROMPT: &[Token] = &[1];
+
+pub(crate) fn prompts() -> [Vec<Token>; 1] {
+    [PROMPT.into()]
+}
+
+/// A row of log-probabilities for each live beam.
+struct Given<'a>(&'a Rules<'a>, &'a [f32]);
+
+impl Model for Given<'_> {
+    fn values(&self, rank: usize, beam: &Beam) -> Result<Vec<f32>, Refusal> {
+        let mut row = self.1[rank * VOCAB_SIZE..][..VOCAB_SIZE].to_vec();
+        self.0.mask(beam, &mut row).map(|()| row)
+    }
+}
+
+pub(crate) fn oracle_step(rules: &Rules, previous: Step, log_probabilities: &[f32]) -> Result<Step, Refusal> {
+    rules.step(PROMPT, previous, &Given(rules, log_probabilities))
 }
 
 /// Spares the oracle the tokens of an unconstrained row that are beaten, by far more than rounding, by EOS and
@@ -188,7 +192,7 @@ fn bell_shaped(bits: u64) -> f32 {
     sum as f32 / 16_384.0 - 8.0
 }
 
-pub fn write_array<T: Copy, const N: usize>(
+pub(crate) fn write_array<T: Copy, const N: usize>(
     stem: &Path,
     extension: &str,
     values: &[T],

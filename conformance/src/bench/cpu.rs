@@ -4,25 +4,25 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use logitmus_cpu::internal::{Floor, InstructionSet};
-use logitmus_cpu::{BeamConfig, BeamStepper, CpuConstraint, DraftTrees, TreeMasker};
-use logitmus_oracle::Constraint;
-use logitmus_oracle::profile::TreeChoices;
+use logitmus_cpu::{BeamStepper, CpuConstraint, DraftTrees, TreeMasker};
+use logitmus_protocol::Constraint;
+use logitmus_protocol::profile::TreeChoices;
 
-use super::beams::{BeamWorkload, LiveBeam, VOCAB_SIZE};
+use super::beams::{BeamWorkload, LiveBeam, VOCAB_SIZE, prompts};
 use super::host::{self, logits, read_time};
 use super::measure::timed;
 use super::report::Setting;
 use super::trees::TreeWorkload;
 use super::{BeamRun, Subject, TreeRun};
 
-pub struct Cpu {
+pub(crate) struct Cpu {
     threads: usize,
     instruction_set: (&'static str, InstructionSet),
 }
 
 impl Cpu {
     /// With no instruction set named, it takes the widest.
-    pub fn new(threads: usize, wanted: Option<&str>) -> Result<Self> {
+    pub(crate) fn new(threads: usize, wanted: Option<&str>) -> Result<Self> {
         let at_hand =
             Vec::from_iter(InstructionSet::all().into_iter().filter_map(|(name, set)| Some((name, set?))));
         let found =
@@ -51,16 +51,14 @@ impl Subject for Cpu {
         workload: &'a BeamWorkload,
         trie: Option<CpuConstraint>,
     ) -> Result<Box<dyn BeamRun + 'a>> {
-        let request = &workload.request;
-        let mut config = BeamConfig::new(VOCAB_SIZE, request.beam_width, request.max_new_tokens);
-        (config.eos, config.constraint) = (request.eos.clone(), trie);
-        let stepper = BeamStepper::new(&config, &request.prompts)?
+        let config = workload.config.with_constraint(trie);
+        let stepper = BeamStepper::new(&config, &prompts())?
             .with_threads(Some(self.threads))?
             .with_instruction_set(self.instruction_set.1);
         Ok(Box::new(Beams {
             workload,
             stepper,
-            floor: Floor::new(self.threads, request.beam_width, VOCAB_SIZE)?,
+            floor: Floor::new(self.threads, config.beam_width, VOCAB_SIZE)?,
         }))
     }
 

@@ -7,22 +7,22 @@ use std::time::Duration;
 use anyhow::Result;
 use logitmus_cuda::timing::{Floor, Graph, Queue};
 use logitmus_cuda::{
-    BeamConfig, BeamStepper, Bitmasks, Buffer, Device, DeviceConstraint, DevicePtr, DraftTrees, Dtype,
-    Logits, Plain, TreeMasker,
+    BeamStepper, Bitmasks, Buffer, Device, DeviceConstraint, DevicePtr, DraftTrees, Dtype, Logits, Plain,
+    TreeMasker,
 };
-use logitmus_oracle::Constraint;
-use logitmus_oracle::profile::TreeChoices;
+use logitmus_protocol::Constraint;
+use logitmus_protocol::profile::TreeChoices;
 
-use super::beams::{BeamWorkload, LiveBeam, VOCAB_SIZE, Values};
+use super::beams::{BeamWorkload, LiveBeam, VOCAB_SIZE, Values, prompts};
 use super::measure::timed;
 use super::report::Setting;
 use super::trees::{NODES, TreeWorkload};
 use super::{BeamRun, Subject, TreeRun};
 
 /// Five times an H100's L2 cache.
-pub const SPARE_BYTES: usize = 256 << 20;
+pub(crate) const SPARE_BYTES: usize = 256 << 20;
 
-pub struct Cuda(Rc<Stopwatch>);
+pub(crate) struct Cuda(Rc<Stopwatch>);
 
 /// Every timed replay follows a sweep of a spare buffer. So it finds nothing of its own in the cache, and the
 /// host has queued it before the GPU is free, which keeps the host's latency out of the time.
@@ -37,7 +37,7 @@ struct Stopwatch {
 }
 
 impl Cuda {
-    pub fn new(device: Device, spare_bytes: usize) -> Result<Self> {
+    pub(crate) fn new(device: Device, spare_bytes: usize) -> Result<Self> {
         let (queue, floor, mut spare) =
             (Queue::new(&device)?, Floor::new(&device)?, device.allocate(spare_bytes)?);
         let read_spare = queue.capture(|stream| floor.read(&spare, stream))?;
@@ -70,10 +70,9 @@ impl Subject for Cuda {
         workload: &'a BeamWorkload,
         trie: Option<DeviceConstraint>,
     ) -> Result<Box<dyn BeamRun + 'a>> {
-        let (Stopwatch { device, queue, floor, .. }, request) = (&*self.0, &workload.request);
-        let mut config = BeamConfig::new(VOCAB_SIZE, request.beam_width, request.max_new_tokens);
-        (config.eos, config.constraint) = (request.eos.clone(), trie);
-        let mut stepper = BeamStepper::new(device, &config, &request.prompts)?;
+        let Stopwatch { device, queue, floor, .. } = &*self.0;
+        let config = workload.config.with_constraint(trie);
+        let mut stepper = BeamStepper::new(device, &config, &prompts())?;
 
         let (dtype, size, bytes): (_, _, Vec<u8>) = match &workload.logits {
             Values::F32(values) => (Dtype::F32, 4, values.iter().flat_map(|it| it.to_le_bytes()).collect()),
@@ -82,7 +81,7 @@ impl Subject for Cuda {
         let (all_steps, one_step) = (device.upload(&bytes)?, device.upload(&bytes[..workload.bytes()])?);
         let capture_step = |index| {
             let address = all_steps.ptr().offset(workload.window(index).start * size).address();
-            let logits = Logits::new(address, dtype, request.beam_width, VOCAB_SIZE, VOCAB_SIZE)?;
+            let logits = Logits::new(address, dtype, config.beam_width, VOCAB_SIZE, VOCAB_SIZE)?;
             // SAFETY: nothing runs during a capture.
             queue.capture(|stream| unsafe { stepper.step(&logits, stream) })
         };

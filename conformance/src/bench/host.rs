@@ -11,8 +11,8 @@ use super::beams::{BeamWorkload, VOCAB_SIZE, Values};
 use super::measure::timed;
 use super::trees::TreeWorkload;
 
-pub fn logits(workload: &BeamWorkload, index: usize) -> Result<Logits<'_>> {
-    let (window, rows) = (workload.window(index), workload.request.beam_width);
+pub(crate) fn logits(workload: &BeamWorkload, index: usize) -> Result<Logits<'_>> {
+    let (window, rows) = (workload.window(index), workload.config.beam_width);
     Ok(match &workload.logits {
         Values::F32(values) => Logits::new(&values[window], rows, VOCAB_SIZE, VOCAB_SIZE),
         Values::Bf16(values) => Logits::new(&values[window], rows, VOCAB_SIZE, VOCAB_SIZE),
@@ -20,13 +20,13 @@ pub fn logits(workload: &BeamWorkload, index: usize) -> Result<Logits<'_>> {
 }
 
 /// The quicker of two ways to read a step's logits.
-pub fn read_time(floor: &mut Floor, workload: &BeamWorkload, index: usize) -> Result<Duration> {
+pub(crate) fn read_time(floor: &mut Floor, workload: &BeamWorkload, index: usize) -> Result<Duration> {
     let logits = logits(workload, index)?;
     Ok(timed(|| _ = floor.read::<1>(&logits)).1.min(timed(|| _ = floor.read::<4>(&logits)).1))
 }
 
 /// A run whose `traverse` fills the masks, and says how long that took.
-pub fn trees<'a>(
+pub(crate) fn trees<'a>(
     workload: &TreeWorkload,
     threads: usize,
     compile_time: Duration,

@@ -5,7 +5,7 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
-use logitmus_oracle::Constraint;
+use logitmus_protocol::Constraint;
 use logitmus_text::Vocabulary;
 
 use super::beams::{BeamShape, BeamWorkload, EOS, ID_LENGTH, VOCAB_SIZE};
@@ -21,7 +21,7 @@ const TRAVERSALS: usize = 8;
 
 /// A backend disagrees with the oracle, so its time means nothing.
 #[derive(Debug)]
-pub struct WrongResult(String);
+pub(crate) struct WrongResult(String);
 
 impl fmt::Display for WrongResult {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
@@ -31,12 +31,12 @@ impl fmt::Display for WrongResult {
 
 impl std::error::Error for WrongResult {}
 
-pub fn timed<T>(work: impl FnOnce() -> T) -> (T, Duration) {
+pub(crate) fn timed<T>(work: impl FnOnce() -> T) -> (T, Duration) {
     let started = Instant::now();
     (work(), started.elapsed())
 }
 
-pub fn beams(subject: &impl Subject, shape: BeamShape, save_as: Option<&Path>) -> Result<Row> {
+pub(crate) fn beams(subject: &impl Subject, shape: BeamShape, save_as: Option<&Path>) -> Result<Row> {
     let (mut row, mut ids, mut trie) = (Row::default(), Vec::new(), None);
     if let Some(catalogue) = shape.catalogue {
         let (built, peak) = memory::resident_peak(|| {
@@ -50,7 +50,7 @@ pub fn beams(subject: &impl Subject, shape: BeamShape, save_as: Option<&Path>) -
     let (trie, prepare_time) = timed(|| trie.map(|trie| subject.prepare(trie)).transpose());
     row.build_us = row.build_us.map(|build| build + micros(prepare_time));
 
-    let (checked, heap_bytes) = memory::heap_peak(|| {
+    let (checked, heap_bytes) = memory::heap_growth(|| {
         let mut run = subject.beams(&workload, trie?)?;
         check_steps(run.as_mut(), &workload).map(|times| (run, times))
     });
@@ -81,7 +81,7 @@ pub fn beams(subject: &impl Subject, shape: BeamShape, save_as: Option<&Path>) -
     Ok(Row { samples: samples.len(), median_us: median(samples), floor_us: median(floors), ..row })
 }
 
-pub fn trees(
+pub(crate) fn trees(
     subject: &impl Subject,
     shape: TreeShape,
     tokenizer: Option<&Vocabulary>,

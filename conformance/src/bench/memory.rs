@@ -1,57 +1,22 @@
 //! How much memory some work takes.
 
-use std::alloc::{GlobalAlloc, Layout, System};
-use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicIsize};
-
-static IS_COUNTING: AtomicBool = AtomicBool::new(false);
-static HELD: AtomicIsize = AtomicIsize::new(0);
-static PEAK: AtomicIsize = AtomicIsize::new(0);
-
-/// The system's allocator, which counts only while the benchmark asks, so other commands pay nothing for it.
-pub struct CountingAllocator;
-
-fn count(change: isize) {
-    if IS_COUNTING.load(Relaxed) {
-        PEAK.fetch_max(HELD.fetch_add(change, Relaxed) + change, Relaxed);
-    }
+/// How much more of the heap is in use after `work` than before. Only glibc tells.
+pub(super) fn heap_growth<T>(work: impl FnOnce() -> T) -> (T, Option<usize>) {
+    let (before, result) = (heap_in_use(), work());
+    (result, heap_in_use().zip(before).and_then(|(after, before)| after.wrapping_sub(before).try_into().ok()))
 }
 
-// SAFETY: every call goes to the system's allocator unchanged.
-unsafe impl GlobalAlloc for CountingAllocator {
-    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        count(layout.size() as isize);
-        // SAFETY: the caller keeps the same contract.
-        unsafe { System.alloc(layout) }
-    }
-
-    unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
-        count(layout.size() as isize);
-        // SAFETY: the caller keeps the same contract.
-        unsafe { System.alloc_zeroed(layout) }
-    }
-
-    unsafe fn realloc(&self, block: *mut u8, layout: Layout, new_size: usize) -> *mut u8 {
-        count(new_size as isize - layout.size() as isize);
-        // SAFETY: the caller keeps the same contract.
-        unsafe { System.realloc(block, layout, new_size) }
-    }
-
-    unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
-        count(-(layout.size() as isize));
-        // SAFETY: the caller keeps the same contract.
-        unsafe { System.dealloc(block, layout) }
-    }
+#[cfg(all(target_os = "linux", target_env = "gnu"))]
+fn heap_in_use() -> Option<i32> {
+    // `mallinfo2` would need glibc 2.33. These counts wrap at 4 GiB, which their difference survives.
+    // SAFETY: it takes no argument, and locks each arena that it reads.
+    let counts = unsafe { libc::mallinfo() };
+    Some(counts.uordblks.wrapping_add(counts.hblkhd))
 }
 
-/// The most that the heap grew by during `work`. None in a program with another allocator.
-pub(super) fn heap_peak<T>(work: impl FnOnce() -> T) -> (T, Option<usize>) {
-    HELD.store(0, Relaxed);
-    PEAK.store(0, Relaxed);
-    IS_COUNTING.store(true, Relaxed);
-    let result = work();
-    IS_COUNTING.store(false, Relaxed);
-    (result, Some(PEAK.load(Relaxed) as usize).filter(|&peak| peak > 0))
+#[cfg(not(all(target_os = "linux", target_env = "gnu")))]
+fn heap_in_use() -> Option<i32> {
+    None
 }
 
 /// The most memory that the whole process had resident during `work`. Only Linux tells.

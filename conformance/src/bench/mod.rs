@@ -6,7 +6,7 @@ mod cpu;
 mod cuda;
 mod host;
 mod measure;
-pub mod memory;
+mod memory;
 mod oracle;
 mod report;
 mod rows;
@@ -21,7 +21,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use logitmus_cuda::Device;
-use logitmus_oracle::Constraint;
+use logitmus_protocol::Constraint;
 use logitmus_text::Vocabulary;
 
 use crate::builtin::Builtin;
@@ -32,7 +32,7 @@ use rows::Work;
 use trees::TreeWorkload;
 
 #[derive(clap::Args)]
-pub struct Arguments {
+pub(crate) struct Arguments {
     /// The backend to time
     #[arg(long, value_name = "NAME")]
     backend: Builtin,
@@ -102,7 +102,7 @@ trait TreeRun {
 }
 
 /// Times the chosen rows, and prints them.
-pub fn run(arguments: &Arguments) -> Result<ExitCode> {
+pub(crate) fn run(arguments: &Arguments) -> Result<ExitCode> {
     let is_cpu = arguments.backend == Builtin::Cpu;
     ensure!(is_cpu || arguments.instruction_set.is_none(), "--instruction-set is only for --backend cpu");
     let outcome = match arguments.backend {
@@ -132,7 +132,7 @@ pub fn run(arguments: &Arguments) -> Result<ExitCode> {
 fn run_on(subject: &impl Subject, arguments: &Arguments) -> Result<()> {
     let rows = rows::select(&arguments.filter, arguments.scale, arguments.tokenizer.is_some())?;
     let read = |file: &PathBuf| {
-        Vocabulary::from_tokenizer_json(&logitmus_fixtures::json::read(file)?)
+        Vocabulary::from_tokenizer_json(&logitmus_protocol::file::read(file)?)
             .with_context(|| file.display().to_string())
     };
     let tokenizer = arguments.tokenizer.as_ref().map(read).transpose()?;

@@ -9,14 +9,14 @@ use super::memory::proc_field;
 
 /// What a backend runs on.
 #[derive(Serialize)]
-pub struct Setting {
+pub(crate) struct Setting {
     /// The vectors of a CPU, or the name of a GPU.
     pub instruction_set: String,
     pub threads: usize,
 }
 
 #[derive(Serialize)]
-pub struct Report {
+pub(crate) struct Report {
     backend: String,
     version: &'static str,
     machine: String,
@@ -27,7 +27,7 @@ pub struct Report {
 }
 
 #[derive(Debug, Default, Serialize)]
-pub struct Row {
+pub(crate) struct Row {
     pub name: String,
     pub median_us: f64,
     pub floor_us: f64,
@@ -48,7 +48,7 @@ pub struct Row {
 }
 
 impl Report {
-    pub fn new(backend: String, setting: Setting) -> Self {
+    pub(crate) fn new(backend: String, setting: Setting) -> Self {
         let processor = proc_field("/proc/cpuinfo", "model name").map(|name| name + ", ").unwrap_or_default();
         Self {
             backend,

@@ -1,7 +1,7 @@
 //! The rows of the benchmark, by name.
 
 use anyhow::{Result, ensure};
-use logitmus_oracle::Dtype;
+use logitmus_protocol::Dtype;
 use wildmatch::WildMatch;
 
 use super::beams::{BeamShape, Catalogue, Ids, VOCAB_SIZE};
@@ -19,7 +19,7 @@ const RECORDS: &str =
     r#"(\{"name": "[A-Za-z ]+", "age": [0-9]{1,3}, "email": "[a-z0-9.]+@[a-z]+\.(com|org)"\}\n)+"#;
 
 #[derive(Clone, Copy)]
-pub enum Work {
+pub(crate) enum Work {
     Beams(BeamShape),
     Trees(TreeShape),
 }
@@ -53,7 +53,7 @@ fn all() -> Vec<(String, Work)> {
 }
 
 /// A filter that matches nothing is an error, since it is most likely misspelt.
-pub fn select(globs: &[String], scale: bool, has_tokenizer: bool) -> Result<Vec<(String, Work)>> {
+pub(crate) fn select(globs: &[String], scale: bool, has_tokenizer: bool) -> Result<Vec<(String, Work)>> {
     let mut rows = all();
     rows.retain(|(_, work)| {
         has_tokenizer || !matches!(work, Work::Trees(TreeShape { tokens: Tokens::OfTokenizer, .. }))

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use logitmus_cpu::CpuConstraint;
-use logitmus_oracle::Constraint;
+use logitmus_protocol::Constraint;
 
 use super::beams::BeamWorkload;
 use super::cpu::Cpu;

@@ -4,10 +4,10 @@ use std::collections::{BTreeMap, HashMap};
 use std::path::Path;
 
 use anyhow::{Context, Result};
-use logitmus_oracle::internal::State;
-use logitmus_oracle::reply::Mask;
-use logitmus_oracle::request::{ConstraintSpec, Hex};
-use logitmus_oracle::{Constraint, Refusal, Token, bitmask};
+use logitmus_protocol::constraint::State;
+use logitmus_protocol::reply::Mask;
+use logitmus_protocol::request::{ConstraintSpec, Hex};
+use logitmus_protocol::{Constraint, Refusal, Token, bitmask};
 use logitmus_text::Vocabulary;
 use rand_chacha::ChaCha8Rng;
 use rand_chacha::rand_core::{RngCore, SeedableRng};
@@ -15,25 +15,25 @@ use serde_json::json;
 
 use super::beams::write_array;
 
-pub const NODES: usize = 64;
+pub(crate) const NODES: usize = 64;
 /// The first tree's prefix. Each later tree's is a token longer, so that the roots differ.
 const PREFIX_LENGTH: usize = 6;
 
 #[derive(Clone, Copy)]
-pub struct TreeShape {
+pub(crate) struct TreeShape {
     pub trees: usize,
     pub pattern: &'static str,
     pub tokens: Tokens,
 }
 
 #[derive(Clone, Copy)]
-pub enum Tokens {
+pub(crate) enum Tokens {
     /// This many made-up words.
     Seeded(usize),
     OfTokenizer,
 }
 
-pub struct TreeWorkload {
+pub(crate) struct TreeWorkload {
     pub spec: ConstraintSpec,
     pub vocabulary: Vec<Hex>,
     pub eos: Vec<Token>,
@@ -48,7 +48,7 @@ pub struct TreeWorkload {
 }
 
 impl TreeWorkload {
-    pub fn new(shape: TreeShape, tokenizer: Option<&Vocabulary>) -> Result<Self> {
+    pub(crate) fn new(shape: TreeShape, tokenizer: Option<&Vocabulary>) -> Result<Self> {
         let mut random = ChaCha8Rng::seed_from_u64(3);
         let vocabulary: Vec<Hex> = match shape.tokens {
             Tokens::Seeded(size) => (0..size).map(|token| Hex(made_up_word(token, &mut random))).collect(),
@@ -73,16 +73,16 @@ impl TreeWorkload {
         Ok(workload)
     }
 
-    pub fn compile(&self) -> Result<Constraint, Refusal> {
+    pub(crate) fn compile(&self) -> Result<Constraint, Refusal> {
         Constraint::compile(&self.spec, self.vocabulary.len(), &self.eos, Some(&self.vocabulary))
     }
 
-    pub fn words(&self) -> usize {
+    pub(crate) fn words(&self) -> usize {
         bitmask::words(self.vocabulary.len())
     }
 
     /// Writes `stem` with the extensions `json` and `masks`, a little-endian array.
-    pub fn save(&self, stem: &Path) -> Result<()> {
+    pub(crate) fn save(&self, stem: &Path) -> Result<()> {
         write_array(stem, "masks", &self.expected, u32::to_le_bytes)?;
         let description = json!({
             "constraint": self.spec, "vocabulary": self.vocabulary, "eos": self.eos, "prefixes": self.prefixes,

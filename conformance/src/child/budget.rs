@@ -7,22 +7,22 @@ const COST_OF_A_HANG: usize = 5;
 
 /// Counts losses in a row. Past the budget, each further loss gives up its operation: the cases of one
 /// feature stand together and may all crash, and that should not cost the other operations theirs.
-pub struct Budget {
+pub(crate) struct Budget {
     restarts: usize,
     spent: usize,
     given_up: BTreeSet<&'static str>,
 }
 
 impl Budget {
-    pub fn new(restarts: usize) -> Self {
+    pub(crate) fn new(restarts: usize) -> Self {
         Self { restarts, spent: 0, given_up: BTreeSet::new() }
     }
 
-    pub fn note_reply(&mut self) {
+    pub(crate) fn note_reply(&mut self) {
         self.spent = 0;
     }
 
-    pub fn note_loss(&mut self, op: &'static str, is_a_hang: bool) {
+    pub(crate) fn note_loss(&mut self, op: &'static str, is_a_hang: bool) {
         self.spent += if is_a_hang { COST_OF_A_HANG } else { 1 };
         if self.spent > self.restarts {
             self.given_up.insert(op);
@@ -30,7 +30,7 @@ impl Budget {
     }
 
     /// The error says why `op` is not asked any more.
-    pub fn check(&self, op: &str) -> Result<(), String> {
+    pub(crate) fn check(&self, op: &str) -> Result<(), String> {
         if self.given_up.contains(op) {
             return Err(format!(
                 "{op} is given up, since the budget of --restarts {} is spent",

@@ -3,14 +3,14 @@
 use std::process::{Child, Command};
 
 /// Sets `command` up so that [`end`] can find what it starts.
-pub fn keep_together(command: &mut Command) {
+pub(crate) fn keep_together(command: &mut Command) {
     #[cfg(unix)]
     std::os::unix::process::CommandExt::process_group(command, 0);
     #[cfg(target_os = "linux")]
     orphans::adopt_those_of(command);
 }
 
-pub fn end(child: &mut Child) {
+pub(crate) fn end(child: &mut Child) {
     // Each of these fails only if the process is gone already.
     #[cfg(unix)]
     let _ = rustix::process::kill_process_group(
@@ -36,7 +36,7 @@ mod orphans {
     /// The children of a shell that became this process, such as the `tee` of `> >(tee log)`.
     static INHERITED: OnceLock<Vec<Pid>> = OnceLock::new();
 
-    pub fn adopt_those_of(command: &mut Command) {
+    pub(crate) fn adopt_those_of(command: &mut Command) {
         INHERITED.get_or_init(children);
         // Where a sandbox forbids either call, the process group is still ended.
         let _ = process::set_child_subreaper(Some(process::getpid()));
@@ -49,7 +49,7 @@ mod orphans {
     }
 
     /// Each that ends leaves its own children to us, so this goes on until there are none.
-    pub fn end() {
+    pub(crate) fn end() {
         loop {
             let mut orphans = children();
             orphans.retain(|orphan| INHERITED.get().is_some_and(|inherited| !inherited.contains(orphan)));

@@ -8,13 +8,13 @@ use std::thread::{self, JoinHandle};
 const KEPT_BYTES: usize = 4096;
 const SHOWN_LINES: usize = 12;
 
-pub struct Log {
+pub(crate) struct Log {
     kept: Arc<Mutex<VecDeque<u8>>>,
     reader: JoinHandle<()>,
 }
 
 impl Log {
-    pub fn follow(mut source: impl Read + Send + 'static) -> Self {
+    pub(crate) fn follow(mut source: impl Read + Send + 'static) -> Self {
         let kept = Arc::new(Mutex::new(VecDeque::new()));
         let shared = Arc::clone(&kept);
         let reader = thread::spawn(move || {
@@ -28,11 +28,11 @@ impl Log {
         Self { kept, reader }
     }
 
-    pub fn has_ended(&self) -> bool {
+    pub(crate) fn has_ended(&self) -> bool {
         self.reader.is_finished()
     }
 
-    pub fn last_lines(&self) -> String {
+    pub(crate) fn last_lines(&self) -> String {
         let bytes: Vec<u8> = self.kept.lock().map(|kept| kept.iter().copied().collect()).unwrap_or_default();
         let text = String::from_utf8_lossy(&bytes);
         // A progress bar draws itself again after a carriage return.

@@ -10,23 +10,20 @@ use std::ffi::OsString;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-use logitmus_oracle::request::Hello;
-use logitmus_oracle::{Answer, Backend, Reply, Request};
+use logitmus_protocol::request::Hello;
+use logitmus_protocol::{Answer, Reply, Request, wire};
+use logitmus_suite::link::{Breakdown, ErrorKind, Link};
 use serde_json::Value;
 
-use crate::wire;
 use budget::Budget;
 use process::{Process, Silence};
 
-/// Starts the message of a case that never reached an engine. No baseline may excuse one.
-/// Stored reports are read by this wording, so it cannot change.
-pub const NOT_RESTARTED: &str = "the engine was not started again";
 const ANSWERED_TWICE: &str = "answered one request twice";
 /// So much of a line that is no reply is shown.
 const SHOWN_BYTES: usize = 200;
 
 #[derive(Clone, Copy)]
-pub struct Patience {
+pub(crate) struct Patience {
     pub start: Duration,
     pub case: Duration,
     pub restarts: usize,
@@ -37,10 +34,10 @@ pub struct Patience {
 /// A surplus reply shows only once its case has been judged. So the runner has one clone of this as its
 /// backend, and whoever drives the runner keeps another, to ask for such late faults.
 #[derive(Clone)]
-pub struct ChildBackend(Arc<Mutex<Conversation>>);
+pub(crate) struct ChildBackend(Arc<Mutex<Conversation>>);
 
 /// The message of each, by the number of its case.
-pub type LateFaults = BTreeMap<usize, String>;
+pub(crate) type LateFaults = BTreeMap<usize, String>;
 
 struct Conversation {
     command: Vec<OsString>,
@@ -69,7 +66,7 @@ impl From<String> for Loss {
 }
 
 impl ChildBackend {
-    pub fn new(command: Vec<OsString>, patience: Patience) -> Self {
+    pub(crate) fn new(command: Vec<OsString>, patience: Patience) -> Self {
         Self(Arc::new(Mutex::new(Conversation {
             command,
             patience,
@@ -88,16 +85,16 @@ impl ChildBackend {
     }
 
     /// The requests from now on belong to the case with this number.
-    pub fn turn_to(&self, case: usize) {
+    pub(crate) fn turn_to(&self, case: usize) {
         self.conversation().case = case;
     }
 
-    pub fn take_late_faults(&self) -> LateFaults {
+    pub(crate) fn take_late_faults(&self) -> LateFaults {
         std::mem::take(&mut self.conversation().late_faults)
     }
 
     /// Lets the process exit, and gives the late faults that are left, such as a line after its last reply.
-    pub fn dismiss(&self) -> LateFaults {
+    pub(crate) fn dismiss(&self) -> LateFaults {
         let mut conversation = self.conversation();
         let surplus = conversation.process.take().and_then(Process::dismiss);
         if let (Some(line), Some((id, Some(case)))) = (surplus, conversation.answered.take()) {
@@ -109,14 +106,16 @@ impl ChildBackend {
     }
 }
 
-impl Backend for ChildBackend {
-    fn call(&mut self, request: &Request) -> Reply {
+impl Link for ChildBackend {
+    fn ask(&mut self, request: &Request) -> Result<Reply, Breakdown> {
         let mut conversation = self.conversation();
-        match request {
-            Request::Hello(_) => conversation.ask(request),
-            _ => conversation.revive(request.op()).and_then(|()| conversation.ask(request)),
+        if !matches!(request, Request::Hello(_)) {
+            conversation.revive(request.op()).map_err(|cause| Breakdown {
+                kind: ErrorKind::NotRestarted,
+                message: format!("the engine was not started again: {cause}"),
+            })?;
         }
-        .unwrap_or_else(Reply::error)
+        conversation.ask(request).map_err(|message| Breakdown { kind: ErrorKind::Lost, message })
     }
 }
 
@@ -130,7 +129,7 @@ impl Conversation {
                 Err(cause) => Some(cause),
             };
         }
-        self.given_up.clone().map_or(allowance, Err).map_err(|cause| format!("{NOT_RESTARTED}: {cause}"))
+        self.given_up.clone().map_or(allowance, Err)
     }
 
     fn ask(&mut self, request: &Request) -> Result<Reply, String> {

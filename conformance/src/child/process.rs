@@ -9,10 +9,11 @@ use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender, SyncSender};
 use std::thread;
 use std::time::{Duration, Instant};
 
+use logitmus_protocol::wire::{self, Line, MAX_LINE_BYTES};
+
 use super::family;
 use super::log::Log;
 use crate::interrupt;
-use crate::wire::{self, Line, MAX_LINE_BYTES};
 
 const POLL: Duration = Duration::from_millis(20);
 /// How long a process gets to exit once its input or output is closed.
@@ -20,7 +21,7 @@ const GRACE: Duration = Duration::from_secs(2);
 /// How long the last bytes of a process that has gone may take to be read.
 const STRAGGLING: Duration = Duration::from_secs(1);
 
-pub struct Process {
+pub(crate) struct Process {
     child: Child,
     requests: Option<Sender<String>>,
     replies: Receiver<Line>,
@@ -30,7 +31,7 @@ pub struct Process {
 }
 
 /// Why no line came.
-pub enum Silence {
+pub(crate) enum Silence {
     TimeIsUp {
         is_within_a_line: bool,
     },
@@ -39,7 +40,7 @@ pub enum Silence {
 }
 
 impl Process {
-    pub fn spawn(words: &[OsString]) -> io::Result<Self> {
+    pub(crate) fn spawn(words: &[OsString]) -> io::Result<Self> {
         let mut command = Command::new(&words[0]);
         command.args(&words[1..]).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         // An adapter may need `export-model`, and this binary need not be on the PATH.
@@ -63,13 +64,13 @@ impl Process {
         Ok(Self { child, requests: Some(requests), replies, is_within_a_line, log, has_been_ended: false })
     }
 
-    pub fn send(&self, line: String) {
+    pub(crate) fn send(&self, line: String) {
         // If the process has closed its input, waiting for the reply finds out why.
         let _ = self.requests.as_ref().map(|requests| requests.send(line + "\n"));
     }
 
     /// The next line, if it comes within `limit` of `started`.
-    pub fn receive(&mut self, started: Instant, limit: Duration) -> Result<Vec<u8>, Silence> {
+    pub(crate) fn receive(&mut self, started: Instant, limit: Duration) -> Result<Vec<u8>, Silence> {
         let mut has_exited = false;
         loop {
             if interrupt::happened() {
@@ -108,14 +109,14 @@ impl Process {
     }
 
     /// Ends the process at once, and gives the end of its log.
-    pub fn abandon(mut self) -> String {
+    pub(crate) fn abandon(mut self) -> String {
         self.end();
         wait_until(STRAGGLING, || self.log.has_ended());
         self.log.last_lines()
     }
 
     /// Asks the process to exit, and gives the first line that it had sent and that nobody asked for.
-    pub fn dismiss(mut self) -> Option<Vec<u8>> {
+    pub(crate) fn dismiss(mut self) -> Option<Vec<u8>> {
         self.let_go();
         match self.replies.recv_timeout(STRAGGLING) {
             Ok(Line::Whole(line)) => Some(line),

@@ -5,14 +5,14 @@ use std::path::Path;
 use std::time::Duration;
 
 use logitmus_fixtures::profiles;
-use logitmus_oracle::Profile;
+use logitmus_protocol::Profile;
+use logitmus_suite::runner::Runner;
 
 use crate::builtin::{Builtin, LogitsDtype};
 use crate::child::{ChildBackend, Patience};
-use crate::runner::Runner;
 
 #[derive(clap::Args)]
-pub struct Engine {
+pub(crate) struct Engine {
     /// A built-in backend [default: cuda where there is a GPU, else cuda-emulator]
     #[arg(long, value_name = "NAME", conflicts_with = "command")]
     backend: Option<Builtin>,
@@ -42,7 +42,7 @@ pub struct Engine {
 const CASE_TIME_LIMIT: Duration = Duration::from_secs(60);
 const START_TIME_LIMIT: Duration = Duration::from_secs(300);
 
-pub fn seconds(text: &str) -> Result<Duration, String> {
+pub(crate) fn seconds(text: &str) -> Result<Duration, String> {
     let duration = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
     duration
         .filter(|duration| !duration.is_zero())
@@ -50,7 +50,7 @@ pub fn seconds(text: &str) -> Result<Duration, String> {
 }
 
 /// An engine that has greeted.
-pub struct Opened {
+pub(crate) struct Opened {
     pub runner: Runner,
     /// What a person should know about which engine this is.
     pub note: Option<String>,
@@ -63,16 +63,16 @@ pub struct Opened {
 
 impl Engine {
     /// The files that opening it may read.
-    pub fn sources(&self) -> Vec<&Path> {
+    pub(crate) fn sources(&self) -> Vec<&Path> {
         self.profile.iter().map(Path::new).collect()
     }
 
-    pub fn open(&self) -> anyhow::Result<Opened> {
+    pub(crate) fn open(&self) -> anyhow::Result<Opened> {
         self.open_under(None)
     }
 
     /// Whatever profile the greeting names, even one that does not exist, is not looked at.
-    pub fn open_ignoring_its_profile(&self) -> anyhow::Result<Opened> {
+    pub(crate) fn open_ignoring_its_profile(&self) -> anyhow::Result<Opened> {
         self.open_under(Some(Profile::default()))
     }
 
@@ -82,7 +82,7 @@ impl Engine {
             self.profile.iter().flat_map(|name| ["--profile".into(), name.clone()]).collect();
         if let Some(name) = &self.planted {
             words.extend(["--planted".into(), name.clone()]);
-            let runner = Runner::greet(Box::new(crate::selftest::engine(name)?), profile)?;
+            let runner = Runner::greet(crate::selftest::engine(name)?, profile)?;
             return Ok(Opened { runner, note: None, verb: "run", words, child: None });
         }
         if !self.command.is_empty() {
@@ -97,7 +97,7 @@ impl Engine {
             words.push("--".into());
             words.extend(self.command.iter().map(|word| word.to_string_lossy().into_owned()));
             let child = ChildBackend::new(self.command.clone(), patience);
-            let runner = Runner::greet(Box::new(child.clone()), profile)?;
+            let runner = Runner::greet(child.clone(), profile)?;
             return Ok(Opened { runner, note: None, verb: "run", words, child: Some(child) });
         }
 

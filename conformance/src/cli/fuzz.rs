@@ -10,20 +10,21 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, ensure};
 use clap::builder::PossibleValuesParser;
 use indicatif::{ProgressBar, ProgressStyle};
-use logitmus_oracle::{Greeting, Request};
+use logitmus_protocol::{Greeting, Request};
+use logitmus_suite::{messages, show};
 
-use super::FAULT;
 use super::engine::{Engine, seconds};
 use crate::child::ChildBackend;
 use crate::fuzz::{Campaign, Store, Tally};
-use crate::{interrupt, messages, show};
+use crate::interrupt;
+use crate::status::FAULT;
 
 const DEFAULT_TIME: Duration = Duration::from_secs(60);
 /// How long the shrinking of the last failure may go on once the time is up.
 const GRACE: Duration = Duration::from_secs(10);
 
 #[derive(clap::Args)]
-pub struct Arguments {
+pub(crate) struct Arguments {
     /// What the requests are drawn from [default: a new one, which is printed]
     #[arg(long, value_name = "N")]
     seed: Option<u64>,
@@ -43,7 +44,7 @@ pub struct Arguments {
     engine: Engine,
 }
 
-pub fn run(arguments: &Arguments) -> anyhow::Result<ExitCode> {
+pub(crate) fn run(arguments: &Arguments) -> anyhow::Result<ExitCode> {
     Store::check_writable(&arguments.out)?;
     interrupt::catch()?;
     let mut opened = arguments.engine.open()?;

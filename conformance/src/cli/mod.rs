@@ -16,17 +16,15 @@ use std::process::ExitCode;
 
 use anyhow::Context;
 use clap::{Parser, Subcommand};
-use logitmus_fixtures::{Rule, file, profiles};
+use logitmus_fixtures::profiles;
+use logitmus_protocol::{Rule, file};
+use logitmus_suite::{serve, show};
 use logitmus_text::Vocabulary;
 
 use crate::builtin::{Builtin, LogitsDtype};
-use crate::{bench, explain, export, serve, show};
+use crate::status::NO_RUN;
+use crate::{bench, explain, export};
 use selection::{Corpus, Selection};
-
-/// The engine is at fault.
-const FAULT: u8 = 1;
-/// The run itself could not be made. clap gives the same status for a bad command line.
-pub const NO_RUN: u8 = 2;
 
 /// The conformance suite for LLM decoding
 #[derive(Parser)]

@@ -6,17 +6,17 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
 use logitmus_fixtures::{Case, profiles};
-use logitmus_oracle::request::Hello;
-use logitmus_oracle::{Profile, Request};
+use logitmus_protocol::request::Hello;
+use logitmus_protocol::{Profile, Request, wire};
+use logitmus_suite::runner::{Runner, beyond_reach};
+use logitmus_suite::{files, show};
 
 use super::engine::Opened;
 use super::selection::Selection;
 use crate::offline::{HELLO, Replies, digest, requests_of};
-use crate::runner::{Runner, beyond_reach};
-use crate::{files, show, wire};
 
 #[derive(clap::Args)]
-pub struct Requests {
+pub(crate) struct Requests {
     /// Where to write them [default: standard output]
     #[arg(long, value_name = "FILE")]
     output: Option<PathBuf>,
@@ -28,13 +28,13 @@ pub struct Requests {
 }
 
 impl Requests {
-    pub fn write(&self) -> anyhow::Result<()> {
+    pub(crate) fn write(&self) -> anyhow::Result<()> {
         let corpus = self.selection.corpus.load()?;
         let cases = self.selection.of(&corpus)?;
         self.output.as_deref().map(files::check_writable).transpose()?;
         let sources = self.greeting.iter().chain(&self.selection.corpus.fixtures);
         files::check_apart(self.output.as_slice(), sources.map(PathBuf::as_path))?;
-        let greet = |path| Runner::greet(Box::new(Replies::read(path, &corpus)?), Some(Profile::default()));
+        let greet = |path| Runner::greet(Replies::read(path, &corpus)?, Some(Profile::default()));
         let greeting = self.greeting.as_deref().map(greet).transpose()?.map(|runner| runner.judge.greeting);
         let is_in_reach = |request: &Request| greeting.iter().all(|it| beyond_reach(it, request).is_none());
 
@@ -57,7 +57,7 @@ impl Requests {
 }
 
 #[derive(clap::Args)]
-pub struct Recording {
+pub(crate) struct Recording {
     /// The engine's replies to what `logitmus requests` wrote, a line each, in any order
     #[arg(value_name = "REPLIES")]
     replies: PathBuf,
@@ -67,28 +67,22 @@ pub struct Recording {
 }
 
 impl Recording {
-    pub fn ignoring_its_profile(replies: &Path) -> Self {
+    pub(crate) fn ignoring_its_profile(replies: &Path) -> Self {
         Self { replies: replies.into(), profile: Some(Profile::default().name) }
     }
 
     /// The files that opening it may read.
-    pub fn sources(&self) -> Vec<&Path> {
+    pub(crate) fn sources(&self) -> Vec<&Path> {
         self.profile.iter().map(Path::new).chain([self.replies.as_path()]).collect()
     }
 
-    pub fn open(&self, corpus: &[Case], cases: &[&Case]) -> anyhow::Result<Opened> {
+    pub(crate) fn open(&self, corpus: &[Case], cases: &[&Case]) -> anyhow::Result<Opened> {
         let profile = self.profile.as_deref().map(profiles::find).transpose()?;
         let replies = Replies::read(&self.replies, corpus)?;
         replies.check_against(cases).with_context(|| self.replies.display().to_string())?;
         let note = replies.notes().map(|notes| show::inert(&notes));
         let options = self.profile.iter().flat_map(|name| ["--profile".into(), name.clone()]);
         let words = options.chain([self.replies.to_string_lossy().into_owned()]).collect();
-        Ok(Opened {
-            runner: Runner::greet(Box::new(replies), profile)?,
-            note,
-            verb: "judge",
-            words,
-            child: None,
-        })
+        Ok(Opened { runner: Runner::greet(replies, profile)?, note, verb: "judge", words, child: None })
     }
 }

@@ -5,17 +5,18 @@ use std::path::PathBuf;
 
 use anyhow::ensure;
 use logitmus_fixtures::Case;
+use logitmus_suite::{files, show};
 
 use super::engine::Engine;
 use super::offline::Recording;
 use super::selection::Selection;
 use crate::child::ChildBackend;
+use crate::interrupt;
 use crate::probe::{Conclusion, Probed, probe};
-use crate::{files, interrupt, show};
 
 #[derive(clap::Args)]
 #[command(mut_arg("profile", |it| it.conflicts_with("command").help("The choices that a built-in backend makes")))]
-pub struct Arguments {
+pub(crate) struct Arguments {
     /// Where to write the profile
     #[arg(long, value_name = "FILE", default_value = "probed-profile.json")]
     output: PathBuf,
@@ -28,7 +29,7 @@ pub struct Arguments {
     engine: Engine,
 }
 
-pub fn run(arguments: &Arguments) -> anyhow::Result<()> {
+pub(crate) fn run(arguments: &Arguments) -> anyhow::Result<()> {
     let corpus = arguments.selection.corpus.load()?;
     let cases = arguments.selection.of(&corpus)?;
     files::check_writable(&arguments.output)?;

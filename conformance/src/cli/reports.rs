@@ -6,14 +6,17 @@ use std::process::ExitCode;
 use std::slice;
 
 use anyhow::{bail, ensure};
+use logitmus_suite::report::{Report, Suite};
+use logitmus_suite::{files, show};
 
+use super::gate;
 use super::selection::Corpus;
-use super::{FAULT, gate};
-use crate::report::{Report, Suite, diff, junit, merge};
-use crate::{files, matrix, show};
+use crate::matrix;
+use crate::reports::{diff, junit, merge};
+use crate::status::FAULT;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Format {
+pub(crate) enum Format {
     Json,
     Junit,
     Html,
@@ -32,7 +35,7 @@ impl Format {
     }
 
     /// The format of a report that can be written at `path`.
-    pub fn to_write(path: &Path) -> anyhow::Result<Self> {
+    pub(crate) fn to_write(path: &Path) -> anyhow::Result<Self> {
         let Some(format) = Self::of(path) else {
             bail!("{}: a report's name must end in .json, .xml, .html or .md", path.display())
         };
@@ -40,7 +43,7 @@ impl Format {
         Ok(format)
     }
 
-    pub fn render(self, report: &Report) -> anyhow::Result<String> {
+    pub(crate) fn render(self, report: &Report) -> anyhow::Result<String> {
         Ok(match self {
             Self::Json => serde_json::to_string_pretty(report)? + "\n",
             Self::Junit => junit::render(report),
@@ -51,7 +54,7 @@ impl Format {
 }
 
 #[derive(clap::Args)]
-pub struct Merge {
+pub(crate) struct Merge {
     /// The .json report of each shard, or one of a whole run
     #[arg(required = true, value_name = "REPORT")]
     parts: Vec<PathBuf>,
@@ -62,7 +65,7 @@ pub struct Merge {
 }
 
 impl Merge {
-    pub fn run(&self) -> anyhow::Result<ExitCode> {
+    pub(crate) fn run(&self) -> anyhow::Result<ExitCode> {
         let mut gate = self.gate.open(false)?;
         let parts = self.parts.iter().map(|path| Ok((path.as_path(), Report::read(path)?)));
         let mut report = merge::join(parts.collect::<anyhow::Result<_>>()?)?;
@@ -88,7 +91,7 @@ impl Merge {
 }
 
 #[derive(clap::Args)]
-pub struct Diff {
+pub(crate) struct Diff {
     /// The earlier .json report
     old: PathBuf,
     /// The later one
@@ -96,7 +99,7 @@ pub struct Diff {
 }
 
 impl Diff {
-    pub fn run(&self) -> anyhow::Result<ExitCode> {
+    pub(crate) fn run(&self) -> anyhow::Result<ExitCode> {
         let read = |path: &Path| {
             let report = Report::read(path)?;
             ensure!(!report.interrupted, "{} is of a run that was interrupted", path.display());
@@ -109,7 +112,7 @@ impl Diff {
 }
 
 #[derive(clap::Args)]
-pub struct Matrix {
+pub(crate) struct Matrix {
     /// A .json report for each column
     #[arg(required = true, value_name = "REPORT")]
     reports: Vec<PathBuf>,
@@ -119,7 +122,7 @@ pub struct Matrix {
 }
 
 impl Matrix {
-    pub fn run(&self) -> anyhow::Result<()> {
+    pub(crate) fn run(&self) -> anyhow::Result<()> {
         let reports: Vec<_> = self.reports.iter().map(|path| Report::read(path)).collect::<Result<_, _>>()?;
         let render = |path: &PathBuf| match Format::of(path) {
             Some(Format::Html) => Ok(matrix::html(&reports)),

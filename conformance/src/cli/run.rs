@@ -9,16 +9,18 @@ use std::time::Instant;
 use anyhow::Context;
 use indicatif::{ProgressBar, ProgressStyle};
 use logitmus_fixtures::Case;
+use logitmus_suite::link::{Breakdown, ErrorKind};
+use logitmus_suite::report::{CaseReport, Report};
+use logitmus_suite::{files, show};
 
 use super::engine::Opened;
 use super::gate::{self, Gate};
 use super::selection::Selection;
 use crate::child::ChildBackend;
-use crate::report::{CaseReport, Report};
-use crate::{files, interrupt, show};
+use crate::interrupt;
 
 #[derive(clap::Args)]
-pub struct Arguments {
+pub(crate) struct Arguments {
     #[command(flatten)]
     selection: Selection,
     #[command(flatten)]
@@ -29,7 +31,7 @@ pub struct Arguments {
 }
 
 /// `sources` are the files that `open` reads. It is given the corpus and the selected cases.
-pub fn run(
+pub(crate) fn run(
     arguments: &Arguments,
     sources: &[&Path],
     open: impl FnOnce(&[Case], &[&Case]) -> anyhow::Result<Opened>,
@@ -93,7 +95,10 @@ impl Arguments {
         };
         let late = |(number, message): (usize, String)| {
             let case: &Case = cases[number];
-            (number, CaseReport::of_error(case, case.request().op(), message))
+            (
+                number,
+                CaseReport::of_error(case, case.request().op(), Breakdown { kind: ErrorKind::Lost, message }),
+            )
         };
         for (number, case) in cases.iter().enumerate() {
             progress.set_message(case.id.clone());
@@ -103,7 +108,7 @@ impl Arguments {
                 break;
             }
             let report = match writes_reports {
-                true => CaseReport::in_full(outcome, case, &opened.runner.judge),
+                true => outcome.in_full(case, &opened.runner.judge),
                 false => outcome.report,
             };
             let mut news = BTreeMap::from([(number, report)]);

@@ -4,19 +4,18 @@ use std::path::PathBuf;
 
 use anyhow::{bail, ensure};
 use logitmus_fixtures::Case;
+use logitmus_suite::report::Shard;
 use wildmatch::WildMatch;
 
-use crate::report::Shard;
-
 #[derive(clap::Args)]
-pub struct Corpus {
+pub(crate) struct Corpus {
     /// Read the cases from this folder or file, instead of the suite's own
     #[arg(long, value_name = "DIR")]
     pub fixtures: Option<PathBuf>,
 }
 
 impl Corpus {
-    pub fn load(&self) -> anyhow::Result<Vec<Case>> {
+    pub(crate) fn load(&self) -> anyhow::Result<Vec<Case>> {
         let Some(folder) = &self.fixtures else { return Ok(logitmus_fixtures::embedded()?) };
         let cases = logitmus_fixtures::from_folder(folder)?;
         ensure!(!cases.is_empty(), "{} holds no cases", folder.display());
@@ -25,7 +24,7 @@ impl Corpus {
 }
 
 #[derive(clap::Args)]
-pub struct Selection {
+pub(crate) struct Selection {
     /// Take only cases whose id matches, such as 'beam/*'; may be repeated
     #[arg(long, value_name = "GLOB")]
     pub filter: Vec<String>,
@@ -48,13 +47,13 @@ fn shard(text: &str) -> Result<(usize, usize), String> {
 
 impl Selection {
     /// Cases are dealt out in turn, so that slow families are spread. Only a shard can be empty.
-    pub fn of<'a>(&self, corpus: &'a [Case]) -> anyhow::Result<Vec<&'a Case>> {
+    pub(crate) fn of<'a>(&self, corpus: &'a [Case]) -> anyhow::Result<Vec<&'a Case>> {
         let (index, count) = self.shard.unwrap_or((1, 1));
         Ok(self.of_all_shards(corpus)?.into_iter().skip(index - 1).step_by(count).collect())
     }
 
     /// What a report must say for `merge` to know that it has every part of one run.
-    pub fn shard_of(&self, corpus: &[Case]) -> anyhow::Result<Option<Shard>> {
+    pub(crate) fn shard_of(&self, corpus: &[Case]) -> anyhow::Result<Option<Shard>> {
         let Some((index, count)) = self.shard else { return Ok(None) };
         let selection = Shard::digest(self.of_all_shards(corpus)?.iter().map(|case| case.id.as_str()));
         Ok(Some(Shard { index, count, selection }))

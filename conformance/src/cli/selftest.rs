@@ -8,12 +8,12 @@ use logitmus_planted::Fault;
 use logitmus_planted::faults::OUT_OF_REACH;
 use wildmatch::WildMatch;
 
-use super::FAULT;
 use super::selection::Corpus;
 use crate::selftest::{self, Results};
+use crate::status::FAULT;
 
 #[derive(clap::Args)]
-pub struct Arguments {
+pub(crate) struct Arguments {
     /// Take only faults and variants whose name matches, such as 'lawful-*'; may be repeated
     #[arg(long, value_name = "GLOB")]
     filter: Vec<String>,
@@ -34,7 +34,7 @@ pub struct Arguments {
 }
 
 impl Arguments {
-    pub fn run(&self) -> anyhow::Result<ExitCode> {
+    pub(crate) fn run(&self) -> anyhow::Result<ExitCode> {
         let mut variants = selftest::variants()?;
         let names: Vec<String> = Fault::all()
             .map(Fault::name)

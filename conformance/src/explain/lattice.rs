@@ -1,17 +1,19 @@
 //! A beam search, step by step.
 
-use logitmus_oracle::beam::{Fate, Finished, Ranked, Search, Step, Stop};
-use logitmus_oracle::request::BeamSearch;
-use logitmus_oracle::{Profile, Refusal};
+use logitmus_analysis::trace::Trace;
+use logitmus_analysis::trace::{Fate, Ranked, Step};
+use logitmus_oracle::beam::{Finished, Search, Stop};
+use logitmus_protocol::request::BeamSearch;
+use logitmus_protocol::{Profile, Refusal};
+use logitmus_suite::show;
 
 use super::at_most;
-use crate::show;
 
-pub fn draw(request: &BeamSearch, profile: &Profile) -> Result<Vec<String>, Refusal> {
+pub(crate) fn draw(request: &BeamSearch, profile: &Profile) -> Result<Vec<String>, Refusal> {
     let search = Search::new(request, profile)?;
     let mut lines = Vec::new();
     for prompt in &request.prompts {
-        let trace = search.trace(prompt)?;
+        let trace = Trace::of(&search, prompt)?;
         lines.push(format!("prompt {}", show::list(prompt)));
         for (step, margin) in &trace.steps {
             let margin = if margin.is_finite() { format!("   margin {margin:.4}") } else { String::new() };

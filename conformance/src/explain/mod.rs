@@ -5,18 +5,22 @@ mod rows;
 mod tree;
 
 use anyhow::bail;
-use logitmus_fixtures::{Case, Rule};
-use logitmus_oracle::{Profile, Refusal, Request};
+use logitmus_fixtures::Case;
+use logitmus_protocol::{Profile, Refusal, Request, Rule, wire};
+use logitmus_suite::show;
 use serde_json::{Value, json};
-
-use crate::{show, wire};
 
 /// Longer values of a request are cut short.
 const WIDEST: usize = 150;
 /// Longer runs of lines are cut short.
 const MOST_LINES: usize = 40;
 
-pub fn by_id(corpus: &[Case], id: &str, profile: &Profile, only_request: bool) -> anyhow::Result<String> {
+pub(crate) fn by_id(
+    corpus: &[Case],
+    id: &str,
+    profile: &Profile,
+    only_request: bool,
+) -> anyhow::Result<String> {
     let text = match (corpus.iter().find(|case| case.id == id), Rule::from_id(id)) {
         (Some(case), _) if only_request => return Ok(wire::line(&json!("1"), &case.request()) + "\n"),
         (Some(case), _) => describe(case, profile),

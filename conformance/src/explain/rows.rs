@@ -4,15 +4,16 @@ use std::collections::BTreeMap;
 
 use logitmus_oracle::generate::{Generated, Generation};
 use logitmus_oracle::processors::apply;
-use logitmus_oracle::reply::Mask;
-use logitmus_oracle::request::{Action, Processor};
-use logitmus_oracle::{Profile, Real, Refusal, Request, Token, mask, sample};
+use logitmus_oracle::{mask, sample};
+use logitmus_protocol::reply::Mask;
+use logitmus_protocol::request::{Action, Processor};
+use logitmus_protocol::{Profile, Real, Refusal, Request, Token};
+use logitmus_suite::show;
 use serde_json::json;
 
 use super::at_most;
-use crate::show;
 
-pub fn draw(request: &Request, profile: &Profile) -> Result<Vec<String>, Refusal> {
+pub(crate) fn draw(request: &Request, profile: &Profile) -> Result<Vec<String>, Refusal> {
     let mut lines = Vec::new();
     match request {
         Request::Process(process) => {
@@ -79,12 +80,12 @@ pub fn draw(request: &Request, profile: &Profile) -> Result<Vec<String>, Refusal
     Ok(lines)
 }
 
-pub fn matcher_state(mask: Option<&Mask>) -> String {
+pub(crate) fn matcher_state(mask: Option<&Mask>) -> String {
     mask.map_or("has ended".into(), |mask| format!("allows {}", show::mask(mask)))
 }
 
 /// Each distinct line once, with how often it came if it came more than once.
-pub fn tally(lines: impl Iterator<Item = String>) -> Vec<String> {
+pub(crate) fn tally(lines: impl Iterator<Item = String>) -> Vec<String> {
     let mut counts = BTreeMap::new();
     lines.for_each(|line| *counts.entry(line).or_insert(0) += 1);
     at_most(

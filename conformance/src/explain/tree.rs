@@ -1,12 +1,12 @@
 //! A draft tree, node by node.
 
-use logitmus_oracle::request::{DraftTree, Verify};
 use logitmus_oracle::tree::{self, Status};
 use logitmus_oracle::verify::Verification;
-use logitmus_oracle::{Profile, Refusal};
+use logitmus_protocol::request::{DraftTree, Verify};
+use logitmus_protocol::{Profile, Refusal};
+use logitmus_suite::show;
 
 use super::{MOST_LINES, rows};
-use crate::show;
 
 /// The first nodes in depth-first order, each with its branch and its `label`.
 fn branches(
@@ -40,7 +40,7 @@ fn branches(
     lines
 }
 
-pub fn draw_traversal(request: &DraftTree, profile: &Profile) -> Result<Vec<String>, Refusal> {
+pub(crate) fn draw_traversal(request: &DraftTree, profile: &Profile) -> Result<Vec<String>, Refusal> {
     let (answer, nodes) = tree::run(request, profile.tree)?;
     let label = |node: usize| match (&nodes[node].mask, nodes[node].status) {
         (Some(mask), _) => format!("allows {}", show::mask(mask)),
@@ -65,7 +65,7 @@ pub fn draw_traversal(request: &DraftTree, profile: &Profile) -> Result<Vec<Stri
     Ok(lines)
 }
 
-pub fn draw_verification(request: &Verify, profile: &Profile) -> Result<Vec<String>, Refusal> {
+pub(crate) fn draw_verification(request: &Verify, profile: &Profile) -> Result<Vec<String>, Refusal> {
     let answer = Verification::new(request, profile)?.answer()?;
     let mut lines = Vec::new();
     for (draft, outputs) in request.trees.iter().zip(&answer.outputs) {

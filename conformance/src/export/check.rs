@@ -2,12 +2,12 @@
 
 use std::collections::HashMap;
 
-use logitmus_oracle::Token;
+use logitmus_protocol::Token;
+use logitmus_suite::show;
 use safetensors::SafeTensors;
 
 use super::network::EPSILON;
 use super::table::{Histories, Table};
-use crate::show;
 
 /// A log-probability then errs by at most 4e-5. That leaves the engine most of the judge's floor of 1e-4.
 const TOLERANCE: f32 = 2e-5;
@@ -15,7 +15,7 @@ const TOLERANCE: f32 = 2e-5;
 const ROWS_WITH_NEIGHBOURS: usize = 16;
 
 /// Gives the number of histories that were tried, and the largest error.
-pub fn run(weights: &[u8], heads: usize, table: &Table) -> Result<(usize, f32), String> {
+pub(crate) fn run(weights: &[u8], heads: usize, table: &Table) -> Result<(usize, f32), String> {
     let mut model = Gpt2::load(weights, heads)?;
     let (histories, mut largest) = (probes(table), 0.0_f32);
     for history in &histories {

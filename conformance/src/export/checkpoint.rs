@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use logitmus_oracle::Token;
+use logitmus_protocol::Token;
 use safetensors::Dtype;
 use safetensors::tensor::TensorView;
 use serde_json::{Map, Value, json};
@@ -11,7 +11,7 @@ use super::network::{EPSILON, Shape, Tensor};
 use super::table::Table;
 
 /// The bytes of `model.safetensors`.
-pub fn weights(tensors: &[(String, Tensor)]) -> Vec<u8> {
+pub(crate) fn weights(tensors: &[(String, Tensor)]) -> Vec<u8> {
     let bytes = |tensor: &Tensor| tensor.values.iter().flat_map(|value| value.to_le_bytes()).collect();
     let data: Vec<Vec<u8>> = tensors.iter().map(|(_, tensor)| bytes(tensor)).collect();
     let views = tensors.iter().zip(&data).map(|((name, tensor), data)| {
@@ -22,7 +22,7 @@ pub fn weights(tensors: &[(String, Tensor)]) -> Vec<u8> {
 }
 
 /// The configuration and the tokenizer, by file name.
-pub fn descriptions(table: &Table, shape: &Shape) -> Vec<(&'static str, Vec<u8>)> {
+pub(crate) fn descriptions(table: &Table, shape: &Shape) -> Vec<(&'static str, Vec<u8>)> {
     let config = json!({
         "architectures": ["GPT2LMHeadModel"],
         "model_type": "gpt2",

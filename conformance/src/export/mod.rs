@@ -14,10 +14,10 @@ use std::process::ExitCode;
 
 use anyhow::{Context, bail, ensure};
 use logitmus_fixtures::Case;
-use logitmus_oracle::{Reply, Request};
+use logitmus_protocol::wire::{self, Line};
+use logitmus_protocol::{Reply, Request};
+use logitmus_suite::{files, show};
 
-use crate::wire::{self, Line};
-use crate::{files, show};
 use network::Shape;
 use table::Table;
 
@@ -25,7 +25,7 @@ use table::Table;
 const DECLINED: u8 = 3;
 
 #[derive(clap::Args)]
-pub struct Arguments {
+pub(crate) struct Arguments {
     /// The id of a case, or - for one request on standard input
     case: String,
     /// The folder to write; it must be new or empty
@@ -33,7 +33,7 @@ pub struct Arguments {
     out: PathBuf,
 }
 
-pub fn run(
+pub(crate) fn run(
     arguments: &Arguments,
     corpus: impl FnOnce() -> anyhow::Result<Vec<Case>>,
 ) -> anyhow::Result<ExitCode> {

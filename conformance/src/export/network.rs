@@ -10,7 +10,7 @@ use std::collections::HashMap;
 
 use super::table::Table;
 
-pub const EPSILON: f64 = 1e-5;
+pub(crate) const EPSILON: f64 = 1e-5;
 /// The size of a bit in the residual stream.
 const UNIT: f32 = 1.0 / (1_u64 << 32) as f32;
 /// Each wrong bit of a position costs twice this in an attention score.
@@ -22,7 +22,7 @@ const MAX_BYTES: usize = 64 << 20;
 const MAX_WORK: usize = 1 << 33;
 
 /// A matrix, or with one row a vector. GPT-2 stores a projection as [input][output].
-pub struct Tensor {
+pub(crate) struct Tensor {
     pub shape: Vec<usize>,
     pub values: Vec<f32>,
 }
@@ -47,7 +47,7 @@ impl Tensor {
     }
 }
 
-pub struct Shape {
+pub(crate) struct Shape {
     pub heads: usize,
     pub channels: usize,
     pub units: usize,
@@ -64,7 +64,7 @@ pub struct Shape {
 
 impl Shape {
     /// Refuses a network that would be huge, before any of it is allocated.
-    pub fn of(table: &Table) -> Result<Self, String> {
+    pub(crate) fn of(table: &Table) -> Result<Self, String> {
         let mut distinct = HashMap::new();
         for row in table.rows.values().chain([&table.default]) {
             let next = distinct.len();
@@ -121,7 +121,7 @@ fn spell(number: usize, first: usize, bits: usize) -> impl Iterator<Item = (usiz
 }
 
 /// Every tensor, under the name that transformers gives it.
-pub fn compile(table: &Table, shape: &Shape) -> Vec<(String, Tensor)> {
+pub(crate) fn compile(table: &Table, shape: &Shape) -> Vec<(String, Tensor)> {
     let mut tensors = vec![
         ("transformer.wte.weight".into(), embedding(table.vocab_size, shape.token, shape.token_bits, shape)),
         (

@@ -2,15 +2,15 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use logitmus_oracle::internal::Script;
-use logitmus_oracle::request::{BeamSearch, Generate, Processor, Row, ScriptedModel};
-use logitmus_oracle::{Request, Token};
+use logitmus_common::model::Script;
+use logitmus_protocol::request::{BeamSearch, Generate, Processor, Row, ScriptedModel};
+use logitmus_protocol::{Request, Token};
 
 use super::reach;
 
-pub const MAX_ROWS: usize = 8192;
+pub(crate) const MAX_ROWS: usize = 8192;
 /// The logits of all rows together.
-pub const MAX_LOGITS: usize = 1 << 24;
+pub(crate) const MAX_LOGITS: usize = 1 << 24;
 /// No longer sequence fits the largest checkpoint.
 const MAX_POSITIONS: usize = 1024;
 /// Seeded rows that no lawful search reads are added while the table has at most this many.
@@ -18,9 +18,9 @@ const SPARE_ROWS: usize = 512;
 /// By how much the decoy's one token leads: enough to cost its beam nothing.
 const DECOY_LEAD: f32 = 16.0;
 
-pub type Histories = BTreeSet<Vec<Token>>;
+pub(crate) type Histories = BTreeSet<Vec<Token>>;
 
-pub struct Table {
+pub(crate) struct Table {
     pub vocab_size: usize,
     /// The length of the longest sequence, prompt included.
     pub positions: usize,
@@ -35,7 +35,7 @@ pub struct Table {
 }
 
 impl Table {
-    pub fn of(request: &Request) -> Result<Self, String> {
+    pub(crate) fn of(request: &Request) -> Result<Self, String> {
         match request {
             Request::BeamSearch(search) => Self::new(search, false),
             Request::Generate(generate) => Self::new(&as_search(generate), generate.random.is_some()),
@@ -97,7 +97,7 @@ impl Table {
         })
     }
 
-    pub fn logits(&self, history: &[Token]) -> &[f32] {
+    pub(crate) fn logits(&self, history: &[Token]) -> &[f32] {
         self.rows.get(history).unwrap_or(&self.default)
     }
 }

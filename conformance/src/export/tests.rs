@@ -1,11 +1,12 @@
 use logitmus_fixtures::profiles;
-use logitmus_oracle::request::{BeamSearch, Generate, Random, Row, ScriptedModel};
-use logitmus_oracle::{Oracle, Request};
+use logitmus_oracle::Oracle;
+use logitmus_protocol::Request;
+use logitmus_protocol::request::{BeamSearch, Generate, Random, Row, ScriptedModel};
 use serde_json::{Value, json};
 
-use super::network::Shape;
+use super::network::{self, Shape};
 use super::table::Table;
-use super::{Export, check, checkpoint, network};
+use super::{Export, check, checkpoint};
 
 fn listed() -> BeamSearch {
     let model = ScriptedModel::new(5, Row::list([0.0, -1.0, 2.5, -8.0, 4.0]))
@@ -62,8 +63,8 @@ fn a_seeded_table_gives_the_models_search_under_every_profile() {
         for name in profiles::names() {
             // No shipped profile pairs these two choices.
             let mut crossed = profiles::shipped(name).unwrap();
-            crossed.beam.mask_stage = logitmus_oracle::profile::MaskStage::AfterSoftmax;
-            crossed.process.history = logitmus_oracle::profile::Scope::Generated;
+            crossed.beam.mask_stage = logitmus_protocol::profile::MaskStage::AfterSoftmax;
+            crossed.process.history = logitmus_protocol::profile::Scope::Generated;
             for oracle in [profiles::shipped(name).unwrap(), crossed].map(Oracle::new) {
                 assert_eq!(
                     oracle.answer(&tabulated).unwrap(),

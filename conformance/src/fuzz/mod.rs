@@ -1,29 +1,25 @@
 //! Draws requests, judges the engine's answers, and keeps the smallest failures. See `docs/fuzzing.md`.
 
 mod draw;
-mod features;
-mod nodes;
-pub mod relations;
-mod renumber;
 mod repertoire;
 mod shrink;
 mod source;
 mod store;
-mod ties;
 mod trial;
-mod walk;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use logitmus_oracle::Reply;
+use logitmus_protocol::Reply;
+use logitmus_suite::relations;
+use logitmus_suite::report::Verdict;
+use logitmus_suite::runner::{Outcome, Runner};
 
 use crate::interrupt;
-use crate::report::Verdict;
-use crate::runner::{Outcome, Runner};
 use shrink::{Failure, Shrinker};
 use source::{Drawn, Source};
 use store::Kind;
-pub use store::{Kept, Store};
+
+pub(crate) use store::{Kept, Store};
 
 /// The percentage of a run's effort that shrinking may have had, for a failure to be shrunk that a kept one
 /// may explain; and for one that starts where another did. A failure that none explains is always shrunk.
@@ -32,7 +28,7 @@ const SHARE_FOR_REPEATS: usize = 25;
 
 /// What became of the requests of one operation.
 #[derive(Clone, Copy, Default)]
-pub struct Tally {
+pub(crate) struct Tally {
     /// The replies that passed or failed.
     pub judged: usize,
     /// Those of them that broke a rule or a relation.
@@ -43,7 +39,7 @@ pub struct Tally {
     pub unsupported: usize,
 }
 
-pub struct Campaign<'a> {
+pub(crate) struct Campaign<'a> {
     runner: &'a mut Runner,
     source: Source,
     pub store: Store,
@@ -60,7 +56,7 @@ pub struct Campaign<'a> {
 
 impl<'a> Campaign<'a> {
     /// `ops` is not empty.
-    pub fn new(runner: &'a mut Runner, seed: u64, ops: &[&'static str], store: Store) -> Self {
+    pub(crate) fn new(runner: &'a mut Runner, seed: u64, ops: &[&'static str], store: Store) -> Self {
         Self {
             source: Source::new(seed, ops, &runner.judge.greeting.limits),
             runner,
@@ -75,13 +71,13 @@ impl<'a> Campaign<'a> {
     }
 
     /// The features that the engine declined for an operation, and never answered.
-    pub fn lacking(&self, op: &str) -> Vec<&str> {
+    pub(crate) fn lacking(&self, op: &str) -> Vec<&str> {
         self.source.repertoire.lacking(op)
     }
 
     /// Tries one request, and gives the failure that it led to if that is the smallest of its kind so far.
     /// Shrinking ends early once it `must_stop`.
-    pub fn step(&mut self, must_stop: &dyn Fn() -> bool) -> anyhow::Result<Option<&Kept>> {
+    pub(crate) fn step(&mut self, must_stop: &dyn Fn() -> bool) -> anyhow::Result<Option<&Kept>> {
         let mut drawn = self.source.next();
         let outcome = self.examine(&mut drawn);
         if interrupt::happened() {
@@ -121,7 +117,7 @@ impl<'a> Campaign<'a> {
         let mut outcome = trial.run(self.runner)?;
         if let (Verdict::Pass, Some(Reply::Result(answer))) = (outcome.report.verdict, &outcome.reply) {
             let relation = self.source.relation(&trial.request);
-            if let Ok(finding) = relations::check(self.runner, relation, &trial.request, answer) {
+            if let Ok(finding) = self.runner.check_relation(relation, &trial.request, answer) {
                 self.effort += shrink::REQUEST;
                 *self.relations.entry(relations::name(relation)).or_default() += 1;
                 if let Some(finding) = finding {

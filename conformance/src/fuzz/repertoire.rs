@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use logitmus_oracle::Reply;
+use logitmus_analysis::features::{Feature, Features};
+use logitmus_protocol::Reply;
 use serde_json::Value;
 
-use super::features::{Feature, Features};
 use super::trial::Trial;
 
 #[derive(Clone, Copy, Default)]
@@ -17,12 +17,12 @@ struct Record {
 
 /// By operation and feature.
 #[derive(Default)]
-pub struct Repertoire(BTreeMap<(&'static str, Feature), Record>);
+pub(crate) struct Repertoire(BTreeMap<(&'static str, Feature), Record>);
 
 impl Repertoire {
     /// How likely a feature should be to stay in a request. It is never 0: an engine may lack a feature only
     /// beside another, and may name the wrong field.
-    pub fn trust(&self, op: &'static str, feature: &Feature) -> f64 {
+    pub(crate) fn trust(&self, op: &'static str, feature: &Feature) -> f64 {
         let Record { answered, blamed } = self.record(op, feature);
         let (good, bad) = (f64::from(answered + 1).powi(3), blamed.powi(3));
         good / (good + bad)
@@ -32,14 +32,14 @@ impl Repertoire {
         self.0.get(&(op, feature.clone())).copied().unwrap_or_default()
     }
 
-    pub fn note_answer(&mut self, trial: &Trial) {
+    pub(crate) fn note_answer(&mut self, trial: &Trial) {
         for feature in trial.features() {
             self.0.entry((trial.request.op(), feature)).or_default().answered += 1;
         }
     }
 
     /// Blames the kind that the reply points at, or else the features of its field, or else all the untried.
-    pub fn note_decline(&mut self, trial: &Trial, reply: Option<&Reply>) {
+    pub(crate) fn note_decline(&mut self, trial: &Trial, reply: Option<&Reply>) {
         let (op, features) = (trial.request.op(), trial.features());
         let path = if let Some(Reply::Unsupported { field, .. }) = reply { field.as_str() } else { "" };
         let steps = Vec::from_iter(path.split(['.', '[', ']']).filter(|step| !step.is_empty()));
@@ -62,7 +62,7 @@ impl Repertoire {
     }
 
     /// The features of an operation that were blamed twice or more, and never answered.
-    pub fn lacking(&self, op: &str) -> Vec<&str> {
+    pub(crate) fn lacking(&self, op: &str) -> Vec<&str> {
         let lacks = self
             .0
             .iter()

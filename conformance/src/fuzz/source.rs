@@ -1,7 +1,9 @@
 //! The stream of trials that a seed gives for one engine.
 
+use logitmus_analysis::batch::Size;
+use logitmus_analysis::features::{self, Feature};
 use logitmus_fixtures::Relation;
-use logitmus_oracle::{Limits, Request};
+use logitmus_protocol::{Limits, Request};
 use proptest::prelude::*;
 use proptest::sample::select;
 use proptest::strategy::ValueTree;
@@ -9,15 +11,13 @@ use proptest::test_runner::{Config, RngAlgorithm, TestRng, TestRunner};
 use serde_json::Value;
 
 use super::draw;
-use super::features::{self, Feature};
 use super::repertoire::Repertoire;
 use super::trial::Trial;
-use crate::batch::Size;
 
 /// How often a request is drawn anew if it cannot do without a feature that the engine seems to lack.
 const REDRAWS: usize = 8;
 
-pub struct Source {
+pub(crate) struct Source {
     random: TestRunner,
     /// The operations in the order of their turns.
     turns: Vec<(&'static str, BoxedStrategy<Value>)>,
@@ -25,7 +25,7 @@ pub struct Source {
     pub repertoire: Repertoire,
 }
 
-pub struct Drawn {
+pub(crate) struct Drawn {
     pub trial: Trial,
     pub tree: Box<dyn ValueTree<Value = Value>>,
     /// The features that were taken out of the tree's value.
@@ -33,7 +33,7 @@ pub struct Drawn {
 }
 
 /// The trial of a drawn value, without some of its features.
-pub fn finish(value: Value, withheld: &[Feature]) -> Option<Trial> {
+pub(crate) fn finish(value: Value, withheld: &[Feature]) -> Option<Trial> {
     withheld.iter().try_fold(Trial::new(value, None)?, |mut trial, feature| {
         if trial.features().contains(feature) {
             features::remove(&mut trial.json, &Size::of(&trial.request), feature);
@@ -44,7 +44,7 @@ pub fn finish(value: Value, withheld: &[Feature]) -> Option<Trial> {
 
 impl Source {
     /// `ops` is not empty.
-    pub fn new(seed: u64, ops: &[&'static str], limits: &Limits) -> Self {
+    pub(crate) fn new(seed: u64, ops: &[&'static str], limits: &Limits) -> Self {
         let mut key = [0; 32];
         key[..8].copy_from_slice(&seed.to_le_bytes());
         // The default reads environment variables, none of which may change what a seed gives.
@@ -65,7 +65,7 @@ impl Source {
         strategy.new_tree(&mut self.random).expect("these strategies reject nothing").current()
     }
 
-    pub fn next(&mut self) -> Drawn {
+    pub(crate) fn next(&mut self) -> Drawn {
         let (op, strategy) = self.turns[self.taken % self.turns.len()].clone();
         self.taken += 1;
         let mut redraws = 0;
@@ -83,7 +83,7 @@ impl Source {
     }
 
     /// A relation that may hold for the request.
-    pub fn relation(&mut self, request: &Request) -> Relation {
+    pub(crate) fn relation(&mut self, request: &Request) -> Relation {
         let size = Size::of(request);
         let mut options = vec![Relation::Relabelled { pivot: self.one(0..size.vocab_size as u32) }];
         if matches!(request.op(), "beam_search" | "generate" | "verify" | "sample") {

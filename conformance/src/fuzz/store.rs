@@ -4,24 +4,25 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::Context;
-use logitmus_fixtures::{CaseFile, Rule};
+use logitmus_analysis::features::Features;
+use logitmus_fixtures::CaseFile;
+use logitmus_protocol::Rule;
+use logitmus_suite::files;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
-use super::features::Features;
 use super::shrink::Failure;
-use crate::files;
 
 /// What tells one failure from another.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Kind {
+pub(crate) struct Kind {
     op: &'static str,
     fault: String,
     features: Features,
 }
 
 impl Kind {
-    pub fn of(failure: &Failure) -> Self {
+    pub(crate) fn of(failure: &Failure) -> Self {
         Self {
             op: failure.trial.request.op(),
             fault: failure.fault.clone(),
@@ -46,7 +47,7 @@ impl Kind {
     }
 }
 
-pub struct Kept {
+pub(crate) struct Kept {
     /// Its report bears the id of the case in the file.
     pub failure: Failure,
     pub file: PathBuf,
@@ -56,19 +57,19 @@ pub struct Kept {
     written: Option<String>,
 }
 
-pub struct Store {
+pub(crate) struct Store {
     folder: PathBuf,
     engine: String,
     pub kept: BTreeMap<Kind, Kept>,
 }
 
 impl Store {
-    pub fn new(folder: &Path, engine: String) -> Self {
+    pub(crate) fn new(folder: &Path, engine: String) -> Self {
         Self { folder: folder.into(), engine, kept: BTreeMap::new() }
     }
 
     /// Fails now where the first failure could not be written. The folder is not made before then.
-    pub fn check_writable(folder: &Path) -> anyhow::Result<()> {
+    pub(crate) fn check_writable(folder: &Path) -> anyhow::Result<()> {
         let existing = folder.ancestors().find(|above| above.exists()).unwrap_or(Path::new("."));
         tempfile::tempfile_in(existing)
             .map(drop)
@@ -76,21 +77,25 @@ impl Store {
     }
 
     /// Whether a kept failure has the same fault, and needs no feature that this kind lacks.
-    pub fn may_explain(&self, kind: &Kind) -> bool {
+    pub(crate) fn may_explain(&self, kind: &Kind) -> bool {
         let explains = |kept: &Kind| {
             (kept.op, &kept.fault) == (kind.op, &kind.fault) && kept.features.is_subset(&kind.features)
         };
         self.kept.keys().any(explains)
     }
 
-    pub fn would_keep(&self, failure: &Failure) -> bool {
+    pub(crate) fn would_keep(&self, failure: &Failure) -> bool {
         self.kept
             .get(&Kind::of(failure))
             .is_none_or(|kept| failure.trial.weight() < kept.failure.trial.weight())
     }
 
     /// Writes a failure, and removes the file that this run wrote for a larger one of its kind.
-    pub fn keep(&mut self, mut failure: Failure, caveat: Option<&'static str>) -> anyhow::Result<&Kept> {
+    pub(crate) fn keep(
+        &mut self,
+        mut failure: Failure,
+        caveat: Option<&'static str>,
+    ) -> anyhow::Result<&Kept> {
         let kind = Kind::of(&failure);
         let rule = Rule::from_id(&failure.fault).unwrap_or(Rule::RequestValidIsAnswered);
         let purpose = format!("Fuzzing found that {} fails this request, by {}.", self.engine, failure.fault);

@@ -1,18 +1,17 @@
 //! One request that the fuzzer tries, and what came of it.
 
-use logitmus_fixtures::{Case, Relation, Rule};
-use logitmus_oracle::Request;
+use logitmus_analysis::batch::Size;
+use logitmus_analysis::features::{self, Features};
+use logitmus_fixtures::{Case, Relation};
+use logitmus_protocol::{Request, Rule};
+use logitmus_suite::report::{CaseReport, Verdict};
+use logitmus_suite::runner::{Outcome, Runner};
+use logitmus_suite::ties;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::features::{self, Features};
-use super::ties;
-use crate::batch::Size;
-use crate::report::{CaseReport, Verdict};
-use crate::runner::{Outcome, Runner};
-
 #[derive(Clone)]
-pub struct Trial {
+pub(crate) struct Trial {
     pub request: Request,
     /// The request, without the fields that are at their default.
     pub json: Value,
@@ -20,11 +19,11 @@ pub struct Trial {
 }
 
 /// Orders trials, the simplest first: sizes, features, seeded rows, the length of the text, and the text.
-pub type Weight = ([usize; 8], String);
+pub(crate) type Weight = ([usize; 8], String);
 
 impl Trial {
     /// None if the JSON is no request.
-    pub fn new(mut json: Value, relation: Option<Relation>) -> Option<Self> {
+    pub(crate) fn new(mut json: Value, relation: Option<Relation>) -> Option<Self> {
         let has_text = matches!(json["constraint"]["kind"].as_str(), Some("regex" | "grammar"))
             || json["stop_strings"].get(0).is_some();
         if !has_text {
@@ -34,11 +33,11 @@ impl Trial {
         Some(Self { json: json!(request), request, relation })
     }
 
-    pub fn features(&self) -> Features {
+    pub(crate) fn features(&self) -> Features {
         features::of(&self.json, &Size::of(&self.request))
     }
 
-    pub fn weight(&self) -> Weight {
+    pub(crate) fn weight(&self) -> Weight {
         let (size, text) = (Size::of(&self.request), self.json.to_string());
         let steps = self.json["max_new_tokens"].as_u64().unwrap_or(0) as usize;
         let is_seeded = self.json["model"]["default"]["seed"].is_number();
@@ -49,7 +48,7 @@ impl Trial {
         )
     }
 
-    pub fn case(&self, id: String, purpose: String, rule: Rule) -> Case {
+    pub(crate) fn case(&self, id: String, purpose: String, rule: Rule) -> Case {
         Case {
             id,
             purpose,
@@ -66,7 +65,7 @@ impl Trial {
     }
 
     /// Runs it as `run` would. None if what it shows would be unfair to a correct engine.
-    pub fn run(&self, runner: &mut Runner) -> Option<Outcome> {
+    pub(crate) fn run(&self, runner: &mut Runner) -> Option<Outcome> {
         if !ties::is_clear(&runner.judge, &self.request) {
             return None;
         }
@@ -77,7 +76,7 @@ impl Trial {
 }
 
 /// The first rule that a case breaks, or the kind of its error. Shrinking keeps it.
-pub fn fault(report: &CaseReport) -> Option<String> {
+pub(crate) fn fault(report: &CaseReport) -> Option<String> {
     if report.verdict != Verdict::Error {
         return report.findings.first().map(|finding| finding.rule.clone());
     }

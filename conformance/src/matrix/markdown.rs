@@ -1,8 +1,9 @@
 //! The matrix as a table in GitHub's Markdown.
 
+use logitmus_suite::report::Report;
+use logitmus_suite::show::printable;
+
 use super::{Cell, State, caveats, conditions, rules};
-use crate::report::Report;
-use crate::show::printable;
 
 /// Text on one line that no renderer takes for markup. CommonMark lets any ASCII punctuation be escaped.
 fn literal(text: &str) -> String {
@@ -33,7 +34,7 @@ fn label(state: State) -> String {
     }
 }
 
-pub fn markdown(reports: &[Report]) -> String {
+pub(crate) fn markdown(reports: &[Report]) -> String {
     let heading = |report: &Report| literal(&format!("{}, {}", report.title(), conditions(report)));
     let mut text = row("Rule".into(), reports.iter().map(heading));
     text += &row("---".into(), reports.iter().map(|_| "---".into()));

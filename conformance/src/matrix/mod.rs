@@ -2,14 +2,15 @@
 
 mod markdown;
 mod page;
+mod svg;
 
 use std::collections::BTreeSet;
 
-use logitmus_fixtures::Rule;
+use logitmus_protocol::Rule;
+use logitmus_suite::report::{CaseReport, Report, Verdict};
 
-use crate::report::{CaseReport, Report, Verdict};
-pub use markdown::markdown;
-pub use page::html;
+pub(crate) use markdown::markdown;
+pub(crate) use page::html;
 
 /// What one engine showed of one rule.
 struct Cell<'a> {

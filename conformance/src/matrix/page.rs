@@ -2,18 +2,18 @@
 
 use std::collections::BTreeSet;
 
-use logitmus_fixtures::Rule;
+use logitmus_protocol::Rule;
+use logitmus_suite::report::{CaseReport, PICTURES_PER_RULE, Report, Standing, departures};
+use logitmus_suite::show::printable;
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
 use super::{Cell, State, caveats, conditions, rules};
-use crate::picture::svg;
-use crate::report::{CaseReport, PICTURES_PER_RULE, Report, Standing, departures};
-use crate::show::printable;
+use crate::matrix::svg;
 
 /// How many cases a cell names, beyond those that it shows in full.
 const MOST_NAMED: usize = 30;
 
-pub fn html(reports: &[Report]) -> String {
+pub(crate) fn html(reports: &[Report]) -> String {
     let rules = rules(reports);
     let area = |rule: &str| rule.split('.').next().unwrap_or_default().to_owned();
     // The rules of every operation come first, and each has an area of its own.

@@ -4,24 +4,24 @@ mod replies;
 
 use std::borrow::Cow;
 
+use logitmus_analysis::batch;
 use logitmus_fixtures::Case;
-use logitmus_oracle::Request;
+use logitmus_protocol::Request;
 use sha2::{Digest, Sha256};
 
-use crate::batch;
-pub use replies::{NO_REPLY, Replies};
+pub(crate) use replies::Replies;
 
 /// The id of the greeting. Every other id is a case's, `@`, and the digest of the request.
-pub const HELLO: &str = "hello";
+pub(crate) const HELLO: &str = "hello";
 
 /// Ties a reply to the very request that it answers, whatever became of the case since.
-pub fn digest(request: &Request) -> String {
+pub(crate) fn digest(request: &Request) -> String {
     let wire = serde_json::to_vec(request).expect("requests have only string keys");
     hex::encode(&Sha256::digest(wire)[..8])
 }
 
 /// All that a run may ask for a case: its request and, should that fail, each row of a batch alone.
-pub fn requests_of(case: &Case) -> Vec<Cow<'_, Request>> {
+pub(crate) fn requests_of(case: &Case) -> Vec<Cow<'_, Request>> {
     let whole = case.request();
     let rows = batch::split(&whole);
     std::iter::once(whole).chain(rows.into_iter().map(Cow::Owned)).collect()

@@ -7,15 +7,12 @@ use std::path::Path;
 
 use anyhow::{Context, bail};
 use logitmus_fixtures::Case;
-use logitmus_oracle::{Backend, Reply, Request};
+use logitmus_protocol::wire::{self, Line, MAX_LINE_BYTES};
+use logitmus_protocol::{Reply, Request};
+use logitmus_suite::link::{Breakdown, ErrorKind, Link};
 use serde_json::Value;
 
 use super::{HELLO, digest, requests_of};
-use crate::wire::{self, Line, MAX_LINE_BYTES};
-
-/// Starts the message of a request that the file does not answer. No baseline may excuse one.
-/// Stored reports are read by this wording, so it cannot change.
-pub const NO_REPLY: &str = "the file has no usable reply";
 
 struct Recorded {
     number: usize,
@@ -26,7 +23,7 @@ struct Recorded {
 }
 
 #[derive(Default)]
-pub struct Replies {
+pub(crate) struct Replies {
     /// By the digest of the request, or `HELLO`.
     recorded: HashMap<String, Recorded>,
     /// For each reason to ignore a line, the lines and what was wrong with the first.
@@ -34,7 +31,7 @@ pub struct Replies {
 }
 
 impl Replies {
-    pub fn read(path: &Path, corpus: &[Case]) -> anyhow::Result<Self> {
+    pub(crate) fn read(path: &Path, corpus: &[Case]) -> anyhow::Result<Self> {
         let read = || {
             let mut input = BufReader::new(File::open(path)?);
             let (mut replies, ids) = (Self::default(), corpus.iter().map(|case| case.id.as_str()).collect());
@@ -95,7 +92,7 @@ impl Replies {
     }
 
     /// Fails if the file answers none of `cases`, or one of them in a form that it does not have here.
-    pub fn check_against(&self, cases: &[&Case]) -> anyhow::Result<()> {
+    pub(crate) fn check_against(&self, cases: &[&Case]) -> anyhow::Result<()> {
         let digests = |case: &Case| Vec::from_iter(requests_of(case).iter().map(|request| digest(request)));
         let due: HashMap<&str, Vec<String>> = cases.iter().map(|case| (&*case.id, digests(case))).collect();
         let is_stale = |recorded: &&Recorded| {
@@ -117,7 +114,7 @@ impl Replies {
     }
 
     /// What was ignored, a line for each reason.
-    pub fn notes(&self) -> Option<String> {
+    pub(crate) fn notes(&self) -> Option<String> {
         let note = |(reason, (numbers, cause)): (_, &(Vec<usize>, String))| {
             let others =
                 if numbers.len() > 1 { format!(" and {} more", numbers.len() - 1) } else { String::new() };
@@ -127,8 +124,8 @@ impl Replies {
     }
 }
 
-impl Backend for Replies {
-    fn call(&mut self, request: &Request) -> Reply {
+impl Link for Replies {
+    fn ask(&mut self, request: &Request) -> Result<Reply, Breakdown> {
         let key = if matches!(request, Request::Hello(_)) { HELLO.into() } else { digest(request) };
         let reply = match self.recorded.get(&key) {
             None => Err(format!("no line's id ends in {key}")),
@@ -138,6 +135,9 @@ impl Backend for Replies {
             Some(Recorded { number, id, line, .. }) => wire::parse_reply(line, &id.as_str().into(), request)
                 .map_err(|cause| format!("line {number} is no reply: {cause}")),
         };
-        reply.unwrap_or_else(|cause| Reply::error(format!("{NO_REPLY}: {cause}")))
+        reply.map_err(|cause| Breakdown {
+            kind: ErrorKind::NotRecorded,
+            message: format!("the file has no usable reply: {cause}"),
+        })
     }
 }

@@ -1,10 +1,10 @@
 //! The choices of a profile as data, so that they can be varied.
 
-use logitmus_oracle::Profile;
+use logitmus_protocol::Profile;
 use serde_json::{Value, json};
 
 /// A choice, such as `beam.score`.
-pub struct Choice {
+pub(crate) struct Choice {
     pub id: String,
     /// In the order of preference where several fit: the strictest first, and of those the reference's.
     pub values: Vec<String>,
@@ -12,7 +12,7 @@ pub struct Choice {
 
 impl Choice {
     /// Read from the profile's schema, so that a new choice is probed without a change here.
-    pub fn all() -> Vec<Self> {
+    pub(crate) fn all() -> Vec<Self> {
         let schema = json!(schemars::schema_for!(Profile));
         let definition = |property: &Value| {
             property["$ref"].as_str().and_then(|path| schema.pointer(&path[1..])).unwrap_or(&Value::Null)
@@ -31,19 +31,19 @@ impl Choice {
         choices
     }
 
-    pub fn value_in(&self, profile: &Profile) -> String {
+    pub(crate) fn value_in(&self, profile: &Profile) -> String {
         json!(profile).pointer(&self.pointer()).and_then(Value::as_str).unwrap_or_default().into()
     }
 
     /// The profile with another of this choice's values.
-    pub fn set(&self, profile: &Profile, value: &str) -> Profile {
+    pub(crate) fn set(&self, profile: &Profile, value: &str) -> Profile {
         let mut wire = json!(profile);
         *wire.pointer_mut(&self.pointer()).expect("a profile spells out every choice") = value.into();
         serde_json::from_value(wire).expect("the value is from the schema")
     }
 
     /// The values that `profile` does not have.
-    pub fn alternatives(&self, profile: &Profile) -> impl Iterator<Item = &str> {
+    pub(crate) fn alternatives(&self, profile: &Profile) -> impl Iterator<Item = &str> {
         let present = self.value_in(profile);
         self.values.iter().map(String::as_str).filter(move |value| *value != present)
     }
@@ -54,7 +54,7 @@ impl Choice {
 }
 
 /// Above 0 for a value under which the judge accepts all that it does under a lower one, and more.
-pub fn leniency(value: &str) -> u8 {
+pub(crate) fn leniency(value: &str) -> u8 {
     match value {
         "any" | "filler" | "dropped" => 2,
         "dropped_above_width_one" => 1,
@@ -63,14 +63,14 @@ pub fn leniency(value: &str) -> u8 {
 }
 
 /// Every change of one choice, as its index and its new value.
-pub fn changes<'a>(choices: &'a [Choice], profile: &Profile) -> Vec<(usize, &'a str)> {
+pub(crate) fn changes<'a>(choices: &'a [Choice], profile: &Profile) -> Vec<(usize, &'a str)> {
     let of_one =
         |(index, choice): (usize, &'a Choice)| choice.alternatives(profile).map(move |value| (index, value));
     choices.iter().enumerate().flat_map(of_one).collect()
 }
 
 /// Every change of two choices by `changes`, with the profile that it gives.
-pub fn pairs<'a>(
+pub(crate) fn pairs<'a>(
     choices: &'a [Choice],
     profile: &'a Profile,
     changes: &'a [(usize, &'a str)],

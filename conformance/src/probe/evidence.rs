@@ -2,26 +2,27 @@
 
 use std::collections::HashMap;
 
-use anyhow::ensure;
+use anyhow::{bail, ensure};
+use logitmus_analysis::batch::Size;
 use logitmus_fixtures::Case;
-use logitmus_oracle::{Greeting, Profile, Reply, Request};
+use logitmus_protocol::{Greeting, Profile, Reply, Request};
+use logitmus_suite::judge::{Judge, Judgement};
+use logitmus_suite::link::{Breakdown, ErrorKind};
+use logitmus_suite::runner::Runner;
 
-use crate::batch::Size;
 use crate::interrupt;
-use crate::judge::{Judge, Judgement};
-use crate::runner::Runner;
 
 /// Each reply is judged hundreds of times, so only small cases are asked, and only so many of an operation.
 const MOST_WORK: usize = 1 << 15;
 const MOST_REPLIES: usize = 400;
 
-pub struct Exhibit<'a> {
+pub(crate) struct Exhibit<'a> {
     pub case: &'a Case,
     pub request: Request,
     pub reply: Reply,
 }
 
-pub struct Evidence<'a> {
+pub(crate) struct Evidence<'a> {
     greeting: Greeting,
     pub exhibits: Vec<Exhibit<'a>>,
     /// The cases that ended in an error, with its message. They show nothing about a choice.
@@ -30,36 +31,36 @@ pub struct Evidence<'a> {
 
 /// What the judge says of one reply under one profile.
 #[derive(Clone, Copy)]
-pub struct Fit {
+pub(crate) struct Fit {
     pub broken_rules: usize,
     pub untested_rules: usize,
 }
 
 impl Fit {
-    pub fn passes(self) -> bool {
+    pub(crate) fn passes(self) -> bool {
         self.broken_rules == 0
     }
 }
 
 /// A profile, and the fit of each exhibit under it.
-pub struct Hypothesis {
+pub(crate) struct Hypothesis {
     pub profile: Profile,
     pub fits: Vec<Fit>,
 }
 
 impl Hypothesis {
-    pub fn failures(&self) -> usize {
+    pub(crate) fn failures(&self) -> usize {
         self.fits.iter().filter(|fit| !fit.passes()).count()
     }
 
     /// Lower is better. While several choices are wrong, mending one may mend no whole reply.
-    pub fn misfit(&self) -> (usize, usize) {
+    pub(crate) fn misfit(&self) -> (usize, usize) {
         (self.failures(), self.fits.iter().map(|fit| fit.broken_rules).sum())
     }
 }
 
 impl<'a> Evidence<'a> {
-    pub fn gather(runner: &mut Runner, cases: &[&'a Case]) -> anyhow::Result<Self> {
+    pub(crate) fn gather(runner: &mut Runner, cases: &[&'a Case]) -> anyhow::Result<Self> {
         let mut evidence =
             Self { greeting: runner.judge.greeting.clone(), exhibits: Vec::new(), errors: Vec::new() };
         evidence.ask(runner, cases)?;
@@ -67,7 +68,7 @@ impl<'a> Evidence<'a> {
     }
 
     /// Asks the cases that are written to tell choices apart, and then the smallest others.
-    pub fn ask(&mut self, runner: &mut Runner, cases: &[&'a Case]) -> anyhow::Result<()> {
+    pub(crate) fn ask(&mut self, runner: &mut Runner, cases: &[&'a Case]) -> anyhow::Result<()> {
         let mut asked: Vec<_> = cases.iter().map(|&case| (case, case.request())).collect();
         asked
             .retain(|(_, request)| !matches!(**request, Request::ApplyMask(_)) && work(request) <= MOST_WORK);
@@ -85,7 +86,14 @@ impl<'a> Evidence<'a> {
                     *count += 1;
                     self.exhibits.push(Exhibit { case, request: request.into_owned(), reply });
                 }
-                Ok(Reply::Error { message }) => self.errors.push((case, message)),
+                Err(Judgement::Error(Breakdown { kind: ErrorKind::NotRestarted, message }))
+                    if !interrupt::happened() =>
+                {
+                    bail!("{message}")
+                }
+                Ok(Reply::Error { message }) | Err(Judgement::Error(Breakdown { message, .. })) => {
+                    self.errors.push((case, message))
+                }
                 _ => {}
             }
             ensure!(!interrupt::happened(), "interrupted");
@@ -93,14 +101,14 @@ impl<'a> Evidence<'a> {
         Ok(())
     }
 
-    pub fn weigh(&self, profile: Profile) -> Hypothesis {
+    pub(crate) fn weigh(&self, profile: Profile) -> Hypothesis {
         let judge = self.judge(profile);
         let fits = self.exhibits.iter().map(|exhibit| exhibit.fit(&judge)).collect();
         Hypothesis { profile: judge.profile, fits }
     }
 
     /// Weighs a profile that is near one already weighed. None once it is sure to fail over `most` replies.
-    pub fn weigh_near(&self, known: &Hypothesis, profile: Profile, most: usize) -> Option<Hypothesis> {
+    pub(crate) fn weigh_near(&self, known: &Hypothesis, profile: Profile, most: usize) -> Option<Hypothesis> {
         let (judge, mut fits, mut failures) = (self.judge(profile), known.fits.clone(), 0);
         // Those that fail already most likely fail again, which ends the work soonest.
         let mut order = Vec::from_iter(0..fits.len());

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 const PREFIX: &str = "probe/grid-";
 
 /// Every combination of a few values of what decides how a search ends, each on another seeded model.
-pub fn cases() -> Vec<Case> {
+pub(crate) fn cases() -> Vec<Case> {
     let axes: [(&str, [Value; 3]); 5] = [
         ("beam_width", [1, 2, 3].map(Value::from)),
         ("max_new_tokens", [2, 3, 6].map(Value::from)),
@@ -28,6 +28,6 @@ pub fn cases() -> Vec<Case> {
 }
 
 /// Whether a case is one of these, which `run` and `explain` do not know.
-pub fn has(case: &Case) -> bool {
+pub(crate) fn has(case: &Case) -> bool {
     case.id.starts_with(PREFIX)
 }

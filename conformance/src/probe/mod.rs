@@ -10,16 +10,15 @@ use std::sync::LazyLock;
 
 use anyhow::{bail, ensure};
 use logitmus_fixtures::Case;
-use logitmus_oracle::{Profile, Request};
+use logitmus_protocol::{Profile, Request};
+use logitmus_suite::runner::Runner;
 
-use crate::child::NOT_RESTARTED;
-use crate::runner::Runner;
 use choices::{Choice, changes, leniency, pairs};
 use evidence::{Evidence, Hypothesis};
 use support::Support;
 
 /// What a probe found.
-pub struct Probed<'a> {
+pub(crate) struct Probed<'a> {
     pub profile: Profile,
     pub choices: Vec<Conclusion<'a>>,
     pub replies: usize,
@@ -30,7 +29,7 @@ pub struct Probed<'a> {
 }
 
 /// What it found about one choice.
-pub struct Conclusion<'a> {
+pub(crate) struct Conclusion<'a> {
     pub choice: String,
     pub value: String,
     /// The other values that the replies do not rule out. The choice is settled if there is none.
@@ -41,15 +40,11 @@ pub struct Conclusion<'a> {
     pub against: usize,
 }
 
-pub fn probe<'a>(runner: &mut Runner, cases: &[&'a Case]) -> anyhow::Result<Probed<'a>> {
+pub(crate) fn probe<'a>(runner: &mut Runner, cases: &[&'a Case]) -> anyhow::Result<Probed<'a>> {
     static GRID: LazyLock<Vec<Case>> = LazyLock::new(grid::cases);
     let mut evidence = Evidence::gather(runner, cases)?;
     if evidence.exhibits.iter().any(|exhibit| matches!(exhibit.request, Request::BeamSearch(_))) {
         evidence.ask(runner, &Vec::from_iter(GRID.iter()))?;
-    }
-    if let Some((_, message)) = evidence.errors.iter().find(|(_, message)| message.starts_with(NOT_RESTARTED))
-    {
-        bail!("{message}");
     }
     if evidence.exhibits.is_empty() {
         let example = evidence.errors.first().map(|(case, message)| format!("; {} gave: {message}", case.id));

@@ -1,12 +1,12 @@
 //! Looks for the profile under which the fewest replies fail. There are too many to try them all.
 
-use logitmus_oracle::Profile;
+use logitmus_protocol::Profile;
 
 use super::choices::{Choice, changes, pairs};
 use super::evidence::{Evidence, Hypothesis};
 use super::support::Support;
 
-pub fn best_profile(evidence: &Evidence, choices: &[Choice]) -> Hypothesis {
+pub(crate) fn best_profile(evidence: &Evidence, choices: &[Choice]) -> Hypothesis {
     let mut best = evidence.weigh(Profile::default());
     loop {
         let before = best.misfit();

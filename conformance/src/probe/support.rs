@@ -1,13 +1,13 @@
 //! Which replies speak for a choice's value, and which against.
 
-use logitmus_oracle::reply::Output;
-use logitmus_oracle::{Answer, Reply, Request, Token};
+use logitmus_protocol::reply::Output;
+use logitmus_protocol::{Answer, Reply, Request, Token};
 
 use super::choices::Choice;
 use super::evidence::{Evidence, Exhibit, Hypothesis};
 
 /// The case for a value over one alternative.
-pub struct Support<'a> {
+pub(crate) struct Support<'a> {
     pub alternative: &'a str,
     /// The exhibits that bear the value out, and not the alternative.
     pub in_favour: Vec<usize>,
@@ -17,7 +17,7 @@ pub struct Support<'a> {
 
 impl<'a> Support<'a> {
     /// For the value that `held` has, over each alternative in the choice's order.
-    pub fn of(evidence: &Evidence, choice: &'a Choice, held: &Hypothesis) -> Vec<Self> {
+    pub(crate) fn of(evidence: &Evidence, choice: &'a Choice, held: &Hypothesis) -> Vec<Self> {
         let others: Vec<_> = choice
             .alternatives(&held.profile)
             .filter_map(|value| {
@@ -48,7 +48,7 @@ impl<'a> Support<'a> {
     }
 
     /// A fault can look like another choice in a few replies, so a bare majority is not enough.
-    pub fn is_clear(&self) -> bool {
+    pub(crate) fn is_clear(&self) -> bool {
         self.in_favour.len() > 2 * self.against
     }
 }

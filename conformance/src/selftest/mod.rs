@@ -3,22 +3,20 @@
 mod text;
 mod variants;
 
-use std::sync::Mutex;
-use std::thread;
-
 use anyhow::Context;
+use logitmus_analysis::batch::Size;
 use logitmus_fixtures::Case;
 use logitmus_planted::faults::OutOfReach;
 use logitmus_planted::{Engine, Fault};
+use logitmus_suite::report::{CaseReport, Verdict};
+use logitmus_suite::runner::Runner;
+use rayon::prelude::*;
 use serde::Serialize;
 
-use crate::batch::Size;
-use crate::report::{CaseReport, Verdict};
-use crate::runner::Runner;
-pub use variants::{Variant, variants};
+pub(crate) use variants::{Variant, variants};
 
 #[derive(Serialize)]
-pub struct Results {
+pub(crate) struct Results {
     pub faults: Vec<Hunt>,
     pub out_of_reach: Vec<Unplanted>,
     pub variants: Vec<Trial>,
@@ -26,7 +24,7 @@ pub struct Results {
 
 /// What the cases made of one fault.
 #[derive(Serialize)]
-pub struct Hunt {
+pub(crate) struct Hunt {
     pub name: String,
     pub kind: &'static str,
     pub source: &'static str,
@@ -42,7 +40,7 @@ pub struct Hunt {
 }
 
 #[derive(Serialize)]
-pub struct Unplanted {
+pub(crate) struct Unplanted {
     pub name: &'static str,
     pub link: &'static str,
     pub needs: &'static str,
@@ -50,7 +48,7 @@ pub struct Unplanted {
 
 /// What the cases made of one lawful variant.
 #[derive(Serialize)]
-pub struct Trial {
+pub(crate) struct Trial {
     pub name: String,
     pub passed: usize,
     pub unsupported: usize,
@@ -60,7 +58,7 @@ pub struct Trial {
 
 impl Results {
     /// Stops sending cases to a fault once `enough` have caught it.
-    pub fn of(
+    pub(crate) fn of(
         cases: &[&Case],
         faults: &[&'static Fault],
         unplanted: &[&OutOfReach],
@@ -68,9 +66,12 @@ impl Results {
         enough: usize,
     ) -> anyhow::Result<Self> {
         // Each is sent many times, so recipes are drawn once.
-        let mut cases = in_parallel(cases, |&case| {
-            Ok(Case { request: Some(case.request().into_owned()), generate: None, ..case.clone() })
-        })?;
+        let drawn = |&case: &&Case| Case {
+            request: Some(case.request().into_owned()),
+            generate: None,
+            ..case.clone()
+        };
+        let mut cases: Vec<Case> = cases.par_iter().map(drawn).collect();
         cases.sort_by_cached_key(|case| {
             let size = Size::of(&case.request());
             (size.vocab_size * size.beam_width.unwrap_or(1) * size.batch + size.tokens + size.nodes)
@@ -79,13 +80,21 @@ impl Results {
         let listed =
             |fault: &&OutOfReach| Unplanted { name: fault.name, link: fault.link, needs: fault.needs };
         Ok(Self {
-            faults: in_parallel(faults, |fault| hunt(&cases, fault, enough))?,
+            faults: faults
+                .par_iter()
+                .with_max_len(1)
+                .map(|fault| hunt(&cases, fault, enough))
+                .collect::<anyhow::Result<_>>()?,
             out_of_reach: unplanted.iter().map(listed).collect(),
-            variants: in_parallel(variants, |variant| trial(&cases, variant))?,
+            variants: variants
+                .par_iter()
+                .with_max_len(1)
+                .map(|variant| trial(&cases, variant))
+                .collect::<anyhow::Result<_>>()?,
         })
     }
 
-    pub fn is_success(&self) -> bool {
+    pub(crate) fn is_success(&self) -> bool {
         self.faults.iter().all(|hunt| !hunt.caught_by.is_empty())
             && self.variants.iter().all(Trial::is_cleared)
     }
@@ -109,8 +118,8 @@ pub fn engine(name: &str) -> anyhow::Result<Engine> {
 
 fn hunt(cases: &[Case], fault: &'static Fault, enough: usize) -> anyhow::Result<Hunt> {
     let engine = Engine::with_fault(fault);
-    let mut mended = Runner::greet(Box::new(engine.clone().mended()), None)?;
-    let mut faulty = Runner::greet(Box::new(engine), None)?;
+    let mut mended = Runner::greet(engine.clone().mended(), None)?;
+    let mut faulty = Runner::greet(engine, None)?;
     // Cases that cite the rule are the likeliest to catch it.
     let mut cases = Vec::from_iter(cases.iter().filter(|case| fault.ops.contains(&case.request().op())));
     cases.sort_by_key(|case| case.rules.iter().all(|rule| rule.id() != fault.rule));
@@ -141,7 +150,7 @@ fn hunt(cases: &[Case], fault: &'static Fault, enough: usize) -> anyhow::Result<
 }
 
 fn trial(cases: &[Case], variant: &Variant) -> anyhow::Result<Trial> {
-    let mut runner = Runner::greet(Box::new(variant.engine.clone()), None)?;
+    let mut runner = Runner::greet(variant.engine.clone(), None)?;
     let mut trial = Trial { name: variant.name.clone(), passed: 0, unsupported: 0, accusations: Vec::new() };
     for report in cases.iter().map(|case| runner.run(case).report) {
         match report.verdict {
@@ -151,20 +160,4 @@ fn trial(cases: &[Case], variant: &Variant) -> anyhow::Result<Trial> {
         }
     }
     Ok(trial)
-}
-
-/// Maps `items` on every core, and keeps their order.
-fn in_parallel<T: Sync, R: Send>(
-    items: &[T],
-    work: impl Fn(&T) -> anyhow::Result<R> + Sync,
-) -> anyhow::Result<Vec<R>> {
-    let mut results = Vec::from_iter(items.iter().map(|_| None));
-    let queue = Mutex::new(items.iter().zip(&mut results));
-    let next = || queue.lock().ok()?.next();
-    thread::scope(|scope| {
-        for _ in 0..thread::available_parallelism().map_or(1, usize::from) {
-            scope.spawn(|| std::iter::from_fn(next).for_each(|(item, result)| *result = Some(work(item))));
-        }
-    });
-    results.into_iter().flatten().collect()
 }

@@ -4,12 +4,13 @@ use std::collections::BTreeMap;
 use std::fmt::{self, Display, Formatter};
 use std::path::Path;
 
+use logitmus_suite::messages;
+
 use super::{Hunt, Results};
-use crate::messages;
 
 impl Results {
     /// `fixtures` is the folder that the cases came from, for the commands that repeat a failure.
-    pub fn text(&self, fixtures: Option<&Path>) -> String {
+    pub(crate) fn text(&self, fixtures: Option<&Path>) -> String {
         Text { results: self, fixtures }.to_string()
     }
 }

@@ -1,18 +1,18 @@
 //! Correct engines that differ from the oracle in every way that the specification allows.
 
 use logitmus_fixtures::profiles;
-use logitmus_oracle::profile::{
+use logitmus_planted::{Engine, Habits, Summation, Ties};
+use logitmus_protocol::profile::{
     Conflict, DeadRow, DrawOrder, EosInOutput, PaddingBits, ShortList, TopKTies, TopPTies,
 };
-use logitmus_oracle::{Dtype, Dtypes, Profile};
-use logitmus_planted::{Engine, Habits, Summation, Ties};
+use logitmus_protocol::{Dtype, Dtypes, Profile};
 
-pub struct Variant {
+pub(crate) struct Variant {
     pub name: String,
     pub engine: Engine,
 }
 
-pub fn variants() -> anyhow::Result<Vec<Variant>> {
+pub(crate) fn variants() -> anyhow::Result<Vec<Variant>> {
     let plain = Habits::default();
     let dtypes = |logits, sums| {
         let mut dtypes = Dtypes::default();

@@ -6,7 +6,7 @@ use logitmus::reply::BeamAnswer;
 use logitmus::request::{ConstraintSpec, Row};
 use logitmus::{Answer, Backend, LogitsVia, Oracle, Real, Reply, Request};
 
-pub fn serve(defect: String) {
+pub(crate) fn serve(defect: String) {
     let mut fake = Fake { defect, cases_seen: 0 };
     logitmus::serve(&mut fake, io::stdin().lock(), io::stdout()).unwrap();
 }

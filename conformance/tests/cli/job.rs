@@ -11,8 +11,8 @@ use serde_json::json;
 use crate::{Desk, Ran, SWITCH};
 
 /// The first has a vocabulary of 8192, and the second a small one.
-pub const BOTH: [&str; 2] = [SWITCH, "beam/parent-switch/both-from-second"];
-pub const HOSTILE: &str = "<script>alert(1)</script> \"]]> & | `x` [a](b)\n\u{1b}\u{ffff}";
+pub(crate) const BOTH: [&str; 2] = [SWITCH, "beam/parent-switch/both-from-second"];
+pub(crate) const HOSTILE: &str = "<script>alert(1)</script> \"]]> & | `x` [a](b)\n\u{1b}\u{ffff}";
 
 /// The oracle, but for a comma-separated list of defects.
 struct Fake(String);
@@ -56,14 +56,14 @@ impl Backend for Fake {
     }
 }
 
-pub fn serve(defects: &str) {
+pub(crate) fn serve(defects: &str) {
     logitmus::serve(&mut Fake(defects.into()), io::stdin().lock(), io::stdout()).unwrap();
 }
 
 impl Desk {
     /// Runs a command line, in which a last word `@defects` stands for a fake engine. Gives all that it printed.
     #[track_caller]
-    pub fn expect(&self, line: &str, status: i32, phrases: &[&str]) -> String {
+    pub(crate) fn expect(&self, line: &str, status: i32, phrases: &[&str]) -> String {
         let words = Vec::from_iter(line.split(' '));
         let ran: Ran = match words.split_last() {
             Some((fake, words)) if fake.starts_with('@') => self.with_fake(words, fake),
@@ -74,7 +74,7 @@ impl Desk {
     }
 
     /// Copies some cases of the suite to `cases.json`, which loads far sooner than all of them.
-    pub fn with_cases(&self, globs: &[&str]) {
+    pub(crate) fn with_cases(&self, globs: &[&str]) {
         static ALL: LazyLock<Vec<Case>> = LazyLock::new(|| logitmus_fixtures::embedded().unwrap());
         let is_wanted =
             |case: &&Case| globs.iter().any(|glob| wildmatch::WildMatch::new(glob).matches(&case.id));
@@ -83,12 +83,12 @@ impl Desk {
     }
 
     #[track_caller]
-    pub fn run(&self, words: &str, status: i32, phrases: &[&str]) -> String {
+    pub(crate) fn run(&self, words: &str, status: i32, phrases: &[&str]) -> String {
         self.expect(&format!("run --fixtures cases.json {words}"), status, phrases)
     }
 
     /// Each element of a JUnit file that says how a test went, with its message.
-    pub fn outcomes(&self, name: &str) -> Vec<String> {
+    pub(crate) fn outcomes(&self, name: &str) -> Vec<String> {
         let text = self.read(name);
         let document = roxmltree::Document::parse(&text).unwrap();
         let outcome = |node: roxmltree::Node| {

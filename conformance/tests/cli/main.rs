@@ -110,7 +110,7 @@ impl Ran {
 #[macro_export]
 macro_rules! tests {
     ($($name:ident),* $(,)?) => {
-        pub const TESTS: &[(&str, fn(&Desk))] = &[$((stringify!($name), $name)),*];
+        pub(crate) const TESTS: &[(&str, fn(&Desk))] = &[$((stringify!($name), $name)),*];
     };
 }
 

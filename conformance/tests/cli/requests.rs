@@ -5,11 +5,12 @@ mod table;
 
 use std::process::Command;
 
-use logitmus_oracle::{Oracle, limits};
+use logitmus_oracle::Oracle;
+use logitmus_protocol::limits;
 use serde_json::{Value, json};
-use table::edited;
 
 use crate::Desk;
+use table::edited;
 
 crate::tests![
     every_backend_refuses_bad_requests_in_the_oracles_words,

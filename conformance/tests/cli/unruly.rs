@@ -11,9 +11,9 @@ use std::time::Duration;
 use logitmus::Oracle;
 use serde_json::{Value, json};
 
-pub const PREFIX: &str = "unruly:";
+pub(crate) const PREFIX: &str = "unruly:";
 
-pub fn serve(name: &str) {
+pub(crate) fn serve(name: &str) {
     let mut starts = OpenOptions::new().create(true).append(true).open("starts").unwrap();
     writeln!(starts, "{}", process::id()).unwrap();
     let is_restart = fs::read_to_string("starts").unwrap().lines().count() > 1;

@@ -5,7 +5,7 @@
 use std::collections::HashSet;
 use std::path::Path;
 
-use logitmus_fixtures::Rule;
+use logitmus_protocol::Rule;
 use serde_json::{Value, json};
 
 use crate::{Desk, Ran, SWITCH};

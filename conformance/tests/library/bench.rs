@@ -2,18 +2,18 @@
 
 use std::sync::LazyLock;
 
-use logitmus::internal::{Judge, Judgement};
 use logitmus::{Answer, Greeting, Oracle, Profile, Reply, Request};
 use logitmus_fixtures::Case;
+use logitmus_suite::judge::{Judge, Judgement};
 
-pub static CASES: LazyLock<Vec<Case>> =
+pub(crate) static CASES: LazyLock<Vec<Case>> =
     LazyLock::new(|| logitmus_fixtures::embedded().unwrap().into_iter().filter(|case| !case.scale).collect());
 
-pub fn case(id: &str) -> &'static Case {
+pub(crate) fn case(id: &str) -> &'static Case {
     CASES.iter().find(|case| case.id == id).unwrap_or_else(|| panic!("there is no case {id}"))
 }
 
-pub fn judge(profile: &Profile) -> Judge {
+pub(crate) fn judge(profile: &Profile) -> Judge {
     Judge {
         greeting: Greeting::new("test", "1", Request::OPS),
         profile: profile.clone(),
@@ -21,14 +21,15 @@ pub fn judge(profile: &Profile) -> Judge {
     }
 }
 
-pub fn answer(profile: &Profile, request: &Request) -> Option<Answer> {
+pub(crate) fn answer(profile: &Profile, request: &Request) -> Option<Answer> {
     Oracle::new(profile.clone()).answer(request).ok()
 }
 
 /// The rules that an answer breaks, or why it was not judged.
-pub fn broken_rules(judge: &Judge, case: &Case, answer: Answer) -> Result<Vec<String>, String> {
+pub(crate) fn broken_rules(judge: &Judge, case: &Case, answer: Answer) -> Result<Vec<String>, String> {
     match judge.judge(&case.request(), case.exact, &Reply::Result(answer)) {
         Judgement::Examined(exam) => Ok(exam.findings.into_iter().map(|finding| finding.rule).collect()),
-        Judgement::Unsupported(why) | Judgement::Error(why) => Err(why),
+        Judgement::Unsupported(why) => Err(why),
+        Judgement::Error(breakdown) => Err(breakdown.message),
     }
 }

@@ -1,7 +1,8 @@
 //! Where rounding or a tie leaves part of an answer open, the rest is still judged, and fairly.
 
-use logitmus::internal::{Judge, Judgement, parse_answer};
 use logitmus::{Dtype, Profile, Reply, Request};
+use logitmus_protocol::wire::parse_answer;
+use logitmus_suite::judge::{Judge, Judgement};
 use serde_json::{Value, json};
 
 use crate::bench;

@@ -3,7 +3,8 @@
 use logitmus::profile::{EosInOutput, ShortList};
 use logitmus::reply::{BeamAnswer, Finish, ObservedRow, ObservedStep, Output};
 use logitmus::{Answer, Profile, Real, Request};
-use logitmus_oracle::beam::{Contender, Cut, Referee, Search, Standing};
+use logitmus_oracle::beam::Search;
+use logitmus_oracle::beam::ties::{Contender, Cut, Standing, TieBreaker};
 
 use crate::bench::{self, CASES};
 
@@ -21,7 +22,7 @@ fn assert_passes(profile: &Profile, engine: impl Fn(&Request) -> Option<Answer>)
 /// Settles every exact tie the other way.
 struct LastOfEquals;
 
-impl Referee for LastOfEquals {
+impl TieBreaker for LastOfEquals {
     fn cut<T: Contender>(&mut self, _: Cut, ranked: &mut [T], _: usize) {
         ranked
             .chunk_by_mut(|left, right| left.standing().value == right.standing().value)
@@ -38,13 +39,13 @@ fn search_with_other_ties(request: &Request, profile: &Profile) -> Option<Answer
     let (search, mut answer) = (Search::new(request, profile).ok()?, BeamAnswer::default());
     for prompt in &request.prompts {
         let mut observed = Vec::new();
-        let result = search.run(prompt, &mut LastOfEquals, |_, step| {
+        let result = search.run_with(prompt, &mut LastOfEquals, |_, step| {
             // Slots come worst first, and one of them twice.
             let slots = step.parents.iter().rev().chain(step.parents.first());
             let rows = slots.map(|beam| ObservedRow::new(Some(beam.tokens.clone()), None));
             observed.push(ObservedStep::new(step.number, rows.collect()));
         });
-        answer.outputs.push(result.ok()?.iter().map(|finished| search.output(finished)).collect());
+        answer.outputs.push(result.ok()?.iter().map(|finished| search.rules.output(finished)).collect());
         answer.observed.get_or_insert_default().push(observed);
     }
     Some(Answer::BeamSearch(answer))

@@ -2,10 +2,11 @@
 
 use std::path::Path;
 
-use logitmus::internal::{Builtin, parse_answer, parse_request};
+use logitmus::internal::Builtin;
 use logitmus::reply::Output;
 use logitmus::{Answer, Real, Reply};
 use logitmus_fixtures::profiles;
+use logitmus_protocol::wire::{parse_answer, parse_request};
 use serde_json::Value;
 
 fn is_near(ours: Real, theirs: Real) -> bool {

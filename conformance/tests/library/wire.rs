@@ -119,7 +119,7 @@ fn every_case_survives_the_wire() {
     for case in crate::bench::CASES.iter() {
         let mut line = json!(case.request());
         line["id"] = json!("1");
-        let read = logitmus::internal::parse_request(line.to_string().as_bytes()).1;
+        let read = logitmus_protocol::wire::parse_request(line.to_string().as_bytes()).1;
         assert!(read.as_ref().ok() == Some(&case.request()), "{}", case.id);
     }
 }

@@ -4,7 +4,7 @@
 use logitmus::reply::{BeamAnswer, ObservedRow, ObservedStep, Output};
 use logitmus::request::BeamSearch;
 use logitmus::{Answer, Backend, Greeting, LogitsVia, ProfileSource, Reply, Request, Token};
-use logitmus_oracle::internal::Script;
+use logitmus_common::model::Script;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 

@@ -5,8 +5,8 @@ use std::collections::BTreeSet;
 use logitmus::profile::TreeChoices;
 use logitmus::reply::Output;
 use logitmus::{Answer, Backend, Oracle, Profile, ProfileSource, Reply, Request};
+use logitmus_common::model::history_hash;
 use logitmus_fixtures::profiles;
-use logitmus_oracle::internal::history_hash;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 

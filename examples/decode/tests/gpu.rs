@@ -1,6 +1,6 @@
 //! logitmus-candle's `cuda` feature on a real GPU. The test is here so that one build has all that needs it.
 
-#[path = "../../../gpu-impl/candle/tests/common/mod.rs"]
+#[path = "../../../bindings/candle/tests/common/mod.rs"]
 mod common;
 
 use candle_core::{DType, Device, Tensor};

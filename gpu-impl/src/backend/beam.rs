@@ -1,7 +1,7 @@
 //! Answers `beam_search` as an engine would: a forward pass, then a step, until the device says it is done.
 
-use logitmus_oracle::reply::{BeamAnswer, ObservedRow, ObservedStep};
-use logitmus_oracle::request::BeamSearch;
+use logitmus_protocol::reply::{BeamAnswer, ObservedRow, ObservedStep};
+use logitmus_protocol::request::BeamSearch;
 
 use super::script::{DeviceModel, Generation};
 use super::{CudaBackend, STREAM};

@@ -1,8 +1,8 @@
 //! Answers `generate` as an engine would: drafts, a forward pass, then a step, until the device is done.
 
-use logitmus_oracle::reply::{GenerateAnswer, Output};
-use logitmus_oracle::request::Generate;
-use logitmus_oracle::{Token, limits};
+use logitmus_protocol::reply::{GenerateAnswer, Output};
+use logitmus_protocol::request::Generate;
+use logitmus_protocol::{Token, limits};
 
 use super::script::ModelArgs;
 use super::{CudaBackend, STREAM};

@@ -1,8 +1,8 @@
 //! Answers `apply_mask` and `matcher`.
 
-use logitmus_oracle::bitmask;
-use logitmus_oracle::reply::{LogitsAnswer, Mask, MatcherAnswer, MatcherStep};
-use logitmus_oracle::request::{self, Action, ApplyMask, Matcher};
+use logitmus_protocol::bitmask;
+use logitmus_protocol::reply::{LogitsAnswer, Mask, MatcherAnswer, MatcherStep};
+use logitmus_protocol::request::{self, Action, ApplyMask, Matcher};
 
 use super::{CudaBackend, STREAM, upload};
 use crate::constraint::DeviceConstraint;

@@ -9,7 +9,9 @@ mod tree;
 mod upload;
 mod verify;
 
-use logitmus_oracle::{Answer, Backend, Dtype, Greeting, LogitsVia, Profile, ProfileSource, Reply, Request};
+use logitmus_protocol::{
+    Answer, Backend, Dtype, Greeting, LogitsVia, Profile, ProfileSource, Reply, Request,
+};
 
 use crate::beam::MAX_WIDTH;
 use crate::device::{Device, Stream};

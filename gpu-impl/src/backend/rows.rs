@@ -1,8 +1,8 @@
 //! Answers `process` and `sample`.
 
-use logitmus_oracle::Token;
-use logitmus_oracle::reply::{LogitsAnswer, SampleAnswer};
-use logitmus_oracle::request::{self, Process, Processor, Sample};
+use logitmus_protocol::Token;
+use logitmus_protocol::reply::{LogitsAnswer, SampleAnswer};
+use logitmus_protocol::request::{self, Process, Processor, Sample};
 
 use super::{CudaBackend, STREAM, upload};
 use crate::device::Arena;

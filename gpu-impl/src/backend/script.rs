@@ -1,7 +1,7 @@
 //! The scripted model, evaluated on the device.
 
-use logitmus_oracle::request::{Row, ScriptedModel};
-use logitmus_oracle::{Dtype, Token};
+use logitmus_protocol::request::{Row, ScriptedModel};
+use logitmus_protocol::{Dtype, Token};
 
 use crate::device::{Arena, Device, DevicePtr, Grid, Kernel, Module, SequencesArgs, Stream, module};
 use crate::error::{Error, Result, supported_up_to};
@@ -69,7 +69,7 @@ pub(super) struct ModelArgs {
 
 impl ModelArgs {
     /// Uploads a valid model, and allocates the logits that it writes.
-    pub fn upload(
+    pub(crate) fn upload(
         model: &ScriptedModel,
         dtype: Dtype,
         rows: usize,
@@ -98,7 +98,7 @@ impl ModelArgs {
     }
 
     /// A block for each of `rows` rows.
-    pub fn grid(&self, rows: usize) -> Grid {
+    pub(crate) fn grid(&self, rows: usize) -> Grid {
         Grid::blocks(rows, (self.logits.vocab as usize).div_ceil(256).min(1024))
     }
 }
@@ -113,7 +113,12 @@ pub(crate) struct DeviceModel {
 
 impl DeviceModel {
     /// Uploads a valid model, and binds it to a generation.
-    pub fn new(device: &Device, model: &ScriptedModel, dtype: Dtype, generation: Generation) -> Result<Self> {
+    pub(crate) fn new(
+        device: &Device,
+        model: &ScriptedModel,
+        dtype: Dtype,
+        generation: Generation,
+    ) -> Result<Self> {
         let Generation { prompts, width, capacity, lengths, live, tokens, indirection } = generation;
         let mut arena = Arena::new(device);
         let rows = prompts.len() * width;
@@ -137,7 +142,7 @@ impl DeviceModel {
     ///
     /// # Safety
     /// The generation's arrays must still be live.
-    pub unsafe fn forward(&self, stream: Stream) -> Result<&Logits> {
+    pub(crate) unsafe fn forward(&self, stream: Stream) -> Result<&Logits> {
         let rows = self.logits.rows;
         let ((attend, attend_args), (script, script_args)) = (&self.attend, &self.script);
         // SAFETY: the caller vouches for the generation, and the arena holds the rest.
@@ -153,7 +158,7 @@ impl DeviceModel {
     }
 
     /// `[rows][capacity]`: the histories that the last forward pass read from the cache.
-    pub fn seen(&self) -> DevicePtr<Token> {
+    pub(crate) fn seen(&self) -> DevicePtr<Token> {
         self.attend.1.seen
     }
 }

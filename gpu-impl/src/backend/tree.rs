@@ -1,9 +1,9 @@
 //! Answers `draft_tree`.
 
-use logitmus_oracle::profile::{DeadRow, EmptyTree, TreeChoices};
-use logitmus_oracle::reply::{Mask, TreeAnswer};
-use logitmus_oracle::request::DraftTree;
-use logitmus_oracle::{Code, Refusal};
+use logitmus_protocol::profile::{DeadRow, EmptyTree, TreeChoices};
+use logitmus_protocol::reply::{Mask, TreeAnswer};
+use logitmus_protocol::request::DraftTree;
+use logitmus_protocol::{Code, Refusal};
 
 use super::{CudaBackend, STREAM};
 use crate::constraint::DeviceConstraint;

@@ -2,7 +2,7 @@
 
 use std::iter::repeat;
 
-use logitmus_oracle::{Constraint, Real, Token};
+use logitmus_protocol::{Constraint, Real, Token};
 
 use super::{CudaBackend, STREAM};
 use crate::constraint::DeviceConstraint;

@@ -2,10 +2,10 @@
 
 use std::iter::repeat;
 
-use logitmus_oracle::profile::Scope;
-use logitmus_oracle::reply::VerifyAnswer;
-use logitmus_oracle::request::{Random, Verify, VerifyTree};
-use logitmus_oracle::{Token, limits};
+use logitmus_protocol::profile::Scope;
+use logitmus_protocol::reply::VerifyAnswer;
+use logitmus_protocol::request::{Random, Verify, VerifyTree};
+use logitmus_protocol::{Token, limits};
 
 use super::script::{DeviceModel, Generation};
 use super::{CudaBackend, STREAM, upload};

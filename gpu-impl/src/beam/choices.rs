@@ -1,9 +1,9 @@
 //! A profile's choices, as the kernels take them.
 
-use logitmus_oracle::profile::{
+use logitmus_protocol::profile::{
     AtCap, Candidates, Conflict, DeadEnd, FinishedBeam, FinishingRanks, Length, MaskStage, StopTest,
 };
-use logitmus_oracle::request::EarlyStopping;
+use logitmus_protocol::request::EarlyStopping;
 
 use super::BeamConfig;
 use crate::error::{Error, Result};
@@ -36,7 +36,7 @@ pub(super) struct ChoicesArgs {
 }
 
 impl ChoicesArgs {
-    pub fn of(config: &BeamConfig) -> Result<Self> {
+    pub(crate) fn of(config: &BeamConfig) -> Result<Self> {
         let width = config.beam_width;
         let choices = config.profile.beam.at_width(width);
         if choices.finished_beam != FinishedBeam::Leaves {

@@ -1,6 +1,6 @@
 //! What a beam search is asked to do.
 
-use logitmus_oracle::Token;
+use logitmus_protocol::Token;
 
 use crate::constraint::DeviceConstraint;
 use crate::device::Device;
@@ -10,7 +10,7 @@ use crate::error::{Result, refuse_stop_strings, supported_up_to};
 pub const MAX_WIDTH: usize = 1024;
 
 /// The settings of a batch of searches.
-pub type BeamConfig = logitmus_oracle::step::BeamConfig<DeviceConstraint>;
+pub type BeamConfig = logitmus_common::step::BeamConfig<DeviceConstraint>;
 
 pub(super) fn validate(device: &Device, config: &BeamConfig, prompts: &[Vec<Token>]) -> Result<()> {
     config.validate(prompts)?;

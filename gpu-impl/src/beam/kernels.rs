@@ -33,7 +33,7 @@ pub(super) struct Kernels {
 }
 
 impl Kernels {
-    pub fn load(device: &Device, beams: &BeamsArgs, shapes: Shapes) -> Result<Self> {
+    pub(crate) fn load(device: &Device, beams: &BeamsArgs, shapes: Shapes) -> Result<Self> {
         let scans = match beams.choices.masks_before_softmax {
             0 => [c"beam_scan_f32", c"beam_scan_f16", c"beam_scan_bf16"],
             _ => [c"beam_scan_masked_f32", c"beam_scan_masked_f16", c"beam_scan_masked_bf16"],
@@ -53,7 +53,7 @@ impl Kernels {
 
     /// # Safety
     /// The memory that `beams` points to must be live.
-    pub unsafe fn reset(&self, beams: &BeamsArgs, stream: Stream) -> Result<()> {
+    pub(crate) unsafe fn reset(&self, beams: &BeamsArgs, stream: Stream) -> Result<()> {
         // SAFETY: as the caller promises.
         unsafe {
             self.reset.launch(self.shapes.reset, beams, stream)?;
@@ -66,7 +66,7 @@ impl Kernels {
 
     /// # Safety
     /// The memory that `beams` points to, its logits included, must be live.
-    pub unsafe fn step(&self, beams: &BeamsArgs, stream: Stream) -> Result<()> {
+    pub(crate) unsafe fn step(&self, beams: &BeamsArgs, stream: Stream) -> Result<()> {
         let Shapes { rules, scan, merge, pick, advance, .. } = self.shapes;
         // SAFETY: as the caller promises.
         unsafe {
@@ -82,7 +82,12 @@ impl Kernels {
 
     /// # Safety
     /// The memory that `beams` points to must be live, and `sequences` hold `[prompts][returned][max_steps]`.
-    pub unsafe fn spell(&self, beams: &BeamsArgs, sequences: DevicePtr<u32>, stream: Stream) -> Result<()> {
+    pub(crate) unsafe fn spell(
+        &self,
+        beams: &BeamsArgs,
+        sequences: DevicePtr<u32>,
+        stream: Stream,
+    ) -> Result<()> {
         let grid = Grid::blocks(beams.prompts.count as usize, beams.returned as usize);
         // SAFETY: as the caller promises.
         unsafe { self.spell.launch(grid, &SpellArgs { beams: *beams, sequences }, stream) }

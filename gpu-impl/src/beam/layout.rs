@@ -1,7 +1,7 @@
 //! The device memory of a batch of searches, as beam.cuh describes it.
 
-use logitmus_oracle::Token;
-use logitmus_oracle::arithmetic::length_divisor;
+use logitmus_common::arithmetic::length_divisor;
+use logitmus_protocol::Token;
 
 use super::BeamConfig;
 use super::choices::ChoicesArgs;
@@ -85,7 +85,7 @@ pub(super) struct BeamsArgs {
 
 impl BeamsArgs {
     /// Allocates everything for a valid configuration. `beam_reset` must run before any other kernel.
-    pub fn allocate(
+    pub(crate) fn allocate(
         config: &BeamConfig,
         prompts: &[Vec<Token>],
         arena: &mut Arena,

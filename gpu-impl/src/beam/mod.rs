@@ -7,18 +7,18 @@ mod layout;
 mod rules;
 mod shapes;
 
-use logitmus_oracle::profile::Score;
-use logitmus_oracle::reply::{Finish, Output};
-use logitmus_oracle::{Code, Refusal, Token};
-
-pub use config::{BeamConfig, MAX_WIDTH};
-use kernels::Kernels;
-use layout::BeamsArgs;
+use logitmus_protocol::profile::Score;
+use logitmus_protocol::reply::{Finish, Output};
+use logitmus_protocol::{Code, Refusal, Token};
 
 use crate::constraint::DeviceConstraint;
 use crate::device::{Arena, Device, DevicePtr, Plain, Stream};
 use crate::error::{Error, Result};
 use crate::logits::Logits;
+use kernels::Kernels;
+use layout::BeamsArgs;
+
+pub use config::{BeamConfig, MAX_WIDTH};
 
 /// `Fault` in beam.cuh.
 const DEAD_END: u32 = 1;

@@ -1,8 +1,8 @@
 //! Compiles processors and stop rules into the tables of beam_rules.cuh.
 
-use logitmus_oracle::profile::{MatchFrom, Scope};
-use logitmus_oracle::request::Processor;
-use logitmus_oracle::{Token, bitmask};
+use logitmus_protocol::known;
+use logitmus_protocol::profile::{MatchFrom, Scope};
+use logitmus_protocol::{Token, bitmask};
 
 use super::BeamConfig;
 use crate::device::{Arena, DevicePtr, SequencesArgs};
@@ -43,7 +43,7 @@ enum Kind {
 }
 
 impl RulesArgs {
-    pub fn upload(config: &BeamConfig, arena: &mut Arena) -> Result<Self> {
+    pub(crate) fn upload(config: &BeamConfig, arena: &mut Arena) -> Result<Self> {
         let padded_vocab = config.vocab_size.next_multiple_of(TILE);
         let mut permitted = bitmask::from_tokens(padded_vocab, 0..config.vocab_size as Token);
         let (mut adjustments, mut biases) = (Vec::new(), Vec::new());
@@ -54,28 +54,30 @@ impl RulesArgs {
                 counts_history |= !matches!(kind, Kind::Temperature);
                 adjustments.push([kind as u32, (amount as f32).to_bits(), 0, 0]);
             };
-            match processor {
-                Processor::Temperature { value } => adjust(Kind::Temperature, *value),
-                Processor::RepetitionPenalty { penalty } => adjust(Kind::Repetition, *penalty),
-                Processor::FrequencyPenalty { penalty } => adjust(Kind::Frequency, *penalty),
-                Processor::PresencePenalty { penalty } => adjust(Kind::Presence, *penalty),
-                Processor::LogitBias { bias } => {
+            match processor.known() {
+                known::Processor::Temperature { value } => adjust(Kind::Temperature, *value),
+                known::Processor::RepetitionPenalty { penalty } => adjust(Kind::Repetition, *penalty),
+                known::Processor::FrequencyPenalty { penalty } => adjust(Kind::Frequency, *penalty),
+                known::Processor::PresencePenalty { penalty } => adjust(Kind::Presence, *penalty),
+                known::Processor::LogitBias { bias } => {
                     let first = biases.len();
                     biases.extend(bias.iter().map(|&(token, amount)| (token, amount.0)));
                     biases[first..].sort_unstable_by_key(|&(token, _)| token);
                     adjustments.push([Kind::Bias as u32, 0, first as u32, biases.len() as u32]);
                 }
-                Processor::NoRepeatNgram { size } => ngram_sizes.push(*size as u32),
-                Processor::BadWords { sequences } => bad_words.extend(sequences),
-                Processor::AllowedTokens { tokens } => {
+                known::Processor::NoRepeatNgram { size } => ngram_sizes.push(*size as u32),
+                known::Processor::BadWords { sequences } => bad_words.extend(sequences),
+                known::Processor::AllowedTokens { tokens } => {
                     let allowed = bitmask::from_tokens(padded_vocab, tokens.iter().copied());
                     permitted.iter_mut().zip(allowed).for_each(|(word, allowed)| *word &= allowed);
                 }
-                Processor::ForbiddenTokens { tokens } => {
+                known::Processor::ForbiddenTokens { tokens } => {
                     tokens.iter().for_each(|&token| permitted[token as usize / 32] &= !(1 << (token % 32)));
                 }
-                other => {
-                    let message = format!("{} does not run inside a CUDA beam search", other.kind());
+                known::Processor::TopK { .. }
+                | known::Processor::TopP { .. }
+                | known::Processor::MinP { .. } => {
+                    let message = format!("{} does not run inside a CUDA beam search", processor.kind());
                     return Err(Error::unsupported(format!("processors[{index}]"), message));
                 }
             }
@@ -102,19 +104,19 @@ impl RulesArgs {
     }
 
     /// Whether two beams of one prompt may differ in what the rules do to them.
-    pub fn reads_history(&self) -> bool {
+    pub(crate) fn reads_history(&self) -> bool {
         self.counts_history != 0
             || self.ngram_count != 0
             || self.bad_words.count + self.stop_sequences.count != 0
     }
 
     /// A bound on the tokens that would end one beam.
-    pub fn max_endings(&self) -> usize {
+    pub(crate) fn max_endings(&self) -> usize {
         self.eos_count as usize + self.stop_sequences.count as usize
     }
 
     /// A bound on one beam's special tokens.
-    pub fn max_specials(&self, longest_history: usize) -> usize {
+    pub(crate) fn max_specials(&self, longest_history: usize) -> usize {
         let listed = self.max_endings() + self.bias_count as usize;
         listed + if self.counts_history != 0 { longest_history } else { 0 }
     }

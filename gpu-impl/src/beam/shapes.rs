@@ -37,7 +37,13 @@ pub(super) struct Shapes {
 
 impl Shapes {
     /// `depth` is how many ordinary candidates can matter, and `longest` the longest history.
-    pub fn of(config: &BeamConfig, batch: usize, rules: &RulesArgs, depth: usize, longest: usize) -> Self {
+    pub(crate) fn of(
+        config: &BeamConfig,
+        batch: usize,
+        rules: &RulesArgs,
+        depth: usize,
+        longest: usize,
+    ) -> Self {
         let (vocab, width, steps) = (config.vocab_size, config.beam_width, config.max_new_tokens);
         let (rows, tiles) = (batch * width, vocab.div_ceil(TILE));
         let rule_rows = if rules.reads_history() { rows } else { rows.min(1) };

@@ -1,6 +1,6 @@
 //! Owns the many buffers that a kernel's argument points into.
 
-use logitmus_oracle::Token;
+use logitmus_protocol::Token;
 
 use super::{Buffer, Device, DevicePtr, Plain, Stream};
 use crate::error::{Result, supported_up_to};
@@ -22,27 +22,27 @@ pub(crate) struct SequencesArgs {
 }
 
 impl Arena {
-    pub fn new(device: &Device) -> Self {
+    pub(crate) fn new(device: &Device) -> Self {
         Self { device: device.clone(), buffers: Vec::new() }
     }
 
-    pub fn device(&self) -> &Device {
+    pub(crate) fn device(&self) -> &Device {
         &self.device
     }
 
     /// The bytes that it holds.
-    pub fn bytes(&self) -> usize {
+    pub(crate) fn bytes(&self) -> usize {
         self.buffers.iter().map(Buffer::len).sum()
     }
 
     /// An array of this shape, whose values are arbitrary.
-    pub fn allocate<T: Plain>(&mut self, shape: &[usize]) -> Result<DevicePtr<T>> {
+    pub(crate) fn allocate<T: Plain>(&mut self, shape: &[usize]) -> Result<DevicePtr<T>> {
         let len = shape.iter().fold(1_usize, |len, &extent| len.saturating_mul(extent));
         self.keep(len, |device| device.allocate(len))
     }
 
     /// An array of zeros. It waits, so that any stream may use it.
-    pub fn zeroed<T: Plain>(&mut self, len: usize) -> Result<DevicePtr<T>> {
+    pub(crate) fn zeroed<T: Plain>(&mut self, len: usize) -> Result<DevicePtr<T>> {
         self.keep(len, |device| {
             let mut buffer = device.allocate(len)?;
             buffer.fill_bytes(0, Stream::DEFAULT)?;
@@ -50,11 +50,11 @@ impl Arena {
         })
     }
 
-    pub fn upload<T: Plain>(&mut self, values: &[T]) -> Result<DevicePtr<T>> {
+    pub(crate) fn upload<T: Plain>(&mut self, values: &[T]) -> Result<DevicePtr<T>> {
         self.keep(values.len(), |device| device.upload(values))
     }
 
-    pub fn upload_sequences<'a>(
+    pub(crate) fn upload_sequences<'a>(
         &mut self,
         sequences: impl IntoIterator<Item = &'a Vec<Token>>,
     ) -> Result<SequencesArgs> {

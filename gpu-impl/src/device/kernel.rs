@@ -39,18 +39,18 @@ impl Grid {
     const WARP: usize = 32;
 
     /// `threads` is rounded up to whole warps.
-    pub fn blocks(blocks: usize, threads: usize) -> Self {
+    pub(crate) fn blocks(blocks: usize, threads: usize) -> Self {
         Self { blocks, height: 1, threads: threads.max(1).next_multiple_of(Self::WARP) }
     }
 
     /// At least `warps` warps, in blocks of at most `max_threads`.
-    pub fn warps(warps: usize, max_threads: usize) -> Self {
+    pub(crate) fn warps(warps: usize, max_threads: usize) -> Self {
         let per_block = warps.clamp(1, max_threads / Self::WARP);
         Self::blocks(warps.div_ceil(per_block), per_block * Self::WARP)
     }
 
     /// Repeats the blocks along y, from 1 to 65,535 times.
-    pub fn times(self, height: usize) -> Self {
+    pub(crate) fn times(self, height: usize) -> Self {
         Self { height, ..self }
     }
 }
@@ -91,7 +91,7 @@ impl Kernel {
     /// # Safety
     /// `Args` must be the `#[repr(C)]` twin of the kernel's argument (the emulator checks its size), and its
     /// pointers must cover the shapes that the kernel states until it has run.
-    pub unsafe fn launch<Args>(&self, grid: Grid, args: &Args, stream: Stream) -> Result<()> {
+    pub(crate) unsafe fn launch<Args>(&self, grid: Grid, args: &Args, stream: Stream) -> Result<()> {
         let blocks = i32::try_from(grid.blocks).map_err(|_| {
             Error::InvalidArgument(format!("{} blocks are too many for one launch", grid.blocks))
         })?;

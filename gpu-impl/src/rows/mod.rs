@@ -2,15 +2,15 @@
 
 mod pipeline;
 
-use logitmus_oracle::request::Processor;
-use logitmus_oracle::{Profile, Token, limits};
-
-pub(crate) use pipeline::{PipelineArgs, chains_of};
+use logitmus_protocol::request::Processor;
+use logitmus_protocol::{Profile, Token, limits};
 
 use crate::constraint::ConstraintArgs;
 use crate::device::{Arena, Device, DevicePtr, Kernel, Module, Stream, module};
 use crate::error::{Result, RowFault, row_fault};
 use crate::logits::{Logits, LogitsArgs};
+
+pub(crate) use pipeline::{PipelineArgs, chains_of};
 
 const ROWS: Module = module!("rows");
 

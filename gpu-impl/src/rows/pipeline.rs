@@ -1,13 +1,14 @@
 //! Compiles chains of processors into the tables of chain.cuh, and allocates the rows that they work on.
 
-use logitmus_oracle::internal::validate_chain;
-use logitmus_oracle::profile::{Conflict, TopKTies, TopPTies};
-use logitmus_oracle::request::Processor;
-use logitmus_oracle::{Profile, Token};
+use logitmus_protocol::known;
+use logitmus_protocol::profile::{Conflict, TopKTies, TopPTies};
+use logitmus_protocol::request::Processor;
+use logitmus_protocol::validate::validate_chain;
+use logitmus_protocol::{Profile, Token};
 
 use crate::constraint::{ConstraintArgs, long_masks};
 use crate::device::{Arena, DevicePtr, Grid, Plain, SequencesArgs};
-use crate::error::{Error, Result, require, supported_up_to};
+use crate::error::{Result, require, supported_up_to};
 
 /// `ProcessorKind` in chain.cuh.
 #[derive(Clone, Copy)]
@@ -60,24 +61,27 @@ impl<'a> Lists<'a> {
             self.has_penalty = true;
             scaled(kind, amount)
         };
-        Ok(match processor {
-            Processor::Temperature { value } => scaled(Kind::Temperature, value),
-            Processor::TopK { k } => sized(Kind::TopK, k),
-            Processor::TopP { p } => scaled(Kind::TopP, p),
-            Processor::MinP { p } => scaled(Kind::MinP, p),
-            Processor::RepetitionPenalty { penalty: amount } => penalty(Kind::Repetition, amount),
-            Processor::FrequencyPenalty { penalty: amount } => penalty(Kind::Frequency, amount),
-            Processor::PresencePenalty { penalty: amount } => penalty(Kind::Presence, amount),
-            Processor::NoRepeatNgram { size } => sized(Kind::NoRepeatNgram, size),
-            Processor::BadWords { sequences } => listed(Kind::BadWords, &mut self.bad_words, sequences)?,
-            Processor::LogitBias { bias } => {
+        Ok(match processor.known() {
+            known::Processor::Temperature { value } => scaled(Kind::Temperature, value),
+            known::Processor::TopK { k } => sized(Kind::TopK, k),
+            known::Processor::TopP { p } => scaled(Kind::TopP, p),
+            known::Processor::MinP { p } => scaled(Kind::MinP, p),
+            known::Processor::RepetitionPenalty { penalty: amount } => penalty(Kind::Repetition, amount),
+            known::Processor::FrequencyPenalty { penalty: amount } => penalty(Kind::Frequency, amount),
+            known::Processor::PresencePenalty { penalty: amount } => penalty(Kind::Presence, amount),
+            known::Processor::NoRepeatNgram { size } => sized(Kind::NoRepeatNgram, size),
+            known::Processor::BadWords { sequences } => {
+                listed(Kind::BadWords, &mut self.bad_words, sequences)?
+            }
+            known::Processor::LogitBias { bias } => {
                 listed(Kind::Bias, &mut self.biases, bias.iter().map(|&(token, amount)| (token, amount.0)))?
             }
-            Processor::AllowedTokens { tokens } => listed(Kind::Allowed, &mut self.tokens, tokens.clone())?,
-            Processor::ForbiddenTokens { tokens } => {
+            known::Processor::AllowedTokens { tokens } => {
+                listed(Kind::Allowed, &mut self.tokens, tokens.clone())?
+            }
+            known::Processor::ForbiddenTokens { tokens } => {
                 listed(Kind::Forbidden, &mut self.tokens, tokens.clone())?
             }
-            other => return Err(Error::unsupported("processors", format!("{} has no kernel", other.kind()))),
         })
     }
 }
@@ -140,7 +144,7 @@ pub(crate) struct PipelineArgs {
 
 impl PipelineArgs {
     /// Uploads valid chains, and allocates `rows` rows of the constraint's vocabulary.
-    pub fn new(
+    pub(crate) fn new(
         constraint: ConstraintArgs,
         chains: &[&[Processor]],
         rows: usize,
@@ -180,11 +184,11 @@ impl PipelineArgs {
     }
 
     /// The only shape in which a kernel may work on rows.
-    pub fn grid(&self, rows: usize) -> Grid {
+    pub(crate) fn grid(&self, rows: usize) -> Grid {
         Grid::blocks(rows, self.threads as usize)
     }
 
-    pub fn vocab_size(&self) -> usize {
+    pub(crate) fn vocab_size(&self) -> usize {
         self.constraint.vocab as usize
     }
 }

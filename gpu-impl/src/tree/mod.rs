@@ -2,16 +2,16 @@
 
 mod walk;
 
-use logitmus_oracle::profile::{DeadRow, TreeChoices};
-pub use logitmus_oracle::step::NodeStatus;
-
-pub(crate) use walk::Walker;
+use logitmus_protocol::profile::{DeadRow, TreeChoices};
 
 use crate::constraint::{ConstraintArgs, DeviceConstraint, TREE, long_masks, mask_threads};
 use crate::device::{Arena, DevicePtr, Grid, Kernel, Stream};
 use crate::error::{Error, Result};
 use crate::logits::{Logits, LogitsArgs};
 use crate::mask::Bitmasks;
+pub use logitmus_common::step::NodeStatus;
+
+pub(crate) use walk::Walker;
 
 /// A batch of draft trees on the device. Pad a smaller tree with nodes whose links are -1.
 ///

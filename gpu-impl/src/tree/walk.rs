@@ -1,6 +1,6 @@
 //! The first launch of a traversal or a verification.
 
-use logitmus_oracle::limits;
+use logitmus_protocol::limits;
 
 use super::DraftTrees;
 use crate::constraint::{ConstraintArgs, TREE};
@@ -40,7 +40,12 @@ pub(crate) struct Walker {
 }
 
 impl Walker {
-    pub fn new(constraint: ConstraintArgs, trees: usize, nodes: usize, arena: &mut Arena) -> Result<Self> {
+    pub(crate) fn new(
+        constraint: ConstraintArgs,
+        trees: usize,
+        nodes: usize,
+        arena: &mut Arena,
+    ) -> Result<Self> {
         limits::check("nodes", &[nodes], limits::NODES)?;
         supported_up_to("trees × nodes", trees.saturating_mul(nodes.max(1)), i32::MAX as usize)?;
         let arrays = WalkArrays {
@@ -55,7 +60,7 @@ impl Walker {
 
     /// # Safety
     /// Until it has run, `batch` must have this walker's shape, and the arena and the constraint be live.
-    pub unsafe fn walk(&self, batch: &DraftTrees, stream: Stream) -> Result<()> {
+    pub(crate) unsafe fn walk(&self, batch: &DraftTrees, stream: Stream) -> Result<()> {
         let DraftTrees { next_token, next_sibling, draft_tokens, root_states } = *batch;
         next_token.require("next_token", &[self.trees, self.nodes])?;
         next_sibling.require("next_sibling", &[self.trees, self.nodes])?;

@@ -1,6 +1,6 @@
 //! Random requests for the operations that use no beams.
 
-use logitmus_oracle::internal::Script;
+use logitmus_common::model::Script;
 use logitmus_oracle::request::{
     Action, ApplyMask, Draft, DraftTree, Generate, Logits, Matcher, Process, Processor, Random, Sample,
     ScriptedModel, Verify, VerifyTree,
@@ -49,7 +49,7 @@ fn values(vocab: usize, logits: &'static [f32]) -> impl Strategy<Value = Vec<Rea
     })
 }
 
-pub fn process(vocabs: &'static [usize], logits: &'static [f32]) -> impl Strategy<Value = Process> {
+pub(crate) fn process(vocabs: &'static [usize], logits: &'static [f32]) -> impl Strategy<Value = Process> {
     (select(vocabs), 1..4_usize).prop_flat_map(move |(vocab, batch)| {
         let rank_two = vec(values(vocab, logits), batch).prop_map(Logits::Rows);
         let rank_three = vec(vec(values(vocab, logits), 2), batch).prop_map(Logits::Positions);
@@ -64,7 +64,7 @@ pub fn process(vocabs: &'static [usize], logits: &'static [f32]) -> impl Strateg
     })
 }
 
-pub fn sample(vocabs: &'static [usize], logits: &'static [f32]) -> impl Strategy<Value = Sample> {
+pub(crate) fn sample(vocabs: &'static [usize], logits: &'static [f32]) -> impl Strategy<Value = Sample> {
     process(vocabs, logits).prop_flat_map(|mut rows| {
         let mut request =
             Sample::new(rows.logits.last_positions_mut().into_iter().map(|row| row.clone()).collect());
@@ -86,7 +86,7 @@ fn model(vocab: usize) -> impl Strategy<Value = ScriptedModel> {
     })
 }
 
-pub fn generate(vocabs: &'static [usize]) -> impl Strategy<Value = Generate> {
+pub(crate) fn generate(vocabs: &'static [usize]) -> impl Strategy<Value = Generate> {
     (select(vocabs), 1..4_usize).prop_flat_map(|(vocab, batch)| {
         let prompts = vec(prop_oneof![Just(vec![0]), vec(token(vocab), 1..4)], batch);
         // A drafter with no model of its own is the target's twin, and so is often accepted.
@@ -107,7 +107,7 @@ pub fn generate(vocabs: &'static [usize]) -> impl Strategy<Value = Generate> {
 }
 
 /// Unequal trees, under the first one's constraint if under any.
-pub fn verify(vocabs: &'static [usize]) -> impl Strategy<Value = Verify> {
+pub(crate) fn verify(vocabs: &'static [usize]) -> impl Strategy<Value = Verify> {
     (select(Vec::from_iter(vocabs.chunks(1))), 1..4_usize).prop_flat_map(|(only, batch)| {
         let rooted = draft_tree(only, 20).prop_filter("has a root", |tree| !tree.draft_tokens.is_empty());
         let settings = (chains(only[0], PLAIN_LOGITS, batch), random(batch), 1..5_usize);
@@ -133,7 +133,7 @@ pub fn verify(vocabs: &'static [usize]) -> impl Strategy<Value = Verify> {
 }
 
 /// Masks that are narrower or wider than a strided view of the logits.
-pub fn apply_mask(widths: &'static [usize]) -> impl Strategy<Value = ApplyMask> {
+pub(crate) fn apply_mask(widths: &'static [usize]) -> impl Strategy<Value = ApplyMask> {
     (select(widths), 1..5_usize, 0..3_usize).prop_flat_map(|(width, rows, spare)| {
         let words = (width / 32 + spare).max(1);
         let indices = option::of(subsequence(Vec::from_iter(0..rows), 0..=rows).prop_shuffle());
@@ -147,7 +147,7 @@ pub fn apply_mask(widths: &'static [usize]) -> impl Strategy<Value = ApplyMask> 
     })
 }
 
-pub fn matcher(vocabs: &'static [usize]) -> impl Strategy<Value = Matcher> {
+pub(crate) fn matcher(vocabs: &'static [usize]) -> impl Strategy<Value = Matcher> {
     select(vocabs).prop_flat_map(|vocab| {
         let calls = vec((vec(token(vocab), 0..4), option::weighted(0.4, any::<Index>())), 0..24);
         (eos_and_constraint(vocab), calls).prop_map(move |((eos, constraint), calls)| {

@@ -1,8 +1,8 @@
 //! What the tests share. They run on the emulator, or on a real GPU if `LOGITMUS_TEST_GPU` is set.
 #![allow(dead_code, reason = "each test binary uses a part")]
 
-pub mod decoding;
-pub mod strategies;
+pub(crate) mod decoding;
+pub(crate) mod strategies;
 
 use half::{bf16, f16};
 use logitmus_cuda::{CudaBackend, Device, Dtype, Emulation, Error};
@@ -11,11 +11,11 @@ use logitmus_oracle::{Backend, Oracle, Profile, Reply, Request};
 use proptest::test_runner::{Config, RngSeed};
 use serde_json::Value;
 
-pub const DTYPES: [Dtype; 3] = [Dtype::F32, Dtype::F16, Dtype::Bf16];
-pub const CHECKED: Emulation = Emulation { seed: 1, checked: true };
-pub const UNCHECKED: Emulation = Emulation { seed: 2, checked: false };
+pub(crate) const DTYPES: [Dtype; 3] = [Dtype::F32, Dtype::F16, Dtype::Bf16];
+pub(crate) const CHECKED: Emulation = Emulation { seed: 1, checked: true };
+pub(crate) const UNCHECKED: Emulation = Emulation { seed: 2, checked: false };
 
-pub fn device(emulation: Emulation) -> Device {
+pub(crate) fn device(emulation: Emulation) -> Device {
     let opened = if std::env::var_os("LOGITMUS_TEST_GPU").is_some() {
         Device::gpu(0)
     } else {
@@ -26,7 +26,7 @@ pub fn device(emulation: Emulation) -> Device {
 
 /// Runs a call, and on the emulator asserts that it ran this many kernels, with no allocation and no wait.
 #[track_caller]
-pub fn counted<T>(device: &Device, launches: u64, call: impl FnOnce() -> Result<T, Error>) -> T {
+pub(crate) fn counted<T>(device: &Device, launches: u64, call: impl FnOnce() -> Result<T, Error>) -> T {
     let counters = || device.is_emulated().then(|| Emulator::load().unwrap().thread_counters());
     let mut expected = counters();
     let result = call().unwrap();
@@ -36,7 +36,7 @@ pub fn counted<T>(device: &Device, launches: u64, call: impl FnOnce() -> Result<
 }
 
 /// The same cases on every run. `PROPTEST_CASES` asks for more.
-pub fn seeded(cases: u32) -> Config {
+pub(crate) fn seeded(cases: u32) -> Config {
     let cases =
         std::env::var("PROPTEST_CASES").map_or(cases, |asked| asked.parse().expect("a number of cases"));
     Config { cases, rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..Config::default() }
@@ -44,7 +44,12 @@ pub fn seeded(cases: u32) -> Config {
 
 /// Asserts that CUDA and the oracle give one reply, to the last bit, and returns it.
 #[track_caller]
-pub fn assert_agree(request: &Request, profile: &Profile, dtype: Dtype, emulation: Emulation) -> Reply {
+pub(crate) fn assert_agree(
+    request: &Request,
+    profile: &Profile,
+    dtype: Dtype,
+    emulation: Emulation,
+) -> Reply {
     let expected = Oracle::new(profile.clone()).call(request);
     let seen = CudaBackend::new(device(emulation), profile.clone(), dtype).call(request);
     if let (Reply::Rejected(expected), Reply::Rejected(seen)) = (&expected, &seen) {
@@ -60,22 +65,22 @@ pub fn assert_agree(request: &Request, profile: &Profile, dtype: Dtype, emulatio
 
 /// As [`assert_agree`], for a request that must be answered.
 #[track_caller]
-pub fn assert_same_answer(request: Value, choices: Value, dtype: Dtype, emulation: Emulation) {
+pub(crate) fn assert_same_answer(request: Value, choices: Value, dtype: Dtype, emulation: Emulation) {
     let reply = assert_agree(&serde_json::from_value(request).unwrap(), &profile(choices), dtype, emulation);
     assert!(matches!(reply, Reply::Result(_)), "{reply:?}");
 }
 
-pub fn profile(mut choices: Value) -> Profile {
+pub(crate) fn profile(mut choices: Value) -> Profile {
     choices["name"] = "test".into();
     serde_json::from_value(choices).unwrap()
 }
 
 /// The bytes of one logit.
-pub fn size(dtype: Dtype) -> usize {
+pub(crate) fn size(dtype: Dtype) -> usize {
     if dtype == Dtype::F32 { 4 } else { 2 }
 }
 
-pub fn encode(dtype: Dtype, values: &[f32]) -> Vec<u8> {
+pub(crate) fn encode(dtype: Dtype, values: &[f32]) -> Vec<u8> {
     let values = values.iter().copied();
     match dtype {
         Dtype::F16 => values.flat_map(|value| f16::from_f32(value).to_le_bytes()).collect(),
@@ -84,7 +89,7 @@ pub fn encode(dtype: Dtype, values: &[f32]) -> Vec<u8> {
     }
 }
 
-pub fn decode(dtype: Dtype, bytes: &[u8]) -> Vec<f32> {
+pub(crate) fn decode(dtype: Dtype, bytes: &[u8]) -> Vec<f32> {
     let value = |bytes: &[u8]| match dtype {
         Dtype::F16 => f16::from_le_bytes([bytes[0], bytes[1]]).to_f32(),
         Dtype::Bf16 => bf16::from_le_bytes([bytes[0], bytes[1]]).to_f32(),

@@ -14,21 +14,22 @@ use serde_json::json;
 const NEG_INF: f32 = f32::NEG_INFINITY;
 
 /// Exact in every dtype.
-pub const PLAIN_LOGITS: &[f32] = &[0.0, 0.0, -0.0, 1.0, 1.0, 2.5, -3.0, 8.0, 20.0, -64.0, NEG_INF, NEG_INF];
+pub(crate) const PLAIN_LOGITS: &[f32] =
+    &[0.0, 0.0, -0.0, 1.0, 1.0, 2.5, -3.0, 8.0, 20.0, -64.0, NEG_INF, NEG_INF];
 /// Sums that overflow, and logits that differ while their rounded sums do not.
-pub const EXTREME_LOGITS: &[f32] =
+pub(crate) const EXTREME_LOGITS: &[f32] =
     &[0.0, 1e-7, -1e-7, 1e-40, 1.0, 1.000_000_1, 1e9, -1e9, f32::MAX, f32::MIN, NEG_INF];
 
-pub fn dtype() -> impl Strategy<Value = Dtype> {
+pub(crate) fn dtype() -> impl Strategy<Value = Dtype> {
     select(&super::DTYPES[..])
 }
 
-pub fn emulation(checked: bool) -> impl Strategy<Value = Emulation> {
+pub(crate) fn emulation(checked: bool) -> impl Strategy<Value = Emulation> {
     any::<u64>().prop_map(move |seed| Emulation { seed, checked })
 }
 
 /// Any profile that the kernels follow.
-pub fn profile() -> impl Strategy<Value = Profile> {
+pub(crate) fn profile() -> impl Strategy<Value = Profile> {
     const DEAD_ROWS: &[&str] = &["zeros", "ones", "eos_only", "unwritten", "any"];
     const CHOICES: &[(&str, &str, &[&str])] = &[
         ("beam", "mask_stage", &["after_softmax", "before_softmax"]),
@@ -58,12 +59,12 @@ pub fn profile() -> impl Strategy<Value = Profile> {
 }
 
 /// A few tokens, at the edges of words, of tiles and of the vocabulary, so that rules meet on them.
-pub fn token(vocab: usize) -> BoxedStrategy<Token> {
+pub(crate) fn token(vocab: usize) -> BoxedStrategy<Token> {
     let last = vocab as Token - 1;
     select([0, 1, 2, 3, 31, 32, 1023, 1024, 2047, last].map(|token| token % vocab as Token).to_vec()).boxed()
 }
 
-pub fn row(vocab: usize, logits: &'static [f32]) -> impl Strategy<Value = Row> {
+pub(crate) fn row(vocab: usize, logits: &'static [f32]) -> impl Strategy<Value = Row> {
     let sparse = (select(logits), btree_map(token(vocab), select(logits), 0..8));
     prop_oneof![
         3 => sparse.prop_map(|(fill, set)| Row::sparse(fill, set)),
@@ -72,7 +73,7 @@ pub fn row(vocab: usize, logits: &'static [f32]) -> impl Strategy<Value = Row> {
     ]
 }
 
-pub fn processor(vocab: usize, logits: &'static [f32]) -> impl Strategy<Value = Processor> {
+pub(crate) fn processor(vocab: usize, logits: &'static [f32]) -> impl Strategy<Value = Processor> {
     let factor = || select(&[1e-6, 0.3, 0.7, 1.0, 1.3, 2.0, 1e6][..]);
     let amount = || select(&[-2.0, -0.1, 0.0, 0.6, 3.0][..]);
     let bias = btree_map(token(vocab), select(logits).prop_map(Real), 0..4);
@@ -90,7 +91,7 @@ pub fn processor(vocab: usize, logits: &'static [f32]) -> impl Strategy<Value = 
 }
 
 /// EOS ids, and a constraint that names none of them.
-pub fn eos_and_constraint(vocab: usize) -> impl Strategy<Value = (Vec<Token>, ConstraintSpec)> {
+pub(crate) fn eos_and_constraint(vocab: usize) -> impl Strategy<Value = (Vec<Token>, ConstraintSpec)> {
     let members = vec(vec(token(vocab), 0..5), 0..24);
     let automaton =
         (btree_map((0..4_u32, token(vocab)), 0..5_u32, 0..32), vec(0..5_u32, 0..4), any::<bool>());
@@ -110,7 +111,7 @@ pub fn eos_and_constraint(vocab: usize) -> impl Strategy<Value = (Vec<Token>, Co
     )
 }
 
-pub fn beam_search(
+pub(crate) fn beam_search(
     vocabs: &'static [usize],
     widths: &'static [usize],
     logits: &'static [f32],
@@ -154,7 +155,7 @@ pub fn beam_search(
 }
 
 /// A sound tree in any order of nodes, with some parts unreachable.
-pub fn draft_tree(vocabs: &'static [usize], max_nodes: usize) -> impl Strategy<Value = DraftTree> {
+pub(crate) fn draft_tree(vocabs: &'static [usize], max_nodes: usize) -> impl Strategy<Value = DraftTree> {
     (select(vocabs), 0..=max_nodes).prop_flat_map(|(vocab, nodes)| {
         let outside = select(vec![-1, vocab as i64, 1 << 32, i64::MIN]);
         let draft_token = prop_oneof![12 => token(vocab).prop_map(i64::from), 1 => outside];

@@ -5,9 +5,9 @@ use logitmus_cuda::{
     MaskApplier, Sampler, SamplerConfig, Stream, TreeMasker, Verifier, VerifyConfig,
 };
 use logitmus_emulator::{Emulator, Traffic};
-use logitmus_oracle::bitmask;
 use logitmus_oracle::profile::{DeadRow, MaskStage, TreeChoices};
 use logitmus_oracle::request::Processor;
+use logitmus_protocol::bitmask;
 
 use crate::common::{CHECKED, DTYPES, decode, device, encode, size};
 use crate::{Chain, trie};

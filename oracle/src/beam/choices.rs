@@ -1,90 +1,127 @@
 //! The parts of a step that a profile chooses.
 
-use super::step::Candidate;
-use super::{Cut, Finished, Referee, Search, Standing, Step};
-use crate::Token;
-use crate::arithmetic::{length_divisor, normalise};
-use crate::beam::Contender;
-use crate::profile::{Candidates, FinishingRanks, Length, StopTest};
-use crate::reply::Finish;
-use crate::request::EarlyStopping;
+use logitmus_common::arithmetic::{length_divisor, normalise};
+use logitmus_protocol::known::{Candidates, StopTest};
+use logitmus_protocol::profile::{Conflict, FinishingRanks, Length, Score};
+use logitmus_protocol::reply::{Finish, Output};
+use logitmus_protocol::request::EarlyStopping;
+use logitmus_protocol::{Refusal, Token};
+
+use super::step::{Model, Turn};
+use super::ties::{Contender, Cut, Standing, TieBreaker};
+use super::{Beam, Candidate, Finished, Rules};
 
 const UNLIMITED: usize = usize::MAX;
 
-impl Search<'_> {
-    pub(super) fn considered_per_beam(&self) -> usize {
-        match self.choices.candidates {
-            Candidates::TwiceWidthPerBeam => 2 * self.request.beam_width,
-            _ => UNLIMITED,
+impl Rules<'_> {
+    /// How many of one beam's candidates a step looks at.
+    #[doc(hidden)]
+    pub fn considered_per_beam(&self) -> usize {
+        match self.choices.candidates.known() {
+            Candidates::TwiceWidthPerBeam => 2 * self.settings.beam_width,
+            Candidates::All | Candidates::TwiceWidth | Candidates::WidthPerEos => UNLIMITED,
         }
     }
 
-    pub(super) fn considered_overall(&self) -> usize {
-        match self.choices.candidates {
-            Candidates::TwiceWidth => 2 * self.request.beam_width,
-            Candidates::WidthPerEos => (1 + self.request.eos.len()).max(2) * self.request.beam_width,
+    /// How many it looks at in all.
+    #[doc(hidden)]
+    pub fn considered_overall(&self) -> usize {
+        match self.choices.candidates.known() {
+            Candidates::TwiceWidth => 2 * self.settings.beam_width,
+            Candidates::WidthPerEos => (1 + self.settings.eos.len()).max(2) * self.settings.beam_width,
             Candidates::All | Candidates::TwiceWidthPerBeam => UNLIMITED,
         }
     }
 
     /// How far down the ranking a candidate that ends may be, and finish.
-    pub(super) fn finishing_ranks(&self) -> usize {
-        match self.choices.finishing_ranks {
-            FinishingRanks::AmongFirstK => self.request.beam_width,
-            FinishingRanks::All => UNLIMITED,
-        }
+    #[doc(hidden)]
+    pub fn finishing_ranks(&self) -> usize {
+        if self.choices.finishing_ranks == FinishingRanks::All { UNLIMITED } else { self.settings.beam_width }
     }
 
     /// length^α for a sequence of `generated` tokens.
     pub fn divisor(&self, prompt: &[Token], generated: usize, finish: Finish) -> f64 {
-        let length = match self.choices.length {
-            Length::Generated => generated,
-            Length::WithPromptWithoutEos => prompt.len() + generated - usize::from(finish == Finish::Eos),
+        let length = if self.choices.length == Length::WithPromptWithoutEos {
+            prompt.len() + generated - usize::from(finish == Finish::Eos)
+        } else {
+            generated
         };
-        length_divisor(length, self.request.length_penalty)
+        length_divisor(length, self.settings.length_penalty)
     }
 
+    /// The hypothesis of these generated tokens, with its score.
     pub fn finished(&self, prompt: &[Token], tokens: Vec<Token>, sum: f32, finish: Finish) -> Finished {
         let divisor = self.divisor(prompt, tokens.len(), finish);
         Finished { tokens, sum, divisor, score: normalise(sum, divisor), finish }
     }
 
-    /// Whether the first-ranked candidate ends, under the one stop test that asks.
-    pub(super) fn leader_ends(&self, candidates: &mut [Candidate], referee: &mut impl Referee) -> bool {
-        let is_asked =
-            self.choices.stop_test == StopTest::EnoughFinished && self.request.length_penalty == 0.0;
-        if !is_asked || candidates.iter().all(|candidate| candidate.finish.is_none()) {
-            return false;
+    /// A hypothesis as it is returned.
+    pub fn output(&self, finished: &Finished) -> Output {
+        let score = if self.choices.score == Score::Sum { finished.sum } else { finished.score };
+        Output::new(finished.tokens.clone(), Some(score), Some(finished.finish))
+    }
+}
+
+impl<M: Model, T: TieBreaker> Turn<'_, M, T> {
+    /// The candidates that steps 3 to 5 look at. Under the reference profile, that is the whole ranking.
+    pub(super) fn looked_at(
+        &mut self,
+        mut ranking: Vec<Candidate>,
+        pool: &mut Vec<Finished>,
+    ) -> Result<Vec<Candidate>, Refusal> {
+        let rules = self.rules;
+        if ranking.is_empty() && rules.profile.stop.conflict == Conflict::ConstraintWins {
+            ranking = self.rank_candidates(self.beams.iter().map(|beam| Ok(rules.forced_values(beam))))?;
         }
-        if candidates.len() > 1 {
-            referee.cut(Cut::Leader, candidates, 1);
-        }
-        candidates[0].finish.is_some()
+        let mut candidates = self.first(Cut::Considered, rules.considered_overall(), ranking);
+        self.share_slots(pool, &mut candidates);
+        Ok(candidates)
     }
 
     /// Step 5, for a step that leaves some beam live.
-    pub(super) fn stops_early(&self, prompt: &[Token], step: &Step, referee: &mut impl Referee) -> bool {
-        let request = self.request;
-        let worst_of_full_pool = step.pool.get(request.beam_width - 1).map(Finished::standing);
-        let mut cannot_enter = |sum: f32, generated: usize, finish: Finish| {
-            let divisor = self.divisor(prompt, generated, finish);
-            let best = Standing { value: normalise(sum, divisor), divisor, steps: step.number };
-            worst_of_full_pool.is_some_and(|worst| {
-                request.early_stopping == EarlyStopping::Immediate || referee.at_most(best, worst)
-            })
-        };
-        match self.choices.stop_test {
+    pub(super) fn stop_test_holds(
+        &mut self,
+        candidates: &[Candidate],
+        best: &Beam,
+        pool: &[Finished],
+    ) -> bool {
+        let settings = self.rules.settings;
+        match self.rules.choices.stop_test.known() {
             StopTest::BestLive => {
-                let may_grow = request.early_stopping == EarlyStopping::Never && request.length_penalty > 0.0;
-                let length = if may_grow { request.max_new_tokens } else { step.number };
-                cannot_enter(step.live[0].sum, length, Finish::Length)
+                let may_grow =
+                    settings.early_stopping == EarlyStopping::Never && settings.length_penalty > 0.0;
+                let length = if may_grow { settings.max_new_tokens } else { self.number };
+                self.cannot_enter(pool, best.sum, length, Finish::Length)
             }
-            StopTest::BestCandidate => cannot_enter(step.ranked[0].sum, step.number, Finish::Eos),
-            StopTest::EnoughFinished if request.length_penalty == 0.0 => {
-                step.leader_has_ended && step.pool.len() >= request.returned()
+            StopTest::BestCandidate => self.cannot_enter(pool, candidates[0].sum, self.number, Finish::Eos),
+            StopTest::EnoughFinished if settings.length_penalty == 0.0 => {
+                self.leader_has_ended = self.leader_has_ended || self.leader_ends(candidates);
+                self.leader_has_ended && pool.len() >= settings.returned
             }
-            StopTest::EnoughFinished => worst_of_full_pool.is_some(),
+            StopTest::EnoughFinished => pool.len() == settings.beam_width,
             StopTest::Never => false,
         }
+    }
+
+    /// Whether the pool is full, and a sum scored at this length is at most its worst or `immediate` holds.
+    fn cannot_enter(&mut self, pool: &[Finished], sum: f32, generated: usize, finish: Finish) -> bool {
+        let (settings, divisor) = (self.rules.settings, self.rules.divisor(self.prompt, generated, finish));
+        let best = Standing { value: normalise(sum, divisor), divisor, steps: self.number };
+        pool.get(settings.beam_width - 1).is_some_and(|worst| {
+            settings.early_stopping == EarlyStopping::Immediate || self.ties.at_most(best, worst.standing())
+        })
+    }
+
+    fn leader_ends(&mut self, candidates: &[Candidate]) -> bool {
+        let ends = |candidate: &Candidate| candidate.finish.is_some();
+        candidates.iter().any(ends) && self.first(Cut::Leader, 1, candidates.to_vec()).iter().any(ends)
+    }
+
+    /// Beams outlive the last step only under `at_cap: live_beams`, and then enter the pool.
+    pub(super) fn finish_live_beams(&mut self, live: &[Beam], pool: &mut Vec<Finished>) {
+        let finished =
+            |it: &Beam| self.rules.finished(self.prompt, it.tokens.clone(), it.sum, Finish::Length);
+        pool.extend(live.iter().map(finished));
+        self.keep_best(self.rules.settings.beam_width, pool);
     }
 }

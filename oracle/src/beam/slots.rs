@@ -1,20 +1,22 @@
 //! The search in which a finished beam keeps its slot.
 
-use super::step::{Candidate, keep_first};
-use super::{Contender, Cut, Finished, Referee, Search, Standing};
-use crate::Token;
-use crate::profile::FinishedBeam;
+use logitmus_protocol::Token;
+use logitmus_protocol::profile::FinishedBeam;
+
+use super::step::{Model, Turn};
+use super::ties::{Contender, Cut, Extension, Standing, TieBreaker, keep_first};
+use super::{Candidate, Finished};
 
 /// What competes for a slot.
 enum Claimant<'a> {
     Finished(Finished),
-    Candidate(Candidate<'a>),
+    Candidate(Extension<'a>),
 }
 
 impl Contender for Claimant<'_> {
     fn standing(&self) -> Standing {
         match self {
-            Self::Finished(it) => Standing { value: it.sum, divisor: 1.0, steps: it.tokens.len() },
+            Self::Finished(it) => Standing::of_sum(it.sum, it.tokens.len()),
             Self::Candidate(it) => it.standing(),
         }
     }
@@ -34,29 +36,24 @@ impl Contender for Claimant<'_> {
     }
 }
 
-impl Search<'_> {
+impl<M: Model, T: TieBreaker> Turn<'_, M, T> {
     /// Under `FinishedBeam::KeepsSlot`, leaves only the best k by S of the pool and the candidates together.
-    pub(super) fn share_slots(
-        &self,
-        pool: &mut Vec<Finished>,
-        candidates: &mut Vec<Candidate>,
-        referee: &mut impl Referee,
-    ) {
-        if self.choices.finished_beam == FinishedBeam::Leaves {
+    pub(super) fn share_slots(&mut self, pool: &mut Vec<Finished>, candidates: &mut Vec<Candidate>) {
+        if self.rules.choices.finished_beam == FinishedBeam::Leaves {
             return;
         }
         let mut claimants: Vec<_> = pool
             .drain(..)
             .map(Claimant::Finished)
-            .chain(candidates.drain(..).map(Claimant::Candidate))
+            .chain(candidates.drain(..).map(|it| Claimant::Candidate(Extension::new(self.beams, it))))
             .collect();
         // The sort is stable, so of equal sums a finished beam comes first.
         claimants.sort_by(|left, right| right.standing().value.total_cmp(&left.standing().value));
-        keep_first(&mut claimants, self.request.beam_width, Cut::Slots, referee);
+        keep_first(&mut claimants, self.rules.settings.beam_width, Cut::Slots, self.ties);
         for claimant in claimants {
             match claimant {
                 Claimant::Finished(finished) => pool.push(finished),
-                Claimant::Candidate(candidate) => candidates.push(candidate),
+                Claimant::Candidate(it) => candidates.push(it.candidate),
             }
         }
     }

@@ -1,218 +1,121 @@
-//! The five steps of the specification. Where a profile departs from them, see `choices.rs`.
+//! The five steps of the specification. `choices.rs` has what a profile changes in them, and `ranking.rs`
+//! sorts and cuts their lists.
 
-use std::cmp::Ordering;
+use logitmus_protocol::profile::AtCap;
+use logitmus_protocol::reply::Finish;
+use logitmus_protocol::{Refusal, Token};
 
-use super::{Beam, Contender, Cut, Fate, Finished, Ranked, Referee, Search, Standing, Step, Stop};
-use crate::profile::{AtCap, Conflict};
-use crate::reply::Finish;
-use crate::{Refusal, Token};
+use super::ties::{Exact, TieBreaker};
+use super::{Beam, Candidate, Finished, Rules, Step, Stop};
 
-/// The candidates of this many beams are held before the hopeless are dropped.
-const BEAMS_AT_ONCE: usize = 64;
+/// Where the values of a step come from. `rank` is a beam's place among the live ones.
+pub trait Model {
+    /// Step 1 for one live beam: its log-probabilities, with processors and masks applied.
+    fn values(&self, rank: usize, beam: &Beam) -> Result<Vec<f32>, Refusal>;
 
-/// A live beam and one more token.
-#[derive(Clone, Copy)]
-pub(super) struct Candidate<'a> {
-    pub beam: &'a Beam,
-    pub parent: usize,
-    pub token: Token,
-    pub sum: f32,
-    pub finish: Option<Finish>,
-}
-
-impl Contender for Candidate<'_> {
-    fn standing(&self) -> Standing {
-        Standing { value: self.sum, divisor: 1.0, steps: self.beam.tokens.len() + 1 }
-    }
-
-    fn tokens(&self) -> Vec<Token> {
-        [self.beam.tokens.as_slice(), &[self.token]].concat()
-    }
-
-    fn ends(&self) -> bool {
-        self.finish.is_some()
+    /// Whether a stop rule of the model's own ends a live beam with `token`.
+    fn stops(&self, _rank: usize, _token: Token) -> bool {
+        false
     }
 }
 
-/// By S descending, then by the parent's rank, then by token id.
-pub(super) fn by_rank(left: &Candidate, right: &Candidate) -> Ordering {
-    right.sum.total_cmp(&left.sum).then(left.parent.cmp(&right.parent)).then(left.token.cmp(&right.token))
+/// One step of one prompt's search, while it is taken.
+pub(super) struct Turn<'a, M, T> {
+    pub rules: &'a Rules<'a>,
+    pub prompt: &'a [Token],
+    pub model: &'a M,
+    pub ties: &'a mut T,
+    /// t.
+    pub number: usize,
+    /// The live beams, best first.
+    pub beams: &'a [Beam],
+    pub died: Vec<usize>,
+    pub leader_has_ended: bool,
 }
 
-impl Search<'_> {
-    /// Searches one prompt, shows each step to `watch`, and gives the best `num_return` of the pool.
-    pub fn run<R: Referee>(
-        &self,
-        prompt: &[Token],
-        referee: &mut R,
-        mut watch: impl FnMut(&mut R, &Step),
-    ) -> Result<Vec<Finished>, Refusal> {
-        let mut step = self.start();
-        while step.stop.is_none() {
-            step = self.step(prompt, step, referee, |_, beam| self.values(prompt, beam), |_, _| false)?;
-            watch(referee, &step);
+impl<M: Model, T: TieBreaker> Turn<'_, M, T> {
+    fn five_steps(&mut self, mut pool: Vec<Finished>) -> Result<Step, Refusal> {
+        let (rules, model, beams) = (self.rules, self.model, self.beams);
+        let (width, is_last) = (rules.settings.beam_width, self.number == rules.settings.max_new_tokens);
+
+        // 1. Values: a row for each live beam.
+        let values = beams.iter().enumerate().map(|(rank, beam)| model.values(rank, beam));
+
+        // 2. Candidates: those of all beams, ranked.
+        let ranking = self.rank_candidates(values)?;
+        let candidates = self.looked_at(ranking, &mut pool)?;
+
+        // 3. Finish: each one that ends and is among the first k enters the pool, which keeps its k best.
+        for candidate in self.first_candidates(rules.finishing_ranks(), &candidates) {
+            if let Some(finish) = candidate.finish {
+                pool.push(rules.finished(self.prompt, self.tokens(candidate), candidate.sum, finish));
+            }
         }
-        keep_first(&mut step.pool, self.request.returned(), Cut::Pool, referee);
-        Ok(step.pool)
+        self.keep_best(width, &mut pool);
+
+        // 4. Go on: the first k that do not end are the next live beams.
+        let going_on = candidates.iter().copied().filter(|it| it.finish.is_none()).collect();
+        let child = |it: Candidate| rules.child(&beams[it.parent], it.parent, it.token, it.sum);
+        let live: Vec<Beam> = self.first_beams(width, going_on).into_iter().map(child).collect();
+
+        // 5. Stop.
+        let stop = if live.is_empty() {
+            Some(if is_last { Stop::LastStep } else { Stop::NoLiveBeam })
+        } else if self.stop_test_holds(&candidates, &live[0], &pool) {
+            Some(Stop::StopTest)
+        } else if is_last {
+            self.finish_live_beams(&live, &mut pool);
+            Some(Stop::LastStep)
+        } else {
+            None
+        };
+        Ok(Step { candidates, live, pool, stop, ..Step::default() })
     }
 
-    /// What comes before the first step.
+    /// A live beam and a token that is not banned make a candidate. It ends on EOS, on a stop rule, or if t = T.
+    pub(super) fn candidates(&self, parent: usize, values: Vec<f32>) -> Vec<Candidate> {
+        let (rules, beam) = (self.rules, &self.beams[parent]);
+        let history = [self.prompt, &beam.tokens].concat();
+        let ending = rules.stop_rules.after(&history, self.prompt.len());
+        let is_last = self.number == rules.settings.max_new_tokens;
+        let at_cap = (is_last && rules.choices.at_cap == AtCap::Candidates).then_some(Finish::Length);
+        let candidate = |(token, sum)| {
+            let finish = ending(token).or(self.model.stops(parent, token).then_some(Finish::Stop)).or(at_cap);
+            Candidate { parent, token, sum, finish }
+        };
+        let sums = (0..).zip(values).map(|(token, value)| (token, beam.sum + value));
+        sums.filter(|(_, sum)| sum.is_finite()).map(candidate).collect()
+    }
+
+    fn tokens(&self, candidate: Candidate) -> Vec<Token> {
+        [self.beams[candidate.parent].tokens.as_slice(), &[candidate.token]].concat()
+    }
+}
+
+impl Rules<'_> {
+    /// What comes before the first step: one live beam, empty and with S = 0, and an empty pool.
     pub fn start(&self) -> Step {
         Step { live: vec![self.root()], ..Step::default() }
     }
 
-    /// `values` gives the row of a live beam, and `stops` is a stop rule beyond the request's. Both are
-    /// told the beam's rank.
-    pub(super) fn step(
+    /// The step of the search of `prompt` that follows `before`, which has not stopped.
+    pub fn step(&self, prompt: &[Token], before: Step, model: &impl Model) -> Result<Step, Refusal> {
+        self.step_with(prompt, before, model, &mut Exact)
+    }
+
+    pub(super) fn step_with(
         &self,
         prompt: &[Token],
-        previous: Step,
-        referee: &mut impl Referee,
-        values: impl Fn(usize, &Beam) -> Result<Vec<f32>, Refusal>,
-        stops: impl Fn(usize, Token) -> bool,
+        before: Step,
+        model: &impl Model,
+        ties: &mut impl TieBreaker,
     ) -> Result<Step, Refusal> {
-        let width = self.request.beam_width;
-        let (number, parents, mut pool) = (previous.number + 1, previous.live, previous.pool);
-
-        // 1 and 2: every token with a finite value is a candidate.
-        let (mut candidates, mut died) = self.candidates(prompt, &parents, referee, values, &stops)?;
-        if candidates.is_empty() && self.profile.stop.conflict == Conflict::ConstraintWins {
-            let forced = |_, beam: &Beam| Ok(self.forced_values(beam));
-            (candidates, died) = self.candidates(prompt, &parents, referee, forced, &stops)?;
-        }
-        keep_first(&mut candidates, self.considered_overall(), Cut::Considered, referee);
-        self.share_slots(&mut pool, &mut candidates, referee);
-
-        // 3: those that end and rank among the first k enter the pool.
-        let mut finishing = candidates.clone();
-        if finishing.iter().any(|candidate| candidate.finish.is_some()) {
-            keep_first(&mut finishing, self.finishing_ranks(), Cut::FirstK, referee);
-        }
-        finishing.retain(|candidate| candidate.finish.is_some());
-        let entries =
-            finishing.iter().filter_map(|it| Some(self.finished(prompt, it.tokens(), it.sum, it.finish?)));
-        self.admit(&mut pool, entries, referee);
-
-        // 4: the first k that do not end are the next live beams.
-        let mut going_on: Vec<_> = candidates.iter().copied().filter(|it| it.finish.is_none()).collect();
-        keep_first(&mut going_on, width, Cut::Live, referee);
-        let live: Vec<Beam> =
-            going_on.iter().map(|it| self.child(it.beam, it.parent, it.token, it.sum)).collect();
-
-        // 5: the stop test.
-        let leader_has_ended = previous.leader_has_ended || self.leader_ends(&mut candidates, referee);
-        let ranked = record(&candidates, &finishing, &going_on);
-        let mut step = Step { number, parents, died, ranked, live, pool, leader_has_ended, stop: None };
-        let is_last = number == self.request.max_new_tokens;
-        if step.live.is_empty() {
-            step.stop = Some(if is_last { Stop::LastStep } else { Stop::NoLiveBeam });
-        } else if self.stops_early(prompt, &step, referee) {
-            step.stop = Some(Stop::StopTest);
-        } else if is_last {
-            // Beams outlive the last step only under `AtCap::LiveBeams`.
-            let entries =
-                step.live.iter().map(|it| self.finished(prompt, it.tokens.clone(), it.sum, Finish::Length));
-            self.admit(&mut step.pool, entries, referee);
-            step.stop = Some(Stop::LastStep);
-        }
-        Ok(step)
+        let Step { live: parents, pool, leader_has_ended, .. } = before;
+        let (number, beams) = (before.number + 1, &parents);
+        let mut turn =
+            Turn { rules: self, prompt, model, ties, number, beams, died: Vec::new(), leader_has_ended };
+        let step = turn.five_steps(pool)?;
+        let Turn { died, leader_has_ended, .. } = turn;
+        Ok(Step { number, parents, died, leader_has_ended, ..step })
     }
-
-    /// The candidates of all beams, ranked, and the ranks of the beams that have none.
-    fn candidates<'a>(
-        &self,
-        prompt: &[Token],
-        beams: &'a [Beam],
-        referee: &mut impl Referee,
-        values: impl Fn(usize, &Beam) -> Result<Vec<f32>, Refusal>,
-        stops: impl Fn(usize, Token) -> bool,
-    ) -> Result<(Vec<Candidate<'a>>, Vec<usize>), Refusal> {
-        let (mut all, mut died) = (Vec::new(), Vec::new());
-        for (parent, beam) in beams.iter().enumerate() {
-            let history = [prompt, &beam.tokens].concat();
-            let ends = self.stop_rules.after(&history, prompt.len());
-            let is_capped = beam.tokens.len() + 1 == self.request.max_new_tokens;
-            let at_cap = (is_capped && self.choices.at_cap == AtCap::Candidates).then_some(Finish::Length);
-            let sums = (0..).zip(values(parent, beam)?).map(|(token, value)| (token, beam.sum + value));
-            let mut own: Vec<_> = sums
-                .filter(|(_, sum)| sum.is_finite())
-                .map(|(token, sum)| {
-                    let stop = stops(parent, token).then_some(Finish::Stop);
-                    let finish = ends(token).or(stop).or(at_cap);
-                    Candidate { beam, parent, token, sum, finish }
-                })
-                .collect();
-            died.extend(own.is_empty().then_some(parent));
-            self.drop_hopeless(&mut own, referee);
-            own.sort_unstable_by(by_rank);
-            keep_first(&mut own, self.considered_per_beam(), Cut::Considered, referee);
-            all.extend(own);
-            if parent % BEAMS_AT_ONCE == 0 {
-                self.drop_hopeless(&mut all, referee);
-            }
-        }
-        self.drop_hopeless(&mut all, referee);
-        all.sort_unstable_by(by_rank);
-        Ok((all, died))
-    }
-
-    /// Changes no result: drops each candidate that ranks too low, among those that end alike, for any cut to reach.
-    fn drop_hopeless(&self, candidates: &mut Vec<Candidate>, referee: &impl Referee) {
-        let considered = Some(self.considered_overall()).filter(|&count| count < usize::MAX);
-        let deepest_cut = considered.unwrap_or(2 * self.request.beam_width);
-        for finish in [None, Some(Finish::Length), Some(Finish::Stop), Some(Finish::Eos)] {
-            let mut alike: Vec<_> = candidates.iter().copied().filter(|it| it.finish == finish).collect();
-            if alike.len() > deepest_cut {
-                let first_out = *alike.select_nth_unstable_by(deepest_cut, by_rank).1;
-                let floor = referee.reach(first_out.standing()).map(|reach| first_out.sum - reach);
-                let has_hope = |it: &Candidate| {
-                    floor.map_or_else(|| by_rank(it, &first_out).is_le(), |floor| it.sum >= floor)
-                };
-                candidates.retain(|it| it.finish != finish || has_hope(it));
-            }
-        }
-    }
-
-    /// The pool keeps its best k. The sort is stable, so of equal scores the earlier entry wins.
-    fn admit(
-        &self,
-        pool: &mut Vec<Finished>,
-        entries: impl Iterator<Item = Finished>,
-        referee: &mut impl Referee,
-    ) {
-        pool.extend(entries);
-        pool.sort_by(|left, right| right.score.partial_cmp(&left.score).unwrap_or(Ordering::Equal));
-        keep_first(pool, self.request.beam_width, Cut::Pool, referee);
-    }
-}
-
-pub(super) fn keep_first<T: Contender>(
-    ranked: &mut Vec<T>,
-    keep: usize,
-    cut: Cut,
-    referee: &mut impl Referee,
-) {
-    if ranked.len() > keep {
-        referee.cut(cut, ranked, keep);
-        ranked.truncate(keep);
-    }
-}
-
-/// What became of the candidates that mattered, for the trace.
-fn record(candidates: &[Candidate], finishing: &[Candidate], going_on: &[Candidate]) -> Vec<Ranked> {
-    let fates: std::collections::HashMap<_, _> = [(finishing, Fate::Finished), (going_on, Fate::Live)]
-        .into_iter()
-        .flat_map(|(chosen, fate)| chosen.iter().map(move |it| ((it.parent, it.token), fate)))
-        .collect();
-    let last_chosen = candidates.iter().rposition(|it| fates.contains_key(&(it.parent, it.token)));
-    let shown = candidates.iter().take(last_chosen.map_or(1, |index| index + 2));
-    shown
-        .map(|&Candidate { parent, token, sum, finish, .. }| Ranked {
-            parent,
-            token,
-            sum,
-            finish,
-            fate: fates.get(&(parent, token)).copied().unwrap_or(Fate::Dropped),
-        })
-        .collect()
 }

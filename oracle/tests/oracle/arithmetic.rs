@@ -1,5 +1,5 @@
+use logitmus_common::model::seeded_logit;
 use logitmus_oracle::arithmetic::{log_softmax, weight};
-use logitmus_oracle::internal::seeded_logit;
 use proptest::prelude::*;
 use proptest::sample::select;
 

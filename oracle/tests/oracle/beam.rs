@@ -60,13 +60,15 @@ fn a_beam_as_wide_as_the_search_space_is_exhaustive() {
 }
 
 #[test]
-fn a_trace_tells_a_dead_beam_from_an_outranked_one() {
+fn a_step_tells_a_dead_beam_from_an_outranked_one() {
     let died_at_step_two = |second_row| {
         let model = ScriptedModel::new(16, Row::default())
             .with_row(vec![0], Row::sparse(0.0, [(1, 20.0), (2, 10.0)]))
             .with_row(vec![0, 2], second_row);
         let (request, profile) = (BeamSearch::new(model, vec![vec![0]], 2, 2), Profile::default());
-        Search::new(&request, &profile).unwrap().trace(&[0]).unwrap().steps.remove(1).0.died
+        let mut died = Vec::new();
+        Search::new(&request, &profile).unwrap().run(&[0], |step| died.push(step.died.clone())).unwrap();
+        died.remove(1)
     };
     assert_eq!(died_at_step_two(Row::default()), [0; 0]);
     assert_eq!(died_at_step_two(Row::sparse(f32::NEG_INFINITY, [])), [1]);

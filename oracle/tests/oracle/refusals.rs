@@ -3,7 +3,8 @@
 use std::collections::BTreeSet;
 
 use logitmus_oracle::request::{Action, ApplyMask, ConstraintSpec, Hex, Logits, Matcher, Process};
-use logitmus_oracle::{Code, Constraint, Real, Request, limits};
+use logitmus_oracle::{Code, Constraint, Real, Request};
+use logitmus_protocol::limits;
 use serde_json::json;
 
 use crate::answer;

@@ -13,7 +13,7 @@ use proptest::sample::{Index, select};
 use proptest::test_runner::{Config, RngAlgorithm, TestRng, TestRunner};
 
 /// Runs a property on the same cases every time.
-pub fn for_each<S: Strategy>(cases: u32, strategy: S, property: impl Fn(S::Value)) {
+pub(crate) fn for_each<S: Strategy>(cases: u32, strategy: S, property: impl Fn(S::Value)) {
     let config = Config { cases, failure_persistence: None, ..Config::default() };
     let mut runner = TestRunner::new_with_rng(config, TestRng::deterministic_rng(RngAlgorithm::ChaCha));
     let outcome = runner.run(&strategy, |case| {
@@ -23,21 +23,21 @@ pub fn for_each<S: Strategy>(cases: u32, strategy: S, property: impl Fn(S::Value
     outcome.unwrap_or_else(|failure| panic!("{failure}"));
 }
 
-pub fn tokens(vocab: usize, lengths: RangeInclusive<usize>) -> BoxedStrategy<Vec<Token>> {
+pub(crate) fn tokens(vocab: usize, lengths: RangeInclusive<usize>) -> BoxedStrategy<Vec<Token>> {
     vec(0..vocab as Token, lengths).boxed()
 }
 
 /// Exact in every dtype, and often tied or banned.
-pub fn logit() -> BoxedStrategy<f32> {
+pub(crate) fn logit() -> BoxedStrategy<f32> {
     let sixteenths = (-96..=96_i8).prop_map(|sixteenths| f32::from(sixteenths) / 16.0);
     prop_oneof![6 => sixteenths, 2 => Just(1.0), 1 => Just(f32::NEG_INFINITY)].boxed()
 }
 
-pub fn seeded_model(vocab: usize) -> BoxedStrategy<ScriptedModel> {
+pub(crate) fn seeded_model(vocab: usize) -> BoxedStrategy<ScriptedModel> {
     any::<u32>().prop_map(move |seed| ScriptedModel::new(vocab, Row::Seeded { seed })).boxed()
 }
 
-pub fn model(vocab: usize) -> BoxedStrategy<ScriptedModel> {
+pub(crate) fn model(vocab: usize) -> BoxedStrategy<ScriptedModel> {
     let rows = btree_map(tokens(vocab, 1..=3), vec(logit(), vocab), 0..12);
     let with_rows = |(model, rows): (ScriptedModel, std::collections::BTreeMap<_, Vec<f32>>)| {
         rows.into_iter().fold(model, |model, (history, row)| model.with_row(history, Row::list(row)))
@@ -46,7 +46,7 @@ pub fn model(vocab: usize) -> BoxedStrategy<ScriptedModel> {
 }
 
 /// A processor that never bans a token.
-pub fn penalty() -> BoxedStrategy<Processor> {
+pub(crate) fn penalty() -> BoxedStrategy<Processor> {
     let (factor, amount) = (|| select(&[0.7, 1.3, 2.0][..]), || select(&[-0.4, 0.6, 3.0][..]));
     prop_oneof![
         factor().prop_map(|value| Processor::Temperature { value }),
@@ -58,7 +58,7 @@ pub fn penalty() -> BoxedStrategy<Processor> {
 }
 
 /// A processor that beam search takes.
-pub fn pointwise(vocab: usize) -> BoxedStrategy<Processor> {
+pub(crate) fn pointwise(vocab: usize) -> BoxedStrategy<Processor> {
     let bias = btree_map(0..vocab as Token, logit().prop_map(Real), 0..3);
     prop_oneof![
         6 => penalty(),
@@ -71,11 +71,11 @@ pub fn pointwise(vocab: usize) -> BoxedStrategy<Processor> {
     .boxed()
 }
 
-pub fn probability() -> BoxedStrategy<f64> {
+pub(crate) fn probability() -> BoxedStrategy<f64> {
     (0..=50_u8).prop_map(|fiftieths| f64::from(fiftieths) / 50.0).boxed()
 }
 
-pub fn chain(vocab: usize) -> BoxedStrategy<Vec<Processor>> {
+pub(crate) fn chain(vocab: usize) -> BoxedStrategy<Vec<Processor>> {
     let processor = prop_oneof![
         6 => pointwise(vocab),
         1 => (1..=vocab + 1).prop_map(|k| Processor::TopK { k }),
@@ -86,7 +86,7 @@ pub fn chain(vocab: usize) -> BoxedStrategy<Vec<Processor>> {
 }
 
 /// EOS ids, and a constraint that names none of them.
-pub fn language(vocab: usize) -> BoxedStrategy<(Vec<Token>, ConstraintSpec)> {
+pub(crate) fn language(vocab: usize) -> BoxedStrategy<(Vec<Token>, ConstraintSpec)> {
     let edges = btree_map((0..3_u32, 0..vocab as Token), 0..4_u32, vocab..=2 * vocab);
     let parts =
         (tokens(vocab, 0..=2), vec(tokens(vocab, 0..=5), 0..16), option::of((edges, vec(0..4_u32, 0..4))));
@@ -107,7 +107,7 @@ pub fn language(vocab: usize) -> BoxedStrategy<(Vec<Token>, ConstraintSpec)> {
 }
 
 /// Plain greedy decoding of one to three prompts, with processors that beam search takes too.
-pub fn generation(vocabs: RangeInclusive<usize>, most_steps: usize) -> BoxedStrategy<Generate> {
+pub(crate) fn generation(vocabs: RangeInclusive<usize>, most_steps: usize) -> BoxedStrategy<Generate> {
     let of_vocab = move |vocab| {
         let basics =
             (model(vocab), vec(tokens(vocab, 1..=2), 1..=3), 1..=most_steps, select(&[0, 0, 1, 3][..]));
@@ -125,7 +125,7 @@ pub fn generation(vocabs: RangeInclusive<usize>, most_steps: usize) -> BoxedStra
     vocabs.prop_flat_map(of_vocab).boxed()
 }
 
-pub fn beam_search(vocabs: RangeInclusive<usize>, most_steps: usize) -> BoxedStrategy<BeamSearch> {
+pub(crate) fn beam_search(vocabs: RangeInclusive<usize>, most_steps: usize) -> BoxedStrategy<BeamSearch> {
     let stopping = select(&[EarlyStopping::Heuristic, EarlyStopping::Immediate, EarlyStopping::Never][..]);
     let scoring = (select(&[1.0, 0.0, 0.6, 2.0, -1.0][..]), stopping);
     (generation(vocabs, most_steps), 1..=5_usize, option::of(any::<Index>()), scoring)
@@ -143,7 +143,7 @@ pub fn beam_search(vocabs: RangeInclusive<usize>, most_steps: usize) -> BoxedStr
 
 /// A tree with its nodes in any order.
 #[derive(Clone, Debug)]
-pub struct Shape {
+pub(crate) struct Shape {
     pub next_token: Vec<i64>,
     pub next_sibling: Vec<i64>,
     pub draft_tokens: Vec<i64>,
@@ -151,7 +151,7 @@ pub struct Shape {
     pub parents: Vec<Option<usize>>,
 }
 
-pub fn shape(vocab: usize, most_nodes: usize) -> BoxedStrategy<Shape> {
+pub(crate) fn shape(vocab: usize, most_nodes: usize) -> BoxedStrategy<Shape> {
     let of_size = move |nodes| {
         let token = prop_oneof![15 => 0..vocab as i64, 1 => select(vec![-1, vocab as i64, 1 << 32])];
         let order = Just(Vec::from_iter(1..nodes)).prop_shuffle();
@@ -174,7 +174,7 @@ pub fn shape(vocab: usize, most_nodes: usize) -> BoxedStrategy<Shape> {
 }
 
 /// A traversal, and each node's parent. Its prefix is one that the constraint allows.
-pub fn draft_tree() -> BoxedStrategy<(DraftTree, Vec<Option<usize>>)> {
+pub(crate) fn draft_tree() -> BoxedStrategy<(DraftTree, Vec<Option<usize>>)> {
     let of_vocab = |vocab| {
         (language(vocab), shape(vocab, 12), tokens(vocab, 0..=2)).prop_map(
             move |((eos, constraint), shape, prefix)| {

@@ -1,6 +1,7 @@
 use std::collections::BTreeSet;
 
-use logitmus_oracle::{Constraint, Token, limits};
+use logitmus_oracle::{Constraint, Token};
+use logitmus_protocol::limits;
 use proptest::collection::vec;
 use proptest::sample::select;
 

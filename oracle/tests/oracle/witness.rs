@@ -1,16 +1,16 @@
 //! The specification's definitions in plain f64. Of the oracle, only the scripted model is used.
 
+use logitmus_common::model::Script;
 use logitmus_oracle::Token;
-use logitmus_oracle::internal::Script;
 use logitmus_oracle::request::{ConstraintSpec, Generate, Processor, ScriptedModel};
 
-pub const BANNED: f64 = f64::NEG_INFINITY;
+pub(crate) const BANNED: f64 = f64::NEG_INFINITY;
 
-pub fn logits(model: &ScriptedModel, history: &[Token]) -> Vec<f64> {
+pub(crate) fn logits(model: &ScriptedModel, history: &[Token]) -> Vec<f64> {
     Script::new(model).logits(history).into_iter().map(f64::from).collect()
 }
 
-pub fn log_softmax(row: &[f64]) -> Vec<f64> {
+pub(crate) fn log_softmax(row: &[f64]) -> Vec<f64> {
     let best = row.iter().copied().fold(BANNED, f64::max);
     let ln_sum = row.iter().map(|value| (value - best).exp()).sum::<f64>().ln();
     row.iter().map(|&value| if value == BANNED { BANNED } else { value - best - ln_sum }).collect()
@@ -44,14 +44,14 @@ fn processed(processor: &Processor, history: &[Token], row: &[f64], token: Token
     }
 }
 
-pub fn process(chain: &[Processor], history: &[Token], row: Vec<f64>) -> Vec<f64> {
+pub(crate) fn process(chain: &[Processor], history: &[Token], row: Vec<f64>) -> Vec<f64> {
     chain.iter().fold(row, |row, processor| {
         (0..row.len() as Token).map(|token| processed(processor, history, &row, token)).collect()
     })
 }
 
 /// Whether a constraint allows `token` after `before`, which it allows and which has no EOS.
-pub fn allows(constraint: &ConstraintSpec, eos: &[Token], before: &[Token], token: Token) -> bool {
+pub(crate) fn allows(constraint: &ConstraintSpec, eos: &[Token], before: &[Token], token: Token) -> bool {
     let extended = [before, &[token]].concat();
     match constraint {
         ConstraintSpec::Trie { sequences } if eos.contains(&token) => {
@@ -74,7 +74,7 @@ pub fn allows(constraint: &ConstraintSpec, eos: &[Token], before: &[Token], toke
 }
 
 /// Bans what the minimum length and the constraint forbid after `generated`.
-pub fn mask(
+pub(crate) fn mask(
     constraint: Option<&ConstraintSpec>,
     eos: &[Token],
     least: usize,
@@ -90,7 +90,7 @@ pub fn mask(
 }
 
 /// The row that a generation without beams chooses from, after its first prompt and `generated`.
-pub fn next_row(request: &Generate, generated: &[Token]) -> Vec<f64> {
+pub(crate) fn next_row(request: &Generate, generated: &[Token]) -> Vec<f64> {
     let history = [&request.prompts[0], generated].concat();
     let mut row = logits(&request.model, &history);
     mask(request.constraint.as_ref(), &request.eos, request.min_new_tokens, generated, &mut row);

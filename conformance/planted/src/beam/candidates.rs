@@ -1,9 +1,9 @@
 //! From the rows of the live beams to one ranked list of candidates.
 
-use logitmus_oracle::profile::{Candidates, Conflict, DeadEnd, MaskStage};
-use logitmus_oracle::reply::Finish;
-use logitmus_oracle::request::Processor;
-use logitmus_oracle::{Code, Refusal, Token};
+use logitmus_protocol::profile::{Candidates, Conflict, DeadEnd, MaskStage};
+use logitmus_protocol::reply::Finish;
+use logitmus_protocol::request::Processor;
+use logitmus_protocol::{Code, Refusal, Token};
 
 use super::Search;
 use super::slots::Slot;
@@ -12,7 +12,7 @@ use crate::faults::*;
 use crate::numbers::{BANNED, is_empty, keep_only, support};
 
 #[derive(Clone, Copy)]
-pub struct Candidate {
+pub(crate) struct Candidate {
     pub parent: usize,
     pub token: Token,
     pub sum: f32,
@@ -20,7 +20,7 @@ pub struct Candidate {
 }
 
 impl Candidate {
-    pub fn index(&self) -> u64 {
+    pub(crate) fn index(&self) -> u64 {
         (self.parent as u64) << 32 | u64::from(self.token)
     }
 }

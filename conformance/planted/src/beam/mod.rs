@@ -7,11 +7,11 @@ mod step;
 
 use std::borrow::Cow;
 
-use logitmus_oracle::Token;
-use logitmus_oracle::internal::Script;
-use logitmus_oracle::profile::BeamChoices;
-use logitmus_oracle::reply::{BeamAnswer, ObservedStep};
-use logitmus_oracle::request::{BeamSearch, Processor};
+use logitmus_common::model::Script;
+use logitmus_protocol::Token;
+use logitmus_protocol::profile::BeamChoices;
+use logitmus_protocol::reply::{BeamAnswer, ObservedStep};
+use logitmus_protocol::request::{BeamSearch, Processor};
 
 use crate::Engine;
 use crate::declined::Declined;

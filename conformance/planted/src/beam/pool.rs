@@ -1,8 +1,8 @@
 //! The sequences of one prompt that have finished.
 
-use logitmus_oracle::Token;
-use logitmus_oracle::profile::{Length, Score, ShortList};
-use logitmus_oracle::reply::{Finish, Output};
+use logitmus_protocol::Token;
+use logitmus_protocol::profile::{Length, Score, ShortList};
+use logitmus_protocol::reply::{Finish, Output};
 
 use super::Batch;
 use super::candidates::Candidate;
@@ -19,7 +19,7 @@ struct Finished {
     finish: Finish,
 }
 
-pub struct Pool<'a> {
+pub(crate) struct Pool<'a> {
     batch: &'a Batch<'a>,
     prompt: &'a [Token],
     /// Best first.
@@ -31,15 +31,15 @@ impl<'a> Pool<'a> {
         Self { batch, prompt, entries: Vec::new() }
     }
 
-    pub fn len(&self) -> usize {
+    pub(crate) fn len(&self) -> usize {
         self.entries.len()
     }
 
-    pub fn score_at(&self, rank: usize) -> Option<f32> {
+    pub(crate) fn score_at(&self, rank: usize) -> Option<f32> {
         self.entries.get(rank).map(|entry| entry.score)
     }
 
-    pub fn grew_at(&self, number: usize) -> bool {
+    pub(crate) fn grew_at(&self, number: usize) -> bool {
         self.entries.iter().any(|entry| entry.tokens.len() == number)
     }
 
@@ -62,11 +62,11 @@ impl<'a> Pool<'a> {
         (length as f64).powf(request.length_penalty)
     }
 
-    pub fn score(&self, sum: f32, generated: usize, finish: Finish) -> f32 {
+    pub(crate) fn score(&self, sum: f32, generated: usize, finish: Finish) -> f32 {
         self.batch.engine.as_sum((f64::from(sum) / self.divisor(generated, finish)) as f32)
     }
 
-    pub fn admit(&mut self, tokens: Vec<Token>, sum: f32, finish: Finish) {
+    pub(crate) fn admit(&mut self, tokens: Vec<Token>, sum: f32, finish: Finish) {
         let engine = self.batch.engine;
         let room = if engine.has(&POOL_HOLDS_64) { self.batch.width.min(64) } else { self.batch.width };
         if self.entries.len() == room && engine.has(&FULL_POOL_ADMITS_NOBODY) {
@@ -82,7 +82,7 @@ impl<'a> Pool<'a> {
     }
 
     /// Cuts the finished sequences and the candidates together to the best k sums.
-    pub fn share_slots_with(&mut self, ranked: &mut Vec<Candidate>) {
+    pub(crate) fn share_slots_with(&mut self, ranked: &mut Vec<Candidate>) {
         let mut sums: Vec<(f32, Option<usize>)> =
             self.entries.iter().zip(0..).map(|(entry, rank)| (entry.sum, Some(rank))).collect();
         sums.extend(ranked.iter().take(self.batch.width).map(|candidate| (candidate.sum, None)));
@@ -94,7 +94,7 @@ impl<'a> Pool<'a> {
         self.entries = kept.into_iter().map(|rank| self.entries[rank].clone()).collect();
     }
 
-    pub fn outputs(&self) -> Vec<Output> {
+    pub(crate) fn outputs(&self) -> Vec<Output> {
         let (engine, request) = (self.batch.engine, self.batch.request);
         let mut entries = Vec::from_iter(self.entries.iter().take(request.returned()).cloned());
         if engine.has(&RESULT_IS_SORTED_BY_SUM) {

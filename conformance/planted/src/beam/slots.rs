@@ -1,8 +1,8 @@
 //! What a slot holds, and how it is gathered from the parent's.
 
-use logitmus_oracle::Token;
-use logitmus_oracle::profile::ShortList;
-use logitmus_oracle::reply::{ObservedRow, ObservedStep};
+use logitmus_protocol::Token;
+use logitmus_protocol::profile::ShortList;
+use logitmus_protocol::reply::{ObservedRow, ObservedStep};
 
 use super::candidates::Candidate;
 use super::{Batch, Search};
@@ -12,7 +12,7 @@ use crate::language::Place;
 
 /// An engine keeps a beam in several buffers, and each must follow the parent.
 #[derive(Clone)]
-pub struct Slot {
+pub(crate) struct Slot {
     /// What is returned.
     pub tokens: Vec<Token>,
     /// What the model reads, prompt included.

@@ -1,8 +1,8 @@
 //! One step of a search: who finishes, who goes on, and whether to stop.
 
-use logitmus_oracle::profile::{AtCap, FinishedBeam, FinishingRanks, StopTest, WidthOne};
-use logitmus_oracle::reply::Finish;
-use logitmus_oracle::request::EarlyStopping;
+use logitmus_protocol::profile::{AtCap, FinishedBeam, FinishingRanks, StopTest, WidthOne};
+use logitmus_protocol::reply::Finish;
+use logitmus_protocol::request::EarlyStopping;
 
 use super::Search;
 use super::candidates::Candidate;

@@ -128,22 +128,22 @@ pub struct OutOfReach {
 mod ops {
     type Ops = &'static [&'static str];
 
-    pub const BEAM: Ops = &["beam_search"];
-    pub const TREE: Ops = &["draft_tree"];
-    pub const PROCESS: Ops = &["process"];
-    pub const SAMPLE: Ops = &["sample"];
-    pub const GENERATE: Ops = &["generate"];
-    pub const VERIFY: Ops = &["verify"];
-    pub const APPLY: Ops = &["apply_mask"];
-    pub const MATCHER: Ops = &["matcher"];
-    pub const ROWS: Ops = &["process", "sample"];
-    pub const MASKS: Ops = &["matcher", "draft_tree"];
-    pub const STOPS: Ops = &["generate", "beam_search"];
-    pub const DECODING: Ops = &["generate", "verify"];
-    pub const ENDINGS: Ops = &["generate", "verify", "beam_search"];
-    pub const DRAWS: Ops = &["sample", "generate", "verify"];
-    pub const ROW_CHAINS: Ops = &["process", "sample", "verify"];
-    pub const CUTS: Ops = &["process", "sample", "generate", "verify"];
-    pub const CHAINS: Ops = &["process", "sample", "generate", "verify", "beam_search"];
-    pub const CONSTRAINTS: Ops = &["matcher", "draft_tree", "generate", "verify", "beam_search"];
+    pub(crate) const BEAM: Ops = &["beam_search"];
+    pub(crate) const TREE: Ops = &["draft_tree"];
+    pub(crate) const PROCESS: Ops = &["process"];
+    pub(crate) const SAMPLE: Ops = &["sample"];
+    pub(crate) const GENERATE: Ops = &["generate"];
+    pub(crate) const VERIFY: Ops = &["verify"];
+    pub(crate) const APPLY: Ops = &["apply_mask"];
+    pub(crate) const MATCHER: Ops = &["matcher"];
+    pub(crate) const ROWS: Ops = &["process", "sample"];
+    pub(crate) const MASKS: Ops = &["matcher", "draft_tree"];
+    pub(crate) const STOPS: Ops = &["generate", "beam_search"];
+    pub(crate) const DECODING: Ops = &["generate", "verify"];
+    pub(crate) const ENDINGS: Ops = &["generate", "verify", "beam_search"];
+    pub(crate) const DRAWS: Ops = &["sample", "generate", "verify"];
+    pub(crate) const ROW_CHAINS: Ops = &["process", "sample", "verify"];
+    pub(crate) const CUTS: Ops = &["process", "sample", "generate", "verify"];
+    pub(crate) const CHAINS: Ops = &["process", "sample", "generate", "verify", "beam_search"];
+    pub(crate) const CONSTRAINTS: Ops = &["matcher", "draft_tree", "generate", "verify", "beam_search"];
 }

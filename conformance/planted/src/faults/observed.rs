@@ -1,6 +1,6 @@
 //! Faults that real engines show, each under the name of an engine that has or had it.
 
-use logitmus_oracle::profile::{Candidates, ShortList};
+use logitmus_protocol::profile::{Candidates, ShortList};
 
 use super::{Fault, Kind, Source, ops};
 

@@ -1,7 +1,7 @@
 //! Faults from engines' public trackers. Each is the reported mechanism in this engine, not the reported code.
 
-use logitmus_oracle::Dtype;
-use logitmus_oracle::profile::{Conflict, TopKTies};
+use logitmus_protocol::Dtype;
+use logitmus_protocol::profile::{Conflict, TopKTies};
 
 use super::{Fault, Kind, OutOfReach, Source, ops};
 

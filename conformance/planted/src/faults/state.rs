@@ -1,6 +1,6 @@
 //! Invented faults of bookkeeping: slots, blocks, empty rows and rollbacks.
 
-use logitmus_oracle::profile::ShortList;
+use logitmus_protocol::profile::ShortList;
 
 use super::{Fault, Kind, Source, ops};
 

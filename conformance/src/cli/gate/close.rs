@@ -4,19 +4,21 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 
 use anyhow::ensure;
-use logitmus_fixtures::{Case, spelling};
+use logitmus_fixtures::Case;
+use logitmus_protocol::spelling;
+use logitmus_suite::report::{CaseReport, Report, Verdict};
+use logitmus_suite::{files, messages, show};
 
 use super::Gate;
-use crate::cli::FAULT;
 use crate::cli::reports::Format;
-use crate::report::{CaseReport, Report, Verdict};
-use crate::{builtin, files, interrupt, messages, show};
+use crate::status::FAULT;
+use crate::{builtin, interrupt};
 
 const MOST_HINTS: usize = 10;
 
 impl Gate<'_> {
     /// Writes the reports and the summary of a run of `planned` cases, and gives its status.
-    pub fn close(
+    pub(crate) fn close(
         self,
         mut report: Report,
         corpus: &[Case],

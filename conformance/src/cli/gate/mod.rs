@@ -5,17 +5,17 @@ mod close;
 use std::path::PathBuf;
 
 use anyhow::{bail, ensure};
-use logitmus_fixtures::Rule;
+use logitmus_protocol::Rule;
+use logitmus_suite::baseline::Baseline;
+use logitmus_suite::report::{CaseReport, Standing};
+use logitmus_suite::{files, messages};
 use wildmatch::WildMatch;
 
 use super::reports::Format;
-use crate::baseline::Baseline;
-use crate::report::{CaseReport, Standing};
-use crate::{files, messages};
 
 #[derive(clap::Args)]
 #[group(id = "gate")]
-pub struct Options {
+pub(crate) struct Options {
     /// Pass exactly if the engine's failures and gaps are those in this file
     #[arg(long, value_name = "FILE")]
     pub baseline: Option<PathBuf>,
@@ -33,7 +33,7 @@ pub struct Options {
     pub report: Vec<PathBuf>,
 }
 
-pub struct Gate<'a> {
+pub(crate) struct Gate<'a> {
     options: &'a Options,
     baseline: Option<Baseline>,
     required: Vec<Rule>,
@@ -43,7 +43,7 @@ pub struct Gate<'a> {
 
 impl Options {
     /// Reads the baseline, and finds out now whether the results can be written.
-    pub fn open(&self, is_shard: bool) -> anyhow::Result<Gate<'_>> {
+    pub(crate) fn open(&self, is_shard: bool) -> anyhow::Result<Gate<'_>> {
         ensure!(
             !is_shard || (self.require.is_empty() && !self.write_baseline),
             "--require and --write-baseline need the whole run, not a shard; give them to `logitmus merge`"
@@ -84,7 +84,7 @@ impl Options {
 }
 
 impl Gate<'_> {
-    pub fn writes_reports(&self) -> bool {
+    pub(crate) fn writes_reports(&self) -> bool {
         !self.formats.is_empty()
     }
 
@@ -99,7 +99,7 @@ impl Gate<'_> {
     }
 
     /// Notes in a case what the baseline makes of it, and gives what a person should be told.
-    pub fn weigh(&mut self, case: &mut CaseReport, repeat: &str) -> Option<String> {
+    pub(crate) fn weigh(&mut self, case: &mut CaseReport, repeat: &str) -> Option<String> {
         let (standing, text) = match self.in_force().map(|baseline| (baseline, baseline.compare(case))) {
             None => (None, case.is_fault().then(|| messages::failure(case, repeat))),
             Some((baseline, None)) => {

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use logitmus_oracle::Token;
-use logitmus_oracle::request::{Row, ScriptedModel};
+use logitmus_protocol::Token;
+use logitmus_protocol::request::{Row, ScriptedModel};
 use proptest::collection::vec;
 use proptest::prelude::*;
 use serde_json::json;
@@ -14,7 +14,7 @@ use super::world::{MOST_EVALUATED, World};
 use super::{Part, field, fixed, merged, one_of, sometimes};
 
 /// Mostly seeded rows, with written ones for a few histories that are likely to be reached.
-pub fn model(world: &World) -> BoxedStrategy<ScriptedModel> {
+pub(crate) fn model(world: &World) -> BoxedStrategy<ScriptedModel> {
     let stems = (0..=world.path.len()).map(|length| world.path[..length].to_vec());
     let generated = prop_oneof![one_of(Vec::from_iter(stems)), vec(world.token(), 0..3)];
     let history =
@@ -45,7 +45,7 @@ fn common_parts(world: &World, may_truncate: bool) -> Vec<Part> {
     ]
 }
 
-pub fn beam_search(world: &World) -> Part {
+pub(crate) fn beam_search(world: &World) -> Part {
     let width = world.sizes.width;
     let own_parts = vec![
         fixed(json!({"beam_width": width})),
@@ -56,7 +56,7 @@ pub fn beam_search(world: &World) -> Part {
     merged([common_parts(world, false), own_parts].concat())
 }
 
-pub fn generate(world: &World) -> Part {
+pub(crate) fn generate(world: &World) -> Part {
     // A drafter with the target's seed is right except where either has a written row.
     let stranger = World { seed: !world.seed, ..world.clone() };
     let drafter = prop_oneof![3 => model(world), 1 => model(&stranger)];

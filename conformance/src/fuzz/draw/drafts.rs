@@ -1,9 +1,11 @@
 //! Draft trees and matcher scripts, whose tokens mostly follow the constraint and the model.
 
-use logitmus_oracle::internal::{Script, State};
+use logitmus_analysis::nodes::Nodes;
+use logitmus_common::model::Script;
 use logitmus_oracle::processors::{keep_only, ranked};
-use logitmus_oracle::request::{Action, ConstraintSpec, Hex, ScriptedModel};
-use logitmus_oracle::{Constraint, Token};
+use logitmus_protocol::constraint::State;
+use logitmus_protocol::request::{Action, ConstraintSpec, Hex, ScriptedModel};
+use logitmus_protocol::{Constraint, Token};
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::Index;
@@ -15,7 +17,6 @@ use super::language::{constraint, vocabulary};
 use super::rows::{chains, randomness};
 use super::world::World;
 use super::{Part, field, fixed, merged, one_of, sometimes};
-use crate::fuzz::nodes::Nodes;
 
 /// How to pick a token, once it is known what came before it.
 #[derive(Clone, Copy, Debug)]
@@ -178,7 +179,7 @@ fn grammar_parts(world: &World) -> Part {
     merged(vec![sizes, constraint(world), vocabulary(world)])
 }
 
-pub fn draft_tree(world: &World) -> Part {
+pub(crate) fn draft_tree(world: &World) -> Part {
     let then = prop_oneof![Just(vec![]), vec(pick(world, false), 1..4)];
     let (parts, world) = ((sketch(world, world.sizes.steps), then, grammar_parts(world)), world.clone());
     let assemble = move |(sketch, then, mut request): (Sketch, Vec<Pick>, Value)| {
@@ -192,7 +193,7 @@ pub fn draft_tree(world: &World) -> Part {
     parts.prop_map(assemble).boxed()
 }
 
-pub fn verify(world: &World) -> Part {
+pub(crate) fn verify(world: &World) -> Part {
     let settings = merged(vec![
         sometimes(0.45, randomness(world, 2 * world.sizes.steps, 2000)),
         sometimes(0.35, chains(world)),
@@ -224,7 +225,7 @@ enum Call {
     Rollback(Index),
 }
 
-pub fn matcher(world: &World) -> Part {
+pub(crate) fn matcher(world: &World) -> Part {
     let call = prop_oneof![
         2 => vec(pick(world, false), 1..4).prop_map(Call::Accept),
         1 => any::<Index>().no_shrink().prop_map(Call::Rollback),

@@ -1,7 +1,7 @@
 //! Constraints, and the text that tokens spell. Patterns and grammars keep to what every dialect shares.
 
-use logitmus_oracle::Token;
-use logitmus_oracle::request::{ConstraintSpec, Hex};
+use logitmus_protocol::Token;
+use logitmus_protocol::request::{ConstraintSpec, Hex};
 use proptest::collection::{btree_map, btree_set, vec};
 use proptest::prelude::*;
 
@@ -14,7 +14,7 @@ const MOST_WORK_ON_TEXT: usize = 1 << 12;
 const PIECES: [&[u8]; 11] = [b"a", b"a", b"b", b"b", b"c", b"(", b")", b")", b"\xc3\xa9", b"\xc3", b"\xa9"];
 const LITERALS: [&str; 9] = ["a", "b", "c", "ab", "ba", "aa", "(", ")", "é"];
 
-pub fn constraint(world: &World) -> Part {
+pub(crate) fn constraint(world: &World) -> Part {
     let text = if world.sizes.work() <= MOST_WORK_ON_TEXT { 1 } else { 0 };
     let regex = expression(false, &[]).prop_map(|pattern| ConstraintSpec::Regex { pattern });
     field(
@@ -94,12 +94,12 @@ fn grammar() -> BoxedStrategy<ConstraintSpec> {
     .boxed()
 }
 
-pub fn stop_strings() -> Part {
+pub(crate) fn stop_strings() -> Part {
     field("stop_strings", vec(vec(one_of(LITERALS), 1..3).prop_map(|parts| parts.concat()), 1..3).boxed())
 }
 
 /// The first ordinary tokens are single letters, so that most patterns can be spelled.
-pub fn vocabulary(world: &World) -> Part {
+pub(crate) fn vocabulary(world: &World) -> Part {
     let (vocab, eos) = (world.sizes.vocab, world.eos.clone());
     let spelling = prop_oneof![24 => vec(one_of(PIECES), 1..4), 1 => Just(vec![])];
     let spell = move |drawn: Vec<Vec<&[u8]>>| {

@@ -8,7 +8,7 @@ mod world;
 
 use std::fmt::Debug;
 
-use logitmus_oracle::Limits;
+use logitmus_protocol::Limits;
 use proptest::prelude::*;
 use proptest::sample::select;
 use serde::Serialize;
@@ -18,7 +18,7 @@ use serde_json::{Value, json};
 type Part = BoxedStrategy<Value>;
 
 /// Requests of one operation, within `limits`. Sizes, prompts and EOS ids stay as they are when one shrinks.
-pub fn requests(op: &'static str, limits: &Limits) -> BoxedStrategy<Value> {
+pub(crate) fn requests(op: &'static str, limits: &Limits) -> BoxedStrategy<Value> {
     let request = move |world: world::World| {
         let fields = match op {
             "beam_search" => decoding::beam_search(&world),

@@ -1,8 +1,8 @@
 //! Rows of logits, processors and draws, and the operations that hold their rows themselves.
 
-use logitmus_oracle::internal::Script;
-use logitmus_oracle::request::{Processor, Row, ScriptedModel};
-use logitmus_oracle::{Real, Token};
+use logitmus_common::model::Script;
+use logitmus_protocol::request::{Processor, Row, ScriptedModel};
+use logitmus_protocol::{Real, Token};
 use proptest::collection::{btree_map, vec};
 use proptest::prelude::*;
 use proptest::sample::subsequence;
@@ -19,7 +19,7 @@ fn logit() -> BoxedStrategy<f32> {
 }
 
 /// A row in which only tokens of the palette stand out. Now and then it bans every token.
-pub fn written_row(world: &World) -> BoxedStrategy<Row> {
+pub(crate) fn written_row(world: &World) -> BoxedStrategy<Row> {
     let values = vec(prop::option::weighted(0.8, logit()), world.palette.len());
     let palette = world.palette.clone();
     let sparse = move |(fill, values): (f32, Vec<Option<f32>>)| {
@@ -73,7 +73,7 @@ fn truncating(world: &World) -> BoxedStrategy<Processor> {
     .boxed()
 }
 
-pub fn chain(world: &World, may_truncate: bool) -> BoxedStrategy<Vec<Processor>> {
+pub(crate) fn chain(world: &World, may_truncate: bool) -> BoxedStrategy<Vec<Processor>> {
     let processor = match may_truncate {
         true => prop_oneof![2 => pointwise(world), 1 => truncating(world)].boxed(),
         false => pointwise(world),
@@ -82,13 +82,13 @@ pub fn chain(world: &World, may_truncate: bool) -> BoxedStrategy<Vec<Processor>>
 }
 
 /// One chain for the whole batch, or one for each member.
-pub fn chains(world: &World) -> Part {
+pub(crate) fn chains(world: &World) -> Part {
     let own = vec(prop_oneof![1 => Just(vec![]), 4 => chain(world, true)], world.sizes.batch).boxed();
     prop_oneof![4 => field("processors", chain(world, true)), 1 => field("row_processors", own)].boxed()
 }
 
 /// `random` and `count`, for a request that needs at most `draws_each` draws for a repeat of a row.
-pub fn randomness(world: &World, draws_each: usize, most_repeats: usize) -> Part {
+pub(crate) fn randomness(world: &World, draws_each: usize, most_repeats: usize) -> Part {
     let batch = world.sizes.batch;
     // Only many repeats can show a bias.
     let many = match world.sizes.work() * draws_each {
@@ -117,7 +117,7 @@ fn histories(world: &World) -> Part {
     field("histories", one_of([0, 0, 1]).prop_map(move |by| shortened(prompts.clone(), by)).boxed())
 }
 
-pub fn process(world: &World) -> Part {
+pub(crate) fn process(world: &World) -> Part {
     let batch = world.sizes.batch;
     let positions = |count: usize| field("logits", vec(vec(values(world), count), batch).boxed());
     let rank_two = field("logits", vec(values(world), batch).boxed());
@@ -125,7 +125,7 @@ pub fn process(world: &World) -> Part {
     merged(vec![logits, histories(world), sometimes(0.98, chains(world))])
 }
 
-pub fn sample(world: &World) -> Part {
+pub(crate) fn sample(world: &World) -> Part {
     merged(vec![
         field("logits", vec(values(world), world.sizes.batch).boxed()),
         sometimes(0.7, histories(world)),
@@ -134,7 +134,7 @@ pub fn sample(world: &World) -> Part {
     ])
 }
 
-pub fn apply_mask(world: &World) -> Part {
+pub(crate) fn apply_mask(world: &World) -> Part {
     let (width, batch) = (world.sizes.vocab, world.sizes.batch);
     let word = prop_oneof![2 => any::<u32>(), 1 => one_of([0, u32::MAX, u32::MAX, 1, 1 << 31])].no_shrink();
     // The columns that the engine is not given, the words that its masks lack or have too many, and those

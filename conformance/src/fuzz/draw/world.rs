@@ -2,10 +2,10 @@
 
 use std::ops::RangeInclusive;
 
-use logitmus_oracle::internal::Script;
-use logitmus_oracle::request::{Row, ScriptedModel};
+use logitmus_common::model::Script;
 use logitmus_oracle::sample::Distribution;
-use logitmus_oracle::{Limits, Token, limits};
+use logitmus_protocol::request::{Row, ScriptedModel};
+use logitmus_protocol::{Limits, Token, limits};
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::Index;
@@ -13,13 +13,13 @@ use proptest::sample::Index;
 use super::one_of;
 
 /// The most logits that one request makes a model give, and the most that it holds itself.
-pub const MOST_EVALUATED: usize = 1 << 21;
+pub(crate) const MOST_EVALUATED: usize = 1 << 21;
 const MOST_HELD: usize = 1 << 18;
 /// In a vocabulary up to this size, features meet on any token by chance.
 const SMALL_VOCABULARY: usize = 8;
 
 #[derive(Clone, Copy, Debug)]
-pub struct Sizes {
+pub(crate) struct Sizes {
     pub vocab: usize,
     pub batch: usize,
     pub width: usize,
@@ -29,7 +29,7 @@ pub struct Sizes {
 }
 
 #[derive(Clone, Debug)]
-pub struct World {
+pub(crate) struct World {
     pub sizes: Sizes,
     /// The seed of the model's rows.
     pub seed: u32,
@@ -96,7 +96,7 @@ fn sizes(op: &str, limits: &Limits) -> BoxedStrategy<Sizes> {
 
 impl Sizes {
     /// The logits that the request can make a model give.
-    pub fn work(&self) -> usize {
+    pub(crate) fn work(&self) -> usize {
         self.vocab * self.batch * self.width * self.steps
     }
 
@@ -114,7 +114,7 @@ impl Sizes {
     }
 }
 
-pub fn worlds(op: &str, limits: &Limits) -> BoxedStrategy<World> {
+pub(crate) fn worlds(op: &str, limits: &Limits) -> BoxedStrategy<World> {
     let of_sizes = |sizes: Sizes| {
         let token = prop_oneof![3 => one_of(sizes.edge_tokens()), 1 => 0..sizes.vocab as Token].boxed();
         let prompts = prop_oneof![
@@ -149,12 +149,12 @@ impl World {
         Self { sizes, seed, prompts, eos, path, palette }
     }
 
-    pub fn token(&self) -> BoxedStrategy<Token> {
+    pub(crate) fn token(&self) -> BoxedStrategy<Token> {
         one_of(self.palette.clone())
     }
 
     /// One to three tokens, which often do occur: across the end of the prompt, or after it.
-    pub fn phrase(&self) -> BoxedStrategy<Vec<Token>> {
+    pub(crate) fn phrase(&self) -> BoxedStrategy<Vec<Token>> {
         let last_of_prompt = &self.prompts[0][self.prompts[0].len() - 1..];
         let text = [last_of_prompt, &self.path].concat();
         let slices = (1..=3).flat_map(|length| text.windows(length).map(<[Token]>::to_vec));

@@ -3,26 +3,26 @@
 use std::collections::BTreeSet;
 use std::ops::Range;
 
-use logitmus_oracle::{Profile, Request, Token};
+use logitmus_analysis::batch::{self, Size};
+use logitmus_analysis::features;
+use logitmus_analysis::nodes::Nodes;
+use logitmus_analysis::renumber::{mentioned, renumber};
+use logitmus_protocol::{Profile, Request, Token};
 use serde_json::{Value, json};
 
 use super::{Failure, text};
-use crate::batch::{self, Size};
-use crate::fuzz::features;
-use crate::fuzz::nodes::Nodes;
-use crate::fuzz::renumber::{mentioned, renumber};
 
 /// Changes the JSON of a request, which it is also given as it was.
-pub type Edit = Box<dyn Fn(&mut Value, &Request)>;
-pub type Pass = fn(&Failure, &Profile) -> Vec<Edit>;
+pub(crate) type Edit = Box<dyn Fn(&mut Value, &Request)>;
+pub(crate) type Pass = fn(&Failure, &Profile) -> Vec<Edit>;
 
-pub const STRUCTURE: &[Pass] =
+pub(crate) const STRUCTURE: &[Pass] =
     &[drop_features, batch_rows, sizes, prune_trees, lists, prompts, text::shorten, vocabulary];
 
 /// A smaller search takes another course, so it gets this many other models in which to fail.
 const OTHER_SEEDS: u32 = 4;
 
-pub fn edit(change: impl Fn(&mut Value, &Request) + 'static) -> Edit {
+pub(crate) fn edit(change: impl Fn(&mut Value, &Request) + 'static) -> Edit {
     Box::new(change)
 }
 
@@ -40,7 +40,7 @@ fn pieces(length: usize) -> Vec<Range<usize>> {
     std::iter::successors(Some(length.div_ceil(2).max(1)), halved).flat_map(of_size).collect()
 }
 
-pub fn drop_features(failure: &Failure, _: &Profile) -> Vec<Edit> {
+pub(crate) fn drop_features(failure: &Failure, _: &Profile) -> Vec<Edit> {
     let without = |feature| edit(move |json, request| features::remove(json, &Size::of(request), &feature));
     let mut all = Vec::from_iter(failure.trial.features());
     // Sizes go first, which makes every later request quicker.

@@ -7,16 +7,16 @@ mod values;
 use std::collections::HashSet;
 use std::hash::{BuildHasher, RandomState};
 
+use logitmus_suite::link::ErrorKind;
+use logitmus_suite::runner::{Outcome, Runner};
 use proptest::strategy::ValueTree;
 use serde_json::Value;
 
 use super::trial::{self, Trial, Weight};
-use crate::report::Verdict;
-use crate::runner::{Outcome, Runner};
 use edits::Pass;
 
 /// Effort is counted and not timed, so that a run can be repeated. A request that is sent costs this much.
-pub const REQUEST: usize = 100;
+pub(crate) const REQUEST: usize = 100;
 /// So does each piece of this many bytes that a candidate has, sent or not.
 const BYTES_A_REQUEST: usize = 100_000;
 /// An engine that crashed or hung must be started again.
@@ -25,14 +25,14 @@ const LOST_ENGINE: usize = 20 * REQUEST;
 const MOST_EFFORT: usize = 800 * REQUEST;
 const PROPTEST_EFFORT: usize = 20 * REQUEST;
 
-pub struct Failure {
+pub(crate) struct Failure {
     pub trial: Trial,
     pub outcome: Outcome,
     /// The rule that it breaks first, or the kind of its error.
     pub fault: String,
 }
 
-pub struct Shrinker<'a> {
+pub(crate) struct Shrinker<'a> {
     runner: &'a mut Runner,
     must_stop: &'a dyn Fn() -> bool,
     pub best: Failure,
@@ -43,24 +43,24 @@ pub struct Shrinker<'a> {
 }
 
 impl<'a> Shrinker<'a> {
-    pub fn new(runner: &'a mut Runner, must_stop: &'a dyn Fn() -> bool, failure: Failure) -> Self {
+    pub(crate) fn new(runner: &'a mut Runner, must_stop: &'a dyn Fn() -> bool, failure: Failure) -> Self {
         let weight = failure.trial.weight();
         Self { runner, must_stop, best: failure, weight, effort: 0, passed: Default::default() }
     }
 
     /// Whether it gave up before it had tried everything.
-    pub fn is_spent(&self) -> bool {
+    pub(crate) fn is_spent(&self) -> bool {
         self.effort > MOST_EFFORT || (self.must_stop)()
     }
 
     /// Drops the features that the failure does not need, which is cheap and tells most repeats from news.
-    pub fn drop_features(&mut self) {
+    pub(crate) fn drop_features(&mut self) {
         self.apply(&[edits::drop_features]);
     }
 
     /// proptest's own shrinking, which redoes what depends on a part that it changes. `finish` makes a
     /// request of a drawn value.
-    pub fn follow(
+    pub(crate) fn follow(
         &mut self,
         tree: &mut dyn ValueTree<Value = Value>,
         finish: impl Fn(Value) -> Option<Trial>,
@@ -82,7 +82,7 @@ impl<'a> Shrinker<'a> {
 
     /// Edits the request itself. Rows are written out only once nothing else helps, since a seeded model has
     /// a row for whatever history an edit leads to.
-    pub fn minimise(&mut self) {
+    pub(crate) fn minimise(&mut self) {
         while self.apply(edits::STRUCTURE) || self.apply(values::PASSES) {}
     }
 
@@ -130,8 +130,6 @@ impl<'a> Shrinker<'a> {
     }
 }
 
-pub fn effort_of(outcome: &Outcome) -> usize {
-    let message = outcome.report.message.as_deref().unwrap_or_default();
-    let was_lost = outcome.report.verdict == Verdict::Error && message.starts_with("the engine ");
-    if was_lost { LOST_ENGINE } else { REQUEST }
+pub(crate) fn effort_of(outcome: &Outcome) -> usize {
+    if outcome.report.error == Some(ErrorKind::Lost) { LOST_ENGINE } else { REQUEST }
 }

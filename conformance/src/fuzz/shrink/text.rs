@@ -1,6 +1,6 @@
 //! Edits of a pattern or a grammar. They keep to the forms that are drawn, which every dialect shares.
 
-use logitmus_oracle::Profile;
+use logitmus_protocol::Profile;
 use serde_json::Value;
 
 use super::Failure;
@@ -58,7 +58,7 @@ fn can_end(rule: &[&str]) -> bool {
 }
 
 /// Removes each run of lexemes, the longest first, and then each pair of brackets.
-pub fn shorten(failure: &Failure, _: &Profile) -> Vec<Edit> {
+pub(crate) fn shorten(failure: &Failure, _: &Profile) -> Vec<Edit> {
     let json = &failure.trial.json;
     let Some(place) = place(json) else { return Vec::new() };
     let count =

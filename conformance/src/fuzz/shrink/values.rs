@@ -2,16 +2,16 @@
 
 use std::collections::BTreeSet;
 
-use logitmus_oracle::{Profile, Reply};
+use logitmus_analysis::batch::Size;
+use logitmus_analysis::renumber::{mentioned, renumber};
+use logitmus_analysis::walk;
+use logitmus_protocol::{Profile, Reply};
 use serde_json::{Value, json};
 
 use super::Failure;
 use super::edits::{Edit, Pass, edit};
-use crate::batch::Size;
-use crate::fuzz::renumber::{mentioned, renumber};
-use crate::fuzz::walk;
 
-pub const PASSES: &[Pass] = &[write_rows_out, round_logits, lower_numbers];
+pub(crate) const PASSES: &[Pass] = &[write_rows_out, round_logits, lower_numbers];
 
 /// A model with more logits than this is easier to read as a seed.
 const MOST_WRITTEN: usize = 400;

@@ -1,6 +1,7 @@
 //! Models, parameters, processors, constraints and draws.
 
-use logitmus_oracle::{Code, limits};
+use logitmus_oracle::Code;
+use logitmus_protocol::limits;
 use serde_json::json;
 
 use super::{Table, many};

@@ -8,10 +8,10 @@ mod work;
 
 use logitmus_oracle::Code;
 use serde_json::{Value, json};
-pub use valid::valid;
+pub(crate) use valid::valid;
 
 /// A request, and the field that its refusal blames.
-pub struct Bad {
+pub(crate) struct Bad {
     pub code: Code,
     pub field: String,
     pub request: Value,
@@ -28,7 +28,7 @@ impl Table {
     }
 }
 
-pub fn bad() -> Vec<Bad> {
+pub(crate) fn bad() -> Vec<Bad> {
     let mut table = Table(Vec::new());
     decoding::add_to(&mut table);
     shapes::add_to(&mut table);
@@ -37,7 +37,7 @@ pub fn bad() -> Vec<Bad> {
 }
 
 /// A valid request with each `"pointer": value` of `edits` put in.
-pub fn edited(op: &str, edits: &Value) -> Value {
+pub(crate) fn edited(op: &str, edits: &Value) -> Value {
     let mut request = valid(op);
     for (pointer, value) in edits.as_object().unwrap() {
         match request.pointer_mut(&format!("/{pointer}")) {
@@ -49,7 +49,7 @@ pub fn edited(op: &str, edits: &Value) -> Value {
 }
 
 /// After `a`, each of 3,000 alternatives returns to each of 3,000 callers.
-pub fn costly_grammar() -> Value {
+pub(crate) fn costly_grammar() -> Value {
     let gbnf = format!("root ::= {}\none ::= {}", ["one [b]"; 3000].join("|"), ["[a]"; 3000].join("|"));
     json!({"kind": "grammar", "gbnf": gbnf})
 }

@@ -1,6 +1,7 @@
 //! Trees, rows of logits, masks and matcher scripts.
 
-use logitmus_oracle::{Code, limits};
+use logitmus_oracle::Code;
+use logitmus_protocol::limits;
 use serde_json::json;
 
 use super::{Table, many, valid};

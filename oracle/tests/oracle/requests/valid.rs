@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-pub fn valid(op: &str) -> Value {
+pub(crate) fn valid(op: &str) -> Value {
     let model = json!({"vocab_size": 4, "default": {"seed": 1}, "rows": [
         {"history": [1], "logits": [0, 1, 2, "-inf"]},
         {"history": [1, 2], "logits": {"fill": 0, "set": [[1, 2], [3, 1]]}}]});

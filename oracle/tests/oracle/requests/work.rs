@@ -1,6 +1,7 @@
 //! Requests whose fields are each within their limits, and which ask for too much as a whole.
 
-use logitmus_oracle::{Code, limits};
+use logitmus_oracle::Code;
+use logitmus_protocol::limits;
 use serde_json::json;
 
 use super::{Table, costly_grammar, many, valid};

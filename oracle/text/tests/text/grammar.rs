@@ -2,7 +2,7 @@ use logitmus_text::{Budget, Grammar, GrammarState, Recogniser};
 
 use crate::{Verdict, assert_examples, assert_is_any_character, read, verdict};
 
-pub const JSON: &str = include_str!("json.gbnf");
+pub(crate) const JSON: &str = include_str!("json.gbnf");
 
 fn grammar(gbnf: &str) -> Grammar {
     Grammar::parse(gbnf).unwrap()

@@ -6,11 +6,11 @@ use proptest::prelude::*;
 
 use crate::Verdict;
 
-pub const MAX_LENGTH: usize = 6;
-pub const RULE_NAMES: [&str; 3] = ["root", "second", "third"];
+pub(crate) const MAX_LENGTH: usize = 6;
+pub(crate) const RULE_NAMES: [&str; 3] = ["root", "second", "third"];
 
 #[derive(Clone, Debug)]
-pub enum Expression {
+pub(crate) enum Expression {
     Literal(&'static str),
     Class(&'static str),
     Rule(usize),
@@ -19,14 +19,19 @@ pub enum Expression {
     Repeat(Box<Self>, usize, Option<usize>),
 }
 
-pub fn terminal(literals: &'static [&str], classes: &'static [&str]) -> impl Strategy<Value = Expression> {
+pub(crate) fn terminal(
+    literals: &'static [&str],
+    classes: &'static [&str],
+) -> impl Strategy<Value = Expression> {
     prop_oneof![
         2 => prop::sample::select(literals).prop_map(Expression::Literal),
         1 => prop::sample::select(classes).prop_map(Expression::Class),
     ]
 }
 
-pub fn expression(leaf: impl Strategy<Value = Expression> + 'static) -> impl Strategy<Value = Expression> {
+pub(crate) fn expression(
+    leaf: impl Strategy<Value = Expression> + 'static,
+) -> impl Strategy<Value = Expression> {
     leaf.prop_recursive(4, 16, 2, |inner| {
         let inner = inner.prop_map(Box::new);
         let pair = (inner.clone(), inner.clone());
@@ -40,13 +45,13 @@ pub fn expression(leaf: impl Strategy<Value = Expression> + 'static) -> impl Str
 }
 
 #[derive(Clone, Copy)]
-pub enum Notation {
+pub(crate) enum Notation {
     Gbnf,
     Regex,
 }
 
 impl Expression {
-    pub fn write(&self, notation: Notation) -> String {
+    pub(crate) fn write(&self, notation: Notation) -> String {
         match (self, notation) {
             (Self::Literal(text), Notation::Gbnf) => format!("\"{text}\""),
             (Self::Literal(text), Notation::Regex) => format!("({text})"),
@@ -86,14 +91,14 @@ impl Expression {
 
 /// The members, and the prefixes of members however long, of at most `MAX_LENGTH` bytes.
 #[derive(Clone, Default, PartialEq)]
-pub struct Language {
+pub(crate) struct Language {
     members: BTreeSet<String>,
     prefixes: BTreeSet<String>,
 }
 
 impl Language {
     /// The least solution of the rules, for the first of them.
-    pub fn of_rules(rules: &[Expression]) -> Self {
+    pub(crate) fn of_rules(rules: &[Expression]) -> Self {
         let mut known = vec![Self::default(); rules.len()];
         loop {
             let next: Vec<Self> = rules.iter().map(|rule| rule.language(&known)).collect();
@@ -104,7 +109,7 @@ impl Language {
         }
     }
 
-    pub fn verdict(&self, text: &str) -> Verdict {
+    pub(crate) fn verdict(&self, text: &str) -> Verdict {
         match (self.members.contains(text), self.prefixes.contains(text)) {
             (true, _) => Verdict::Member,
             (_, true) => Verdict::Prefix,

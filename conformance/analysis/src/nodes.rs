@@ -1,0 +1,77 @@
+//! A draft tree as each node's parent and token, in which form it is easy to grow and to prune.
+
+use logitmus_protocol::request::children;
+use serde::Deserialize;
+use serde_json::Value;
+
+/// Node 0 is the root; any other without a parent is unreachable. Siblings are in the order of their indices.
+pub struct Nodes(Vec<(Option<usize>, i64)>);
+
+impl Nodes {
+    pub fn root(token: i64) -> Self {
+        Self(vec![(None, token)])
+    }
+
+    /// From the three arrays of a valid tree.
+    pub fn read(fields: &Value) -> Self {
+        let [first, next, tokens] = ["next_token", "next_sibling", "draft_tokens"]
+            .map(|name| Vec::<i64>::deserialize(&fields[name]).unwrap_or_default());
+        let mut nodes = Vec::from_iter(tokens.into_iter().map(|token| (None, token)));
+        for parent in 0..nodes.len() {
+            children(&first, &next, parent).for_each(|child| nodes[child].0 = Some(parent));
+        }
+        Self(nodes)
+    }
+
+    pub fn write(&self, fields: &mut Value) {
+        let (mut first, mut next) = (vec![-1; self.len()], vec![-1; self.len()]);
+        for (node, (parent, _)) in self.0.iter().enumerate().rev() {
+            if let Some(parent) = *parent {
+                next[node] = std::mem::replace(&mut first[parent], node as i64);
+            }
+        }
+        (fields["next_token"], fields["next_sibling"]) = (first.into(), next.into());
+        fields["draft_tokens"] = self.0.iter().map(|(_, token)| *token).collect();
+    }
+
+    pub fn len(&self) -> usize {
+        self.0.len()
+    }
+
+    pub fn push(&mut self, parent: Option<usize>, token: i64) {
+        self.0.push((parent, token));
+    }
+
+    /// The node, and those above it.
+    pub fn lineage(&self, node: usize) -> impl Iterator<Item = usize> {
+        std::iter::successors(Some(node), |&node| self.0[node].0)
+    }
+
+    /// The deepest node that the root reaches.
+    pub fn deepest(&self) -> usize {
+        let reachable = (0..self.len()).filter(|&node| self.lineage(node).last() == Some(0));
+        reachable.max_by_key(|&node| self.lineage(node).count()).unwrap_or(0)
+    }
+
+    pub fn is_chain(&self) -> bool {
+        self.len() < 2 || self.lineage(self.deepest()).count() == self.len()
+    }
+
+    /// The root and the nodes that `stay`, each below the nearest of its ancestors that does.
+    pub fn pruned(&self, stays: impl Fn(usize) -> bool) -> Self {
+        self.arranged(&Vec::from_iter((0..self.len()).filter(|&node| node == 0 || stays(node))))
+    }
+
+    /// The same tree, with all nodes but the root in the opposite order.
+    pub fn reversed(&self) -> Self {
+        self.arranged(&Vec::from_iter([0].into_iter().chain((1..self.len()).rev())))
+    }
+
+    fn arranged(&self, order: &[usize]) -> Self {
+        let mut places = vec![None; self.len()];
+        order.iter().enumerate().for_each(|(place, &node)| places[node] = Some(place));
+        let moved =
+            |&node: &usize| (self.lineage(node).skip(1).find_map(|above| places[above]), self.0[node].1);
+        Self(order.iter().map(moved).collect())
+    }
+}

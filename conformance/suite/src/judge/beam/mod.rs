@@ -1,0 +1,153 @@
+//! Judges `beam_search`. An answer is right if some lawful way of settling the close calls gives it.
+
+mod bounds;
+#[cfg(test)]
+mod bounds_tests;
+mod diagnose;
+mod explorer;
+mod observed;
+mod outputs;
+mod resolve;
+
+use logitmus_analysis::tolerance::{Rows, Tolerance};
+use logitmus_oracle::beam::Search;
+use logitmus_protocol::reply::{BeamAnswer, ObservedStep, Output};
+use logitmus_protocol::request::BeamSearch;
+use logitmus_protocol::{LogitsVia, Refusal, Rule, Token};
+
+use super::ending::Endings;
+use super::{Finding, Hearing};
+use crate::show;
+use resolve::{Budget, Resolution};
+
+pub(crate) use outputs::FILLER_SUM;
+
+/// The search of one prompt, as the judge sees it.
+struct Prompt<'a> {
+    search: &'a Search<'a>,
+    tokens: &'a [Token],
+    endings: Endings<'a>,
+    tolerance: Tolerance,
+    /// Names the prompt, in a batch.
+    within: String,
+}
+
+impl<'a> Prompt<'a> {
+    fn new(search: &'a Search<'a>, tokens: &'a [Token], tolerance: Tolerance, within: String) -> Self {
+        let request = search.request;
+        let endings = Endings {
+            rules: search.rules.stop_rules,
+            prompt: tokens,
+            max_new_tokens: request.max_new_tokens,
+            pad: request.pad,
+            vocab_size: request.model.vocab_size,
+        };
+        Self { search, tokens, endings, tolerance, within }
+    }
+}
+
+/// An output that is not filler, with any EOS that the engine dropped put back.
+struct Returned<'a> {
+    rank: usize,
+    tokens: Vec<Token>,
+    output: &'a Output,
+}
+
+impl Hearing<'_> {
+    pub(super) fn beam_search(&mut self, request: &BeamSearch, answer: &BeamAnswer) -> Result<(), Refusal> {
+        let search = Search::new(request, self.profile)?;
+        let (batch, dtypes) = (request.prompts.len(), self.greeting.dtype);
+        let watched = answer.observed.as_ref().map_or(batch, Vec::len);
+        if !self.exam.has_length("outputs", answer.outputs.len(), batch)
+            || !self.exam.has_length("observed", watched, batch)
+        {
+            return Ok(());
+        }
+        self.note_what_was_watched(answer);
+        self.note_padding(&answer.outputs);
+        let tolerance = Tolerance::new(dtypes, Rows::of_model(&request.model, dtypes), &request.processors);
+        let mut budget = Budget::default();
+        for (index, (tokens, outputs)) in request.prompts.iter().zip(&answer.outputs).enumerate() {
+            let prompt = Prompt::new(&search, tokens, tolerance, show::within("prompt", index, batch));
+            self.searched(
+                &prompt,
+                outputs,
+                answer.observed.as_ref().map_or(&[], |observed| &observed[index]),
+                &mut budget,
+            )?;
+        }
+        Ok(())
+    }
+
+    fn searched(
+        &mut self,
+        prompt: &Prompt,
+        outputs: &[Output],
+        observed: &[ObservedStep],
+        budget: &mut Budget,
+    ) -> Result<(), Refusal> {
+        let returned = self.real_outputs(prompt, outputs);
+        let resolution = match prompt.resolve(&returned, observed, budget) {
+            // The answer is wrong either way, but its outputs may be right and only what was seen at fault.
+            Resolution::Impossible if !observed.is_empty() => match prompt.resolve(&returned, &[], budget) {
+                Resolution::Undecided => Resolution::Impossible,
+                resolution => resolution,
+            },
+            resolution => resolution,
+        };
+        match resolution {
+            Resolution::Found(run) => {
+                self.exam.find_any(prompt.watch(&run.histories, observed, &returned, true));
+                self.lawful_outputs(prompt, &returned, &run.result);
+                return Ok(());
+            }
+            Resolution::Impossible => return self.diagnose(prompt, &returned, observed),
+            Resolution::Undecided => {}
+        }
+        let replayed = prompt.replay_all(&returned);
+        if !replayed.findings.is_empty() {
+            return self.diagnose(prompt, &returned, observed);
+        }
+        self.exam.find_any(prompt.out_of_bounds(&replayed.finished));
+        self.exam.find_any(prompt.watch(&observed::stems_by_step(&returned), observed, &returned, true));
+        self.lawful_outputs(prompt, &returned, &replayed.finished);
+        self.exam.undecided =
+            Some("too many cuts are within the engine's rounding error to try them all".into());
+        Ok(())
+    }
+
+    fn note_what_was_watched(&mut self, answer: &BeamAnswer) {
+        let rows = || answer.observed.iter().flatten().flatten().flat_map(|step| &step.rows);
+        // The empty history of step 1 shows nothing.
+        let shows = |history: &Option<Vec<Token>>| history.as_ref().is_some_and(|tokens| !tokens.is_empty());
+        let prompts = || answer.observed.iter().flatten().map(|steps| observed::is_watched(steps));
+        if let Some(index) =
+            prompts().position(|watched| !watched).filter(|_| prompts().any(|watched| watched))
+        {
+            let place = format!("observed[{index}]");
+            self.exam.find(Finding::new(
+                Rule::ProtocolReplyShape,
+                place,
+                "histories, as for the other prompts",
+                "none",
+            ));
+        }
+        if !rows().any(|row| shows(&row.hook)) {
+            self.exam.leave_untested(
+                Rule::BeamHookSeesAncestry,
+                "the engine does not show what its hook was given",
+            );
+        }
+        match (self.greeting.logits_via, rows().any(|row| shows(&row.cache))) {
+            (Some(LogitsVia::Hook), _) => self.exam.leave_untested(
+                Rule::BeamCacheFollowsParent,
+                "logits enter by a hook, not through the cache",
+            ),
+            (None, false) => self.exam.leave_untested(
+                Rule::BeamCacheFollowsParent,
+                "the engine neither shows its cache nor says that logits depend on it",
+            ),
+            _ => {}
+        }
+    }
+}

@@ -1,0 +1,222 @@
+//! Judges the returned sequences one by one: filler, scores, order and endings.
+
+use std::collections::HashMap;
+
+use logitmus_common::model::Script;
+use logitmus_oracle::beam::ties::{Contender, Standing};
+use logitmus_oracle::beam::{Beam, Finished};
+use logitmus_oracle::processors::{BANNED, support};
+use logitmus_protocol::profile::{Conflict, Scope, Score, ShortList};
+use logitmus_protocol::reply::{Finish, Output};
+use logitmus_protocol::{Rule, Token};
+
+use super::{Prompt, Returned};
+use crate::judge::bans::Origin;
+use crate::judge::{Finding, Hearing};
+use crate::show;
+
+/// A sum at or below this marks filler.
+pub(crate) const FILLER_SUM: f64 = -1e8;
+
+impl Hearing<'_> {
+    /// The outputs without their filler.
+    pub(super) fn real_outputs<'o>(&mut self, prompt: &Prompt, outputs: &'o [Output]) -> Vec<Returned<'o>> {
+        let request = prompt.search.request;
+        if outputs.len() > request.returned() {
+            self.exam.has_length(format_args!("{}outputs", prompt.within), outputs.len(), request.returned());
+        }
+        let (mut returned, mut filler) = (Vec::<Returned>::new(), None);
+        for (rank, output) in outputs.iter().enumerate() {
+            let mut candidate = Returned { rank, tokens: output.tokens.clone(), output };
+            let place = prompt.place(rank);
+            if self.dropped_its_eos(&prompt.endings, request.beam_width, &output.tokens) {
+                candidate.tokens = prompt.with_likeliest_eos(&candidate, &returned);
+            }
+            if output.score.is_some_and(|score| score.0.is_nan()) {
+                let finding = Finding::new(Rule::NumbersNoNan, &place, "a score", "nan");
+                self.exam.find(
+                    finding.because("the log-softmax of a row with no finite logit, or -inf less -inf"),
+                );
+            }
+            if !prompt.is_filler(&candidate) {
+                if let Some(earlier) = filler {
+                    let saw = format!("{} after filler at {earlier}", show::list(&output.tokens));
+                    self.exam.find(Finding::new(Rule::BeamFillerIsMarked, place, "filler last", saw));
+                }
+                returned.push(candidate);
+            } else if filler.replace(rank).is_none()
+                && prompt.search.rules.choices.short_list != ShortList::Filler
+            {
+                let finding =
+                    Finding::new(Rule::BeamFillerIsMarked, place, "no filler", "a score that marks filler");
+                self.exam.find(finding.because("if it pads short lists on purpose, its profile must say so"));
+            }
+        }
+        returned
+    }
+
+    /// Judges what is said of sequences that are themselves lawful, and are `finished` in some order.
+    pub(super) fn lawful_outputs(&mut self, prompt: &Prompt, returned: &[Returned], finished: &[Finished]) {
+        let by_tokens: HashMap<&[Token], &Finished> =
+            finished.iter().map(|it| (it.tokens.as_slice(), it)).collect();
+        let mut worst_so_far: Option<&Finished> = None;
+        for Returned { rank, tokens, output } in returned {
+            let (due, place) = (by_tokens[tokens.as_slice()], prompt.place(*rank));
+            self.reported_ending(&prompt.endings, &place, output, due.finish);
+            self.score(prompt, &place, output, due);
+            match worst_so_far {
+                Some(earlier) if earlier.score < due.score => {
+                    if !prompt.tolerance.are_close(earlier.standing(), due.standing()) {
+                        let order = |first: &Finished, second: &Finished| {
+                            format!("{} before {}", show::list(&first.tokens), show::list(&second.tokens))
+                        };
+                        let finding = Finding::new(
+                            Rule::BeamBestFirst,
+                            place,
+                            order(due, earlier),
+                            order(earlier, due),
+                        );
+                        self.exam.find(finding.because("the list is unsorted, or sorted by another score"));
+                    }
+                }
+                _ => worst_so_far = Some(due),
+            }
+        }
+    }
+
+    fn score(&mut self, prompt: &Prompt, place: &str, output: &Output, due: &Finished) {
+        let Some(seen) = output.score.map(|score| score.0) else {
+            return self.exam.leave_untested(Rule::BeamScoreIsFrozen, "the engine reports no score");
+        };
+        let standing = prompt.reported(due);
+        let allowance = prompt.tolerance.of_reported(standing);
+        self.exam.noise = self.exam.noise.max(2.0 * allowance / f64::from(standing.value.abs()).max(1.0));
+        let is_near = |value: f64| (f64::from(seen) - value).abs() <= allowance;
+        if seen.is_nan() || is_near(standing.value.into()) {
+            return;
+        }
+        let request = prompt.search.request;
+        let mut lengths = 1..=prompt.tokens.len() + request.max_new_tokens + 1;
+        let cause = if is_near(due.sum.into()) {
+            "the sum is not divided by its length".into()
+        } else if let Some(length) =
+            lengths.find(|&length| is_near(f64::from(due.sum) / (length as f64).powf(request.length_penalty)))
+        {
+            format!("the sum is normalised by a length of {length}")
+        } else {
+            "the sum takes in another beam's row or a later step, or masks apply at another stage".to_owned()
+        };
+        let scored = |score: f32| format!("{} at {}", show::list(&output.tokens), show::real(score));
+        self.exam.find(
+            Finding::new(Rule::BeamScoreIsFrozen, place, scored(standing.value), scored(seen)).because(cause),
+        );
+    }
+}
+
+impl Prompt<'_> {
+    pub(super) fn place(&self, rank: usize) -> String {
+        format!("{}output {rank}", self.within)
+    }
+
+    /// The number that is returned as the score.
+    fn reported(&self, due: &Finished) -> Standing {
+        let sum = Standing { value: due.sum, divisor: 1.0, steps: due.tokens.len() };
+        if self.search.rules.choices.score == Score::Sum { sum } else { due.standing() }
+    }
+
+    pub(super) fn is_truly_scored(&self, returned: &Returned) -> bool {
+        returned.output.score.zip(self.replay(returned).ok()).is_some_and(|(score, finished)| {
+            let due = self.reported(&finished);
+            f64::from((score.0 - due.value).abs()) <= self.tolerance.of_reported(due)
+        })
+    }
+
+    fn is_filler(&self, returned: &Returned) -> bool {
+        let Some(score) = returned.output.score else { return false };
+        // Filler need not have a meaningful length, so any length may have divided it.
+        let lengths = [1, self.search.request.max_new_tokens];
+        let divisor = lengths
+            .map(|length| self.search.rules.divisor(self.tokens, length, Finish::Length))
+            .into_iter()
+            .fold(1.0, f64::max);
+        let is_truly_that_bad = || {
+            self.replay(returned).is_ok_and(|finished| f64::from(finished.sum) * divisor <= FILLER_SUM / 10.0)
+        };
+        f64::from(score.0) * divisor <= FILLER_SUM && !is_truly_that_bad()
+    }
+
+    /// The sequence with the best EOS that no `earlier` output has used for it.
+    fn with_likeliest_eos(&self, returned: &Returned, earlier: &[Returned]) -> Vec<Token> {
+        let options = self.search.request.eos.iter().map(|&eos| {
+            let ended = Returned { tokens: [returned.tokens.as_slice(), &[eos]].concat(), ..*returned };
+            let is_new = earlier.iter().all(|it| it.tokens != ended.tokens);
+            let sum = self.replay(&ended).map_or(BANNED, |finished| finished.sum);
+            ((sum.is_finite(), is_new), sum, ended.tokens)
+        });
+        options
+            .max_by(|left, right| left.0.cmp(&right.0).then(left.1.total_cmp(&right.1)))
+            .map(|best| best.2)
+            .unwrap_or_default()
+    }
+
+    fn values_after(&self, beam: &Beam) -> Vec<f32> {
+        let values = self.search.values(self.tokens, beam).unwrap_or_default();
+        let is_forced = self.search.rules.profile.stop.conflict == Conflict::ConstraintWins
+            && support(&values).next().is_none();
+        if is_forced { self.search.rules.forced_values(beam) } else { values }
+    }
+
+    /// The finding for a sequence that goes on from a beam which had no candidate.
+    pub(super) fn outlived_death(&self, returned: &Returned) -> Option<Finding> {
+        let length = self.endings.first(&returned.tokens).map_or(returned.tokens.len(), |(length, _)| length);
+        let mut beam = self.search.rules.root();
+        for &token in &returned.tokens[..length] {
+            let values = self.values_after(&beam);
+            if support(&values).next().is_none() {
+                let expected = format!("the death of {}, which has no candidate", show::list(&beam.tokens));
+                let saw = show::list(&returned.tokens);
+                return Some(Finding::new(Rule::BeamDiesAlone, self.place(returned.rank), expected, saw));
+            }
+            let value = values.get(token as usize).filter(|value| value.is_finite())?;
+            beam = self.search.rules.child(&beam, 0, token, beam.sum + value);
+        }
+        None
+    }
+
+    /// Scores a sequence by its own tokens, or finds the rule that it breaks whatever the other beams do.
+    pub(super) fn replay(&self, returned: &Returned) -> Result<Finished, Finding> {
+        let (search, tokens, place) = (self.search, &returned.tokens, self.place(returned.rank));
+        let ending = self.endings.first(tokens);
+        let mut beam = search.rules.root();
+        for &token in &tokens[..ending.map_or(tokens.len(), |(length, _)| length)] {
+            match self.values_after(&beam).get(token as usize) {
+                Some(value) if value.is_finite() => {
+                    beam = search.rules.child(&beam, 0, token, beam.sum + value)
+                }
+                _ => {
+                    let history = [self.tokens, &beam.tokens].concat();
+                    let origin = Origin {
+                        logits: Script::new(&search.request.model).logits(&history),
+                        allowed: search.rules.allowed(&beam),
+                        eos: &search.request.eos,
+                        is_below_minimum: beam.tokens.len() < search.request.min_new_tokens,
+                        chain: &search.request.processors,
+                        history: if search.rules.profile.process.history == Scope::Generated {
+                            &beam.tokens
+                        } else {
+                            &history
+                        },
+                        choices: search.rules.profile.process,
+                    };
+                    return Err(origin.blame(&format!("{place}, after {}", show::list(&beam.tokens)), token));
+                }
+            }
+        }
+        match (self.endings.misplaced(&place, tokens), ending) {
+            (None, Some((_, finish))) => {
+                Ok(search.rules.finished(self.tokens, beam.tokens, beam.sum, finish))
+            }
+            (finding, _) => Err(finding.expect("a sequence that never ends is misplaced")),
+        }
+    }
+}

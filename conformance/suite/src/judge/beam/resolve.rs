@@ -1,0 +1,100 @@
+//! Looks for a lawful run of the search that gives what the engine gave.
+
+use std::collections::HashSet;
+
+use logitmus_oracle::beam::{Beam, Finished};
+use logitmus_protocol::Token;
+use logitmus_protocol::reply::ObservedStep;
+
+use super::explorer::Explorer;
+use super::{Prompt, Returned};
+
+/// The work that the runs for one request may do, in units of one logit.
+const WORK: usize = 1 << 26;
+/// What a beam costs at a step besides its logits and its history.
+const BEAM: usize = 256;
+/// The runs that are tried even when the work is spent.
+const LEAST_RUNS: usize = 4;
+
+/// The work that has been done. It is counted and not timed, so that a verdict can be repeated.
+#[derive(Default)]
+pub(crate) struct Budget {
+    spent: usize,
+}
+
+pub(crate) enum Resolution {
+    Found(Run),
+    /// Every lawful run was tried.
+    Impossible,
+    /// There are too many.
+    Undecided,
+}
+
+pub(crate) struct Run {
+    /// The histories that were live at each step, from the first.
+    pub histories: Vec<Vec<Vec<Token>>>,
+    pub result: Vec<Finished>,
+}
+
+pub(crate) fn histories_of(beams: &[Beam]) -> Vec<Vec<Token>> {
+    beams.iter().map(|beam| beam.tokens.clone()).collect()
+}
+
+impl Prompt<'_> {
+    /// A run must return these sequences, in any order, and agree with `observed` unless that is empty.
+    pub(super) fn resolve(
+        &self,
+        returned: &[Returned],
+        observed: &[ObservedStep],
+        budget: &mut Budget,
+    ) -> Resolution {
+        let request = self.search.request;
+        let mut wanted: Vec<&[Token]> = returned.iter().map(|it| it.tokens.as_slice()).collect();
+        wanted.sort_unstable();
+        let needed: HashSet<&[Token]> = wanted
+            .iter()
+            .flat_map(|tokens| (1..=tokens.len().min(request.max_new_tokens)).map(|length| &tokens[..length]))
+            .collect();
+        let rows = observed.iter().flat_map(|step| &step.rows);
+        let seen: HashSet<&[Token]> =
+            rows.flat_map(|row| [&row.hook, &row.cache]).flatten().map(Vec::as_slice).collect();
+
+        let beam = BEAM + request.model.vocab_size + self.tokens.len();
+        let mut explorer = Explorer::new(self, &needed, &seen);
+        let mut runs = 0;
+        while runs < LEAST_RUNS || budget.spent < WORK {
+            runs += 1;
+            let mut histories = Vec::new();
+            let result = self.search.run_with(self.tokens, &mut explorer, |explorer, step| {
+                budget.spent += step.parents.len() * (beam + step.number);
+                if explorer.is_doomed {
+                    return;
+                }
+                histories.push(histories_of(&step.parents));
+                let held: HashSet<&[Token]> = step
+                    .live
+                    .iter()
+                    .map(|beam| beam.tokens.as_slice())
+                    .chain(step.pool.iter().map(|it| it.tokens.as_slice()))
+                    .collect();
+                let keeps_all =
+                    wanted.iter().all(|tokens| held.contains(&tokens[..tokens.len().min(step.number)]));
+                // The beams that leave this step are the ones that the next one shows.
+                let next = histories_of(&step.live);
+                let is_seen = step.stop.is_some() || self.agrees(step.number + 1, &next, observed);
+                explorer.is_doomed |= !keeps_all || !is_seen;
+            });
+            if let (Ok(result), false) = (result, explorer.is_doomed) {
+                let mut given: Vec<&[Token]> = result.iter().map(|it| it.tokens.as_slice()).collect();
+                given.sort_unstable();
+                if given == wanted {
+                    return Resolution::Found(Run { histories, result });
+                }
+            }
+            if !explorer.advance() {
+                return Resolution::Impossible;
+            }
+        }
+        Resolution::Undecided
+    }
+}

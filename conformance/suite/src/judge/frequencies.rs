@@ -1,0 +1,96 @@
+//! The test of frequencies. It rests on Chernoff's bound, which holds for any number of draws.
+
+use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
+
+use logitmus_protocol::Token;
+
+/// The most that a case can fail a correct engine by chance.
+pub(crate) const FALSE_ALARM_RATE: f64 = 1e-9;
+
+/// Tokens that were drawn too often or too seldom.
+#[derive(Debug, PartialEq)]
+pub(crate) struct Excess {
+    pub tokens: RangeInclusive<Token>,
+    pub probability: f64,
+    pub count: usize,
+    pub draws: usize,
+}
+
+/// The least likely count of one token, or failing that of all tokens up to one, if it is too unlikely.
+///
+/// `error` is the relative error of a probability, and `rows` bounds the rows that the case tests.
+pub(crate) fn worst_excess(
+    probabilities: &[f64],
+    counts: &BTreeMap<Token, usize>,
+    error: f64,
+    rows: usize,
+) -> Option<Excess> {
+    let draws: usize = counts.values().sum();
+    // Two families of sets, and two tails each.
+    let threshold = (4.0 * probabilities.len() as f64 * rows as f64 / FALSE_ALARM_RATE).ln();
+    let surprise = |excess: &Excess| {
+        let share = excess.count as f64 / draws as f64;
+        let nearest = share.clamp(excess.probability * (-error).exp(), excess.probability * error.exp());
+        draws as f64 * divergence(share, nearest)
+    };
+    let singles = || {
+        (0..).zip(probabilities).map(|(token, &probability)| Excess {
+            tokens: token..=token,
+            probability,
+            count: counts.get(&token).copied().unwrap_or(0),
+            draws,
+        })
+    };
+    // In a large flat row no single token is expected even once.
+    let prefixes = singles().scan((0.0, 0), |(probability, count), single| {
+        (*probability, *count) = (*probability + single.probability, *count + single.count);
+        Some(Excess { tokens: 0..=*single.tokens.end(), probability: *probability, count: *count, draws })
+    });
+    let worst = |sets: &mut dyn Iterator<Item = Excess>| {
+        sets.filter(|set| surprise(set) > threshold)
+            .max_by(|left, right| surprise(left).total_cmp(&surprise(right)))
+    };
+    worst(&mut singles()).or_else(|| worst(&mut { prefixes }))
+}
+
+/// The Kullback-Leibler divergence of a coin that shows heads `share` of the time from one with `probability`.
+fn divergence(share: f64, probability: f64) -> f64 {
+    let term = |seen: f64, due: f64| if seen > 0.0 { seen * (seen / due).ln() } else { 0.0 };
+    term(share, probability) + term(1.0 - share, 1.0 - probability)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn excess(probabilities: &[f64], counts: &[usize]) -> Option<RangeInclusive<Token>> {
+        let counts = (0..).zip(counts.iter().copied()).collect();
+        worst_excess(probabilities, &counts, 1e-4, 1).map(|excess| excess.tokens)
+    }
+
+    #[test]
+    fn the_exact_chance_of_a_false_alarm_is_below_the_stated_rate() {
+        let (draws, heads) = (1000_usize, 0.3_f64);
+        let ln_factorial = |n: usize| (1..=n).map(|factor| (factor as f64).ln()).sum::<f64>();
+        let chance = |count: usize| {
+            let ways = ln_factorial(draws) - ln_factorial(count) - ln_factorial(draws - count);
+            (ways + count as f64 * heads.ln() + (draws - count) as f64 * (1.0 - heads).ln()).exp()
+        };
+        let alarms =
+            (0..=draws).filter(|&count| excess(&[heads, 1.0 - heads], &[count, draws - count]).is_some());
+        let rate: f64 = alarms.map(chance).sum();
+        assert!(rate > 0.0 && rate < FALSE_ALARM_RATE, "{rate}");
+    }
+
+    #[test]
+    fn a_biased_token_is_named() {
+        assert_eq!(excess(&[0.5, 0.3, 0.2], &[1000, 600, 400]), None);
+        assert_eq!(excess(&[0.5, 0.3, 0.2], &[1250, 750, 0]), Some(2..=2));
+    }
+
+    #[test]
+    fn half_of_a_flat_row_going_unused_is_noticed() {
+        assert_eq!(excess(&[1.0 / 4096.0; 4096], &[1; 2048]), Some(0..=2047));
+    }
+}

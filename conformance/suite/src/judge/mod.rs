@@ -1,0 +1,158 @@
+//! Holds a reply against the specification, under the engine's profile and within its tolerance.
+
+mod bans;
+mod beam;
+mod chain;
+mod ending;
+mod exact;
+mod finding;
+mod frequencies;
+mod generate;
+mod masks;
+mod process;
+mod sample;
+mod tokens;
+mod tree;
+mod verify;
+
+use logitmus_oracle::Oracle;
+use logitmus_protocol::{Answer, Code, Greeting, Profile, Refusal, Reply, Request, Rule, known};
+
+use crate::link::{Breakdown, ErrorKind};
+pub(crate) use beam::FILLER_SUM;
+pub use finding::{Examination, Finding};
+
+pub struct Judge {
+    pub greeting: Greeting,
+    pub profile: Profile,
+    /// Built-in backends must also equal the oracle bit for bit.
+    pub is_bit_exact: bool,
+}
+
+pub enum Judgement {
+    Examined(Examination),
+    /// Nothing was put to the test, and why.
+    Unsupported(String),
+    Error(Breakdown),
+}
+
+/// One case before the judge.
+struct Hearing<'a> {
+    greeting: &'a Greeting,
+    profile: &'a Profile,
+    /// The case sits on a threshold that every format computes exactly.
+    is_exact: bool,
+    exam: Examination,
+}
+
+impl Judge {
+    pub fn judge(&self, request: &Request, is_exact: bool, reply: &Reply) -> Judgement {
+        let mut hearing = Hearing {
+            greeting: &self.greeting,
+            profile: &self.profile,
+            is_exact,
+            exam: Examination::default(),
+        };
+        let oracle = || Oracle::new(self.profile.clone()).answer(request);
+        let unsupported = match reply.known() {
+            known::Reply::Result(answer) => {
+                let outcome = hearing.examine(request, answer);
+                if outcome.is_ok() && self.is_bit_exact && hearing.exam.findings.is_empty() {
+                    exact::compare(&mut hearing.exam, oracle(), answer);
+                }
+                outcome.err().and_then(|refusal| hearing.missed_refusal(request, &refusal))
+            }
+            known::Reply::Rejected(given) => hearing.weigh_refusal(request, given, oracle().err()),
+            known::Reply::Unsupported { field, message } => Some(format!("{field}: {message}")),
+            known::Reply::Error { message } => {
+                return Judgement::Error(Breakdown { kind: ErrorKind::Reported, message: message.clone() });
+            }
+        };
+        let mut exam = hearing.exam;
+        if let Some(why) = unsupported.or(exam.undecided.take().filter(|_| exam.findings.is_empty())) {
+            return Judgement::Unsupported(why);
+        }
+        for rule in self.greeting.adapter_applies.iter().filter_map(|id| Rule::from_id(id)) {
+            exam.leave_untested(rule, "the adapter applies it, not the engine");
+        }
+        Judgement::Examined(exam)
+    }
+}
+
+impl Hearing<'_> {
+    /// The error is the refusal that the request should have got.
+    fn examine(&mut self, request: &Request, answer: &Answer) -> Result<(), Refusal> {
+        match (request, answer) {
+            (Request::BeamSearch(request), Answer::BeamSearch(answer)) => self.beam_search(request, answer),
+            (Request::DraftTree(request), Answer::DraftTree(answer)) => self.draft_tree(request, answer),
+            (Request::Process(request), Answer::Process(answer)) => self.process(request, answer),
+            (Request::Sample(request), Answer::Sample(answer)) => self.sample(request, answer),
+            (Request::Generate(request), Answer::Generate(answer)) => self.generate(request, answer),
+            (Request::Verify(request), Answer::Verify(answer)) => self.verify(request, answer),
+            (Request::ApplyMask(request), Answer::ApplyMask(answer)) => self.apply_mask(request, answer),
+            (Request::Matcher(request), Answer::Matcher(answer)) => self.matcher(request, answer),
+            _ => {
+                let expected = format!("an answer to {}", request.op());
+                self.exam.find(Finding::new(
+                    Rule::ProtocolReplyShape,
+                    "result",
+                    expected,
+                    "that of another operation",
+                ));
+                Ok(())
+            }
+        }
+    }
+
+    /// Gives the reason if the case cannot be judged.
+    fn missed_refusal(&mut self, request: &Request, due: &Refusal) -> Option<String> {
+        if due.code == Code::OverLimit {
+            return Some(format!("the case is beyond the oracle's limits: {}", due.message));
+        }
+        let finding = Finding::new(
+            rule_of_refusal(request, due),
+            "reply",
+            format_args!("rejected as {}", due.code),
+            "a result",
+        );
+        self.exam.find(finding.because(format_args!("it does not notice that {}", due.message)));
+        None
+    }
+
+    /// Gives the reason if the refusal merely declines the case.
+    fn weigh_refusal(&mut self, request: &Request, given: &Refusal, due: Option<Refusal>) -> Option<String> {
+        let saw = format!("rejected as {}", given.code);
+        let finding = match due {
+            Some(due) if [due.code, Code::EngineRefused].contains(&given.code) => return None,
+            _ if given.code == Code::OverLimit => {
+                return Some(format!("over the engine's limit: {}", given.message));
+            }
+            None if masks::may_be_refused(request) => {
+                return Some(format!("the engine refuses this layout: {}", given.message));
+            }
+            Some(due) => Finding::new(
+                rule_of_refusal(request, &due),
+                "reply",
+                format_args!("rejected as {}", due.code),
+                saw,
+            ),
+            None => Finding::new(Rule::RequestValidIsAnswered, "reply", "a result", saw),
+        };
+        self.exam.find(finding.because(format_args!("it says: {}", given.message)));
+        None
+    }
+}
+
+fn rule_of_refusal(request: &Request, refusal: &Refusal) -> Rule {
+    match (refusal.code, request) {
+        (Code::InvalidTree, Request::DraftTree(tree))
+            if tree.next_token.is_empty() && tree.draft_tokens.is_empty() =>
+        {
+            Rule::TreeEmpty
+        }
+        (Code::InvalidTree, _) => Rule::TreeMalformedIsRefused,
+        (Code::NoAllowedToken, Request::BeamSearch(_)) => Rule::BeamDiesAlone,
+        (Code::NoAllowedToken, _) => Rule::SampleNothingAllowed,
+        _ => Rule::RequestInvalidIsRefused,
+    }
+}

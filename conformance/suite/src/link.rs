@@ -1,0 +1,55 @@
+//! The way to an engine, and how it can break.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use logitmus_protocol::{Backend, Reply, Request};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+/// Why a case is an `error`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum ErrorKind {
+    /// The engine's reply is an error, or is malformed.
+    Reported,
+    /// Its process crashed, hung, or sent a line that is no reply.
+    Lost,
+    /// An earlier loss was final, so it was never asked.
+    NotRestarted,
+    /// A file of replies does not answer the request.
+    NotRecorded,
+}
+
+impl ErrorKind {
+    /// No baseline excuses such an error.
+    pub fn never_reached_the_engine(self) -> bool {
+        matches!(self, Self::NotRestarted | Self::NotRecorded)
+    }
+}
+
+/// What a request got in place of an answer.
+#[derive(Clone, Debug)]
+pub struct Breakdown {
+    pub kind: ErrorKind,
+    pub message: String,
+}
+
+/// An engine as the runner asks it. Unlike a [`Backend`], it can fail to get a reply at all.
+pub trait Link: Send {
+    fn ask(&mut self, request: &Request) -> Result<Reply, Breakdown>;
+}
+
+impl<B: Backend + Send> Link for B {
+    fn ask(&mut self, request: &Request) -> Result<Reply, Breakdown> {
+        Ok(call_guarded(self, request))
+    }
+}
+
+/// A backend that panics loses that request only.
+pub(crate) fn call_guarded(backend: &mut dyn Backend, request: &Request) -> Reply {
+    catch_unwind(AssertUnwindSafe(|| backend.call(request))).unwrap_or_else(|payload| {
+        let message =
+            payload.downcast_ref::<String>().map(String::as_str).or(payload.downcast_ref().copied());
+        Reply::error(format!("the backend panicked: {}", message.unwrap_or("no message")))
+    })
+}

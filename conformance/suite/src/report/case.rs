@@ -1,0 +1,180 @@
+//! The record of one case.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
+
+use logitmus_fixtures::Case;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::judge::Finding;
+use crate::link::{Breakdown, ErrorKind};
+use crate::picture::Picture;
+use crate::snapshot::Snapshot;
+
+/// What a baseline made of a case that failed, or that differs from it.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Standing {
+    /// A known failure, and its reason.
+    Known(String),
+    /// The case is newer than the baseline, and would have differed in this way.
+    HeldBack(String),
+    /// It differs in this way, which fails the run.
+    Differs(String),
+}
+
+/// What a case showed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Verdict {
+    /// The reply is right, and tests at least one of the case's rules.
+    Pass,
+    /// The reply breaks a rule.
+    Fail,
+    /// Nothing was put to the test.
+    Unsupported,
+    /// The engine crashed, hung, reported an error or sent no readable reply.
+    Error,
+}
+
+/// One case of a run.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct CaseReport {
+    /// The case's permanent id.
+    pub id: String,
+    /// The operation that it asks for.
+    pub op: String,
+    /// It runs only under `--scale`.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub scale: bool,
+    /// What it showed.
+    pub verdict: Verdict,
+    /// The rules that it exercises.
+    pub rules: Vec<String>,
+    /// Those of them that the reply says nothing about, and why. An `unsupported` case tests none.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub untested: BTreeMap<String, String>,
+    /// For `fail`, one example of each broken rule, the plainest first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub findings: Vec<Finding>,
+    /// For `unsupported` and `error`, why.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub message: Option<String>,
+    /// For `error`, its kind.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub error: Option<ErrorKind>,
+    /// For `fail` and `error`, the fault that the case is for.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub purpose: Option<String>,
+    /// For `fail` and `error`, what a baseline keeps of the reply.
+    #[serde(default, skip_serializing_if = "Snapshot::is_empty")]
+    pub returned: Snapshot,
+    /// For `pass`, the rules that the reply would break under the reference profile, each with the choices
+    /// that make it right.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub by_choice: BTreeMap<String, BTreeSet<String>>,
+    /// What the baseline made of it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub baseline: Option<Standing>,
+    /// For a beam search or a draft tree that fails, the part around the first difference.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub picture: Option<Picture>,
+}
+
+impl CaseReport {
+    pub fn new(case: &Case, op: &str) -> Self {
+        Self {
+            id: case.id.clone(),
+            op: op.into(),
+            scale: case.scale,
+            verdict: Verdict::Pass,
+            rules: case.rules.iter().map(ToString::to_string).collect(),
+            untested: BTreeMap::new(),
+            findings: Vec::new(),
+            message: None,
+            error: None,
+            purpose: None,
+            returned: Snapshot::default(),
+            by_choice: BTreeMap::new(),
+            baseline: None,
+            picture: None,
+        }
+    }
+
+    /// The engine gave no usable reply.
+    pub fn of_error(case: &Case, op: &str, Breakdown { kind, message }: Breakdown) -> Self {
+        // The rest is the engine's log, which may differ from run to run.
+        let headline = message.lines().next().unwrap_or_default().to_owned();
+        Self {
+            verdict: Verdict::Error,
+            message: Some(message),
+            error: Some(kind),
+            purpose: Some(case.purpose.clone()),
+            returned: Snapshot::new(vec![headline], 0.0),
+            ..Self::new(case, op)
+        }
+    }
+
+    pub fn decline(&mut self, why: String) {
+        (self.verdict, self.message) = (Verdict::Unsupported, Some(why));
+    }
+
+    pub fn is_fault(&self) -> bool {
+        matches!(self.verdict, Verdict::Fail | Verdict::Error)
+    }
+
+    pub fn fails_the_run(&self) -> bool {
+        self.baseline.as_ref().map_or(self.is_fault(), |standing| matches!(standing, Standing::Differs(_)))
+    }
+
+    /// No baseline excuses this.
+    pub fn never_reached_the_engine(&self) -> bool {
+        self.error.is_some_and(ErrorKind::never_reached_the_engine)
+    }
+
+    /// A report of the first release has no `error`, and tells two of its kinds by the start of `message`.
+    pub(super) fn migrate(&mut self) {
+        let message = self.message.as_deref().unwrap_or_default();
+        let starts = [
+            ("the engine was not started again", ErrorKind::NotRestarted),
+            ("the file has no usable reply", ErrorKind::NotRecorded),
+        ];
+        let worded = starts.into_iter().find(|(start, _)| message.starts_with(start));
+        self.error = self.error.or(worded.map(|(_, kind)| kind));
+    }
+
+    pub fn cites(&self, rule: &str) -> bool {
+        self.rules.iter().any(|cited| cited == rule)
+    }
+
+    pub fn breaks(&self, rule: &str) -> bool {
+        self.findings.iter().any(|finding| finding.rule == rule)
+    }
+
+    pub fn upholds(&self, rule: &str) -> bool {
+        self.verdict == Verdict::Pass && self.cites(rule) && !self.untested.contains_key(rule)
+    }
+
+    /// A case that fails settles only the rules that it breaks: one fault may hide another.
+    pub fn tests(&self, rule: &str) -> bool {
+        self.upholds(rule) || self.breaks(rule)
+    }
+
+    /// The command that repeats the case, given the subcommand and the words that open its engine.
+    pub fn repeat_command(&self, verb: &str, fixtures: Option<&Path>, engine: &[String]) -> String {
+        let folder = fixtures.map(Path::to_string_lossy);
+        let words = ["logitmus", verb, "--filter", &self.id]
+            .into_iter()
+            .chain(self.scale.then_some("--scale"))
+            .chain(folder.iter().flat_map(|folder| ["--fixtures", folder.as_ref()]))
+            .chain(engine.iter().map(String::as_str));
+        // Quoting fails only on a NUL, which no argument holds.
+        shlex::try_join(words).unwrap_or_default()
+    }
+
+    /// A report gets published, so it does not keep the adapter's command line.
+    pub fn repeat_hint(&self) -> String {
+        self.repeat_command("run", None, &["--".into(), "COMMAND".into()])
+    }
+}

@@ -1,0 +1,190 @@
+//! Puts cases to a backend, and turns each reply into a verdict.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Context, bail};
+use logitmus_analysis::batch;
+use logitmus_fixtures::{Case, Relation, profiles};
+use logitmus_protocol::request::Hello;
+use logitmus_protocol::{Answer, Greeting, Profile, ProfileSource, Reply, Request, Rule, spelling, wire};
+
+use crate::judge::{Examination, Finding, Judge, Judgement};
+use crate::link::{Breakdown, Link};
+use crate::picture::Picture;
+use crate::relations;
+use crate::report::{CaseReport, Verdict, choices};
+use crate::snapshot::Snapshot;
+
+pub struct Runner {
+    link: Box<dyn Link>,
+    pub judge: Judge,
+}
+
+/// A case's report, and the reply if the case was sent.
+pub struct Outcome {
+    pub report: CaseReport,
+    pub reply: Option<Reply>,
+}
+
+impl Outcome {
+    /// The report, with what only a written report needs, and takes time to work out.
+    pub fn in_full(self, case: &Case, judge: &Judge) -> CaseReport {
+        let Self { mut report, reply } = self;
+        match (report.verdict, reply) {
+            (Verdict::Pass, Some(reply)) => report.by_choice = choices::relied_on(judge, case, &reply),
+            (Verdict::Fail, Some(reply)) => {
+                report.picture = Picture::of(&case.request(), &judge.profile, &reply, &report.findings);
+            }
+            _ => {}
+        }
+        report
+    }
+}
+
+impl Runner {
+    /// Greets a backend. `profile` overrides the one that it names.
+    pub fn greet(mut link: impl Link + 'static, profile: Option<Profile>) -> anyhow::Result<Self> {
+        let greeting = match link.ask(&Request::Hello(Hello::default())) {
+            Ok(Reply::Result(Answer::Hello(greeting))) => greeting,
+            Ok(Reply::Error { message }) | Err(Breakdown { message, .. }) => bail!("no greeting: {message}"),
+            Ok(other) => bail!("no greeting: the answer to hello is {}", serde_json::json!(other)),
+        };
+        if let Some(cause) = wire::protocol_mismatch(greeting.protocol.into()) {
+            bail!("the greeting: {cause}");
+        }
+        if let Some(unknown) = greeting.adapter_applies.iter().find(|id| Rule::from_id(id).is_none()) {
+            bail!("the greeting's adapter_applies: {}", Rule::unknown(unknown));
+        }
+        // An operation that we do not know may be a later version's, unless it is so near one that is not offered.
+        let lacking = || Request::OPS.iter().copied().filter(|op| !greeting.ops.iter().any(|it| it == op));
+        for op in greeting.ops.iter().filter(|op| *op != "hello" && !Request::OPS.contains(&op.as_str())) {
+            if let Some(meant) = spelling::nearest(op, lacking()) {
+                bail!("the greeting's ops: there is no operation `{op}`; did you mean `{meant}`?");
+            }
+        }
+        let profile = match (profile, &greeting.profile) {
+            (Some(profile), _) => profile,
+            (None, Some(ProfileSource::Named(name))) => {
+                profiles::shipped(name).context("the greeting's profile")?
+            }
+            (None, Some(ProfileSource::Inline(profile))) => profile.clone(),
+            (None, _) => Profile::default(),
+        };
+        Ok(Self { link: Box::new(link), judge: Judge { greeting, profile, is_bit_exact: false } })
+    }
+
+    pub fn run(&mut self, case: &Case) -> Outcome {
+        let request = case.request();
+        let mut report = CaseReport::new(case, request.op());
+        let (mut judgement, given) = self.ask(&request, case.exact);
+        if let Judgement::Examined(exam) = &mut judgement {
+            if !exam.findings.is_empty() {
+                self.blame_the_batch(&request, case.exact, exam);
+            } else if let (Some(relation), Some(Reply::Result(answer))) = (case.relation, &given) {
+                match self.check_relation(relation, &request, answer) {
+                    Ok(finding) => exam.find_any(finding),
+                    Err(instead) => judgement = instead,
+                }
+            }
+        }
+        match judgement {
+            Judgement::Unsupported(why) => report.decline(why),
+            Judgement::Error(breakdown) => report = CaseReport::of_error(case, request.op(), breakdown),
+            Judgement::Examined(exam) => conclude(case, exam, &mut report),
+        }
+        Outcome { report, reply: given }
+    }
+
+    /// The engine's reply, or the judgement of a request that has none.
+    pub fn reply(&mut self, request: &Request) -> Result<Reply, Judgement> {
+        reply(self.link.as_mut(), &self.judge.greeting, request)
+    }
+
+    /// Asks what `relation` ties to a request that the engine has answered. See [`relations::check`].
+    pub fn check_relation(
+        &mut self,
+        relation: Relation,
+        request: &Request,
+        answer: &Answer,
+    ) -> Result<Option<Finding>, Judgement> {
+        let ask = |twin: &Request| reply(self.link.as_mut(), &self.judge.greeting, twin);
+        relations::check(&self.judge, ask, relation, request, answer)
+    }
+
+    fn ask(&mut self, request: &Request, is_exact: bool) -> (Judgement, Option<Reply>) {
+        match self.reply(request) {
+            Ok(reply) => (self.judge.judge(request, is_exact, &reply), Some(reply)),
+            Err(instead) => (instead, None),
+        }
+    }
+
+    fn blame_the_batch(&mut self, request: &Request, is_exact: bool, exam: &mut Examination) {
+        if self.passes_alone(request, is_exact) {
+            let finding = Finding::new(
+                Rule::BatchIndependent,
+                "the batch",
+                "what each of its rows gives alone",
+                "another result",
+            );
+            exam.findings.push(finding.because("every row passes when it is sent alone"));
+        }
+    }
+
+    fn passes_alone(&mut self, request: &Request, is_exact: bool) -> bool {
+        let rows = batch::split(request);
+        let passes =
+            |row| matches!(self.ask(row, is_exact).0, Judgement::Examined(exam) if exam.findings.is_empty());
+        rows.len() > 1 && rows.iter().all(passes)
+    }
+}
+
+fn reply(link: &mut dyn Link, greeting: &Greeting, request: &Request) -> Result<Reply, Judgement> {
+    match beyond_reach(greeting, request) {
+        Some(why) => Err(Judgement::Unsupported(why)),
+        None => link.ask(request).map_err(Judgement::Error),
+    }
+}
+
+fn conclude(case: &Case, exam: Examination, report: &mut CaseReport) {
+    let is_broken = |rule: &Rule| exam.findings.iter().any(|finding| finding.rule == rule.id());
+    let untested = case
+        .rules
+        .iter()
+        .filter(|rule| !is_broken(rule))
+        .filter_map(|rule| Some((rule.to_string(), exam.untested.get(rule)?.clone())));
+    report.untested = BTreeMap::from_iter(untested);
+    if !exam.findings.is_empty() {
+        (report.verdict, report.findings) = (Verdict::Fail, exam.findings);
+        report.returned = Snapshot::new(exam.snapshot, exam.noise);
+        report.purpose = Some(case.purpose.clone());
+    } else if case.rules.iter().all(|rule| exam.untested.contains_key(rule)) {
+        report.decline(exam.untested[&case.rules[0]].clone());
+    }
+}
+
+/// Why a request is not sent at all, going by the greeting.
+pub fn beyond_reach(greeting: &Greeting, request: &Request) -> Option<String> {
+    if !greeting.ops.iter().any(|op| op == request.op()) {
+        return Some(format!("the engine does not offer {}", request.op()));
+    }
+    let (size, limits) = (batch::Size::of(request), &greeting.limits);
+    if size
+        .beam_width
+        .zip(limits.beam_widths.as_ref())
+        .is_some_and(|(width, widths)| !widths.contains(&width))
+    {
+        return Some("the width is not among the engine's beam_widths".into());
+    }
+    let sizes = [
+        ("vocab_size", size.vocab_size, limits.vocab_size),
+        ("beam_width", size.beam_width.unwrap_or(0), limits.beam_width),
+        ("batch", size.batch, limits.batch),
+        ("tokens", size.tokens, limits.tokens),
+        ("nodes", size.nodes, limits.nodes),
+    ];
+    sizes.into_iter().find_map(|(name, size, limit)| {
+        limit
+            .filter(|&limit| size > limit)
+            .map(|limit| format!("{name} is beyond the engine's limit of {limit}"))
+    })
+}

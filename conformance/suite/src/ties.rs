@@ -1,0 +1,149 @@
+//! Whether a request has one right answer for an engine, so that the engine can be held to it.
+
+use logitmus_analysis::tolerance::{Rows, Tolerance};
+use logitmus_analysis::walk;
+use logitmus_oracle::Oracle;
+use logitmus_oracle::beam::Search;
+use logitmus_oracle::beam::ties::{Contender, Cut, Standing, TieBreaker};
+use logitmus_oracle::processors::{apply, support};
+use logitmus_protocol::profile::ProcessChoices;
+use logitmus_protocol::request::{BeamSearch, Processor};
+use logitmus_protocol::{Backend, Code, Real, Reply, Request, Token};
+
+use crate::judge::{Judge, Judgement};
+
+/// A gap is clear if it is this many times the error of its two sides.
+const SAFETY: f64 = 2.0;
+/// The error of a logit that nothing has rounded, for the sake of engines that compare probabilities.
+const LEAST_ERROR: f64 = 1e-4;
+/// How many rows are searched for one that allows nothing.
+const MOST_SEARCHED: usize = 2000;
+
+/// Whether a request is valid, and no comparison on the way to its answer is within the engine's rounding.
+pub fn is_clear(judge: &Judge, request: &Request) -> bool {
+    let (profile, dtypes) = (&judge.profile, judge.greeting.dtype);
+    if let Request::BeamSearch(search) = request {
+        return search_is_clear(judge, search);
+    }
+    let reply = Oracle::new(profile.clone()).call(request);
+    if matches!(&reply, Reply::Rejected(refusal) if refusal.code != Code::NoAllowedToken) {
+        return false;
+    }
+    let row_is_clear = |row: &[Real], chain: &[Processor], history: &[Token], is_greedy| {
+        let tolerance = Tolerance::new(dtypes, Rows::of_row(row, dtypes), chain);
+        let values = row.iter().map(|value| value.0).collect();
+        cuts_are_clear(values, (chain, history, profile.process), is_greedy, &tolerance)
+    };
+    let path_is_clear = |model, is_greedy| {
+        let (rows, mut is_clear) = (Rows::of_model(model, dtypes), true);
+        walk::along_the_answer(request, profile, |sequence| {
+            let (chain, mut row) = (sequence.decoder.chain, sequence.masked_row());
+            let tolerance = Tolerance::new(dtypes, rows, chain);
+            is_clear &= cuts_are_clear(row, (chain, sequence.seen(), profile.process), is_greedy, &tolerance);
+            // Where the constraint wins a conflict, all that it allows is tied.
+            row = sequence.row();
+            is_clear &= !is_greedy || gap_is_clear(&row, 1, &tolerance);
+        });
+        is_clear
+    };
+    let has_no_tie = match request {
+        Request::Process(it) => it.logits.batch().into_iter().enumerate().all(|(index, positions)| {
+            row_is_clear(&positions[positions.len() - 1], it.chain(index), &it.histories[index], false)
+        }),
+        Request::Sample(it) => (it.logits.iter().enumerate())
+            .all(|(index, row)| row_is_clear(row, it.chain(index), it.history(index), it.random.is_none())),
+        Request::Generate(it) => path_is_clear(&it.model, it.random.is_none()),
+        Request::Verify(it) => path_is_clear(&it.model, it.random.is_none()),
+        _ => return true,
+    };
+    // The judge knows when a threshold on probabilities is too close to call.
+    let lenient = Judge { greeting: judge.greeting.clone(), profile: profile.clone(), is_bit_exact: false };
+    has_no_tie && matches!(lenient.judge(request, false, &reply), Judgement::Examined(_))
+}
+
+fn gap_is_clear(row: &[f32], kept: usize, tolerance: &Tolerance) -> bool {
+    let mut values = Vec::from_iter(row.iter().copied().filter(|value| value.is_finite()));
+    if !(1..values.len()).contains(&kept) {
+        return true;
+    }
+    let (above, next, _) = values.select_nth_unstable_by(kept, |left, right| right.total_cmp(left));
+    let last = above.iter().copied().fold(f32::INFINITY, f32::min);
+    f64::from(last - *next) > SAFETY * 2.0 * tolerance.logit.max(LEAST_ERROR)
+}
+
+fn cuts_are_clear(
+    mut row: Vec<f32>,
+    (chain, history, choices): (&[Processor], &[Token], ProcessChoices),
+    is_greedy: bool,
+    tolerance: &Tolerance,
+) -> bool {
+    for processor in chain {
+        let kept = match processor {
+            Processor::TopK { k } => Some(*k),
+            Processor::TopP { .. } => {
+                // The reference cuts through a tie, which shows it.
+                let mut cut = row.clone();
+                apply(processor, history, &mut cut, ProcessChoices::default());
+                Some(support(&cut).count())
+            }
+            _ => None,
+        };
+        if kept.is_some_and(|kept| !gap_is_clear(&row, kept, tolerance)) {
+            return false;
+        }
+        apply(processor, history, &mut row, choices);
+    }
+    !is_greedy || gap_is_clear(&row, 1, tolerance)
+}
+
+/// Takes numbers at their word, and notes whether any two that it compared were close.
+struct Closeness {
+    tolerance: Tolerance,
+    is_clear: bool,
+}
+
+impl TieBreaker for Closeness {
+    fn cut<T: Contender>(&mut self, _: Cut, ranked: &mut [T], keep: usize) {
+        if let Some([last_in, first_out]) = ranked.get(keep - 1..=keep) {
+            self.at_most(last_in.standing(), first_out.standing());
+        }
+    }
+
+    fn at_most(&mut self, left: Standing, right: Standing) -> bool {
+        let gap = (f64::from(left.value) - f64::from(right.value)).abs();
+        self.is_clear &= gap > SAFETY * (self.tolerance.of(left) + self.tolerance.of(right));
+        left.value <= right.value
+    }
+}
+
+fn search_is_clear(judge: &Judge, request: &BeamSearch) -> bool {
+    let Ok(search) = Search::new(request, &judge.profile) else { return false };
+    let dtypes = judge.greeting.dtype;
+    let tolerance = Tolerance::new(dtypes, Rows::of_model(&request.model, dtypes), &request.processors);
+    let mut referee = Closeness { tolerance, is_clear: true };
+    request.prompts.iter().all(|prompt| {
+        // A refusal is an answer like any other.
+        _ = search.run_with(prompt, &mut referee, |_, _| {});
+        referee.is_clear
+    })
+}
+
+/// Whether an engine's own draws might lead it to a row that allows nothing, where it would rightly refuse
+/// though the oracle, with other draws, did not.
+pub fn may_run_dry(judge: &Judge, request: &Request) -> bool {
+    let is_sampled = match request {
+        Request::Generate(request) => request.random.is_some(),
+        Request::Verify(request) => request.random.is_some(),
+        _ => false,
+    };
+    let (mut reached, mut may) = (0, false);
+    if is_sampled {
+        walk::explore(request, &judge.profile, |_, sequence| {
+            let allowed = if may { Vec::new() } else { Vec::from_iter(support(&sequence.row())) };
+            reached += allowed.len();
+            may |= allowed.is_empty() || reached > MOST_SEARCHED;
+            if may { Vec::new() } else { allowed }
+        });
+    }
+    may
+}

@@ -1,0 +1,173 @@
+//! The suite as trials of `cargo test`.
+
+use std::env;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
+
+use libtest_mimic::{Completion, Failed, Trial};
+use logitmus_fixtures::Case;
+use logitmus_protocol::{Backend, Request};
+
+use crate::baseline::Baseline;
+use crate::report::{CaseReport, Report, Verdict};
+use crate::runner::Runner;
+use crate::{files, messages};
+
+const WRITE: &str = "LOGITMUS_WRITE_BASELINE";
+
+/// One trial for each case, named `name::id`, for a test target with `harness = false`.
+///
+/// `open` makes a backend when a trial needs one and all the others are busy. A case that the backend
+/// does not support shows as ignored, never as passed.
+///
+/// ```no_run
+/// use logitmus_suite::libtest_mimic::{Arguments, run};
+///
+/// let trials = logitmus_suite::trials("my-engine", || Ok(logitmus_suite::Oracle::default()));
+/// run(&Arguments::from_args(), trials).exit();
+/// ```
+pub fn trials<B: Backend + Send + 'static>(
+    name: &str,
+    open: impl Fn() -> Result<B, Failed> + Send + Sync + 'static,
+) -> Vec<Trial> {
+    with_cases(name, |cases| Ok(Pool::of(open).trials(name, cases, Expected::NoFailure)))
+}
+
+/// Like [`trials`], for an engine with known failures: a trial fails if its case differs from the `baseline`
+/// file, even by passing. A known failure shows as ignored, with its reason. One more trial, `name::baseline`,
+/// fails if the file names a case that does not exist.
+///
+/// With `LOGITMUS_WRITE_BASELINE=1` in the environment, that is the only trial. It runs every case but the
+/// largest and writes the file, keeping the reasons in it. The file is the one that `logitmus run --baseline` takes.
+pub fn trials_with_baseline<B: Backend + Send + 'static>(
+    name: &str,
+    baseline: impl AsRef<Path>,
+    open: impl Fn() -> Result<B, Failed> + Send + Sync + 'static,
+) -> Vec<Trial> {
+    let (path, title, pool) = (baseline.as_ref().to_owned(), format!("{name}::baseline"), Pool::of(open));
+    with_cases(name, |cases| {
+        if env::var_os(WRITE).is_some_and(|value| value == "1") {
+            return Ok(vec![Trial::test(title, move || pool.write_baseline(path, &cases))]);
+        }
+        anyhow::ensure!(path.exists(), "there is no baseline at {}; {WRITE}=1 writes one", path.display());
+        let baseline = Baseline::read(&path)?;
+        let stale = Vec::from_iter(baseline.stale_ids(&cases)).join(", ");
+        let mut trials = pool.trials(name, cases, Expected::Baseline(baseline));
+        trials.push(Trial::test(title, move || match stale.as_str() {
+            "" => Ok(()),
+            _ => Err(format!("{} names cases that do not exist: {stale}", path.display()).into()),
+        }));
+        Ok(trials)
+    })
+}
+
+/// A trial also fails if the backend declines any request but those that it `may_decline`.
+#[doc(hidden)]
+pub fn built_in_trials(
+    name: &str,
+    open: impl Fn() -> Result<Runner, Failed> + Send + Sync + 'static,
+    may_decline: fn(&Request) -> bool,
+) -> Vec<Trial> {
+    let pool = Pool { open: Box::new(open), idle: Mutex::default() };
+    with_cases(name, |cases| Ok(pool.trials(name, cases, Expected::DeclinesOnly(may_decline))))
+}
+
+/// Where the trials cannot be made, there is one that fails with the cause.
+fn with_cases(name: &str, make: impl FnOnce(Vec<Case>) -> anyhow::Result<Vec<Trial>>) -> Vec<Trial> {
+    let made = logitmus_fixtures::embedded().map_err(anyhow::Error::from).and_then(make);
+    made.unwrap_or_else(|error| {
+        vec![Trial::test(format!("{name}::cases"), move || Err(format!("{error:#}").into()))]
+    })
+}
+
+enum Expected {
+    NoFailure,
+    DeclinesOnly(fn(&Request) -> bool),
+    Baseline(Baseline),
+}
+
+impl Expected {
+    /// Why a trial is ignored, if it is; or why it fails.
+    fn weigh(&self, case: &Case, report: &CaseReport, repeat: &str) -> Result<Option<String>, String> {
+        let why = report.message.clone().unwrap_or_default();
+        if let Self::Baseline(baseline) = self
+            && let Some(difference) = baseline.compare(report)
+        {
+            let text = messages::difference(report, &difference, repeat);
+            return Err(format!("{text}  if that is intended: {WRITE}=1 cargo test"));
+        }
+        match (report.verdict, self) {
+            (Verdict::Pass, _) => Ok(None),
+            (Verdict::Unsupported, Self::DeclinesOnly(may_decline)) if !may_decline(&case.request()) => {
+                Err(format!("unexpectedly unsupported: {why}"))
+            }
+            (Verdict::Unsupported, _) => Ok(Some(why)),
+            (Verdict::Fail | Verdict::Error, Self::Baseline(baseline)) => {
+                Ok(Some(format!("known failure: {}", baseline.reason(&case.id).unwrap_or_default())))
+            }
+            (Verdict::Fail | Verdict::Error, _) => Err(messages::failure(report, repeat)),
+        }
+    }
+}
+
+/// The runners that no trial is using, and the way to make another.
+struct Pool {
+    open: Box<dyn Fn() -> Result<Runner, Failed> + Send + Sync>,
+    idle: Mutex<Vec<Runner>>,
+}
+
+impl Pool {
+    fn of<B: Backend + Send + 'static>(open: impl Fn() -> Result<B, Failed> + Send + Sync + 'static) -> Self {
+        let greet = move || Ok(Runner::greet(open()?, None).map_err(|error| format!("{error:#}"))?);
+        Self { open: Box::new(greet), idle: Mutex::default() }
+    }
+
+    fn run(&self, case: &Case) -> Result<CaseReport, Failed> {
+        let spare = self.idle.lock()?.pop();
+        let mut runner = spare.map_or_else(&self.open, Ok)?;
+        let report = runner.run(case).report;
+        self.idle.lock()?.push(runner);
+        Ok(report)
+    }
+
+    fn trials(self, name: &str, cases: Vec<Case>, expected: Expected) -> Vec<Trial> {
+        let (pool, expected) = (Arc::new(self), Arc::new(expected));
+        // nextest counts a trial that ignores itself while running as passed, so it is told while it lists them.
+        let is_listing_for_nextest =
+            env::var_os("NEXTEST").is_some() && env::args_os().any(|word| word == "--list");
+        let will_be_ignored = |case: &Case| match *expected {
+            Expected::DeclinesOnly(may_decline) => may_decline(&case.request()),
+            _ => pool.run(case).is_ok_and(|report| matches!(expected.weigh(case, &report, ""), Ok(Some(_)))),
+        };
+        let trial = |case: Case| {
+            let is_ignored = case.scale || (is_listing_for_nextest && will_be_ignored(&case));
+            let (pool, expected, title) =
+                (Arc::clone(&pool), Arc::clone(&expected), format!("{name}::{}", case.id));
+            let repeat = format!("cargo test -- --include-ignored --exact {title}");
+            let run = move || {
+                let ignored = expected.weigh(&case, &pool.run(&case)?, &repeat)?;
+                Ok(ignored.map_or(Completion::Completed, Completion::ignored_with))
+            };
+            Trial::ignorable_test(title, run).with_ignored_flag(is_ignored)
+        };
+        cases.into_iter().map(trial).collect()
+    }
+
+    fn write_baseline(&self, path: PathBuf, corpus: &[Case]) -> Result<(), Failed> {
+        let mut runner = (self.open)()?;
+        let mut write = || {
+            files::check_writable(&path)?;
+            let mut baseline = if path.exists() { Baseline::read(&path)? } else { Baseline::default() };
+            let cases =
+                corpus.iter().filter(|case| !case.scale).map(|case| runner.run(case).report).collect();
+            let report = Report::new(&runner.judge, corpus, cases, false);
+            anyhow::ensure!(
+                report.summary.pass + report.summary.fail > 0,
+                "nothing was judged, so no baseline is written"
+            );
+            baseline.update(&report, corpus);
+            files::replace(&path, &baseline.to_text()?)
+        };
+        Ok(write().map_err(|error| format!("{error:#}"))?)
+    }
+}

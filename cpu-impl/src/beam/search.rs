@@ -1,0 +1,107 @@
+//! One prompt's search, with all the memory that its steps need.
+
+use logitmus_protocol::profile::{DeadEnd, Score};
+use logitmus_protocol::reply::Output;
+use logitmus_protocol::{Code, Refusal, Token};
+
+use super::plan::Plan;
+use super::progress::Progress;
+use super::row::Row;
+use super::scan::Scan;
+use super::select::Selection;
+use super::special::{Special, Specials};
+use crate::error::{Error, Result};
+use crate::logits::Logits;
+
+#[derive(Clone, Copy, Debug)]
+enum Fault {
+    BadLogit,
+    DeadEnd,
+}
+
+/// What a step learns of the beam in one slot.
+#[derive(Debug)]
+struct Slot {
+    specials: Vec<Special>,
+    scan: Scan,
+}
+
+#[derive(Debug)]
+pub(super) struct Search {
+    pub progress: Progress,
+    /// The prompt's place in the batch.
+    index: usize,
+    prompt: Vec<Token>,
+    shared_specials: Vec<Special>,
+    slots: Vec<Slot>,
+    selection: Selection,
+    fault: Option<Fault>,
+}
+
+impl Search {
+    /// Each beam has `room` for special tokens of its own.
+    pub(crate) fn new(plan: &Plan, index: usize, prompt: &[Token], room: usize) -> Self {
+        let slot = |_| Slot { specials: Vec::with_capacity(room), scan: Scan::new(plan.config.vocab_size) };
+        Self {
+            progress: Progress::new(plan, prompt),
+            index,
+            prompt: prompt.to_vec(),
+            shared_specials: plan.rules.shared_specials(prompt),
+            slots: (0..plan.config.beam_width).map(slot).collect(),
+            selection: Selection::new(plan),
+            fault: None,
+        }
+    }
+
+    pub(crate) fn start(&mut self) {
+        self.progress.start();
+        self.fault = None;
+    }
+
+    pub(crate) fn step(&mut self, plan: &Plan, logits: &Logits) {
+        let beams = self.progress.live();
+        if beams.is_empty() {
+            return;
+        }
+        let (slots, shared) = (&mut self.slots[..beams.len()], &self.shared_specials[..]);
+        let logits_of = |rank: usize| logits.row(self.index * plan.config.beam_width + rank);
+        plan.threads.for_each(slots, |rank, Slot { specials, scan }| {
+            plan.rules.list_own_specials(&self.prompt, &beams[rank].tokens, specials);
+            scan.read(&Row::new(plan, &beams[rank], logits_of(rank), Specials { shared, own: specials }));
+        });
+
+        let refusing = plan.config.constraint.as_ref().filter(|_| plan.choices.dead_end == DeadEnd::Refused);
+        if slots.iter().any(|slot| !slot.scan.is_sound) {
+            self.fault = Some(Fault::BadLogit);
+        } else if refusing.is_some_and(|it| beams.iter().any(|beam| it.allowed_count(beam.state) == 0)) {
+            self.fault = Some(Fault::DeadEnd);
+        }
+        if self.fault.is_some() {
+            return self.progress.abandon();
+        }
+
+        let slots = &*slots;
+        let ranked = self.selection.rank(plan, beams.len(), |rank| {
+            let Slot { specials, scan } = &slots[rank];
+            (Row::new(plan, &beams[rank], logits_of(rank), Specials { shared, own: specials }), scan)
+        });
+        self.progress.advance(plan, ranked);
+    }
+
+    pub(crate) fn result(&self, plan: &Plan) -> Result<Vec<Output>> {
+        let (prompt, step) = (self.index, self.progress.steps);
+        match self.fault {
+            Some(Fault::BadLogit) => return Err(Error::BadLogit { prompt, step }),
+            Some(Fault::DeadEnd) => {
+                let cause = format_args!("allows nothing after a beam of prompt {prompt}, at step {step}");
+                return Err(Refusal::at(Code::NoAllowedToken, "constraint", cause).into());
+            }
+            None => {}
+        }
+        let outputs = self.progress.pool.entries.iter().take(plan.config.returned()).map(|entry| {
+            let score = if plan.choices.score == Score::Sum { entry.sum } else { entry.score };
+            Output::new(entry.tokens.clone(), Some(score), Some(entry.finish))
+        });
+        Ok(outputs.collect())
+    }
+}

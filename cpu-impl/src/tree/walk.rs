@@ -1,0 +1,83 @@
+//! Checks each tree of a batch, and finds its nodes' states.
+
+use logitmus_protocol::constraint::State;
+use logitmus_protocol::validate::validate_tree;
+use logitmus_protocol::{Constraint, Refusal, Token};
+
+use super::{DraftTrees, NodeStatus};
+
+#[derive(Debug, Default)]
+pub(super) struct Walker {
+    pub statuses: Vec<NodeStatus>,
+    /// A node has one if its token was allowed.
+    pub states: Vec<Option<State>>,
+    pub faults: Vec<Option<Refusal>>,
+    linked: Vec<bool>,
+    /// One tree's nodes, each with its parent and after it. Those that hang from no node have no parent.
+    order: Vec<(usize, Option<usize>)>,
+}
+
+impl Walker {
+    pub(crate) fn walk(&mut self, constraint: &Constraint, batch: &DraftTrees, nodes: usize) {
+        refill(&mut self.statuses, batch.draft_tokens.len(), NodeStatus::Malformed);
+        refill(&mut self.states, batch.draft_tokens.len(), None);
+        refill(&mut self.faults, batch.root_states.len(), None);
+        for (tree, root) in batch.root_states.iter().enumerate() {
+            let own = tree * nodes..(tree + 1) * nodes;
+            let [next_token, next_sibling, tokens] =
+                [batch.next_token, batch.next_sibling, batch.draft_tokens].map(|array| &array[own.clone()]);
+            if !self.put_in_order(next_token, next_sibling) {
+                self.faults[tree] = validate_tree("", next_token, next_sibling, tokens).err();
+                continue;
+            }
+            let (statuses, states) = (&mut self.statuses[own.clone()], &mut self.states[own]);
+            for &(node, parent) in &self.order {
+                let reached = match parent.map(|parent| (statuses[parent], &states[parent])) {
+                    None if node == 0 => Ok(root.state.clone()),
+                    None | Some((NodeStatus::Unreachable, _)) => Err(NodeStatus::Unreachable),
+                    Some((NodeStatus::Live, Some(state))) => Token::try_from(tokens[node])
+                        .ok()
+                        .and_then(|token| constraint.advance(state, token))
+                        .ok_or(NodeStatus::Rejected),
+                    Some(_) => Err(NodeStatus::CutOff),
+                };
+                (statuses[node], states[node]) = match reached {
+                    Ok(state) if state.has_ended() => (NodeStatus::Eos, Some(state)),
+                    Ok(state) => (NodeStatus::Live, Some(state)),
+                    Err(status) => (status, None),
+                };
+            }
+        }
+    }
+
+    /// Says whether the links form a tree. Unlike the oracle's check, it has its memory already.
+    fn put_in_order(&mut self, next_token: &[i64], next_sibling: &[i64]) -> bool {
+        let nodes = next_token.len();
+        refill(&mut self.linked, nodes, false);
+        let mut links = next_token.iter().chain(next_sibling).filter(|&&link| link != -1);
+        let is_first_link = |&link: &i64| {
+            (1..nodes as i64).contains(&link) && !std::mem::replace(&mut self.linked[link as usize], true)
+        };
+        if next_sibling.first().is_some_and(|&link| link != -1) || !links.all(is_first_link) {
+            return false;
+        }
+
+        self.order.clear();
+        self.order.reserve(nodes);
+        self.order.extend((0..nodes).filter(|&node| !self.linked[node]).map(|node| (node, None)));
+        let mut visited = 0;
+        while let Some(&(node, parent)) = self.order.get(visited) {
+            for (link, parent) in [(next_token[node], Some(node)), (next_sibling[node], parent)] {
+                self.order.extend(usize::try_from(link).ok().map(|next| (next, parent)));
+            }
+            visited += 1;
+        }
+        // What was not visited is in or below a cycle.
+        visited == nodes
+    }
+}
+
+fn refill<T: Clone>(list: &mut Vec<T>, length: usize, value: T) {
+    list.clear();
+    list.resize(length, value);
+}

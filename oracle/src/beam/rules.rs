@@ -1,0 +1,109 @@
+//! The settings of a search, and what they make of a beam: its values and its children.
+
+use std::borrow::Cow;
+
+use logitmus_common::step::BeamConfig;
+use logitmus_protocol::constraint::State;
+use logitmus_protocol::profile::{BeamChoices, DeadEnd, MaskStage, Scope};
+use logitmus_protocol::request::BeamSettings;
+use logitmus_protocol::{Code, Constraint, Profile, Refusal, Token};
+use logitmus_text::Budget;
+
+use super::Beam;
+use crate::arithmetic::log_softmax;
+use crate::processors::{BANNED, apply_chain, ban, keep_only};
+use crate::stop::StopRules;
+
+/// All that shapes a search besides its model and its prompt.
+pub struct Rules<'a> {
+    #[doc(hidden)]
+    pub settings: BeamSettings<'a>,
+    /// The choices on which engines differ.
+    pub profile: &'a Profile,
+    /// Those of them that are in force at this width.
+    pub choices: BeamChoices,
+    /// What ends a candidate before the last step.
+    pub stop_rules: StopRules<'a>,
+    constraint: Option<Cow<'a, Constraint>>,
+    budget: Budget,
+}
+
+impl<'a> Rules<'a> {
+    /// Checks the settings for searches of `prompts`.
+    pub fn new(config: &'a BeamConfig<Constraint>, prompts: &[Vec<Token>]) -> Result<Self, Refusal> {
+        config.settings().validate(prompts, None, None)?;
+        config.settings().validate_work(prompts, None)?;
+        Ok(Self::of_valid(config.settings(), config.constraint.as_ref().map(Cow::Borrowed), &config.profile))
+    }
+
+    pub(super) fn of_valid(
+        settings: BeamSettings<'a>,
+        constraint: Option<Cow<'a, Constraint>>,
+        profile: &'a Profile,
+    ) -> Self {
+        let BeamSettings { eos, stop_sequences, stop_strings, vocabulary, .. } = settings;
+        let stop_rules = StopRules::new(eos, stop_sequences, stop_strings, vocabulary, profile);
+        let choices = profile.beam.at_width(settings.beam_width);
+        Self { settings, profile, choices, stop_rules, constraint, budget: Budget::default() }
+    }
+
+    /// Step 1, from the model's `row` after a beam: the log-softmax, the processors, and then the masks.
+    pub fn values(&self, prompt: &[Token], beam: &Beam, mut row: Vec<f32>) -> Result<Vec<f32>, Refusal> {
+        if self.choices.mask_stage == MaskStage::AfterSoftmax {
+            log_softmax(&mut row);
+        }
+        let seen = if self.profile.process.history == Scope::Generated { &[] } else { prompt };
+        apply_chain(self.settings.processors, &[seen, &beam.tokens].concat(), &mut row, self.profile.process);
+        self.mask(beam, &mut row)?;
+        if self.choices.mask_stage == MaskStage::BeforeSoftmax {
+            log_softmax(&mut row);
+        }
+        Ok(row)
+    }
+
+    /// Bans EOS below the minimum length, and what the constraint does not allow.
+    pub fn mask(&self, beam: &Beam, row: &mut [f32]) -> Result<(), Refusal> {
+        if beam.tokens.len() < self.settings.min_new_tokens {
+            ban(row, self.settings.eos.iter().copied());
+        }
+        if let Some((constraint, state)) = self.constrained(beam) {
+            let allowed = constraint.allowed_within(&self.budget, state)?;
+            if allowed.is_empty() && self.choices.dead_end == DeadEnd::Refused {
+                let cause = format_args!("allows nothing after {:?}", beam.tokens);
+                return Err(Refusal::at(Code::NoAllowedToken, "constraint", cause));
+            }
+            keep_only(row, &allowed);
+        }
+        Ok(())
+    }
+
+    /// What the constraint allows after a beam, if there is one.
+    pub fn allowed(&self, beam: &Beam) -> Option<Vec<Token>> {
+        self.constrained(beam).map(|(constraint, state)| constraint.allowed(state))
+    }
+
+    /// The values where the constraint wins a conflict: 0 for all that it allows.
+    pub fn forced_values(&self, beam: &Beam) -> Vec<f32> {
+        let mut row = vec![BANNED; self.settings.vocab_size];
+        self.allowed(beam).into_iter().flatten().for_each(|token| row[token as usize] = 0.0);
+        if self.choices.mask_stage == MaskStage::BeforeSoftmax {
+            log_softmax(&mut row);
+        }
+        row
+    }
+
+    fn constrained<'b>(&'b self, beam: &'b Beam) -> Option<(&'b Constraint, &'b State)> {
+        self.constraint.as_deref().zip(beam.state.as_ref())
+    }
+
+    /// The empty beam that a search starts from.
+    pub fn root(&self) -> Beam {
+        Beam { tokens: Vec::new(), sum: 0.0, parent: 0, state: self.constraint.as_ref().map(|it| it.start()) }
+    }
+
+    /// A beam that follows `parent`, whose rank is `rank`, in history and in constraint state.
+    pub fn child(&self, parent: &Beam, rank: usize, token: Token, sum: f32) -> Beam {
+        let state = self.constrained(parent).and_then(|(constraint, state)| constraint.advance(state, token));
+        Beam { tokens: [parent.tokens.as_slice(), &[token]].concat(), sum, parent: rank, state }
+    }
+}

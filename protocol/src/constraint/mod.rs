@@ -1,0 +1,189 @@
+//! Constraints: which tokens may follow a sequence.
+
+mod steps;
+mod table;
+mod text;
+mod trie;
+
+use std::borrow::Cow;
+
+use logitmus_text::{Budget, Grammar, GrammarState, Recogniser, Regex};
+pub use table::Table;
+use text::Text;
+
+use crate::request::{ConstraintSpec, Hex};
+use crate::{Refusal, Token, validate};
+
+/// A constraint, checked and compiled for one vocabulary and its EOS ids.
+#[derive(Clone, Debug)]
+pub struct Constraint {
+    vocab_size: usize,
+    eos: Vec<Token>,
+    language: Language,
+}
+
+#[derive(Clone, Debug)]
+enum Language {
+    Tokens(Table),
+    Regex(Box<Text<Regex>>),
+    Grammar(Box<Text<Grammar>>),
+}
+
+/// Where a sequence stands in a constraint.
+#[derive(Clone, Debug)]
+pub struct State(Place);
+
+#[derive(Clone, Debug)]
+enum Place {
+    Node(u32),
+    Parse(GrammarState),
+    /// The start of a text constraint that has no member.
+    Nowhere,
+    /// After EOS, nothing is allowed.
+    Ended,
+}
+
+impl State {
+    /// Whether the sequence ended with EOS.
+    pub fn has_ended(&self) -> bool {
+        matches!(self.0, Place::Ended)
+    }
+
+    /// Equal numbers mean equal states. A grammar's states have none.
+    pub fn number(&self) -> Option<u32> {
+        match self.0 {
+            Place::Node(node) => Some(node),
+            _ => None,
+        }
+    }
+}
+
+impl Constraint {
+    /// Checks and compiles `spec`. Regular expressions and grammars need `vocabulary`.
+    pub fn compile(
+        spec: &ConstraintSpec,
+        vocab_size: usize,
+        eos: &[Token],
+        vocabulary: Option<&[Hex]>,
+    ) -> Result<Self, Refusal> {
+        validate::constraint(spec, vocab_size, eos, vocabulary)?;
+        let spellings = vocabulary.unwrap_or_default();
+        let language = match spec {
+            ConstraintSpec::Trie { sequences } => {
+                Language::Tokens(trie::table(sequences.iter().map(Vec::as_slice)))
+            }
+            ConstraintSpec::Automaton { start, accepting, edges } => {
+                Language::Tokens(Table::from_automaton(*start, accepting, edges)?)
+            }
+            ConstraintSpec::Regex { pattern } => {
+                Language::Regex(Text::new("constraint.pattern", Regex::new(pattern), spellings, eos)?.into())
+            }
+            ConstraintSpec::Grammar { gbnf } => {
+                Language::Grammar(Text::new("constraint.gbnf", Grammar::parse(gbnf), spellings, eos)?.into())
+            }
+        };
+        Ok(Self::new(vocab_size, eos, language))
+    }
+
+    /// Checks and compiles a trie from borrowed members, in any order and perhaps repeated. A large
+    /// catalogue need not be a vector for each member:
+    ///
+    /// ```
+    /// let ids_of_three_tokens = [7, 1, 4, 2, 9, 9, 7, 1, 5];
+    /// let catalogue = logitmus_protocol::Constraint::trie(ids_of_three_tokens.chunks(3), 16, &[0])?;
+    /// # Ok::<(), logitmus_protocol::Refusal>(())
+    /// ```
+    pub fn trie<'a>(
+        members: impl IntoIterator<Item = &'a [Token], IntoIter: Clone>,
+        vocab_size: usize,
+        eos: &[Token],
+    ) -> Result<Self, Refusal> {
+        let members = members.into_iter();
+        validate::trie(members.clone(), vocab_size, eos)?;
+        Ok(Self::new(vocab_size, eos, Language::Tokens(trie::table(members))))
+    }
+
+    fn new(vocab_size: usize, eos: &[Token], language: Language) -> Self {
+        let mut eos = eos.to_vec();
+        eos.sort_unstable();
+        eos.dedup();
+        Self { vocab_size, eos, language }
+    }
+
+    /// The size of the vocabulary that it was compiled for.
+    pub fn vocab_size(&self) -> usize {
+        self.vocab_size
+    }
+
+    /// Its EOS ids, ascending.
+    pub fn eos(&self) -> &[Token] {
+        &self.eos
+    }
+}
+
+#[doc(hidden)]
+impl Constraint {
+    /// The constraint as a token automaton. A grammar has none; a regular expression's is built on demand.
+    pub fn table(&self) -> Result<Option<Cow<'_, Table>>, Refusal> {
+        match &self.language {
+            Language::Tokens(table) => Ok(Some(Cow::Borrowed(table))),
+            Language::Regex(text) => Ok(Some(Cow::Owned(text.table()?))),
+            Language::Grammar(_) => Ok(None),
+        }
+    }
+
+    pub fn start(&self) -> State {
+        State(match &self.language {
+            Language::Tokens(_) => Place::Node(0),
+            Language::Regex(text) => text.recogniser.start().map_or(Place::Nowhere, Place::Node),
+            Language::Grammar(text) => text.recogniser.start().map_or(Place::Nowhere, Place::Parse),
+        })
+    }
+
+    pub fn is_member(&self, state: &State) -> bool {
+        match (&self.language, &state.0) {
+            (Language::Tokens(table), Place::Node(node)) => table.accepting[*node as usize],
+            (Language::Regex(text), Place::Node(node)) => text.recogniser.is_match(node),
+            (Language::Grammar(text), Place::Parse(parse)) => text.recogniser.is_match(parse),
+            _ => false,
+        }
+    }
+
+    /// The state after `token`, if it is allowed, whatever that costs.
+    pub fn advance(&self, state: &State, token: Token) -> Option<State> {
+        self.advance_within(&Budget::of(None), state, token).expect("there is no limit to pass")
+    }
+
+    /// The tokens that may come next, EOS ids last, whatever that costs.
+    pub fn allowed(&self, state: &State) -> Vec<Token> {
+        self.allowed_within(&Budget::of(None), state).expect("there is no limit to pass")
+    }
+
+    /// The state after `tokens`, which a request gives in `field` and which must all be allowed.
+    pub fn accept(&self, state: State, field: &str, tokens: &[Token]) -> Result<State, Refusal> {
+        self.accept_within(&Budget::default(), state, field, tokens)
+    }
+
+    /// Visits what [`Self::allowed`] lists, in no stated order.
+    pub fn for_each_allowed(&self, state: &State, mut visit: impl FnMut(Token)) {
+        if self.is_member(state) {
+            self.eos.iter().copied().for_each(&mut visit);
+        }
+        match (&self.language, &state.0) {
+            (Language::Tokens(table), Place::Node(node)) => {
+                table.tokens[table.edges(*node)].iter().copied().for_each(visit);
+            }
+            (Language::Regex(text), Place::Node(node)) => text.for_each_allowed(node, visit),
+            (Language::Grammar(text), Place::Parse(parse)) => text.for_each_allowed(parse, visit),
+            _ => {}
+        }
+    }
+
+    /// The table that a trie or an automaton already is. Its states are those of [`State::number`].
+    pub fn token_table(&self) -> Option<&Table> {
+        match &self.language {
+            Language::Tokens(table) => Some(table),
+            _ => None,
+        }
+    }
+}

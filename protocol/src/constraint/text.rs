@@ -1,0 +1,95 @@
+//! Constraints on the bytes that tokens spell.
+
+use std::collections::HashMap;
+
+use logitmus_text::{Budget, Grammar, Metered, Recogniser, Regex, TextError, Vocabulary};
+
+use super::Table;
+use crate::request::Hex;
+use crate::{Code, Refusal, Token, limits};
+
+/// A recogniser of bytes, lifted to tokens.
+#[derive(Clone, Debug)]
+pub(super) struct Text<R> {
+    pub recogniser: R,
+    pub vocabulary: Vocabulary,
+}
+
+impl<R: Recogniser> Text<R> {
+    pub(crate) fn new(
+        field: &str,
+        parsed: Result<R, TextError>,
+        spellings: &[Hex],
+        eos: &[Token],
+    ) -> Result<Self, Refusal> {
+        let recogniser = parsed.map_err(|error| refusal(field, error))?;
+        let mut bytes: Vec<_> = spellings.iter().map(|spelling| spelling.0.clone()).collect();
+        // A token of no bytes is never allowed, and neither is an EOS id as ordinary text.
+        eos.iter().for_each(|&token| bytes[token as usize].clear());
+        Ok(Self { recogniser, vocabulary: Vocabulary::new(bytes) })
+    }
+
+    pub(crate) fn for_each_allowed(&self, state: &R::State, mut visit: impl FnMut(Token)) {
+        self.vocabulary.for_each_successor(&self.recogniser, state, |token, _| visit(token));
+    }
+}
+
+fn refusal(field: &str, error: TextError) -> Refusal {
+    Refusal::at(if error.is_over_limit() { Code::OverLimit } else { Code::InvalidRequest }, field, error)
+}
+
+/// The tokens that a state allows, ascending.
+pub(super) fn allowed<R: Recogniser>(
+    vocabulary: &Vocabulary,
+    recogniser: &R,
+    state: &R::State,
+) -> Vec<Token> {
+    let mut tokens = Vec::new();
+    vocabulary.for_each_successor(recogniser, state, |token, _| tokens.push(token));
+    tokens.sort_unstable();
+    tokens
+}
+
+impl Text<Grammar> {
+    pub(crate) fn within<T>(
+        &self,
+        budget: &Budget,
+        read: impl FnOnce(&Vocabulary, &Metered) -> T,
+    ) -> Result<T, Refusal> {
+        let outcome = budget.spend(&self.recogniser, |grammar| read(&self.vocabulary, grammar));
+        outcome.map_err(|error| refusal("constraint.gbnf", error))
+    }
+}
+
+impl Text<Regex> {
+    /// The states that whole tokens reach, with an edge for every allowed token.
+    pub(crate) fn table(&self) -> Result<Table, Refusal> {
+        let mut table = Table::without_states();
+        let Some(start) = self.recogniser.start() else {
+            table.push_state(false, []);
+            return Ok(table);
+        };
+        let (mut states, mut numbers) = (vec![start], HashMap::from([(start, 0)]));
+        let spelled =
+            (0..self.vocabulary.len() as Token).map(|token| self.vocabulary.bytes(token).len()).sum();
+        while let Some(&state) = states.get(table.accepting.len()) {
+            let field = "constraint.pattern: states × the bytes of the vocabulary";
+            limits::check(field, &[states.len(), spelled], limits::TABLE_BYTES_READ)?;
+            let successors = self.vocabulary.successors(&self.recogniser, &state);
+            limits::check(
+                "constraint.pattern: edges",
+                &[table.tokens.len() + successors.len()],
+                limits::EDGES,
+            )?;
+            let edges = successors.into_iter().map(|(token, next)| {
+                let number = numbers.entry(next).or_insert_with(|| {
+                    states.push(next);
+                    states.len() as u32 - 1
+                });
+                (token, *number)
+            });
+            table.push_state(self.recogniser.is_match(&state), edges);
+        }
+        Ok(table)
+    }
+}

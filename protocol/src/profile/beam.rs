@@ -1,0 +1,183 @@
+//! The choices of beam search.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+choices! {
+    /// The choices of beam search.
+    BeamChoices {
+        /// When processors, the minimum length and the constraint apply.
+        mask_stage: MaskStage,
+        /// Which candidates a step looks at.
+        candidates: Candidates,
+        /// Which candidates that end enter the pool.
+        finishing_ranks: FinishingRanks,
+        /// Whether a beam that has finished still takes up one of the k slots.
+        finished_beam: FinishedBeam,
+        /// The length in the score.
+        length: Length,
+        /// The score that is returned.
+        score: Score,
+        /// What finishes at the last step.
+        at_cap: AtCap,
+        /// When the search stops early.
+        stop_test: StopTest,
+        /// What a width of 1 does.
+        width_one: WidthOne,
+        /// What a beam in a dead end of the constraint does.
+        dead_end: DeadEnd,
+        /// What is returned in place of sequences that do not exist.
+        short_list: ShortList,
+    }
+}
+
+choice! {
+    /// When processors, the minimum length and the constraint apply.
+    MaskStage {
+        /// To log-probabilities, which are not renormalised.
+        AfterSoftmax,
+        /// To logits, so that what remains is renormalised.
+        BeforeSoftmax,
+    }
+}
+
+choice! {
+    /// Which candidates a step looks at.
+    Candidates, known as KnownCandidates {
+        /// Every one.
+        All,
+        /// The best 2k.
+        TwiceWidth,
+        /// The best max(2, 1 + the number of EOS ids) · k.
+        WidthPerEos,
+        /// The best 2k of each beam.
+        TwiceWidthPerBeam,
+    }
+}
+
+choice! {
+    /// Which candidates that end enter the pool.
+    FinishingRanks {
+        /// Those among the first k.
+        AmongFirstK,
+        /// All that the step looks at.
+        All,
+    }
+}
+
+choice! {
+    /// Whether a beam that has finished still takes up one of the k slots.
+    FinishedBeam {
+        /// It leaves for the pool, and the next candidate takes its slot.
+        Leaves,
+        /// It keeps its slot for as long as its frozen S is among the best k, and is lost after that.
+        KeepsSlot,
+    }
+}
+
+choice! {
+    /// The length that a sum is divided by, to the power α.
+    Length {
+        /// The generated tokens, EOS included.
+        Generated,
+        /// The prompt and the generated tokens, without EOS.
+        WithPromptWithoutEos,
+    }
+}
+
+choice! {
+    /// The score that is returned. Sequences rank by the normalised one either way.
+    Score {
+        /// S / length^α.
+        Normalised,
+        /// S.
+        Sum,
+    }
+}
+
+choice! {
+    /// What finishes at the last step.
+    AtCap {
+        /// Every candidate ends there, and is treated like any other that ends.
+        Candidates,
+        /// The step is taken as usual, and unless it stops the search, the live beams join the pool.
+        LiveBeams,
+    }
+}
+
+choice! {
+    /// When a search stops before its last step.
+    StopTest, known as KnownStopTest {
+        /// With a full pool, by `early_stopping` and the best live beam.
+        BestLive,
+        /// With a full pool: at once under `immediate`, else when the step's best candidate, scored as if
+        /// it were EOS, does not beat the pool's worst.
+        BestCandidate,
+        /// If α ≠ 0, with a full pool. If α = 0, once a first-ranked candidate has ended and `num_return`
+        /// have finished.
+        EnoughFinished,
+        /// Never.
+        Never,
+    }
+}
+
+choice! {
+    /// What a width of 1 does.
+    WidthOne {
+        /// A beam search like any other.
+        Beam,
+        /// A greedy loop: masks apply to logits, and the first sequence to end is the result.
+        Greedy,
+    }
+}
+
+choice! {
+    /// What happens when the constraint allows a live beam nothing at all.
+    DeadEnd {
+        /// That beam dies.
+        Dies,
+        /// The request is refused as `no_allowed_token`.
+        Refused,
+    }
+}
+
+choice! {
+    /// What is returned when fewer than `num_return` sequences exist.
+    ShortList {
+        /// Fewer.
+        Shorter,
+        /// Filler, which its score marks and which ranks last. The judge strips it.
+        Filler,
+    }
+}
+
+impl BeamChoices {
+    /// The choices in force at one width: a greedy loop overrides several, and so does the kept slot.
+    #[doc(hidden)]
+    pub fn at_width(self, width: usize) -> Self {
+        let plain_top_k = Self {
+            candidates: Candidates::All,
+            finishing_ranks: FinishingRanks::AmongFirstK,
+            at_cap: AtCap::Candidates,
+            ..self
+        };
+        if self.is_greedy(width) {
+            Self {
+                mask_stage: MaskStage::BeforeSoftmax,
+                finished_beam: FinishedBeam::Leaves,
+                stop_test: StopTest::EnoughFinished,
+                ..plain_top_k
+            }
+        } else if self.finished_beam == FinishedBeam::KeepsSlot {
+            Self { stop_test: StopTest::Never, ..plain_top_k }
+        } else {
+            self
+        }
+    }
+
+    /// Whether a search of this width is a greedy loop.
+    #[doc(hidden)]
+    pub fn is_greedy(self, width: usize) -> bool {
+        width == 1 && self.width_one == WidthOne::Greedy
+    }
+}

@@ -1,0 +1,44 @@
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{ConstraintSpec, Hex};
+use crate::Token;
+
+/// A script of calls to one grammar matcher.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Matcher {
+    /// The number of tokens. A mask has one bit for each.
+    #[serde(deserialize_with = "super::size::deserialize")]
+    pub vocab_size: usize,
+    /// The ids that end a sequence.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub eos: Vec<Token>,
+    /// The sequences that may be generated.
+    pub constraint: ConstraintSpec,
+    /// Each token's bytes, for text constraints.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub vocabulary: Option<Vec<Hex>>,
+    /// The calls, in order.
+    pub script: Vec<Action>,
+}
+
+impl Matcher {
+    /// A script for a matcher with no EOS.
+    pub fn new(vocab_size: usize, constraint: ConstraintSpec, script: Vec<Action>) -> Self {
+        Self { vocab_size, eos: Vec::new(), constraint, vocabulary: None, script }
+    }
+}
+
+open_enum! {
+    /// One call to a matcher.
+    #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+    #[serde(rename_all = "snake_case")]
+    pub enum Action, known as KnownAction<'a> {
+        /// Accepts these tokens up to the first that is not allowed, which changes nothing.
+        Accept(Vec<Token>),
+        /// Undoes this many accepted tokens. An EOS counts as one.
+        Rollback(usize),
+    }
+}

@@ -1,0 +1,103 @@
+//! What a backend is asked. Each type is also its JSON form on the wire.
+//!
+//! Requests may gain fields, so build one with its `new` and then set what you need.
+
+mod beam;
+pub(crate) mod constraint;
+mod generate;
+pub(crate) mod matcher;
+pub(crate) mod model;
+mod parts;
+pub(crate) mod processor;
+pub(crate) mod random;
+mod rows;
+mod size;
+mod tree;
+mod verify;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+pub use beam::{BeamSearch, EarlyStopping};
+pub use constraint::{ConstraintSpec, Hex};
+pub use generate::{Draft, Generate};
+pub use matcher::{Action, Matcher};
+pub use model::{Row, ScriptedModel, ScriptedRow};
+pub use processor::Processor;
+pub use random::Random;
+pub use rows::{ApplyMask, Logits, Process, Sample};
+pub use tree::DraftTree;
+pub use verify::{Verify, VerifyTree};
+
+#[doc(hidden)]
+pub use {beam::BeamSettings, processor::Effect, tree::children};
+
+open_enum! {
+    /// One self-contained question. It never carries the expected answer.
+    #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+    #[serde(tag = "op", rename_all = "snake_case")]
+    pub enum Request, known as KnownRequest<'a> {
+        /// Who are you?
+        Hello(Hello),
+        /// A whole constrained beam search.
+        BeamSearch(BeamSearch),
+        /// The grammar mask of every node of a draft tree.
+        DraftTree(DraftTree),
+        /// A chain of processors on a batch of rows.
+        Process(Process),
+        /// Tokens chosen from a batch of rows.
+        Sample(Sample),
+        /// A whole greedy, sampled or speculative generation.
+        Generate(Generate),
+        /// The acceptance of a batch of draft trees.
+        Verify(Verify),
+        /// Bitmasks applied to logits.
+        ApplyMask(ApplyMask),
+        /// A script of calls to a grammar matcher.
+        Matcher(Matcher),
+    }
+}
+
+impl Request {
+    /// Every operation but `hello`.
+    pub const OPS: &[&str] =
+        &["beam_search", "draft_tree", "process", "sample", "generate", "verify", "apply_mask", "matcher"];
+
+    /// The name of the operation on the wire.
+    pub fn op(&self) -> &'static str {
+        match self {
+            Self::Hello(_) => "hello",
+            Self::BeamSearch(_) => "beam_search",
+            Self::DraftTree(_) => "draft_tree",
+            Self::Process(_) => "process",
+            Self::Sample(_) => "sample",
+            Self::Generate(_) => "generate",
+            Self::Verify(_) => "verify",
+            Self::ApplyMask(_) => "apply_mask",
+            Self::Matcher(_) => "matcher",
+        }
+    }
+}
+
+/// The first request of a run.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Hello {
+    /// The version of the protocol that the runner speaks.
+    pub protocol: u32,
+}
+
+impl Default for Hello {
+    fn default() -> Self {
+        Self { protocol: crate::PROTOCOL }
+    }
+}
+
+fn once() -> usize {
+    1
+}
+
+fn is_once(count: &usize) -> bool {
+    *count == 1
+}

@@ -1,0 +1,60 @@
+//! The parts that several operations have, whichever a request is.
+
+use super::{ConstraintSpec, Random, Request, ScriptedModel};
+
+#[doc(hidden)]
+impl Request {
+    pub fn model(&self) -> Option<&ScriptedModel> {
+        match self {
+            Self::BeamSearch(it) => Some(&it.model),
+            Self::Generate(it) => Some(&it.model),
+            Self::Verify(it) => Some(&it.model),
+            Self::Hello(_)
+            | Self::DraftTree(_)
+            | Self::Process(_)
+            | Self::Sample(_)
+            | Self::ApplyMask(_)
+            | Self::Matcher(_) => None,
+        }
+    }
+
+    pub fn constraint(&self) -> Option<&ConstraintSpec> {
+        match self {
+            Self::BeamSearch(it) => it.constraint.as_ref(),
+            Self::Generate(it) => it.constraint.as_ref(),
+            Self::Verify(it) => it.constraint.as_ref(),
+            Self::DraftTree(it) => Some(&it.constraint),
+            Self::Matcher(it) => Some(&it.constraint),
+            Self::Hello(_) | Self::Process(_) | Self::Sample(_) | Self::ApplyMask(_) => None,
+        }
+    }
+
+    pub fn stop_strings(&self) -> &[String] {
+        match self {
+            Self::BeamSearch(it) => &it.stop_strings,
+            Self::Generate(it) => &it.stop_strings,
+            Self::Hello(_)
+            | Self::DraftTree(_)
+            | Self::Process(_)
+            | Self::Sample(_)
+            | Self::Verify(_)
+            | Self::ApplyMask(_)
+            | Self::Matcher(_) => &[],
+        }
+    }
+
+    /// None where tokens are chosen greedily, or not at all.
+    pub fn random(&self) -> Option<&Random> {
+        match self {
+            Self::Sample(it) => it.random.as_ref(),
+            Self::Generate(it) => it.random.as_ref(),
+            Self::Verify(it) => it.random.as_ref(),
+            Self::Hello(_)
+            | Self::BeamSearch(_)
+            | Self::DraftTree(_)
+            | Self::Process(_)
+            | Self::ApplyMask(_)
+            | Self::Matcher(_) => None,
+        }
+    }
+}

@@ -1,0 +1,132 @@
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{Real, Rule, Token};
+
+open_enum! {
+    /// A change to a row of logits, given the row's history. To ban a token is to set it to -inf.
+    #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+    #[serde(tag = "kind", rename_all = "snake_case", deny_unknown_fields)]
+    pub enum Processor, known as KnownProcessor<'a> {
+        /// Divides every value.
+        Temperature {
+            /// The divisor.
+            value: f64,
+        },
+        /// Keeps the best k, and ties with the k-th.
+        TopK {
+            /// How many to keep, at least 1.
+            k: usize,
+        },
+        /// Keeps the smallest prefix, best first, whose probability reaches p.
+        TopP {
+            /// The probability to reach, from 0 to 1.
+            p: f64,
+        },
+        /// Keeps probabilities of at least p times the best.
+        MinP {
+            /// The ratio, from 0 to 1.
+            p: f64,
+        },
+        /// Once for each distinct token of the history: divides a positive value, multiplies a negative one.
+        RepetitionPenalty {
+            /// The factor. 1 changes nothing.
+            penalty: f64,
+        },
+        /// Subtracts a penalty for each time that a token occurs in the history.
+        FrequencyPenalty {
+            /// The amount. It may be negative.
+            penalty: f64,
+        },
+        /// Subtracts a penalty once from each distinct token of the history.
+        PresencePenalty {
+            /// The amount. It may be negative.
+            penalty: f64,
+        },
+        /// Bans a token that would repeat an n-gram of the history.
+        NoRepeatNgram {
+            /// n, at least 1.
+            #[serde(deserialize_with = "super::size::deserialize")]
+            size: usize,
+        },
+        /// Bans a sequence's last token where the history ends with the rest.
+        BadWords {
+            /// The sequences. None is empty.
+            sequences: Vec<Vec<Token>>,
+        },
+        /// Adds to single tokens.
+        LogitBias {
+            /// `[token, amount]`, each token once. An amount may be -inf.
+            bias: Vec<(Token, Real)>,
+        },
+        /// Bans every other token.
+        AllowedTokens {
+            /// The tokens to keep.
+            tokens: Vec<Token>,
+        },
+        /// Bans these tokens.
+        ForbiddenTokens {
+            /// The tokens to ban.
+            tokens: Vec<Token>,
+        },
+    }
+}
+
+/// What a processor does to a row.
+#[doc(hidden)]
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Effect {
+    /// It computes new values, and so rounds them. It may magnify an earlier error by `gain`.
+    Computes { gain: f64 },
+    /// It bans tokens whatever their values.
+    Bans,
+    /// It bans tokens by their values beside the others in the row.
+    Truncates,
+}
+
+impl Processor {
+    /// Its name, its rule and its effect.
+    fn facts(&self) -> (&'static str, Rule, Effect) {
+        use Effect::{Bans, Computes, Truncates};
+        let adds = Computes { gain: 1.0 };
+        match self {
+            Self::Temperature { value } => {
+                ("temperature", Rule::ProcessTemperature, Computes { gain: value.recip().max(1.0) })
+            }
+            Self::TopK { .. } => ("top_k", Rule::ProcessTopK, Truncates),
+            Self::TopP { .. } => ("top_p", Rule::ProcessTopP, Truncates),
+            Self::MinP { .. } => ("min_p", Rule::ProcessMinP, Truncates),
+            Self::RepetitionPenalty { penalty } => {
+                let gain = penalty.max(penalty.recip());
+                ("repetition_penalty", Rule::ProcessRepetitionPenalty, Computes { gain })
+            }
+            Self::FrequencyPenalty { .. } => ("frequency_penalty", Rule::ProcessFrequencyPenalty, adds),
+            Self::PresencePenalty { .. } => ("presence_penalty", Rule::ProcessPresencePenalty, adds),
+            Self::NoRepeatNgram { .. } => ("no_repeat_ngram", Rule::ProcessNoRepeatNgram, Bans),
+            Self::BadWords { .. } => ("bad_words", Rule::ProcessBadWords, Bans),
+            Self::LogitBias { .. } => ("logit_bias", Rule::ProcessLogitBias, adds),
+            Self::AllowedTokens { .. } => ("allowed_tokens", Rule::ProcessAllowedTokens, Bans),
+            Self::ForbiddenTokens { .. } => ("forbidden_tokens", Rule::ProcessForbiddenTokens, Bans),
+        }
+    }
+
+    /// The `kind` on the wire.
+    pub fn kind(&self) -> &'static str {
+        self.facts().0
+    }
+
+    /// The rule that specifies it.
+    pub fn rule(&self) -> Rule {
+        self.facts().1
+    }
+
+    #[doc(hidden)]
+    pub fn effect(&self) -> Effect {
+        self.facts().2
+    }
+
+    /// Whether a token's fate depends on the other values in its row.
+    pub fn truncates(&self) -> bool {
+        self.effect() == Effect::Truncates
+    }
+}

@@ -1,0 +1,221 @@
+//! Refuses a request that has no meaning, naming the field at fault. Algorithms assume a valid one.
+
+mod parts;
+mod processor;
+mod rows;
+mod tree;
+mod work;
+
+pub(crate) use parts::{constraint, trie};
+pub use processor::validate_chain;
+pub use tree::shape as validate_tree;
+
+use logitmus_text::Budget;
+
+use crate::request::{
+    Action, BeamSearch, BeamSettings, ConstraintSpec, DraftTree, Generate, Hex, Matcher, Request,
+    ScriptedModel, Verify, VerifyTree,
+};
+use crate::{Code, Constraint, Refusal, Token, limits};
+
+impl Request {
+    /// Checks every field, whichever the operation.
+    pub fn validate(&self) -> Result<(), Refusal> {
+        match self {
+            Self::Hello(_) => Ok(()),
+            Self::BeamSearch(it) => it.validate().map(drop),
+            Self::DraftTree(it) => it.validate().map(drop),
+            Self::Process(it) => it.validate(),
+            Self::Sample(it) => it.validate(),
+            Self::Generate(it) => it.validate().map(drop),
+            Self::Verify(it) => it.validate().map(drop),
+            Self::ApplyMask(it) => it.validate(),
+            Self::Matcher(it) => it.validate().map(drop),
+        }
+    }
+}
+
+impl BeamSearch {
+    /// Checks every field, and compiles the constraint if there is one.
+    pub fn validate(&self) -> Result<Option<Constraint>, Refusal> {
+        self.settings().validate(&self.prompts, Some(&self.model), self.pad)?;
+        self.settings().validate_work(&self.prompts, self.constraint.as_ref())?;
+        compile(self.constraint.as_ref(), self.model.vocab_size, &self.eos, self.vocabulary.as_deref())
+    }
+}
+
+impl BeamSettings<'_> {
+    /// Only a request has a `model` and a `pad`.
+    pub fn validate(
+        &self,
+        prompts: &[Vec<Token>],
+        model: Option<&ScriptedModel>,
+        pad: Option<Token>,
+    ) -> Result<(), Refusal> {
+        let vocab_size = self.vocab_size;
+        parts::count("beam_width", self.beam_width, limits::BEAM_WIDTH)?;
+        parts::within("num_return", self.returned, 1..=self.beam_width)?;
+        parts::within("length_penalty", self.length_penalty, -10.0..=10.0)?;
+        model.map_or_else(|| parts::token_ids(vocab_size, &[]), |model| parts::model("model", model))?;
+        parts::generation(vocab_size, prompts, self.max_new_tokens)?;
+        let step = [prompts.len(), self.beam_width, vocab_size];
+        limits::check("prompts × beam_width × vocab_size", &step, limits::STEP_LOGITS)?;
+        parts::within("min_new_tokens", self.min_new_tokens, 0..=limits::TOKENS)?;
+        parts::special_ids(self.eos, pad, vocab_size)?;
+        validate_chain("processors", self.processors, vocab_size)?;
+        if let Some(index) = self.processors.iter().position(|processor| processor.truncates()) {
+            let cause =
+                format_args!("{} truncates, which beam search does not allow", self.processors[index].kind());
+            return Err(Refusal::invalid(format_args!("processors[{index}]"), cause));
+        }
+        parts::stop_rules(self.stop_sequences, self.stop_strings, vocab_size, self.vocabulary)
+    }
+}
+
+impl DraftTree {
+    /// Checks every field, and compiles the constraint.
+    pub fn validate(&self) -> Result<Constraint, Refusal> {
+        let constraint = self.validate_fields()?;
+        // Whether a grammar keeps to its budget shows only by following it.
+        if matches!(self.constraint, ConstraintSpec::Grammar { .. }) {
+            tree::within_budget(self, &constraint)?;
+        }
+        Ok(constraint)
+    }
+
+    /// All but the budget of a grammar, for a caller that is about to follow it.
+    #[doc(hidden)]
+    pub fn validate_fields(&self) -> Result<Constraint, Refusal> {
+        parts::count("vocab_size", self.vocab_size, limits::VOCAB_SIZE)?;
+        tree::shape("", &self.next_token, &self.next_sibling, &self.draft_tokens)?;
+        limits::check("then", &[self.then.len()], limits::NODES)?;
+        let row =
+            work::Row { vocab_size: self.vocab_size, history: 0, vocabulary: self.vocabulary.as_deref() };
+        work::masks("draft_tokens", self.draft_tokens.len() + self.then.len(), row, &self.constraint)?;
+        parts::tokens("prefix", &self.prefix, self.vocab_size)?;
+        parts::tokens("then", &self.then, self.vocab_size)?;
+        let constraint =
+            Constraint::compile(&self.constraint, self.vocab_size, &self.eos, self.vocabulary.as_deref())?;
+        let state = constraint.accept(constraint.start(), "prefix", &self.prefix)?;
+        constraint.accept(state, "then", &self.then)?;
+        Ok(constraint)
+    }
+}
+
+impl Generate {
+    /// Checks every field, and compiles the constraint if there is one.
+    pub fn validate(&self) -> Result<Option<Constraint>, Refusal> {
+        self.validate_settings()?;
+        let vocab_size = self.model.vocab_size;
+        parts::repeats(
+            self.random.as_ref(),
+            self.count,
+            &vec![self.draws_each(); self.prompts.len()],
+            vocab_size,
+        )?;
+        work::generate(self)?;
+        compile(self.constraint.as_ref(), vocab_size, &self.eos, self.vocabulary.as_deref())
+    }
+
+    /// All but the constraint, the draws and the work of the whole request.
+    #[doc(hidden)]
+    pub fn validate_settings(&self) -> Result<(), Refusal> {
+        let vocab_size = self.model.vocab_size;
+        parts::model("model", &self.model)?;
+        parts::generation(vocab_size, &self.prompts, self.max_new_tokens)?;
+        limits::check("prompts × vocab_size", &[self.prompts.len(), vocab_size], limits::STEP_LOGITS)?;
+        parts::within("min_new_tokens", self.min_new_tokens, 0..=limits::TOKENS)?;
+        parts::special_ids(&self.eos, self.pad, vocab_size)?;
+        validate_chain("processors", &self.processors, vocab_size)?;
+        if let Some(draft) = &self.draft {
+            parts::model("draft.model", &draft.model)?;
+            parts::length(
+                "draft.model.vocab_size",
+                draft.model.vocab_size,
+                vocab_size,
+                "the model's vocabulary",
+            )?;
+            parts::count("draft.length", draft.length, limits::DRAFT_LENGTH)?;
+        }
+        parts::stop_rules(&self.stop_sequences, &self.stop_strings, vocab_size, self.vocabulary.as_deref())
+    }
+}
+
+impl Verify {
+    /// Checks every field, and compiles the constraint if there is one.
+    pub fn validate(&self) -> Result<Option<Constraint>, Refusal> {
+        let vocab_size = self.model.vocab_size;
+        parts::model("model", &self.model)?;
+        parts::count("trees", self.trees.len(), limits::BATCH)?;
+        parts::token_ids(vocab_size, &self.eos)?;
+        parts::chains(&self.processors, &self.row_processors, self.trees.len(), vocab_size)?;
+        let constraint =
+            compile(self.constraint.as_ref(), vocab_size, &self.eos, self.vocabulary.as_deref())?;
+        let budget = Budget::default();
+        parts::each("trees", &self.trees, |path, draft| {
+            tree::shape(&format!("{path}."), &draft.next_token, &draft.next_sibling, &draft.draft_tokens)?;
+            if draft.draft_tokens.is_empty() {
+                return Err(Refusal::at(Code::InvalidTree, path, "has no root"));
+            }
+            parts::count(format_args!("{path}.prompt"), draft.prompt.len(), limits::TOKENS)?;
+            parts::tokens(format_args!("{path}.prompt"), &draft.prompt, vocab_size)?;
+            let prefix = format!("{path}.prefix");
+            limits::check(&prefix, &[draft.prefix.len()], limits::TOKENS)?;
+            parts::tokens(&prefix, &draft.prefix, vocab_size)?;
+            if draft.prefix.iter().any(|token| self.eos.contains(token)) {
+                return Err(Refusal::invalid(prefix, "holds an EOS id, after which nothing is verified"));
+            }
+            constraint
+                .iter()
+                .try_for_each(|it| it.accept_within(&budget, it.start(), &prefix, &draft.prefix).map(drop))
+        })?;
+        let draws_each: Vec<usize> = self.trees.iter().map(VerifyTree::draws_each).collect();
+        parts::repeats(self.random.as_ref(), self.count, &draws_each, vocab_size)?;
+        work::verify(self)?;
+        Ok(constraint)
+    }
+}
+
+impl Matcher {
+    /// Checks every field, and compiles the constraint.
+    pub fn validate(&self) -> Result<Constraint, Refusal> {
+        let (vocab_size, vocabulary) = (self.vocab_size, self.vocabulary.as_deref());
+        let constraint = Constraint::compile(&self.constraint, vocab_size, &self.eos, vocabulary)?;
+        limits::check("script", &[self.script.len()], limits::NODES)?;
+        work::masks(
+            "script",
+            self.script.len(),
+            work::Row { vocab_size, history: 0, vocabulary },
+            &self.constraint,
+        )?;
+        // How far a rollback may go depends on what was accepted before it.
+        let (mut states, budget) = (vec![constraint.start()], Budget::default());
+        parts::each("script", &self.script, |path, action| match action {
+            Action::Accept(tokens) => {
+                for &token in tokens {
+                    let Some(next) = constraint.advance_within(&budget, &states[states.len() - 1], token)?
+                    else {
+                        break;
+                    };
+                    states.push(next);
+                }
+                parts::tokens(format_args!("{path}.accept"), tokens, self.vocab_size)
+            }
+            Action::Rollback(count) => {
+                parts::within(format_args!("{path}.rollback"), *count, 0..=states.len() - 1)?;
+                states.truncate(states.len() - count);
+                Ok(())
+            }
+        })?;
+        Ok(constraint)
+    }
+}
+
+fn compile(
+    spec: Option<&ConstraintSpec>,
+    vocab_size: usize,
+    eos: &[Token],
+    vocabulary: Option<&[Hex]>,
+) -> Result<Option<Constraint>, Refusal> {
+    spec.map(|spec| Constraint::compile(spec, vocab_size, eos, vocabulary)).transpose()
+}

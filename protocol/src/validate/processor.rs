@@ -1,0 +1,48 @@
+//! The range of each processor's parameters, and its cost.
+
+use std::fmt::Display;
+
+use super::parts::{Checked, count, each, sequences, token_values, tokens, within};
+use super::work::{READS_A_SORT, Row, total_length};
+use crate::limits;
+use crate::request::Processor;
+
+/// Checks a chain of processors that a request gives in `field`.
+pub fn validate_chain(field: impl Display, chain: &[Processor], vocab_size: usize) -> Checked {
+    limits::check(&field, &[chain.len()], limits::PROCESSORS)?;
+    each(field, chain, |path, processor| match processor {
+        Processor::Temperature { value } => within(format_args!("{path}.value"), *value, 1e-6..=1e6),
+        Processor::TopK { k } => count(format_args!("{path}.k"), *k, usize::MAX),
+        Processor::TopP { p } | Processor::MinP { p } => within(format_args!("{path}.p"), *p, 0.0..=1.0),
+        Processor::RepetitionPenalty { penalty } => {
+            within(format_args!("{path}.penalty"), *penalty, 1e-6..=1e6)
+        }
+        Processor::FrequencyPenalty { penalty } | Processor::PresencePenalty { penalty } => {
+            within(format_args!("{path}.penalty"), *penalty, -1e6..=1e6)
+        }
+        Processor::NoRepeatNgram { size } => count(format_args!("{path}.size"), *size, limits::TOKENS),
+        Processor::BadWords { sequences: list } => {
+            sequences(format_args!("{path}.sequences"), list, vocab_size)
+        }
+        Processor::LogitBias { bias } => token_values(format_args!("{path}.bias"), bias, vocab_size),
+        Processor::AllowedTokens { tokens: list } | Processor::ForbiddenTokens { tokens: list } => {
+            tokens(format_args!("{path}.tokens"), list, vocab_size)
+        }
+    })
+}
+
+/// The values that a processor reads for one row.
+pub(super) fn reads(processor: &Processor, Row { vocab_size, history, .. }: Row) -> usize {
+    let beside_the_row = match processor {
+        Processor::Temperature { .. } | Processor::MinP { .. } => 0,
+        Processor::TopK { .. } | Processor::TopP { .. } => READS_A_SORT * vocab_size,
+        Processor::RepetitionPenalty { .. }
+        | Processor::FrequencyPenalty { .. }
+        | Processor::PresencePenalty { .. } => history,
+        Processor::NoRepeatNgram { size } => history * size,
+        Processor::BadWords { sequences } => total_length(sequences),
+        Processor::LogitBias { bias } => bias.len(),
+        Processor::AllowedTokens { tokens } | Processor::ForbiddenTokens { tokens } => tokens.len(),
+    };
+    vocab_size + beside_the_row
+}
