@@ -2,10 +2,11 @@
 
 use std::fmt::Display;
 
-use cudarc::driver::DriverError;
 use cudarc::driver::sys::CUresult;
 pub(crate) use logitmus_common::step::checks::require;
 pub use logitmus_common::step::{Error, Result, RowFault};
+
+use crate::device::describe;
 
 /// `RowFault` in row.cuh.
 pub(crate) fn row_fault(code: u32) -> Option<RowFault> {
@@ -28,21 +29,20 @@ pub(crate) fn refuse_stop_strings(stop_strings: &[String]) -> Result<()> {
     Err(Error::unsupported("stop_strings", "the CUDA kernels see tokens, not text"))
 }
 
-pub(crate) trait During<T> {
-    fn during(self, action: impl Display) -> Result<T>;
+pub(crate) trait During {
+    fn during(self, action: impl Display) -> Result<()>;
 }
 
-impl<T> During<T> for Result<T, DriverError> {
-    fn during(self, action: impl Display) -> Result<T> {
-        self.map_err(|error| {
-            let text = error.error_string().map(|text| text.to_string_lossy()).unwrap_or_default();
-            match error.0 {
-                CUresult::CUDA_ERROR_OUT_OF_MEMORY => Error::out_of_memory(action.to_string()),
-                CUresult::CUDA_ERROR_UNSUPPORTED_PTX_VERSION => Error::Unavailable(format!(
-                    "the NVIDIA driver is too old to compile the kernels, which need CUDA 12.0: {text}"
-                )),
-                status => Error::driver(action.to_string(), format!("{text} ({status:?})")),
-            }
-        })
+impl During for CUresult {
+    fn during(self, action: impl Display) -> Result<()> {
+        match self {
+            Self::CUDA_SUCCESS => Ok(()),
+            Self::CUDA_ERROR_OUT_OF_MEMORY => Err(Error::out_of_memory(action.to_string())),
+            Self::CUDA_ERROR_UNSUPPORTED_PTX_VERSION => Err(Error::Unavailable(format!(
+                "the NVIDIA driver is too old to compile the kernels, which need CUDA 12.0: {}",
+                describe(self)
+            ))),
+            _ => Err(Error::driver(action.to_string(), format!("{} ({self:?})", describe(self)))),
+        }
     }
 }

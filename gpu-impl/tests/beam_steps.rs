@@ -3,7 +3,6 @@
 
 mod common;
 
-use cudarc::driver::result;
 use logitmus_common::model::Script;
 use logitmus_cuda::timing::Queue;
 use logitmus_cuda::{
@@ -156,8 +155,7 @@ fn rows_may_lie_beyond_32_bit_offsets() {
     let buffer = device.allocate::<u16>(2 * STRIDE + row.len()).unwrap();
     for slot in 0..3 {
         let (to, bytes) = (buffer.ptr().offset(slot * STRIDE).address(), common::encode(Dtype::Bf16, &row));
-        unsafe { result::memcpy_htod_async(to, &bytes, std::ptr::null_mut()) }.unwrap();
-        device.synchronize(STREAM).unwrap();
+        unsafe { common::write_at(&device, to, &bytes) };
     }
     let logits = Logits::new(buffer.ptr().address(), Dtype::Bf16, 3, row.len(), STRIDE).unwrap();
     let mut stepper = stepper(&device, &request);

@@ -4,7 +4,6 @@
 mod common;
 
 use common::{CHECKED, counted, device};
-use cudarc::driver::result;
 use logitmus_cuda::RowFault::{BadDraw, BadHistory, BadLogit, BadTree, NothingAllowed};
 use logitmus_cuda::{
     Bitmasks, Buffer, Device, DeviceConstraint, DevicePtr, DraftTrees, Dtype, Error, GenerateConfig,
@@ -179,8 +178,7 @@ fn every_interface_reaches_rows_beyond_32_bit_offsets() {
         let mut values = [1.0; 3];
         values[2 - row] = 4.0;
         let bytes = common::encode(Dtype::Bf16, &values);
-        unsafe { result::memcpy_htod_async(start(row), &bytes, std::ptr::null_mut()) }.unwrap();
-        device.synchronize(STREAM).unwrap();
+        unsafe { common::write_at(&device, start(row), &bytes) };
     }
     let logits = Logits::new(start(0), Dtype::Bf16, 3, 3, STRIDE).unwrap();
     let last_row = || common::decode(Dtype::Bf16, &read(&device, DevicePtr::new(start(2)), 6));

@@ -1,5 +1,7 @@
 //! The `cuda` backend on a machine that cannot run it. A stand-in driver hides any real one.
 
+mod stand_in;
+
 use std::fs::File;
 use std::process::Command;
 
@@ -8,6 +10,8 @@ use crate::{Desk, Ran, SWITCH, SWITCHES};
 crate::tests![
     a_missing_driver_is_no_run,
     an_unusable_driver_is_no_run,
+    a_stub_without_a_driver_is_no_run,
+    a_stub_beside_a_driver_is_passed_over,
     a_gpu_that_does_not_open_is_no_run,
     exhausted_memory_costs_one_case_and_is_no_verdict,
     a_server_goes_on_after_exhausted_memory,
@@ -16,24 +20,6 @@ crate::tests![
 const OUT_OF_MEMORY: &str = "the device ran out of memory while allocating";
 
 impl Desk {
-    fn compile(&self, words: &[&str]) {
-        let status = Command::new("gcc").args(["-shared", "-fPIC"]).args(words).current_dir(&self.0).status();
-        assert!(status.unwrap().success());
-    }
-
-    /// A driver with no calls but those that look for a GPU, so that any other would panic.
-    fn install_bare_driver(&self, words: &[&str]) {
-        self.write("driver.c", include_str!("driver.c"));
-        self.compile(&[&["driver.c", "-o", "libcuda.so.1"], words].concat());
-    }
-
-    fn install_whole_driver(&self, defect: &str) {
-        // The emulator's own soname is the driver's, so the link is made to an empty library that it replaces.
-        self.compile(&["-xc", "/dev/null", "-o", "librest.so"]);
-        self.install_bare_driver(&[defect, "-Wl,-soname,libcuda.so,--no-as-needed", "-L.", "-lrest", "-ldl"]);
-        std::fs::write(self.0.path().join("librest.so"), logitmus_emulator::LIBRARY).unwrap();
-    }
-
     fn with_its_driver(&self, words: &[&str], input: &str) -> Ran {
         self.write("input", input);
         let mut command = Command::new(env!("CARGO_BIN_EXE_logitmus"));
@@ -59,7 +45,7 @@ impl Desk {
 }
 
 fn a_missing_driver_is_no_run(desk: &Desk) {
-    desk.write("libcuda.so.1", "The loader looks no further than this.");
+    stand_in::install_none(desk.0.path());
     desk.assert_there_is_no_gpu("no NVIDIA driver was found");
 }
 
@@ -72,9 +58,27 @@ fn an_unusable_driver_is_no_run(desk: &Desk) {
         ("-DDEVICES=0", "there is no GPU 0: the NVIDIA driver found 0"),
         ("-DMAJOR=7", "GPU 0 is too old: it has compute capability 7.0, and 7.5 is needed"),
     ] {
-        desk.install_bare_driver(&[defect]);
+        stand_in::install_bare(desk.0.path(), defect);
         desk.assert_there_is_no_gpu(why);
     }
+}
+
+fn a_stub_without_a_driver_is_no_run(desk: &Desk) {
+    stand_in::install_none(desk.0.path());
+    stand_in::install_stub(desk.0.path(), "libcuda.so");
+    desk.assert_there_is_no_gpu("no NVIDIA driver was found (libcuda.so.1 does not load)");
+    // Container images often give it the driver's name, to get through a build.
+    stand_in::install_stub(desk.0.path(), "libcuda.so.1");
+    desk.assert_there_is_no_gpu("no NVIDIA driver was found (libcuda.so.1 is a toolkit's stub)");
+}
+
+fn a_stub_beside_a_driver_is_passed_over(desk: &Desk) {
+    stand_in::install_whole(desk.0.path(), "-DSOUND");
+    stand_in::install_stub(desk.0.path(), "libcuda.so");
+    let ran = desk.with_its_driver(&["run", "--filter", SWITCH, "--report", "report.json"], "");
+    ran.assert(0, &[]);
+    assert_eq!(desk.json("report.json")["engine"]["name"], "cuda");
+    assert_eq!(desk.reported()[0]["verdict"], "pass");
 }
 
 fn a_gpu_that_does_not_open_is_no_run(desk: &Desk) {
@@ -83,14 +87,14 @@ fn a_gpu_that_does_not_open_is_no_run(desk: &Desk) {
         ("-DMODULE_STATUS=2", "the device ran out of memory while loading the kernels"),
         ("-DCONTEXT_STATUS=2", "the device ran out of memory while opening the device"),
     ] {
-        desk.install_whole_driver(defect);
+        stand_in::install_whole(desk.0.path(), defect);
         desk.assert_no_command_runs(why);
         desk.with_its_driver(&["run"], "").assert(2, &[why]);
     }
 }
 
 fn exhausted_memory_costs_one_case_and_is_no_verdict(desk: &Desk) {
-    desk.install_whole_driver("-DFAILING_ALLOCATION=2");
+    stand_in::install_whole(desk.0.path(), "-DFAILING_ALLOCATION=2");
     let files = ["--report", "report.json", "--baseline", "known.toml", "--write-baseline"];
     let ran =
         desk.with_its_driver(&[&["run", "--backend", "cuda", "--filter", SWITCHES], &files[..]].concat(), "");
@@ -103,7 +107,7 @@ fn exhausted_memory_costs_one_case_and_is_no_verdict(desk: &Desk) {
 }
 
 fn a_server_goes_on_after_exhausted_memory(desk: &Desk) {
-    desk.install_whole_driver("-DFAILING_ALLOCATION=2");
+    stand_in::install_whole(desk.0.path(), "-DFAILING_ALLOCATION=2");
     let requests = format!("{}\n", r#"{"id":"1","op":"sample","logits":[[0,3,1]]}"#).repeat(2);
     let ran = desk.with_its_driver(&["serve", "--backend", "cuda"], &requests);
     let error = format!(r#"{{"id":"1","error":{{"message":"{OUT_OF_MEMORY}"#);

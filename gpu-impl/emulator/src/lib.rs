@@ -1,8 +1,8 @@
 //! A stand-in CUDA driver that runs the logitmus kernels on the CPU.
 //!
-//! It is built from the same `.cu` files as the PTX, and embedded here. Once it is loaded, cudarc talks
-//! to it as it would to NVIDIA's driver, so the real host code is tested with the real kernels. A process
-//! gets one driver: load this one before the first cudarc call.
+//! It is built from the same `.cu` files as the PTX, and embedded here. The host code talks to it as it
+//! would to NVIDIA's driver, so the real host code is tested with the real kernels. cudarc finds it too, if it
+//! is loaded before the first cudarc call.
 //!
 //! It is a private part of `logitmus-cuda` and its tests, and may change in any release.
 //!
@@ -33,7 +33,7 @@ pub struct Emulator {
     configure: unsafe extern "C" fn(u64, bool) -> i32,
     counters: unsafe extern "C" fn(*mut Counters) -> i32,
     take_traffic: unsafe extern "C" fn(u64, *mut Traffic) -> i32,
-    _library: Library,
+    library: Library,
 }
 
 /// What one host thread has asked of the driver so far.
@@ -71,6 +71,11 @@ impl Emulator {
     /// Whether this process has loaded the emulator.
     pub fn is_loaded() -> bool {
         matches!(LOADED.get(), Some(Ok(_)))
+    }
+
+    /// The library that has the driver's calls.
+    pub fn library(&self) -> &Library {
+        &self.library
     }
 
     /// Sets how this thread's later launches run: the seed orders blocks, warps and lanes, and `checked`
@@ -122,7 +127,7 @@ impl Emulator {
                 configure: *library.get(b"emulatorConfigure")?,
                 counters: *library.get(b"emulatorCounters")?,
                 take_traffic: *library.get(b"emulatorTakeTraffic")?,
-                _library: library,
+                library,
             })
         }
     }

@@ -4,9 +4,9 @@ use std::collections::hash_map::Entry;
 use std::ffi::{CStr, c_void};
 use std::ptr::{from_ref, null_mut, without_provenance_mut};
 
-use cudarc::driver::{result, sys};
+use cudarc::driver::sys;
 
-use super::{Device, Stream};
+use super::{Device, Stream, driver};
 use crate::error::{During, Error, Result};
 
 /// The checked-in PTX of one `.cu` file.
@@ -65,9 +65,11 @@ pub(crate) struct Kernel {
 impl Device {
     /// Finds a kernel, loading its module the first time. That cannot be done while a stream is captured.
     pub(crate) fn kernel(&self, module: &Module, name: &CStr) -> Result<Kernel> {
+        let (module, mut function) = (self.load(module)?, null_mut());
         // SAFETY: the module stays loaded as long as the context.
-        let function = unsafe { result::module::get_function(self.load(module)?, name.into()) };
-        Ok(Kernel { device: self.clone(), function: function.during("finding a kernel")? as usize })
+        unsafe { driver::cuModuleGetFunction(&mut function, module, name.as_ptr()) }
+            .during("finding a kernel")?;
+        Ok(Kernel { device: self.clone(), function: function as usize })
     }
 
     pub(super) fn load(&self, module: &Module) -> Result<sys::CUmodule> {
@@ -76,9 +78,11 @@ impl Device {
         let handle = match modules.entry(module.name) {
             Entry::Occupied(loaded) => *loaded.get(),
             Entry::Vacant(absent) => {
+                let mut loaded = null_mut();
                 // SAFETY: the text ends with a NUL.
-                let loaded = unsafe { result::module::load_data(module.ptx.as_ptr().cast()) };
-                *absent.insert(loaded.during("loading the kernels")? as usize)
+                unsafe { driver::cuModuleLoadData(&mut loaded, module.ptx.as_ptr().cast()) }
+                    .during("loading the kernels")?;
+                *absent.insert(loaded as usize)
             }
         };
         Ok(handle as sys::CUmodule)
@@ -108,7 +112,7 @@ impl Kernel {
             (self.function as sys::CUfunction, grid.threads as u32, extra.as_mut_ptr());
         // SAFETY: the driver copies the argument before it returns; the caller answers for its contents.
         unsafe {
-            sys::cuLaunchKernel(
+            driver::cuLaunchKernel(
                 function,
                 blocks as u32,
                 grid.height as u32,
@@ -122,7 +126,6 @@ impl Kernel {
                 extra,
             )
         }
-        .result()
         .during("running a kernel")
     }
 }

@@ -2,9 +2,7 @@
 
 use std::marker::PhantomData;
 
-use cudarc::driver::result;
-
-use super::{Device, Stream};
+use super::{Device, Stream, driver};
 use crate::error::{During, Result, require};
 
 /// A type that can be copied to and from the device.
@@ -92,10 +90,10 @@ impl Device {
     /// Allocates `len` elements, whose values are arbitrary.
     pub fn allocate<T: Plain>(&self, len: usize) -> Result<Buffer<T>> {
         self.0.bind()?;
-        let bytes = len.saturating_mul(size_of::<T>());
+        let (mut address, bytes) = (0, len.saturating_mul(size_of::<T>()));
         // SAFETY: any contents are valid for a `Plain` type. The driver refuses a size of 0.
-        let address =
-            unsafe { result::malloc_sync(bytes.max(1)) }.during(format_args!("allocating {bytes} bytes"))?;
+        unsafe { driver::cuMemAlloc_v2(&mut address, bytes.max(1)) }
+            .during(format_args!("allocating {bytes} bytes"))?;
         Ok(Buffer { memory: Allocation { device: self.clone(), address }, len, element: PhantomData })
     }
 
@@ -119,11 +117,18 @@ impl Device {
         from.require("from", &[len])?;
         self.0.bind()?;
         // SAFETY: zero bytes are a value of a `Plain` type.
-        let mut values = vec![unsafe { std::mem::zeroed() }; len];
+        let mut values: Vec<T> = vec![unsafe { std::mem::zeroed() }; len];
         if len > 0 {
             // SAFETY: the caller vouches for the source, and `values` outlives the wait below.
-            unsafe { result::memcpy_dtoh_async(&mut values, from.0, stream.raw()) }
-                .during("copying from the device")?;
+            unsafe {
+                driver::cuMemcpyDtoHAsync_v2(
+                    values.as_mut_ptr().cast(),
+                    from.0,
+                    len * size_of::<T>(),
+                    stream.raw(),
+                )
+            }
+            .during("copying from the device")?;
         }
         self.synchronize(stream)?;
         Ok(values)
@@ -159,8 +164,9 @@ impl<T: Plain> Buffer<T> {
             return Ok(());
         }
         self.memory.device.0.bind()?;
+        let (to, from) = (self.memory.address, values.as_ptr().cast());
         // SAFETY: the values fit, and outlive the wait below.
-        unsafe { result::memcpy_htod_async(self.memory.address, values, stream.raw()) }
+        unsafe { driver::cuMemcpyHtoDAsync_v2(to, from, size_of_val(values), stream.raw()) }
             .during("copying to the device")?;
         self.memory.device.synchronize(stream)
     }
@@ -172,7 +178,7 @@ impl<T: Plain> Buffer<T> {
         }
         self.memory.device.0.bind()?;
         // SAFETY: the range is the buffer's own.
-        unsafe { result::memset_d8_async(self.memory.address, byte, self.len * size_of::<T>(), stream.raw()) }
+        unsafe { driver::cuMemsetD8Async(self.memory.address, byte, self.len * size_of::<T>(), stream.raw()) }
             .during("filling device memory")
     }
 }
@@ -181,7 +187,7 @@ impl Drop for Allocation {
     fn drop(&mut self) {
         if self.device.0.bind().is_ok() {
             // SAFETY: the address is ours, and cuMemFree waits for the work that still uses it.
-            let _ = unsafe { result::free_sync(self.address) };
+            let _ = unsafe { driver::cuMemFree_v2(self.address) };
         }
     }
 }

@@ -1,18 +1,21 @@
 //! The device, its memory and its kernels: all that touches the CUDA driver.
 
 mod arena;
+mod driver;
 mod kernel;
 mod memory;
 mod probe;
 pub mod timing;
 
 use std::collections::HashMap;
-use std::ffi::c_void;
+use std::ffi::{CStr, c_void};
+use std::ptr::null_mut;
 use std::sync::{Arc, Mutex};
 
-use cudarc::driver::{result, sys};
+use cudarc::driver::sys;
 
 pub(crate) use arena::{Arena, SequencesArgs};
+pub(crate) use driver::describe;
 pub(crate) use kernel::{Grid, Kernel, Module, module};
 pub use memory::{Buffer, DevicePtr, Plain};
 
@@ -70,6 +73,7 @@ impl Device {
     /// Opens a real GPU, or says plainly why there is none to use.
     pub fn gpu(ordinal: usize) -> Result<Self> {
         Self::find_gpu(ordinal)?;
+        driver::adopt(probe::find_gpu(ordinal)?)?;
         let device = Self::open(ordinal as i32, None)?;
         // A driver that cannot compile the kernels is then found now, and not by the first step.
         device.load(&timing::FLOOR)?;
@@ -86,14 +90,21 @@ impl Device {
                 "this process has loaded the emulator, so it cannot use a GPU".into(),
             ));
         }
-        probe::require_gpu(ordinal)
+        probe::find_gpu(ordinal)?;
+        Ok(())
+    }
+
+    /// Whether the machine has no driver or no such GPU. One that is too old, or fails, is not missing.
+    #[doc(hidden)]
+    pub fn is_gpu_missing(ordinal: usize) -> bool {
+        matches!(probe::find_gpu(ordinal), Err(probe::NoGpu::Missing(_)))
     }
 
     /// Opens the emulator, which runs the same kernels on the CPU. A process can use it or a GPU, not both.
     #[cfg(feature = "emulator")]
     #[doc(hidden)]
     pub fn emulator(emulation: Emulation) -> Result<Self> {
-        logitmus_emulator::Emulator::load().map_err(Error::Unavailable)?;
+        driver::adopt(logitmus_emulator::Emulator::load().map_err(Error::Unavailable)?.library())?;
         match Self::open(0, Some(emulation)) {
             Ok(device) if device.name() != logitmus_emulator::DEVICE_NAME => Err(Error::Unavailable(
                 "this process has loaded NVIDIA's driver, so it cannot use the emulator".into(),
@@ -103,11 +114,17 @@ impl Device {
     }
 
     pub(crate) fn open(ordinal: i32, emulation: Option<Emulation>) -> Result<Self> {
-        result::init().during("starting the driver")?;
-        let device = result::device::get(ordinal).during("finding the device")?;
-        let name = result::device::get_name(device).during("naming the device")?;
-        // SAFETY: the driver has just returned `device`.
-        let handle = unsafe { result::primary_ctx::retain(device) }.during("opening the device")? as usize;
+        let (mut device, mut name, mut handle) = (0, [0_u8; 256], null_mut());
+        // SAFETY: each call writes one value, or a name of at most the length given.
+        unsafe {
+            driver::cuInit(0).during("starting the driver")?;
+            driver::cuDeviceGet(&mut device, ordinal).during("finding the device")?;
+            driver::cuDeviceGetName(name.as_mut_ptr().cast(), name.len() as i32, device)
+                .during("naming the device")?;
+            driver::cuDevicePrimaryCtxRetain(&mut handle, device).during("opening the device")?;
+        }
+        let name = CStr::from_bytes_until_nul(&name).unwrap_or_default().to_string_lossy().into_owned();
+        let handle = handle as usize;
         Ok(Self(Arc::new(Context { device, handle, name, emulation, modules: Mutex::default() })))
     }
 
@@ -130,7 +147,7 @@ impl Device {
     pub fn synchronize(&self, stream: Stream) -> Result<()> {
         self.0.bind()?;
         // SAFETY: a `Stream` is live by its contract.
-        unsafe { result::stream::synchronize(stream.raw()) }.during("waiting for the device")
+        unsafe { driver::cuStreamSynchronize(stream.raw()) }.during("waiting for the device")
     }
 }
 
@@ -141,7 +158,7 @@ impl Context {
             logitmus_emulator::Emulator::load().map_err(Error::Unavailable)?.configure_thread(seed, checked);
         }
         // SAFETY: the context is retained until `self` is dropped.
-        unsafe { result::ctx::set_current(self.handle as sys::CUcontext) }.during("selecting the device")
+        unsafe { driver::cuCtxSetCurrent(self.handle as sys::CUcontext) }.during("selecting the device")
     }
 }
 
@@ -153,9 +170,9 @@ impl Drop for Context {
         // SAFETY: every kernel and buffer holds the context, so none is left to use these.
         unsafe {
             for &module in modules.values() {
-                let _ = result::module::unload(module as sys::CUmodule);
+                let _ = driver::cuModuleUnload(module as sys::CUmodule);
             }
-            let _ = result::primary_ctx::release(self.device);
+            let _ = driver::cuDevicePrimaryCtxRelease_v2(self.device);
         }
     }
 }

@@ -3,9 +3,9 @@
 use std::ptr::null_mut;
 use std::sync::Arc;
 
-use cudarc::driver::{result, sys};
+use cudarc::driver::sys;
 
-use super::{Buffer, Device, DevicePtr, Grid, Kernel, Module, Plain, Stream, module};
+use super::{Buffer, Device, DevicePtr, Grid, Kernel, Module, Plain, Stream, driver, module};
 use crate::error::{During, Result, require};
 
 pub(super) const FLOOR: Module = module!("floor");
@@ -36,8 +36,9 @@ impl Queue {
     /// Makes the stream.
     pub fn new(device: &Device) -> Result<Self> {
         device.0.bind()?;
-        let raw =
-            result::stream::create(result::stream::StreamKind::NonBlocking).during("making a stream")?;
+        let (mut raw, flags) = (null_mut(), sys::CUstream_flags::CU_STREAM_NON_BLOCKING as u32);
+        // SAFETY: it writes one handle.
+        unsafe { driver::cuStreamCreate(&mut raw, flags) }.during("making a stream")?;
         Ok(Self(Arc::new(OwnedStream { device: device.clone(), stream: Stream(raw as usize) })))
     }
 
@@ -50,28 +51,31 @@ impl Queue {
     pub fn capture(&self, work: impl FnOnce(Stream) -> Result<()>) -> Result<Graph> {
         const DOING: &str = "capturing a graph";
         self.0.device.0.bind()?;
-        let (raw, mut executable) = (self.stream().raw(), null_mut());
+        let (raw, mut graph, mut executable) = (self.stream().raw(), null_mut(), null_mut());
         // SAFETY: the stream is ours, and the graph is destroyed once, after its last use.
         unsafe {
             let mode = sys::CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_THREAD_LOCAL;
-            result::stream::begin_capture(raw, mode).during(DOING)?;
+            driver::cuStreamBeginCapture_v2(raw, mode).during(DOING)?;
             let queued = work(self.stream());
-            let graph = result::stream::end_capture(raw).during(DOING);
-            let made = queued.and(graph.clone()).and_then(|graph| {
-                sys::cuGraphInstantiateWithFlags(&mut executable, graph, 0).result().during(DOING)
-            });
-            if let Ok(graph) = graph {
-                let _ = result::graph::destroy(graph);
+            let ended = driver::cuStreamEndCapture(raw, &mut graph).during(DOING);
+            let made = queued
+                .and(ended)
+                .and_then(|()| driver::cuGraphInstantiateWithFlags(&mut executable, graph, 0).during(DOING));
+            if !graph.is_null() {
+                let _ = driver::cuGraphDestroy(graph);
             }
             made.map(|()| Graph { queue: self.clone(), executable })
         }
     }
 
     fn record(&self) -> Result<Event> {
-        let event =
-            Event(result::event::create(sys::CUevent_flags::CU_EVENT_DEFAULT).during("making an event")?);
+        let mut raw = null_mut();
+        // SAFETY: it writes one handle.
+        unsafe { driver::cuEventCreate(&mut raw, sys::CUevent_flags::CU_EVENT_DEFAULT as u32) }
+            .during("making an event")?;
+        let event = Event(raw);
         // SAFETY: both are ours.
-        unsafe { result::event::record(event.0, self.stream().raw()) }.during("recording an event")?;
+        unsafe { driver::cuEventRecord(event.0, self.stream().raw()) }.during("recording an event")?;
         Ok(event)
     }
 }
@@ -84,7 +88,7 @@ impl Graph {
     pub unsafe fn replay(&self) -> Result<()> {
         self.queue.0.device.0.bind()?;
         // SAFETY: as the caller promises.
-        unsafe { result::graph::launch(self.executable, self.queue.stream().raw()) }
+        unsafe { driver::cuGraphLaunch(self.executable, self.queue.stream().raw()) }
             .during("replaying a graph")
     }
 
@@ -100,8 +104,10 @@ impl Graph {
         unsafe { self.replay() }?;
         let end = self.queue.record()?;
         self.queue.0.device.synchronize(self.queue.stream())?;
+        let mut milliseconds = 0.0;
         // SAFETY: both events have happened.
-        let milliseconds = unsafe { result::event::elapsed(start.0, end.0) }.during("reading the events")?;
+        unsafe { driver::cuEventElapsedTime(&mut milliseconds, start.0, end.0) }
+            .during("reading the events")?;
         Ok(f64::from(milliseconds) * 1000.0)
     }
 }
@@ -110,22 +116,21 @@ impl Graph {
 impl Drop for OwnedStream {
     fn drop(&mut self) {
         // SAFETY: the stream is ours, and the driver lets its work finish.
-        let _ = self.device.0.bind().map(|()| unsafe { result::stream::destroy(self.stream.raw()) });
+        let _ = self.device.0.bind().map(|()| unsafe { driver::cuStreamDestroy_v2(self.stream.raw()) });
     }
 }
 
 impl Drop for Graph {
     fn drop(&mut self) {
         // SAFETY: the graph is ours, and the driver lets its work finish.
-        let _ =
-            self.queue.0.device.0.bind().map(|()| unsafe { result::graph::exec_destroy(self.executable) });
+        let _ = self.queue.0.device.0.bind().map(|()| unsafe { driver::cuGraphExecDestroy(self.executable) });
     }
 }
 
 impl Drop for Event {
     fn drop(&mut self) {
         // SAFETY: the event is ours.
-        let _ = unsafe { result::event::destroy(self.0) };
+        let _ = unsafe { driver::cuEventDestroy_v2(self.0) };
     }
 }
 

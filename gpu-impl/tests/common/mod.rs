@@ -5,7 +5,7 @@ pub(crate) mod decoding;
 pub(crate) mod strategies;
 
 use half::{bf16, f16};
-use logitmus_cuda::{CudaBackend, Device, Dtype, Emulation, Error};
+use logitmus_cuda::{CudaBackend, Device, Dtype, Emulation, Error, Stream};
 use logitmus_emulator::Emulator;
 use logitmus_oracle::{Backend, Oracle, Profile, Reply, Request};
 use proptest::test_runner::{Config, RngSeed};
@@ -22,6 +22,23 @@ pub(crate) fn device(emulation: Emulation) -> Device {
         Device::emulator(emulation)
     };
     opened.unwrap_or_else(|error| panic!("{error}"))
+}
+
+/// Copies to the middle of a buffer. Not through cudarc, which may load a toolkit's stub in place of the driver.
+///
+/// # Safety
+/// The bytes must fit there, and this thread must have used the device.
+pub unsafe fn write_at(device: &Device, address: u64, bytes: &[u8]) {
+    type CopyToDevice = unsafe extern "system" fn(u64, *const u8, usize, usize) -> i32;
+    let driver = if cfg!(windows) { "nvcuda.dll" } else { "libcuda.so.1" };
+    // SAFETY: the driver is loaded already, and this is the call's signature.
+    unsafe {
+        let real = (!device.is_emulated()).then(|| libloading::Library::new(driver).unwrap());
+        let library = real.as_ref().unwrap_or_else(|| Emulator::load().unwrap().library());
+        let copy = library.get::<CopyToDevice>("cuMemcpyHtoDAsync_v2").unwrap();
+        assert_eq!(copy(address, bytes.as_ptr(), bytes.len(), 0), 0);
+    }
+    device.synchronize(Stream::DEFAULT).unwrap();
 }
 
 /// Runs a call, and on the emulator asserts that it ran this many kernels, with no allocation and no wait.
