@@ -96,8 +96,8 @@ template <Dtype DTYPE> DEVICE TileSummary summarise_masked(const Beams &beams, u
     best_ordinary = warp_max(checked_maximum(beams, row, share));
     float adjusted[] = {best_ordinary};
     beams.rules.adjust_ordinary(adjusted);
-    beams.rules.adjust_ordinary(share.values);
     best = warp_max(fmaxf(best, adjusted[0]));
+    beams.rules.adjust_ordinary(share.values);
     weight = lane_weight(share, best);
   } else if (__any_sync(ALL_LANES, best > MASKED)) {
     best = warp_max(best);

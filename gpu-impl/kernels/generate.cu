@@ -29,7 +29,7 @@ struct Generation {
   }
 };
 
-KERNEL(generate_reset, 32, Generation) {
+KERNEL(generate_reset, 64, Generation) {
   const u32 sequence = blockIdx.x;
   if (threadIdx.x)
     return;

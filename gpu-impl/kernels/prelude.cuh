@@ -10,7 +10,8 @@ typedef int i32;
 typedef long long i64;
 
 // A kernel takes one struct, `args`, whose #[repr(C)] twin is in the host code. The bounds give each
-// thread 64 registers, which leaves room for 1,024 threads on a multiprocessor.
+// thread 64 registers, which leaves room for 1,024 threads on a multiprocessor. Some hold only 16 blocks, so
+// `max_threads` is at least 64.
 #ifndef LOGITMUS_EMULATED
 #define KERNEL(name, max_threads, Argument)                                                                  \
   extern "C" __global__ void __launch_bounds__(max_threads, 1024 / (max_threads))                            \
