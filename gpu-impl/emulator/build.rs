@@ -7,7 +7,9 @@ use std::process::Command;
 use std::time::SystemTime;
 use std::{env, fs, thread};
 
-const KERNEL_FOLDERS: [&str; 2] = ["../kernels", "tests/kernels"];
+/// A link to `../kernels`, whose files `cargo package` copies into the crate.
+const KERNELS: &str = "kernels";
+const KERNEL_FOLDERS: [&str; 2] = [KERNELS, "tests/kernels"];
 const COMMON: &[&str] = &[
     "-std=c++17",
     "-fPIC",
@@ -54,6 +56,9 @@ fn build(out: &Path, library: &Path) -> Result<(), String> {
     if env::var("CARGO_CFG_TARGET_OS").as_deref() != Ok("linux") {
         return Err("it needs Linux and g++".into());
     }
+    if !Path::new(KERNELS).is_dir() {
+        return Err("it needs a checkout with symbolic links (git's core.symlinks)".into());
+    }
     let tool = cc::Build::new().cpp(true).try_get_compiler().map_err(|error| error.to_string())?;
     let compiler = || {
         let mut command = Command::new(tool.path());
@@ -65,7 +70,7 @@ fn build(out: &Path, library: &Path) -> Result<(), String> {
     };
 
     let units = units(out)?;
-    let headers = [files("driver", "h"), files("../kernels", "cuh"), vec!["build.rs".into()]].concat();
+    let headers = [files("driver", "h"), files(KERNELS, "cuh"), vec!["build.rs".into()]].concat();
     let headers_changed = headers.iter().filter_map(|header| modified(header)).max();
     let stale: Vec<&Unit> = units
         .iter()
