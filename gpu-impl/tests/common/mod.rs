@@ -4,6 +4,8 @@
 pub(crate) mod decoding;
 pub(crate) mod strategies;
 
+use std::sync::LazyLock;
+
 use half::{bf16, f16};
 use logitmus_cuda::{CudaBackend, Device, Dtype, Emulation, Error, Stream};
 use logitmus_emulator::Emulator;
@@ -15,9 +17,11 @@ pub(crate) const DTYPES: [Dtype; 3] = [Dtype::F32, Dtype::F16, Dtype::Bf16];
 pub(crate) const CHECKED: Emulation = Emulation { seed: 1, checked: true };
 pub(crate) const UNCHECKED: Emulation = Emulation { seed: 2, checked: false };
 
-pub(crate) fn device(emulation: Emulation) -> Device {
+pub fn device(emulation: Emulation) -> Device {
+    // Once a process: opening a GPU makes a context, and each opening loads every module again.
+    static GPU: LazyLock<Result<Device, Error>> = LazyLock::new(|| Device::gpu(0));
     let opened = if std::env::var_os("LOGITMUS_TEST_GPU").is_some() {
-        Device::gpu(0)
+        GPU.clone()
     } else {
         Device::emulator(emulation)
     };
