@@ -22,11 +22,16 @@ struct Counters {
   uint64_t launches, allocations, waits;
 };
 
+// CUstreamCaptureMode.
+enum CaptureMode { GLOBAL, THREAD_LOCAL, RELAXED };
+
 struct HostThread {
   uint64_t seed = 0;
   bool checked = false;
   void *context = nullptr;
   unsigned captures = 0;
+  bool captures_invalidated = false;
+  CaptureMode capture_mode = GLOBAL;
   Counters counters{};
   std::string cause;
 };
@@ -54,14 +59,17 @@ Status submit(Stream *stream, Work work) {
   return SUCCESS;
 }
 
-// Allocating and waiting are what a graph cannot hold.
-Status outside_capture(const char *action, uint64_t &counter) {
+// As in a driver, a call that is refused also spoils the capture.
+Status invalidate_captures(const char *action) {
+  host.captures_invalidated = true;
+  return refuse(CAPTURE_UNSUPPORTED, format("%s while a stream is being captured", action));
+}
+
+// For what a graph cannot hold, which NVIDIA calls "potentially unsafe".
+Status outside_capture(const char *action) {
   if (!host.context)
     return refuse(INVALID_CONTEXT, "no context is current on this thread");
-  if (host.captures)
-    return refuse(CAPTURE_UNSUPPORTED, format("%s while a stream is being captured", action));
-  counter++;
-  return SUCCESS;
+  return host.captures && host.capture_mode != RELAXED ? invalidate_captures(action) : SUCCESS;
 }
 
 Status in_bounds(uintptr_t address, size_t bytes) {
@@ -139,10 +147,15 @@ API cuDevicePrimaryCtxRelease_v2(int) { return SUCCESS; }
 API cuCtxSetCurrent(void *context) { return give(&host.context, context); }
 
 API cuMemAlloc_v2(uintptr_t *address, size_t bytes) {
-  Status status = outside_capture("allocating", host.counters.allocations);
-  return status ? status : allocate(bytes, address);
+  if (Status status = outside_capture("allocating"))
+    return status;
+  host.counters.allocations++;
+  return allocate(bytes, address);
 }
-API cuMemFree_v2(uintptr_t address) { return release(address); }
+API cuMemFree_v2(uintptr_t address) {
+  Status status = outside_capture("freeing");
+  return status ? status : release(address);
+}
 API cuMemcpyHtoDAsync_v2(uintptr_t to, const void *from, size_t bytes, Stream *stream) {
   return submit(stream, [=] { return copy(to, reinterpret_cast<void *>(to), from, bytes); });
 }
@@ -165,7 +178,10 @@ API cuMemsetD8Async(uintptr_t to, unsigned char value, size_t bytes, Stream *str
 }
 
 API cuModuleLoadData(std::string **module, const char *ptx) { return give(module, new std::string(ptx)); }
-API cuModuleUnload(std::string *module) { return destroy(module); }
+API cuModuleUnload(std::string *module) {
+  Status status = outside_capture("unloading a module");
+  return status ? status : destroy(module);
+}
 API cuModuleGetFunction(Function **function, std::string *module, const char *name) {
   if (module->find(format(".entry %s(", name)) == std::string::npos)
     return refuse(NOT_FOUND, format("the PTX has no kernel %s: run scripts/build-ptx", name));
@@ -203,7 +219,12 @@ API cuLaunchKernel(Function *function, unsigned grid_x, unsigned grid_y, unsigne
 
 API cuStreamCreate(Stream **stream, unsigned) { return give(stream, new Stream); }
 API cuStreamDestroy_v2(Stream *stream) { return destroy(stream); }
-API cuStreamSynchronize(Stream *) { return outside_capture("waiting", host.counters.waits); }
+API cuStreamSynchronize(Stream *stream) {
+  if (Status status = stream && stream->capture ? invalidate_captures("waiting") : outside_capture("waiting"))
+    return status;
+  host.counters.waits++;
+  return SUCCESS;
+}
 
 // The emulator keeps no time. Its clock counts launches, so that a test can see what lies between two events.
 API cuEventCreate(uint64_t **event, unsigned) { return give(event, new uint64_t(0)); }
@@ -215,19 +236,27 @@ API cuEventElapsedTime(float *elapsed, uint64_t *start, uint64_t *end) {
   return give(elapsed, *end - *start);
 }
 
-API cuStreamBeginCapture_v2(Stream *stream, int) {
+API cuThreadExchangeStreamCaptureMode(CaptureMode *mode) {
+  return give(mode, std::exchange(host.capture_mode, *mode));
+}
+// Every capture is taken to be THREAD_LOCAL.
+API cuStreamBeginCapture_v2(Stream *stream, CaptureMode) {
   if (!stream || stream->capture)
     return refuse(CAPTURE_UNSUPPORTED,
                   "the default stream, or one already being captured, cannot be captured");
-  host.captures++;
+  if (!host.captures++)
+    host.captures_invalidated = false;
   return give(&stream->capture, new Graph);
 }
 API cuStreamEndCapture(Stream *stream, Graph **graph) {
   if (!stream || !stream->capture)
     return refuse(INVALID_VALUE, "the stream is not being captured");
   host.captures--;
-  *graph = stream->capture;
-  return give(&stream->capture, nullptr);
+  *graph = std::exchange(stream->capture, nullptr);
+  if (!host.captures_invalidated)
+    return SUCCESS;
+  delete std::exchange(*graph, nullptr);
+  return refuse(CAPTURE_INVALIDATED, "a call that was refused during the capture has invalidated it");
 }
 API cuGraphInstantiateWithFlags(Graph **executable, Graph *graph, unsigned long long) {
   return give(executable, new Graph(*graph));
@@ -239,5 +268,8 @@ API cuGraphLaunch(Graph *executable, Stream *stream) {
   return SUCCESS;
 }
 API cuGraphDestroy(Graph *graph) { return destroy(graph); }
-API cuGraphExecDestroy(Graph *executable) { return destroy(executable); }
+API cuGraphExecDestroy(Graph *executable) {
+  Status status = outside_capture("destroying a graph");
+  return status ? status : destroy(executable);
+}
 } // namespace simt

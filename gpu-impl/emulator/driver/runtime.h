@@ -21,6 +21,7 @@ enum Status {
   LAUNCH_FAILED = 719,
   NOT_SUPPORTED = 801,
   CAPTURE_UNSUPPORTED = 900,
+  CAPTURE_INVALIDATED = 901,
 };
 
 // Keeps `cause` for this thread's next cuGetErrorString.

@@ -179,14 +179,31 @@ fn the_seed_decides_the_schedule() {
 }
 
 #[test]
-fn a_graph_runs_when_replayed_and_holds_no_allocation_or_wait() {
+fn a_capture_refuses_what_a_graph_cannot_hold_and_is_then_invalid() {
+    let rig = Rig::new(0, true);
+    let calls: [(&str, &dyn Fn() -> _); 3] = [
+        ("allocating", &|| unsafe { result::malloc_sync(4) }.map(drop)),
+        ("freeing", &|| unsafe { result::free_sync(rig.sums) }),
+        ("waiting", &|| unsafe { result::stream::synchronize(rig.stream) }),
+    ];
+    for (action, call) in calls {
+        let mode = sys::CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_THREAD_LOCAL;
+        unsafe { result::stream::begin_capture(rig.stream, mode) }.unwrap();
+        assert_eq!(cause(call().unwrap_err()), format!("{action} while a stream is being captured"));
+        let ended = unsafe { result::stream::end_capture(rig.stream) };
+        assert_eq!(ended.unwrap_err().0, sys::CUresult::CUDA_ERROR_STREAM_CAPTURE_INVALIDATED);
+    }
+    rig.launch(Fault::None).unwrap();
+    assert_eq!(rig.read(rig.sums), true_sums());
+}
+
+#[test]
+fn a_graph_runs_only_when_replayed() {
     let rig = Rig::new(0, true);
     unsafe {
         let mode = sys::CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_THREAD_LOCAL;
         result::stream::begin_capture(rig.stream, mode).unwrap();
         rig.launch(Fault::None).unwrap();
-        assert!(cause(result::malloc_sync(4).unwrap_err()).starts_with("allocating while"));
-        assert!(cause(result::stream::synchronize(rig.stream).unwrap_err()).starts_with("waiting while"));
         let graph = result::stream::end_capture(rig.stream).unwrap();
         assert_eq!(
             rig.read(rig.sums),

@@ -73,6 +73,7 @@ calls! {
     cuStreamSynchronize(stream: CUstream);
     cuStreamBeginCapture_v2(stream: CUstream, mode: CUstreamCaptureMode);
     cuStreamEndCapture(stream: CUstream, graph: *mut CUgraph);
+    cuThreadExchangeStreamCaptureMode(mode: *mut CUstreamCaptureMode);
     cuEventCreate(event: *mut CUevent, flags: c_uint);
     cuEventDestroy_v2(event: CUevent);
     cuEventRecord(event: CUevent, stream: CUstream);

@@ -185,9 +185,7 @@ impl<T: Plain> Buffer<T> {
 
 impl Drop for Allocation {
     fn drop(&mut self) {
-        if self.device.0.bind().is_ok() {
-            // SAFETY: the address is ours, and cuMemFree waits for the work that still uses it.
-            let _ = unsafe { driver::cuMemFree_v2(self.address) };
-        }
+        // SAFETY: the address is ours, and cuMemFree waits for the work that still uses it.
+        self.device.0.release(|| unsafe { driver::cuMemFree_v2(self.address) });
     }
 }

@@ -160,19 +160,33 @@ impl Context {
         // SAFETY: the context is retained until `self` is dropped.
         unsafe { driver::cuCtxSetCurrent(self.handle as sys::CUcontext) }.during("selecting the device")
     }
+
+    /// Runs the call that frees something. A drop may come while a stream is being captured, when the driver
+    /// would refuse the call and invalidate the capture, unless the thread's mode is relaxed.
+    fn release(&self, free: impl FnOnce() -> sys::CUresult) {
+        // Failures here mean that the context is already lost, and with it what we would free.
+        if self.bind().is_err() {
+            return;
+        }
+        let mut mode = sys::CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_RELAXED;
+        // SAFETY: it swaps one value with the thread's own.
+        let mut swap_modes = || unsafe { driver::cuThreadExchangeStreamCaptureMode(&mut mode) };
+        if swap_modes() == sys::CUresult::CUDA_SUCCESS {
+            let _ = free();
+            let _ = swap_modes();
+        }
+    }
 }
 
 impl Drop for Context {
     fn drop(&mut self) {
-        // Failures here mean that the context is already lost, and with it what we would free.
-        let _ = self.bind();
-        let modules = self.modules.get_mut().unwrap_or_else(|poisoned| poisoned.into_inner());
+        let modules = self.modules.lock().unwrap_or_else(|poisoned| poisoned.into_inner());
         // SAFETY: every kernel and buffer holds the context, so none is left to use these.
-        unsafe {
+        self.release(|| unsafe {
             for &module in modules.values() {
                 let _ = driver::cuModuleUnload(module as sys::CUmodule);
             }
-            let _ = driver::cuDevicePrimaryCtxRelease_v2(self.device);
-        }
+            driver::cuDevicePrimaryCtxRelease_v2(self.device)
+        });
     }
 }

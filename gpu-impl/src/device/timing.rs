@@ -112,18 +112,17 @@ impl Graph {
     }
 }
 
-// Failures in these mean that the context is already lost, and with it what we would free.
 impl Drop for OwnedStream {
     fn drop(&mut self) {
         // SAFETY: the stream is ours, and the driver lets its work finish.
-        let _ = self.device.0.bind().map(|()| unsafe { driver::cuStreamDestroy_v2(self.stream.raw()) });
+        self.device.0.release(|| unsafe { driver::cuStreamDestroy_v2(self.stream.raw()) });
     }
 }
 
 impl Drop for Graph {
     fn drop(&mut self) {
         // SAFETY: the graph is ours, and the driver lets its work finish.
-        let _ = self.queue.0.device.0.bind().map(|()| unsafe { driver::cuGraphExecDestroy(self.executable) });
+        self.queue.0.device.0.release(|| unsafe { driver::cuGraphExecDestroy(self.executable) });
     }
 }
 

@@ -161,8 +161,25 @@ fn each_call_of_matchers_and_of_the_mask_applier_is_one_launch() {
 }
 
 #[test]
+fn what_is_dropped_during_a_capture_leaves_the_capture_sound() {
+    let Rig { device, queue, stream, mut buffer, .. } = Rig::new();
+    let (spare, old_graph) =
+        (device.allocate::<u8>(1).unwrap(), queue.capture(|stream| buffer.fill_bytes(1, stream)).unwrap());
+    // On the emulator this sampler holds the last use of a device, and so of its modules.
+    let sampler = Sampler::new(&crate::common::device(CHECKED), &SamplerConfig::new(2, 3)).unwrap();
+    let graph = capture(&device, &queue, |stream| {
+        drop((spare, old_graph, sampler));
+        buffer.fill_bytes(0, stream)
+    });
+    replay(&device, &graph, 0);
+    assert_eq!(buffer.read(stream).unwrap(), [[0.0; 3]; 2]);
+}
+
+#[test]
 fn an_emulated_capture_refuses_an_allocation_and_a_wait() {
-    let Rig { device, queue, .. } = Rig::new();
+    let Rig { device, queue, buffer, .. } = Rig::new();
+    // A drop relaxes the thread's mode, and must restore it.
+    drop(buffer);
     let allocating = queue.capture(|_| device.allocate::<u8>(1).map(drop)).unwrap_err();
     assert!(allocating.to_string().contains("allocating while a stream is being captured"), "{allocating}");
     let waiting = queue.capture(|stream| device.synchronize(stream)).unwrap_err();
