@@ -3,6 +3,7 @@
 #include "runtime.h"
 #include <cstdarg>
 #include <cstdio>
+#include <cstdlib>
 #include <cstring>
 #include <functional>
 #include <utility>
@@ -83,6 +84,15 @@ Status copy(uintptr_t device, void *to, const void *from, size_t bytes) {
     return status;
   memmove(to, from, bytes);
   return SUCCESS;
+}
+
+// So that a test can count the launches of other processes.
+void log_launch(const Kernel &kernel) {
+  static const char *path = getenv("LOGITMUS_EMULATOR_LAUNCH_LOG");
+  if (FILE *log = path ? fopen(path, "a") : nullptr) {
+    fprintf(log, "%s\n", kernel.name);
+    fclose(log);
+  }
 }
 
 template <class T> Status give(T *out, typename Same<T>::Type value) {
@@ -213,6 +223,7 @@ API cuLaunchKernel(Function *function, unsigned grid_x, unsigned grid_y, unsigne
   Launch launch{kernel, {grid_x, grid_y}, threads, {argument, argument + bytes}, host.seed};
   return submit(stream, [launch = std::move(launch)] {
     host.counters.launches++;
+    log_launch(*launch.kernel);
     return execute(launch);
   });
 }

@@ -6,8 +6,11 @@
 mod arguments;
 #[path = "../common/mod.rs"]
 mod common;
+mod every_kernel;
 mod graphs;
 mod memory;
+#[cfg(unix)]
+mod sanitized;
 mod traffic;
 
 use logitmus_cuda::{Buffer, Device, DeviceConstraint, DraftTrees};
