@@ -1,7 +1,5 @@
 //! Puts cases to a backend, and turns each reply into a verdict.
 
-use std::collections::BTreeMap;
-
 use anyhow::{Context, bail};
 use logitmus_analysis::batch;
 use logitmus_fixtures::{Case, Relation, profiles};
@@ -13,7 +11,6 @@ use crate::link::{Breakdown, Link};
 use crate::picture::Picture;
 use crate::relations;
 use crate::report::{CaseReport, Verdict, choices};
-use crate::snapshot::Snapshot;
 
 pub struct Runner {
     link: Box<dyn Link>,
@@ -90,7 +87,7 @@ impl Runner {
         match judgement {
             Judgement::Unsupported(why) => report.decline(why),
             Judgement::Error(breakdown) => report = CaseReport::of_error(case, request.op(), breakdown),
-            Judgement::Examined(exam) => conclude(case, exam, &mut report),
+            Judgement::Examined(exam) => report.conclude(case, exam),
         }
         Outcome { report, reply: given }
     }
@@ -142,23 +139,6 @@ fn reply(link: &mut dyn Link, greeting: &Greeting, request: &Request) -> Result<
     match beyond_reach(greeting, request) {
         Some(why) => Err(Judgement::Unsupported(why)),
         None => link.ask(request).map_err(Judgement::Error),
-    }
-}
-
-fn conclude(case: &Case, exam: Examination, report: &mut CaseReport) {
-    let is_broken = |rule: &Rule| exam.findings.iter().any(|finding| finding.rule == rule.id());
-    let untested = case
-        .rules
-        .iter()
-        .filter(|rule| !is_broken(rule))
-        .filter_map(|rule| Some((rule.to_string(), exam.untested.get(rule)?.clone())));
-    report.untested = BTreeMap::from_iter(untested);
-    if !exam.findings.is_empty() {
-        (report.verdict, report.findings) = (Verdict::Fail, exam.findings);
-        report.returned = Snapshot::new(exam.snapshot, exam.noise);
-        report.purpose = Some(case.purpose.clone());
-    } else if case.rules.iter().all(|rule| exam.untested.contains_key(rule)) {
-        report.decline(exam.untested[&case.rules[0]].clone());
     }
 }
 

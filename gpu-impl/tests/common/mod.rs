@@ -17,7 +17,7 @@ pub(crate) const DTYPES: [Dtype; 3] = [Dtype::F32, Dtype::F16, Dtype::Bf16];
 pub(crate) const CHECKED: Emulation = Emulation { seed: 1, checked: true };
 pub(crate) const UNCHECKED: Emulation = Emulation { seed: 2, checked: false };
 
-pub fn device(emulation: Emulation) -> Device {
+pub(crate) fn device(emulation: Emulation) -> Device {
     // Once a process: opening a GPU makes a context, and each opening loads every module again.
     static GPU: LazyLock<Result<Device, Error>> = LazyLock::new(|| Device::gpu(0));
     let opened = if std::env::var_os("LOGITMUS_TEST_GPU").is_some() {
@@ -32,7 +32,7 @@ pub fn device(emulation: Emulation) -> Device {
 ///
 /// # Safety
 /// The bytes must fit there, and this thread must have used the device.
-pub unsafe fn write_at(device: &Device, address: u64, bytes: &[u8]) {
+pub(crate) unsafe fn write_at(device: &Device, address: u64, bytes: &[u8]) {
     type CopyToDevice = unsafe extern "system" fn(u64, *const u8, usize, usize) -> i32;
     let driver = if cfg!(windows) { "nvcuda.dll" } else { "libcuda.so.1" };
     // SAFETY: the driver is loaded already, and this is the call's signature.

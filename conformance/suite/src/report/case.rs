@@ -4,10 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use logitmus_fixtures::Case;
+use logitmus_protocol::Rule;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::judge::Finding;
+use crate::judge::{Examination, Finding};
 use crate::link::{Breakdown, ErrorKind};
 use crate::picture::Picture;
 use crate::snapshot::Snapshot;
@@ -113,6 +114,24 @@ impl CaseReport {
             purpose: Some(case.purpose.clone()),
             returned: Snapshot::new(vec![headline], 0.0),
             ..Self::new(case, op)
+        }
+    }
+
+    /// Takes in what the judge made of the reply.
+    pub fn conclude(&mut self, case: &Case, exam: Examination) {
+        let is_broken = |rule: &Rule| exam.findings.iter().any(|finding| finding.rule == rule.id());
+        let untested = case
+            .rules
+            .iter()
+            .filter(|rule| !is_broken(rule))
+            .filter_map(|rule| Some((rule.to_string(), exam.untested.get(rule)?.clone())));
+        self.untested = BTreeMap::from_iter(untested);
+        if !exam.findings.is_empty() {
+            (self.verdict, self.findings) = (Verdict::Fail, exam.findings);
+            self.returned = Snapshot::new(exam.snapshot, exam.noise);
+            self.purpose = Some(case.purpose.clone());
+        } else if case.rules.iter().all(|rule| exam.untested.contains_key(rule)) {
+            self.decline(exam.untested[&case.rules[0]].clone());
         }
     }
 

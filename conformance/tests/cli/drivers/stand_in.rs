@@ -6,17 +6,17 @@ use std::process::Command;
 
 const DRIVER: &str = "libcuda.so.1";
 
-pub fn install_none(folder: &Path) {
+pub(crate) fn install_none(folder: &Path) {
     fs::write(folder.join(DRIVER), "The loader looks no further than this.").unwrap();
 }
 
 /// A driver with no calls but those that look for a GPU. `defect` defines a macro of driver.c.
-pub fn install_bare(folder: &Path, defect: &str) {
+pub(crate) fn install_bare(folder: &Path, defect: &str) {
     compile_driver(folder, &[defect, "-o", DRIVER]);
 }
 
 /// A driver that leaves its other calls to the emulator.
-pub fn install_whole(folder: &Path, defect: &str) {
+pub(crate) fn install_whole(folder: &Path, defect: &str) {
     // The emulator must not answer to `libcuda.so` here, as no real driver does.
     let (soname, mut library) = (b"\0libcuda.so\0", logitmus_emulator::LIBRARY.to_vec());
     let start = library.windows(soname.len()).position(|bytes| bytes == soname).unwrap();
@@ -26,7 +26,7 @@ pub fn install_whole(folder: &Path, defect: &str) {
 }
 
 /// What a toolkit has for the linker: it has the driver's soname, and does not start.
-pub fn install_stub(folder: &Path, name: &str) {
+pub(crate) fn install_stub(folder: &Path, name: &str) {
     compile_driver(folder, &["-DINIT_STATUS=34", "-o", name]);
 }
 
