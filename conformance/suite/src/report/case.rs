@@ -56,6 +56,12 @@ pub struct CaseReport {
     /// Those of them that the reply says nothing about, and why. An `unsupported` case tests none.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub untested: BTreeMap<String, String>,
+    /// Those of them that the engine could have shown, and that no part of this reply put to the test; and why.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub unchecked: BTreeMap<String, String>,
+    /// For `pass`, the rules that the judge held the reply to, cited or not. The first release did not record them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub checked: Option<BTreeSet<String>>,
     /// For `fail`, one example of each broken rule, the plainest first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub findings: Vec<Finding>,
@@ -92,6 +98,8 @@ impl CaseReport {
             verdict: Verdict::Pass,
             rules: case.rules.iter().map(ToString::to_string).collect(),
             untested: BTreeMap::new(),
+            unchecked: BTreeMap::new(),
+            checked: None,
             findings: Vec::new(),
             message: None,
             error: None,
@@ -137,6 +145,20 @@ impl CaseReport {
 
     pub fn decline(&mut self, why: String) {
         (self.verdict, self.message) = (Verdict::Unsupported, Some(why));
+    }
+
+    /// The cited rules that it does not test, and why.
+    pub fn not_tested(&self) -> BTreeMap<&String, &String> {
+        self.untested.iter().chain(&self.unchecked).collect()
+    }
+
+    /// As the first release saw it, which took a rule to be tested unless it is in `untested`.
+    pub fn in_first_release_terms(&self) -> Self {
+        let mut case = Self { unchecked: BTreeMap::new(), checked: None, ..self.clone() };
+        if self.verdict == Verdict::Unsupported && !self.unchecked.is_empty() {
+            (case.verdict, case.message) = (Verdict::Pass, None);
+        }
+        case
     }
 
     pub fn is_fault(&self) -> bool {
