@@ -1,4 +1,4 @@
-// Evaluating a scripted model. oracle/src/model.rs defines its seeded rows.
+// Evaluating a scripted model. common/src/model.rs defines its seeded rows.
 #pragma once
 #include "logits.cuh"
 #include "sequences.cuh"

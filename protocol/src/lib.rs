@@ -16,6 +16,7 @@
 mod open_enum;
 
 mod backend;
+mod checks;
 mod greeting;
 mod real;
 mod refusal;

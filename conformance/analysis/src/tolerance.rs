@@ -7,6 +7,8 @@ use logitmus_protocol::{Dtype, Dtypes, Real, known};
 
 /// Approximate exponentials and logarithms, decimal printing, and the oracle's own rounding.
 const FLOOR: f64 = 1e-4;
+/// The same for a number too large for that floor to matter: eight units in the last place of an f32.
+const RELATIVE_FLOOR: f64 = 8.0 * f32::EPSILON as f64;
 /// No seeded logit is larger.
 const LARGEST_SEEDED: f32 = 24.0;
 
@@ -73,6 +75,8 @@ pub struct Tolerance {
     pub logit: f64,
     /// The error of one log-probability, and so the relative error of one probability.
     pub log_probability: f64,
+    /// How far above 0 a log-probability can come out.
+    overshoot: f64,
     /// The relative error of one addition to a sum.
     addition: f64,
     /// The relative error of a processed logit.
@@ -94,7 +98,10 @@ impl Tolerance {
         // A softmax sums in f32 at worst one term at a time, and may round max + ln(sum) to the dtype.
         let softmax = FLOOR + rows.vocab_size as f64 * roundoff(Dtype::F32);
         let log_sum = roundoff(dtypes.sums) * (size + (rows.vocab_size as f64).ln());
+        // Rounding keeps order, so max + ln(sum) stays at or above a maximum that its format holds exactly.
+        let holds_maximum = dtypes.sums == dtypes.logits || dtypes.sums == Dtype::F32;
         Self {
+            overshoot: (softmax + if holds_maximum { 0.0 } else { log_sum }) * gain,
             logit,
             log_probability: softmax * gain + log_sum + 2.0 * logit,
             addition: 2.0 * roundoff(dtypes.sums) + processing,
@@ -107,7 +114,8 @@ impl Tolerance {
     pub fn of(&self, standing: Standing) -> f64 {
         let steps = standing.steps as f64;
         let size = f64::from(standing.value).abs();
-        steps * self.log_probability / standing.divisor + (steps + 1.0) * self.addition * size
+        steps * self.log_probability / standing.divisor
+            + ((steps + 1.0) * self.addition + RELATIVE_FLOOR) * size
     }
 
     /// Whether a correct engine could rank these two the other way.
@@ -118,6 +126,21 @@ impl Tolerance {
     /// The error of a score as it is reported: printing it may cost the floor once more.
     pub fn of_reported(&self, standing: Standing) -> f64 {
         self.of(standing).max(FLOOR)
+    }
+
+    /// The most that a chain can make of a log-probability of 0, where it should give `value`, and `largest`
+    /// is the largest size on the way.
+    pub fn above(&self, value: f32, largest: f32) -> f64 {
+        f64::from(value) + self.overshoot + self.processing * 2.0 * f64::from(largest) * self.gain
+    }
+
+    /// The highest score that can be reported for terms that are at most `terms`, added in any order.
+    pub fn highest_sum(&self, terms: &[f64], divisor: f64) -> f64 {
+        let stretched = |term: &f64| {
+            let factor = (1.0 + term.signum() * (self.addition + RELATIVE_FLOOR)).max(0.0);
+            term * factor.powi(terms.len() as i32 + 1)
+        };
+        terms.iter().map(stretched).sum::<f64>() / divisor + FLOOR
     }
 
     /// The error of a processed logit.

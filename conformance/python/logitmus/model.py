@@ -1,4 +1,4 @@
-"""The scripted model, equal bit for bit to oracle/src/model.rs."""
+"""The scripted model, equal bit for bit to common/src/model.rs."""
 
 from collections.abc import Sequence
 from typing import Any, TypeVar

@@ -6,7 +6,7 @@ import pytest
 from logitmus import Automaton, Script, Unsupported
 from logitmus.model import history_hash
 
-# From oracle/src/model.rs: the hash, the logits of tokens 0, 1 and 70,000, and the sum of all 70,001.
+# From common/src/model.rs: the hash, the logits of tokens 0, 1 and 70,000, and the sum of all 70,001.
 SEEDED = [
     (0, [], 0x00000000, [24.0, 0.8515625, 0.5546875], 104760.453125),
     (7, [1], 0x52AE4CB4, [0.5390625, 4.65625, 1.9296875], 104727.6640625),

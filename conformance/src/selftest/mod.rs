@@ -34,6 +34,10 @@ pub(crate) struct Hunt {
     pub link: Option<&'static str>,
     /// Cases that fail under its rule, and do not once it is switched off.
     pub caught_by: Vec<String>,
+    /// The cases that failed until enough had caught it, and that pass once it is switched off.
+    pub failures: usize,
+    /// Those of them that name another rule first, each with that rule.
+    pub named_wrongly: Vec<String>,
     /// For a fault that was missed, a case that fails all the same, and what it blames.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub misblamed: Option<String>,
@@ -94,6 +98,12 @@ impl Results {
         })
     }
 
+    /// How many failures name the fault's own rule first, and of how many.
+    pub(crate) fn first_rule_right(&self) -> (usize, usize) {
+        let failures = self.faults.iter().map(|hunt| hunt.failures).sum::<usize>();
+        (failures - self.faults.iter().map(|hunt| hunt.named_wrongly.len()).sum::<usize>(), failures)
+    }
+
     pub(crate) fn is_success(&self) -> bool {
         self.faults.iter().all(|hunt| !hunt.caught_by.is_empty())
             && self.variants.iter().all(Trial::is_cleared)
@@ -124,15 +134,16 @@ fn hunt(cases: &[Case], fault: &'static Fault, enough: usize) -> anyhow::Result<
     let mut cases = Vec::from_iter(cases.iter().filter(|case| fault.ops.contains(&case.request().op())));
     cases.sort_by_key(|case| case.rules.iter().all(|rule| rule.id() != fault.rule));
 
-    let (mut caught_by, mut misblamed) = (Vec::new(), None);
+    let (mut caught_by, mut failures, mut named_wrongly) = (Vec::new(), 0, Vec::new());
     for case in cases {
         let report = faulty.run(case).report;
-        if report.breaks(fault.rule) && !mended.run(case).report.is_fault() {
-            caught_by.push(report.id);
-        } else if report.is_fault() {
-            let blamed = report.findings.first().map_or("an error", |finding| &finding.rule);
-            misblamed.get_or_insert_with(|| format!("{} reports {blamed}", report.id));
+        if !report.is_fault() || mended.run(case).report.is_fault() {
+            continue;
         }
+        failures += 1;
+        let blamed = report.findings.first().map_or("an error", |finding| &finding.rule);
+        named_wrongly.extend((blamed != fault.rule).then(|| format!("{} reports {blamed}", report.id)));
+        caught_by.extend(report.breaks(fault.rule).then_some(report.id));
         if caught_by.len() == enough {
             break;
         }
@@ -144,7 +155,9 @@ fn hunt(cases: &[Case], fault: &'static Fault, enough: usize) -> anyhow::Result<
         rule: fault.rule,
         description: fault.description,
         link: fault.link,
-        misblamed: misblamed.filter(|_| caught_by.is_empty()),
+        misblamed: named_wrongly.first().filter(|_| caught_by.is_empty()).cloned(),
+        failures,
+        named_wrongly,
         caught_by,
     })
 }

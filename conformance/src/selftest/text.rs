@@ -51,6 +51,13 @@ impl Display for Text<'_> {
             let accused = trial.accusations.len();
             writeln!(out, "{:32} {:6}  {:11}  {accused:7}", trial.name, trial.passed, trial.unsupported)?;
         }
+        if let (right, failures @ 1..) = self.results.first_rule_right() {
+            let share = 100.0 * right as f64 / failures as f64;
+            writeln!(
+                out,
+                "\nThe first rule named is the fault's own in {right} of {failures} failures ({share:.1}%)"
+            )?;
+        }
         let caught = faults.iter().filter(|hunt| !hunt.caught_by.is_empty()).count();
         let cleared = variants.iter().filter(|trial| trial.is_cleared()).count();
         writeln!(

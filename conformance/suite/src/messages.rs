@@ -65,7 +65,7 @@ pub fn summary(report: &Report, seconds: Option<f64>) -> String {
         let _ = writeln!(text, "skipped for {hidden} other reasons, which --report lists");
     }
 
-    let untested = report.cases.iter().flat_map(|case| &case.untested);
+    let untested = report.cases.iter().flat_map(CaseReport::not_tested);
     let mut named = BTreeSet::new();
     for (rule, why) in
         untested.filter(|(rule, _)| named.insert(*rule) && !report.cases.iter().any(|case| case.tests(rule)))

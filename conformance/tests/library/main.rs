@@ -3,9 +3,13 @@
 mod bench;
 mod close_calls;
 mod lawful_variants;
+mod layout;
+mod oracle_passes;
 mod recorded;
 mod released_api;
 mod schemas;
+mod scores;
+mod tested_rules;
 mod traces;
 mod wire;
 mod wrong_answers;

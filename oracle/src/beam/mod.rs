@@ -1,4 +1,4 @@
-//! Beam search, as in `docs/spec/beam-search.md`. The source of [`Rules::step`] has its five steps.
+//! Beam search, as in `docs/spec/beam-search.md`. Its five steps are `five_steps`, in the file of [`Rules::step`].
 //!
 //! A [`Search`] answers a request. To search with a model of your own, implement [`Model`] and call
 //! [`Rules::step`] until a [`Step`] has a [`stop`](Step::stop).

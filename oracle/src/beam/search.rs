@@ -56,6 +56,9 @@ impl<'a> Search<'a> {
         while step.stop.is_none() {
             step = self.rules.step_with(prompt, step, &Prompted(self, prompt), ties)?;
             watch(ties, &step);
+            if ties.has_given_up() {
+                return Ok(Vec::new());
+            }
         }
         keep_first(&mut step.pool, self.request.returned(), Cut::Pool, ties);
         Ok(step.pool)

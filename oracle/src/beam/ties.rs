@@ -97,6 +97,11 @@ pub trait TieBreaker {
     fn reach(&self, _candidate: Standing) -> Option<f32> {
         None
     }
+
+    /// Whether the search ends here, since its result is no longer wanted.
+    fn has_given_up(&self) -> bool {
+        false
+    }
 }
 
 /// Takes numbers at their word.

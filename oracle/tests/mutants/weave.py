@@ -28,6 +28,9 @@ overflow-checks = false
 lto = "off"
 """
 
+# The oracle's own crate, and those that have its constraints and the constants of its arithmetic.
+CRATES = ["oracle", "protocol", "common"]
+
 # The arms of a function that returns `impl Iterator` differ in type, so Either joins them. An arm
 # with the wrong items fails at `items`, and so is the one that the error points to.
 SWITCH = """
@@ -82,7 +85,7 @@ def list_mutants(root: Path, config: Path, tools: Path) -> list[Mutant]:
     install = ["cargo", "install", "--quiet", "--debug", "--locked", f"cargo-mutants@{VERSION}"]
     subprocess.run([*install, f"--root={tools}"], check=True)
     command = [str(tools / "bin" / "cargo-mutants"), "mutants", "--list", "--json", f"--config={config}"]
-    listed = json.loads(subprocess.check_output([*command, "--package=logitmus-oracle"], cwd=root))
+    listed = json.loads(subprocess.check_output([*command, *(f"--package=logitmus-{it}" for it in CRATES)], cwd=root))
     # One kind of mutant replaces a whole body, and so says where that is.
     bodies = {(it["file"], str(it["function"])): it["span"] for it in listed if it["genre"] == "FnValue"}
     mutants = []
@@ -102,7 +105,7 @@ def list_mutants(root: Path, config: Path, tools: Path) -> list[Mutant]:
         mutant = Mutant(
             number=number,
             name=it["name"],
-            description=f"{file.removeprefix('oracle/src/')}: {change}, at {rest_of_line}",
+            description=f"{file.partition('/src/')[2]}: {change}, at {rest_of_line}",
             file=file,
             is_in_function=bool(function),
             body=body,
@@ -150,7 +153,8 @@ def build_server(mutants: list[Mutant], root: Path, tree: Path) -> tuple[dict[st
     listing = ["git", "ls-files", "--cached", "--others", "--exclude-standard", "*.rs", "*Cargo.*"]
     names = subprocess.check_output(listing, cwd=root, text=True).splitlines()
     sources = {name: (root / name).read_text(encoding="utf-8") for name in names if (root / name).exists()}
-    sources["oracle/src/lib.rs"] = f"#![allow(warnings)]\n{sources['oracle/src/lib.rs']}{SWITCH}"
+    for library in (f"{crate}/src/lib.rs" for crate in CRATES):
+        sources[library] = f"#![allow(warnings)]\n{sources[library]}{SWITCH}"
     sources[".cargo/config.toml"] = PROFILE
     build = ["cargo", "test", "--no-run", "--locked", "--quiet", "--profile=mutants", "--message-format=json"]
     build += [

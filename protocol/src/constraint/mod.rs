@@ -12,7 +12,7 @@ pub use table::Table;
 use text::Text;
 
 use crate::request::{ConstraintSpec, Hex};
-use crate::{Refusal, Token, validate};
+use crate::{Refusal, Token, checks};
 
 /// A constraint, checked and compiled for one vocabulary and its EOS ids.
 #[derive(Clone, Debug)]
@@ -66,7 +66,7 @@ impl Constraint {
         eos: &[Token],
         vocabulary: Option<&[Hex]>,
     ) -> Result<Self, Refusal> {
-        validate::constraint(spec, vocab_size, eos, vocabulary)?;
+        checks::constraint(spec, vocab_size, eos, vocabulary)?;
         let spellings = vocabulary.unwrap_or_default();
         let language = match spec {
             ConstraintSpec::Trie { sequences } => {
@@ -99,7 +99,7 @@ impl Constraint {
         eos: &[Token],
     ) -> Result<Self, Refusal> {
         let members = members.into_iter();
-        validate::trie(members.clone(), vocab_size, eos)?;
+        checks::trie(members.clone(), vocab_size, eos)?;
         Ok(Self::new(vocab_size, eos, Language::Tokens(trie::table(members))))
     }
 

@@ -1,12 +1,10 @@
 //! Refuses a request that has no meaning, naming the field at fault. Algorithms assume a valid one.
 
-mod parts;
 mod processor;
 mod rows;
 mod tree;
 mod work;
 
-pub(crate) use parts::{constraint, trie};
 pub use processor::validate_chain;
 pub use tree::shape as validate_tree;
 
@@ -16,7 +14,7 @@ use crate::request::{
     Action, BeamSearch, BeamSettings, ConstraintSpec, DraftTree, Generate, Hex, Matcher, Request,
     ScriptedModel, Verify, VerifyTree,
 };
-use crate::{Code, Constraint, Refusal, Token, limits};
+use crate::{Code, Constraint, Refusal, Token, checks, limits};
 
 impl Request {
     /// Checks every field, whichever the operation.
@@ -53,22 +51,22 @@ impl BeamSettings<'_> {
         pad: Option<Token>,
     ) -> Result<(), Refusal> {
         let vocab_size = self.vocab_size;
-        parts::count("beam_width", self.beam_width, limits::BEAM_WIDTH)?;
-        parts::within("num_return", self.returned, 1..=self.beam_width)?;
-        parts::within("length_penalty", self.length_penalty, -10.0..=10.0)?;
-        model.map_or_else(|| parts::token_ids(vocab_size, &[]), |model| parts::model("model", model))?;
-        parts::generation(vocab_size, prompts, self.max_new_tokens)?;
+        checks::count("beam_width", self.beam_width, limits::BEAM_WIDTH)?;
+        checks::within("num_return", self.returned, 1..=self.beam_width)?;
+        checks::within("length_penalty", self.length_penalty, -10.0..=10.0)?;
+        model.map_or_else(|| checks::token_ids(vocab_size, &[]), |model| checks::model("model", model))?;
+        checks::generation(vocab_size, prompts, self.max_new_tokens)?;
         let step = [prompts.len(), self.beam_width, vocab_size];
         limits::check("prompts × beam_width × vocab_size", &step, limits::STEP_LOGITS)?;
-        parts::within("min_new_tokens", self.min_new_tokens, 0..=limits::TOKENS)?;
-        parts::special_ids(self.eos, pad, vocab_size)?;
+        checks::within("min_new_tokens", self.min_new_tokens, 0..=limits::TOKENS)?;
+        checks::special_ids(self.eos, pad, vocab_size)?;
         validate_chain("processors", self.processors, vocab_size)?;
         if let Some(index) = self.processors.iter().position(|processor| processor.truncates()) {
             let cause =
                 format_args!("{} truncates, which beam search does not allow", self.processors[index].kind());
             return Err(Refusal::invalid(format_args!("processors[{index}]"), cause));
         }
-        parts::stop_rules(self.stop_sequences, self.stop_strings, vocab_size, self.vocabulary)
+        checks::stop_rules(self.stop_sequences, self.stop_strings, vocab_size, self.vocabulary)
     }
 }
 
@@ -86,14 +84,14 @@ impl DraftTree {
     /// All but the budget of a grammar, for a caller that is about to follow it.
     #[doc(hidden)]
     pub fn validate_fields(&self) -> Result<Constraint, Refusal> {
-        parts::count("vocab_size", self.vocab_size, limits::VOCAB_SIZE)?;
+        checks::count("vocab_size", self.vocab_size, limits::VOCAB_SIZE)?;
         tree::shape("", &self.next_token, &self.next_sibling, &self.draft_tokens)?;
         limits::check("then", &[self.then.len()], limits::NODES)?;
         let row =
             work::Row { vocab_size: self.vocab_size, history: 0, vocabulary: self.vocabulary.as_deref() };
         work::masks("draft_tokens", self.draft_tokens.len() + self.then.len(), row, &self.constraint)?;
-        parts::tokens("prefix", &self.prefix, self.vocab_size)?;
-        parts::tokens("then", &self.then, self.vocab_size)?;
+        checks::tokens("prefix", &self.prefix, self.vocab_size)?;
+        checks::tokens("then", &self.then, self.vocab_size)?;
         let constraint =
             Constraint::compile(&self.constraint, self.vocab_size, &self.eos, self.vocabulary.as_deref())?;
         let state = constraint.accept(constraint.start(), "prefix", &self.prefix)?;
@@ -107,7 +105,7 @@ impl Generate {
     pub fn validate(&self) -> Result<Option<Constraint>, Refusal> {
         self.validate_settings()?;
         let vocab_size = self.model.vocab_size;
-        parts::repeats(
+        checks::repeats(
             self.random.as_ref(),
             self.count,
             &vec![self.draws_each(); self.prompts.len()],
@@ -121,23 +119,23 @@ impl Generate {
     #[doc(hidden)]
     pub fn validate_settings(&self) -> Result<(), Refusal> {
         let vocab_size = self.model.vocab_size;
-        parts::model("model", &self.model)?;
-        parts::generation(vocab_size, &self.prompts, self.max_new_tokens)?;
+        checks::model("model", &self.model)?;
+        checks::generation(vocab_size, &self.prompts, self.max_new_tokens)?;
         limits::check("prompts × vocab_size", &[self.prompts.len(), vocab_size], limits::STEP_LOGITS)?;
-        parts::within("min_new_tokens", self.min_new_tokens, 0..=limits::TOKENS)?;
-        parts::special_ids(&self.eos, self.pad, vocab_size)?;
+        checks::within("min_new_tokens", self.min_new_tokens, 0..=limits::TOKENS)?;
+        checks::special_ids(&self.eos, self.pad, vocab_size)?;
         validate_chain("processors", &self.processors, vocab_size)?;
         if let Some(draft) = &self.draft {
-            parts::model("draft.model", &draft.model)?;
-            parts::length(
+            checks::model("draft.model", &draft.model)?;
+            checks::length(
                 "draft.model.vocab_size",
                 draft.model.vocab_size,
                 vocab_size,
                 "the model's vocabulary",
             )?;
-            parts::count("draft.length", draft.length, limits::DRAFT_LENGTH)?;
+            checks::count("draft.length", draft.length, limits::DRAFT_LENGTH)?;
         }
-        parts::stop_rules(&self.stop_sequences, &self.stop_strings, vocab_size, self.vocabulary.as_deref())
+        checks::stop_rules(&self.stop_sequences, &self.stop_strings, vocab_size, self.vocabulary.as_deref())
     }
 }
 
@@ -145,23 +143,23 @@ impl Verify {
     /// Checks every field, and compiles the constraint if there is one.
     pub fn validate(&self) -> Result<Option<Constraint>, Refusal> {
         let vocab_size = self.model.vocab_size;
-        parts::model("model", &self.model)?;
-        parts::count("trees", self.trees.len(), limits::BATCH)?;
-        parts::token_ids(vocab_size, &self.eos)?;
-        parts::chains(&self.processors, &self.row_processors, self.trees.len(), vocab_size)?;
+        checks::model("model", &self.model)?;
+        checks::count("trees", self.trees.len(), limits::BATCH)?;
+        checks::token_ids(vocab_size, &self.eos)?;
+        processor::chains(&self.processors, &self.row_processors, self.trees.len(), vocab_size)?;
         let constraint =
             compile(self.constraint.as_ref(), vocab_size, &self.eos, self.vocabulary.as_deref())?;
         let budget = Budget::default();
-        parts::each("trees", &self.trees, |path, draft| {
+        checks::each("trees", &self.trees, |path, draft| {
             tree::shape(&format!("{path}."), &draft.next_token, &draft.next_sibling, &draft.draft_tokens)?;
             if draft.draft_tokens.is_empty() {
                 return Err(Refusal::at(Code::InvalidTree, path, "has no root"));
             }
-            parts::count(format_args!("{path}.prompt"), draft.prompt.len(), limits::TOKENS)?;
-            parts::tokens(format_args!("{path}.prompt"), &draft.prompt, vocab_size)?;
+            checks::count(format_args!("{path}.prompt"), draft.prompt.len(), limits::TOKENS)?;
+            checks::tokens(format_args!("{path}.prompt"), &draft.prompt, vocab_size)?;
             let prefix = format!("{path}.prefix");
             limits::check(&prefix, &[draft.prefix.len()], limits::TOKENS)?;
-            parts::tokens(&prefix, &draft.prefix, vocab_size)?;
+            checks::tokens(&prefix, &draft.prefix, vocab_size)?;
             if draft.prefix.iter().any(|token| self.eos.contains(token)) {
                 return Err(Refusal::invalid(prefix, "holds an EOS id, after which nothing is verified"));
             }
@@ -170,7 +168,7 @@ impl Verify {
                 .try_for_each(|it| it.accept_within(&budget, it.start(), &prefix, &draft.prefix).map(drop))
         })?;
         let draws_each: Vec<usize> = self.trees.iter().map(VerifyTree::draws_each).collect();
-        parts::repeats(self.random.as_ref(), self.count, &draws_each, vocab_size)?;
+        checks::repeats(self.random.as_ref(), self.count, &draws_each, vocab_size)?;
         work::verify(self)?;
         Ok(constraint)
     }
@@ -190,7 +188,7 @@ impl Matcher {
         )?;
         // How far a rollback may go depends on what was accepted before it.
         let (mut states, budget) = (vec![constraint.start()], Budget::default());
-        parts::each("script", &self.script, |path, action| match action {
+        checks::each("script", &self.script, |path, action| match action {
             Action::Accept(tokens) => {
                 for &token in tokens {
                     let Some(next) = constraint.advance_within(&budget, &states[states.len() - 1], token)?
@@ -199,10 +197,10 @@ impl Matcher {
                     };
                     states.push(next);
                 }
-                parts::tokens(format_args!("{path}.accept"), tokens, self.vocab_size)
+                checks::tokens(format_args!("{path}.accept"), tokens, self.vocab_size)
             }
             Action::Rollback(count) => {
-                parts::within(format_args!("{path}.rollback"), *count, 0..=states.len() - 1)?;
+                checks::within(format_args!("{path}.rollback"), *count, 0..=states.len() - 1)?;
                 states.truncate(states.len() - count);
                 Ok(())
             }

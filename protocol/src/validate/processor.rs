@@ -2,10 +2,10 @@
 
 use std::fmt::Display;
 
-use super::parts::{Checked, count, each, sequences, token_values, tokens, within};
 use super::work::{READS_A_SORT, Row, total_length};
-use crate::limits;
+use crate::checks::{Checked, count, each, length, sequences, token_values, tokens, within};
 use crate::request::Processor;
+use crate::{Refusal, limits};
 
 /// Checks a chain of processors that a request gives in `field`.
 pub fn validate_chain(field: impl Display, chain: &[Processor], vocab_size: usize) -> Checked {
@@ -29,6 +29,23 @@ pub fn validate_chain(field: impl Display, chain: &[Processor], vocab_size: usiz
             tokens(format_args!("{path}.tokens"), list, vocab_size)
         }
     })
+}
+
+/// One chain for all rows, or one for each.
+pub(crate) fn chains(
+    shared: &[Processor],
+    own: &[Vec<Processor>],
+    batch: usize,
+    vocab_size: usize,
+) -> Checked {
+    if own.is_empty() {
+        return validate_chain("processors", shared, vocab_size);
+    }
+    if !shared.is_empty() {
+        return Err(Refusal::invalid("row_processors", "cannot be given together with processors"));
+    }
+    length("row_processors", own.len(), batch, "the batch")?;
+    each("row_processors", own, |field, chain| validate_chain(field, chain, vocab_size))
 }
 
 /// The values that a processor reads for one row.

@@ -2,8 +2,8 @@
 //!
 //! It counts the worst case, so that every backend refuses the same requests, and does so before starting.
 
-use super::parts::Checked;
 use super::processor;
+use crate::checks::Checked;
 use crate::request::{BeamSettings, ConstraintSpec, Generate, Hex, Processor, Verify, VerifyTree};
 use crate::{Token, limits};
 

@@ -40,12 +40,12 @@ impl Origin<'_> {
                 (true, _) => finding(Rule::ConstraintEosAtMembers, &expected)
                     .because("EOS is let through before a member is complete"),
                 _ => finding(Rule::ConstraintOutputObeys, &expected)
-                    .because("the mask is missing, or is another sequence's"),
+                    .because("the constraint does not allow it there"),
             };
         }
         if is_eos && self.is_below_minimum {
             return finding(Rule::StopMinLength, "no EOS yet")
-                .because("the minimum length is ignored or miscounted");
+                .because("fewer than min_new_tokens tokens precede it");
         }
         if logit != BANNED {
             self.allowed.iter().for_each(|allowed| processors::keep_only(&mut row, allowed));
@@ -57,7 +57,6 @@ impl Origin<'_> {
                 }
             }
         }
-        finding(Rule::ProcessBanHolds, "a token whose value is finite")
-            .because("a token at -inf is taken when nothing better is left")
+        finding(Rule::ProcessBanHolds, "a token whose value is finite").because("the model gives it -inf")
     }
 }

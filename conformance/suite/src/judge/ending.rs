@@ -46,19 +46,20 @@ impl Endings<'_> {
                 "an EOS, a stop rule or the cap at the end",
                 show::list(tokens),
             );
-            return Some(
-                finding.because("it was cut short, or its EOS was dropped and the profile does not say so"),
-            );
+            return Some(match self.rules.eos {
+                [] => finding,
+                _ => finding.because("if the engine drops a final EOS on purpose, its profile must say so"),
+            });
         };
         let by_sequence = Endings { rules: self.rules.without_strings(), ..*self };
         let (rule, cause) = match finish {
             _ if length == tokens.len() => return None,
             Finish::Eos => (Rule::StopNothingAfterEos, "it goes on after EOS"),
             Finish::Stop if by_sequence.first(tokens) == Some((length, finish)) => {
-                (Rule::StopSequences, "a stop sequence is missed")
+                (Rule::StopSequences, "it goes on after a stop sequence")
             }
-            Finish::Stop => (Rule::StopStrings, "a stop string is missed"),
-            _ => (Rule::StopMaxLength, "the cap is miscounted"),
+            Finish::Stop => (Rule::StopStrings, "it goes on after a stop string"),
+            _ => (Rule::StopMaxLength, "it goes on after max_new_tokens"),
         };
         Some(Finding::new(rule, place, show::list(&tokens[..length]), show::list(tokens)).because(cause))
     }
@@ -78,6 +79,7 @@ impl Hearing<'_> {
     /// Judges what an output says of a sequence that ended lawfully, for the reason `due`.
     pub(super) fn reported_ending(&mut self, endings: &Endings, place: &str, output: &Output, due: Finish) {
         let tokens = show::list(&output.tokens);
+        self.exam.check(Rule::StopOnlyForCause);
         match output.finish {
             None => self.exam.leave_untested(Rule::StopFinishReason, "the engine reports no finish reason"),
             Some(finish) if finish != due => {
@@ -88,7 +90,7 @@ impl Hearing<'_> {
                     format_args!("{tokens} {finish}"),
                 ));
             }
-            Some(_) => {}
+            Some(_) => self.exam.check(Rule::StopFinishReason),
         }
         match (&output.padding, endings.pad) {
             (Some(padding), Some(pad)) if padding.iter().any(|&id| id != i64::from(pad)) => {
@@ -99,12 +101,14 @@ impl Hearing<'_> {
                     expected,
                     format_args!("{tokens}, then {}", show::list(padding)),
                 );
-                self.exam.find(if pad == 0 {
-                    finding.because("a pad id of 0 is taken for none")
+                let is_eos = |id: &i64| endings.rules.eos.iter().any(|&eos| i64::from(eos) == *id);
+                self.exam.find(if padding.iter().all(is_eos) {
+                    finding.because("it pads with EOS")
                 } else {
                     finding
                 });
             }
+            (Some(padding), Some(_)) if !padding.is_empty() => self.exam.check(Rule::StopPadding),
             _ => {}
         }
     }

@@ -1,6 +1,6 @@
 //! What the judge found.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Display;
 
 use logitmus_protocol::Rule;
@@ -18,7 +18,7 @@ pub struct Finding {
     pub expected: String,
     /// What the engine gave.
     pub saw: String,
-    /// The likely cause.
+    /// The cause, where the reply shows one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cause: Option<String>,
 }
@@ -47,8 +47,14 @@ pub struct Examination {
     pub snapshot: Vec<String>,
     /// How far a real number of the snapshot may move by rounding alone, relative to the larger of it and 1.
     pub noise: f64,
-    /// The rules that the reply says nothing about, and why.
+    /// The rules that some part of the reply was held to.
+    checked: BTreeSet<Rule>,
+    /// The rules whose subject the request has. Whether a break would change this reply, only its case can say.
+    exposed: BTreeSet<Rule>,
+    /// The rules that the engine gives no sight of, and why. They are never checked.
     pub untested: BTreeMap<Rule, String>,
+    /// Why a rule was passed over in some part of the reply. Another part may still check it.
+    pub passed_over: BTreeMap<Rule, &'static str>,
     /// Why the reply could be neither accepted nor faulted.
     pub undecided: Option<String>,
 }
@@ -70,6 +76,25 @@ impl Examination {
         if self.findings.iter().all(|earlier| earlier.rule != finding.rule) {
             self.findings.push(finding);
         }
+    }
+
+    pub fn check(&mut self, rule: Rule) {
+        self.checked.insert(rule);
+    }
+
+    pub fn expose(&mut self, rules: impl IntoIterator<Item = Rule>) {
+        self.exposed.extend(rules);
+    }
+
+    /// The rules that the reply was put to the test of, given those that its case is built to provoke.
+    pub fn tested(&self, cited: &[Rule]) -> BTreeSet<Rule> {
+        let provoked = cited.iter().filter(|rule| self.exposed.contains(rule));
+        self.checked
+            .iter()
+            .chain(provoked)
+            .copied()
+            .filter(|rule| !self.untested.contains_key(rule))
+            .collect()
     }
 
     pub fn leave_untested(&mut self, rule: Rule, why: &str) {

@@ -27,8 +27,7 @@ pub(crate) fn worst_excess(
     rows: usize,
 ) -> Option<Excess> {
     let draws: usize = counts.values().sum();
-    // Two families of sets, and two tails each.
-    let threshold = (4.0 * probabilities.len() as f64 * rows as f64 / FALSE_ALARM_RATE).ln();
+    let threshold = threshold(probabilities.len(), rows);
     let surprise = |excess: &Excess| {
         let share = excess.count as f64 / draws as f64;
         let nearest = share.clamp(excess.probability * (-error).exp(), excess.probability * error.exp());
@@ -52,6 +51,18 @@ pub(crate) fn worst_excess(
             .max_by(|left, right| surprise(left).total_cmp(&surprise(right)))
     };
     worst(&mut singles()).or_else(|| worst(&mut { prefixes }))
+}
+
+/// Two families of sets, and two tails each.
+fn threshold(vocab_size: usize, rows: usize) -> f64 {
+    (4.0 * vocab_size as f64 * rows as f64 / FALSE_ALARM_RATE).ln()
+}
+
+/// Whether so many draws are a test at all: they would expose an engine that always took the second likeliest token.
+pub(crate) fn could_fail(probabilities: &[f64], draws: usize, error: f64, rows: usize) -> bool {
+    let best_two = |(best, second): (f64, f64), &next: &f64| (best.max(next), second.max(best.min(next)));
+    let (_, second) = probabilities.iter().fold((0.0, 0.0), best_two);
+    second > 0.0 && draws as f64 * -(second.ln() + error) > threshold(probabilities.len(), rows)
 }
 
 /// The Kullback-Leibler divergence of a coin that shows heads `share` of the time from one with `probability`.

@@ -37,6 +37,7 @@ impl Hearing<'_> {
                 "how a speculative generation spends its draws is its own affair",
             );
         }
+        self.exam.expose(request.draft.as_ref().map(|_| Rule::VerifyBonus));
         self.note_padding(&answer.outputs);
         for (index, outputs) in answer.outputs.iter().enumerate() {
             if self.exam.has_length(format_args!("outputs[{index}]"), outputs.len(), request.count) {

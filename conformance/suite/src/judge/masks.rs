@@ -25,6 +25,11 @@ impl Hearing<'_> {
         if !self.has_shape_of(&expected, &answer.logits) {
             return Ok(());
         }
+        self.exam.check(Rule::NumbersNoNan);
+        self.exam.check(Rule::MaskTouchesNothingElse);
+        if expected.batch().concat() != request.logits {
+            self.exam.check(Rule::MaskBansUnsetBits);
+        }
         let (dtypes, masked_rows) = (self.greeting.dtype, request.masked_rows());
         for (index, (expected, seen)) in expected.batch().into_iter().zip(answer.logits.batch()).enumerate() {
             let (input, expected, seen) = (&request.logits[index], values(&expected[0]), &seen[0]);
@@ -33,25 +38,25 @@ impl Hearing<'_> {
             let Some(&first) = wrong.first() else { continue };
             let blame = |column: usize| {
                 if seen[column].0.is_nan() {
-                    (Rule::NumbersNoNan, "a mask is applied by arithmetic that meets -inf")
+                    (Rule::NumbersNoNan, None)
                 } else if !masked_rows.contains(&index) || column >= request.view_columns() {
-                    (Rule::MaskTouchesNothingElse, "it writes outside the row that it was given")
+                    (Rule::MaskTouchesNothingElse, Some("it writes outside the row that it was given"))
                 } else if expected[column].is_finite() {
-                    (
-                        Rule::MaskTouchesNothingElse,
-                        "another bit is read, or a write runs on from the row before",
-                    )
+                    (Rule::MaskTouchesNothingElse, Some("the token's bit is set"))
                 } else if column >= 32 * request.view_words() {
-                    (Rule::MaskBansUnsetBits, "logits beyond the mask's last word stay allowed")
+                    (Rule::MaskBansUnsetBits, Some("a logit beyond the mask's last word stays allowed"))
                 } else {
-                    (Rule::MaskBansUnsetBits, "the row or its mask is looked for in the wrong place")
+                    (Rule::MaskBansUnsetBits, Some("the token's bit is not set"))
                 }
             };
             let row = format!("row {index}, ");
             self.exam.noise = 2.0 * tolerance.of_logit(1.0, 1.0);
             let finding = |column: usize| {
                 let (rule, cause) = blame(column);
-                logit_finding(rule, &row, column, expected[column], seen).because(cause)
+                Finding {
+                    cause: cause.map(String::from),
+                    ..logit_finding(rule, &row, column, expected[column], seen)
+                }
             };
             self.exam.find_with(finding(first), logit_snapshot(&row, &wrong, seen));
             // A mask in the wrong place both bans too much and too little.
@@ -96,6 +101,7 @@ impl Hearing<'_> {
             // What a rollback leaves behind may show only at a later call.
             has_rolled_back |= undone.is_some_and(|count| count > 0 || !is_restored);
             let or_rollback = |rule| if has_rolled_back && !is_restored { Rule::MaskRollback } else { rule };
+            self.exam.check(if undone.is_some() { Rule::MaskRollback } else { Rule::MaskAccept });
             match (expected.accepted, seen.accepted) {
                 (Some(due), Some(taken)) if due != taken => {
                     let tokens = |count| format!("{count} accepted");

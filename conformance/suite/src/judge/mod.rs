@@ -11,10 +11,12 @@ mod generate;
 mod masks;
 mod process;
 mod sample;
+mod subjects;
 mod tokens;
 mod tree;
 mod verify;
 
+use logitmus_analysis::batch::Size;
 use logitmus_oracle::Oracle;
 use logitmus_protocol::{Answer, Code, Greeting, Profile, Refusal, Reply, Request, Rule, known};
 
@@ -57,6 +59,9 @@ impl Judge {
         let unsupported = match reply.known() {
             known::Reply::Result(answer) => {
                 let outcome = hearing.examine(request, answer);
+                if outcome.is_ok() {
+                    hearing.note_an_answer(request);
+                }
                 if outcome.is_ok() && self.is_bit_exact && hearing.exam.findings.is_empty() {
                     exact::compare(&mut hearing.exam, oracle(), answer);
                 }
@@ -104,6 +109,15 @@ impl Hearing<'_> {
         }
     }
 
+    /// What holding any answer to the specification checks.
+    fn note_an_answer(&mut self, request: &Request) {
+        self.exam.check(Rule::ProtocolReplyShape);
+        self.exam.check(Rule::RequestValidIsAnswered);
+        self.exam.expose(subjects::of(request));
+        // Each row is held to the answer that it has alone.
+        self.exam.expose((Size::of(request).batch > 1).then_some(Rule::BatchIndependent));
+    }
+
     /// Gives the reason if the case cannot be judged.
     fn missed_refusal(&mut self, request: &Request, due: &Refusal) -> Option<String> {
         if due.code == Code::OverLimit {
@@ -123,7 +137,15 @@ impl Hearing<'_> {
     fn weigh_refusal(&mut self, request: &Request, given: &Refusal, due: Option<Refusal>) -> Option<String> {
         let saw = format!("rejected as {}", given.code);
         let finding = match due {
-            Some(due) if [due.code, Code::EngineRefused].contains(&given.code) => return None,
+            Some(due) if [due.code, Code::EngineRefused].contains(&given.code) => {
+                self.exam.check(rule_of_refusal(request, &due));
+                self.exam.expose((due.code == Code::InvalidTree).then_some(Rule::RequestInvalidIsRefused));
+                // The engine got as far as the step that allows nothing.
+                if due.code == Code::NoAllowedToken {
+                    self.exam.expose(subjects::of(request));
+                }
+                return None;
+            }
             _ if given.code == Code::OverLimit => {
                 return Some(format!("over the engine's limit: {}", given.message));
             }

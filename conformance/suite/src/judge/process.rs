@@ -46,6 +46,11 @@ impl Hearing<'_> {
                 let was_kept = |token| seen[token as usize].0.is_finite();
                 let is_decided = self.apply_chain(chain, history, &mut expected, &tolerance, was_kept);
                 let mut wrong = differences(&tolerance, &before, &expected, seen);
+                self.exam.check(Rule::NumbersNoNan);
+                match is_last {
+                    true => chain.iter().for_each(|processor| self.exam.check(processor.rule())),
+                    false => self.exam.check(Rule::ProcessLastPositionOnly),
+                }
                 // Where a cut is in doubt, any token may have fallen to it.
                 wrong.retain(|&token| is_decided || seen[token].0 != BANNED);
                 let Some(&first) = wrong.first() else { continue };

@@ -63,6 +63,9 @@ impl Hearing<'_> {
         Distribution::new(&row)?;
 
         let place = format!("row {index}");
+        if is_decided && shown.is_some() {
+            self.exam.check(Rule::SampleSupport);
+        }
         if is_decided && shown.is_some() && !support(&row).eq(kept.iter().copied()) {
             self.exam.find(Finding::new(
                 Rule::SampleSupport,

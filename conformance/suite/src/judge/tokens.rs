@@ -12,7 +12,7 @@ use logitmus_protocol::request::Random;
 use logitmus_protocol::{Refusal, Rule, Token};
 
 use super::bans::Origin;
-use super::frequencies::worst_excess;
+use super::frequencies::{could_fail, worst_excess};
 use super::{Finding, Hearing};
 use crate::show;
 
@@ -86,6 +86,7 @@ impl Hearing<'_> {
             let holds_back_eos = choosing.random.is_none()
                 && decoder.min_new_tokens > 0
                 && picks.iter().all(is_beaten_by_eos_alone);
+            self.exam.expose(choosing.random.is_none().then_some(choosing.greedy_rule));
             let greedy_rule = if holds_back_eos { Rule::StopMinLength } else { choosing.greedy_rule };
             self.available_picks(&Choosing { greedy_rule, ..*choosing }, place, &row, drafted, picks);
         }
@@ -102,9 +103,12 @@ impl Hearing<'_> {
         picks: &[Pick],
     ) {
         let error = choosing.tolerance.log_probability;
+        // No token outside the support was drawn.
+        self.exam.expose(choosing.random.map(|_| Rule::SampleSupport));
         match choosing.random {
             None => {
                 let best = maximum(row);
+                self.exam.expose([Rule::SampleGreedy, choosing.greedy_rule]);
                 let is_beaten = |pick: &&Pick| {
                     f64::from(best - row[pick.token as usize]) > 2.0 * choosing.tolerance.logit
                 };
@@ -131,7 +135,15 @@ impl Hearing<'_> {
             Some(Random::Seed(_)) => {
                 let mut counts = BTreeMap::new();
                 picks.iter().for_each(|pick| *counts.entry(pick.token).or_insert(0) += 1);
-                if let Some(excess) = worst_excess(&probabilities(row), &counts, error, choosing.rows) {
+                let probabilities = probabilities(row);
+                if could_fail(&probabilities, picks.len(), error, choosing.rows) {
+                    self.exam.expose([choosing.frequency_rule]);
+                } else {
+                    self.exam
+                        .passed_over
+                        .insert(choosing.frequency_rule, "there are too few draws to show a bias");
+                }
+                if let Some(excess) = worst_excess(&probabilities, &counts, error, choosing.rows) {
                     let (first, last) = excess.tokens.into_inner();
                     let tokens = if first == last {
                         format!("token {first}")
@@ -160,11 +172,19 @@ impl Hearing<'_> {
             Some(_) => {
                 let (probabilities, error) = (probabilities(row), if self.is_exact { 0.0 } else { error });
                 for pick in picks.iter().filter(|pick| !pick.draws.is_empty()) {
-                    let Ok(distribution) = Distribution::new(row) else { return };
-                    let due = match *pick.draws {
-                        [first, second] => distribution.draw_among_drafts(drafted, [first, second]),
-                        _ => distribution.draw(pick.draws[0]),
+                    let drawn = |draws: &[f64]| {
+                        let distribution = Distribution::new(row).ok()?;
+                        Some(match *draws {
+                            [first, second] => distribution.draw_among_drafts(drafted, [first, second]),
+                            _ => distribution.draw(draws[0]),
+                        })
                     };
+                    let Some(due) = drawn(pick.draws) else { return };
+                    // With an error of 1, every draw is within reach of every share.
+                    if error < 1.0 {
+                        self.exam.check(Rule::SampleDraw);
+                        self.exam.expose([choosing.frequency_rule]);
+                    }
                     if pick.token != due && !is_within_reach(probabilities.clone(), drafted, pick, error) {
                         let expected = format!("token {due} for the draws {:?}", pick.draws);
                         let finding = Finding::new(
@@ -173,9 +193,11 @@ impl Hearing<'_> {
                             expected,
                             format_args!("token {}", pick.token),
                         );
-                        self.exam.find(finding.because(
-                            "shares are closed at the wrong end, in another order, or of another row",
-                        ));
+                        let just_below =
+                            Vec::from_iter(pick.draws.iter().map(|draw| draw.next_down().max(0.0)));
+                        let cause = (drawn(&just_below) == Some(pick.token))
+                            .then(|| "the draw equals a cumulative probability, and the comparison confuses < and ≤".into());
+                        self.exam.find(Finding { cause, ..finding });
                     }
                 }
             }

@@ -15,6 +15,9 @@ type Vocabulary<'a> = (usize, &'a [Token]);
 impl Hearing<'_> {
     pub(super) fn draft_tree(&mut self, request: &DraftTree, answer: &TreeAnswer) -> Result<(), Refusal> {
         let (expected, nodes) = tree::run(request, self.profile.tree)?;
+        if nodes.is_empty() {
+            self.exam.check(Rule::TreeEmpty);
+        }
         if nodes.is_empty() && !answer.masks.is_empty() {
             self.exam.find(Finding::new(
                 Rule::TreeEmpty,
@@ -28,17 +31,30 @@ impl Hearing<'_> {
 
         let vocabulary = (request.vocab_size, request.eos.as_slice());
         let restored = Rule::TreeMatcherRestored;
+        let findings_before = self.exam.findings.len();
         if let (Some(due), Some(seen)) = (&expected.mask_after, &answer.mask_after) {
             // A matcher that gets this mask wrong at the root too has not been disturbed.
             let repeats_root = seen.is_some() && answer.masks.first() == Some(seen);
             let rule = if repeats_root { Rule::TreeLiveRow } else { restored };
+            self.exam.check(restored);
             self.compare_masks(rule, "after the traversal", vocabulary, due.as_ref(), seen.as_ref());
+            let is_left_at = |node: &Node| seen.is_some() && seen != due && node.mask == *seen;
+            if let Some(node) = nodes.iter().position(is_left_at).filter(|_| !repeats_root)
+                && let Some(Finding { cause: Some(cause), .. }) = self.exam.findings.get_mut(findings_before)
+            {
+                *cause +=
+                    &format!(": that is the mask of node {node}, as if its drafts were not rolled back");
+            }
         }
+        // A traversal that had no draft and left the right mask is not to blame for what later tokens do.
+        let is_undisturbed = nodes.len() < 2 && answer.mask_after == expected.mask_after;
+        let later = if is_undisturbed { Rule::MaskAllowedNext } else { restored };
         match (&expected.masks_then, &answer.masks_then) {
             (Some(due), Some(seen)) if self.exam.has_length("masks_then", seen.len(), due.len()) => {
+                self.exam.check(restored);
                 for (index, (due, seen)) in due.iter().zip(seen).enumerate() {
                     let place = format!("after the traversal and {}", show::list(&request.then[..=index]));
-                    self.compare_masks(restored, &place, vocabulary, due.as_ref(), seen.as_ref());
+                    self.compare_masks(later, &place, vocabulary, due.as_ref(), seen.as_ref());
                 }
             }
             (Some(_), None) => self.exam.leave_untested(restored, "the engine does not report masks_then"),
@@ -59,10 +75,11 @@ impl Hearing<'_> {
                 continue;
             }
             judged_a_dead_row |= !is_live;
+            let rule = if is_live { Rule::TreeLiveRow } else { Rule::TreeDeadRow };
             if due == seen {
+                self.note_mask(rule, request.vocab_size, due);
                 continue;
             }
-            let rule = if is_live { Rule::TreeLiveRow } else { Rule::TreeDeadRow };
             // A path is as long as the tree is deep, so only the first finding of a rule spells it out.
             let is_first = self.exam.findings.iter().all(|finding| finding.rule != rule.id());
             let place = match (is_first, is_live) {
@@ -77,6 +94,14 @@ impl Hearing<'_> {
         }
     }
 
+    fn note_mask(&mut self, rule: Rule, vocab_size: usize, due: Option<&Mask>) {
+        self.exam.check(rule);
+        let judges_padding = self.profile.tree.padding_bits == PaddingBits::Zeros;
+        if judges_padding && due.is_some() && !vocab_size.is_multiple_of(32) {
+            self.exam.check(Rule::TreePaddingBits);
+        }
+    }
+
     /// Compares one mask. None is a row left unwritten, or a matcher that has ended.
     pub(super) fn compare_masks(
         &mut self,
@@ -87,6 +112,7 @@ impl Hearing<'_> {
         seen: Option<&Mask>,
     ) {
         let (vocab_size, eos) = vocabulary;
+        self.note_mask(rule, vocab_size, due);
         let is_row = matches!(rule, Rule::TreeLiveRow | Rule::TreeDeadRow);
         let absent = if is_row { "an unwritten row" } else { "a matcher that has ended" };
         let spell = |mask: Option<&Mask>| {
@@ -124,9 +150,8 @@ impl Hearing<'_> {
             let difference = difference.collect::<Vec<_>>().join(" and ");
             let is_about_eos = surplus.iter().chain(&missing).all(|token| eos.contains(token));
             let hint = match rule {
-                Rule::TreeMatcherRestored => ": a draft token was not rolled back",
                 Rule::TreeDeadRow => ": if that is its policy, declare it in the profile",
-                _ if is_about_eos => ": EOS belongs exactly at members",
+                _ if is_about_eos && rule != Rule::TreeMatcherRestored => ": EOS belongs exactly at members",
                 _ => "",
             };
             let finding = Finding::new(rule, place, spell(due), spell(seen))

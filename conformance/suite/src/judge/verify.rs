@@ -88,6 +88,8 @@ impl Hearing<'_> {
                     pending.push((path, longer, repeats));
                     continue;
                 }
+                self.exam.check(Rule::VerifyBonus);
+                self.exam.check(Rule::VerifyDraftedPath);
                 for Accepted { tokens, nodes, .. } in repeats.into_iter().map(|repeat| &outputs[repeat]) {
                     if tokens.len() > depth + 1 {
                         let (rule, cause) = match is_eos {

@@ -138,8 +138,19 @@ impl CaseReport {
             (self.verdict, self.findings) = (Verdict::Fail, exam.findings);
             self.returned = Snapshot::new(exam.snapshot, exam.noise);
             self.purpose = Some(case.purpose.clone());
-        } else if case.rules.iter().all(|rule| exam.untested.contains_key(rule)) {
-            self.decline(exam.untested[&case.rules[0]].clone());
+            return;
+        }
+        let tested = exam.tested(&case.rules);
+        let why = |rule: &Rule| {
+            exam.passed_over.get(rule).unwrap_or(&"nothing in the reply puts it to the test").to_string()
+        };
+        let unchecked =
+            case.rules.iter().filter(|rule| !tested.contains(rule) && !exam.untested.contains_key(rule));
+        self.unchecked = unchecked.map(|rule| (rule.to_string(), why(rule))).collect();
+        if case.rules.iter().any(|rule| tested.contains(rule)) {
+            self.checked = Some(tested.iter().map(ToString::to_string).collect());
+        } else {
+            self.decline(self.not_tested()[&self.rules[0]].clone());
         }
     }
 
@@ -194,7 +205,9 @@ impl CaseReport {
     }
 
     pub fn upholds(&self, rule: &str) -> bool {
-        self.verdict == Verdict::Pass && self.cites(rule) && !self.untested.contains_key(rule)
+        let by_citation = || self.cites(rule) && !self.untested.contains_key(rule);
+        self.verdict == Verdict::Pass
+            && self.checked.as_ref().map_or_else(by_citation, |checked| checked.contains(rule))
     }
 
     /// A case that fails settles only the rules that it breaks: one fault may hide another.

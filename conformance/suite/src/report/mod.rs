@@ -127,7 +127,7 @@ impl Report {
     pub fn why_untested(&self, rule: &str) -> &str {
         let citing = || self.cases.iter().filter(|case| case.cites(rule));
         citing()
-            .find_map(|case| case.untested.get(rule))
+            .find_map(|case| case.untested.get(rule).or(case.unchecked.get(rule)))
             .or_else(|| citing().find_map(|case| case.message.as_ref()))
             .map(|why| why.lines().next().unwrap_or_default())
             .or_else(|| citing().next().map(|_| "each of its cases breaks another rule"))

@@ -75,11 +75,7 @@ impl Prompt<'_> {
                         "a new sequence",
                         format_args!("{} again", show::list(&one.tokens)),
                     );
-                    findings.push(
-                        finding.because(
-                            "copies of the first beam compete, or filler is not marked by its score",
-                        ),
-                    );
+                    findings.push(finding);
                 }
                 Ok(replayed) => {
                     lawful.push(Returned { tokens: one.tokens.clone(), ..*one });
@@ -135,9 +131,9 @@ impl Prompt<'_> {
         let (rule, cause) =
             if lost.is_some() && !returned.is_empty() && returned.iter().all(|one| one.tokens.len() < number)
             {
-                (Rule::BeamStopTest, "the search stops before this step, as when filler counts as finished")
+                (Rule::BeamStopTest, "no returned sequence is as long as this step")
             } else if had_death {
-                (Rule::BeamDiesAlone, "a beam with no candidate takes others with it")
+                (Rule::BeamDiesAlone, "it is lost after another beam had no candidate")
             } else {
                 (Rule::BeamPoolKeepsBest, "a better sequence never finished, or was evicted")
             };

@@ -20,7 +20,7 @@ pub(crate) struct Explorer<'a> {
     /// The close calls of the present run, and how many of them it has met.
     calls: Vec<Combination>,
     met: usize,
-    /// The run cannot give the engine's answer any more, so its later calls need no other outcome.
+    /// The run cannot give the engine's answer any more, so it is given up.
     pub is_doomed: bool,
 }
 
@@ -85,9 +85,6 @@ impl<'a> Explorer<'a> {
     }
 
     fn choose(&mut self, size: usize, of: usize) -> Vec<usize> {
-        if self.is_doomed {
-            return (0..size).collect();
-        }
         if self.met == self.calls.len() {
             self.calls.push(Combination { chosen: (0..size).collect(), of });
         }
@@ -139,6 +136,10 @@ impl TieBreaker for Explorer<'_> {
     fn at_most(&mut self, left: Standing, right: Standing) -> bool {
         let is_turned = self.tolerance.are_close(left, right) && self.choose(1, 2) == [1];
         (left.value <= right.value) != is_turned
+    }
+
+    fn has_given_up(&self) -> bool {
+        self.is_doomed
     }
 
     fn reach(&self, candidate: Standing) -> Option<f32> {

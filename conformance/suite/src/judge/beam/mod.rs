@@ -8,6 +8,7 @@ mod explorer;
 mod observed;
 mod outputs;
 mod resolve;
+mod scores;
 
 use logitmus_analysis::tolerance::{Rows, Tolerance};
 use logitmus_oracle::beam::Search;
@@ -20,7 +21,7 @@ use super::{Finding, Hearing};
 use crate::show;
 use resolve::{Budget, Resolution};
 
-pub(crate) use outputs::FILLER_SUM;
+pub(crate) use scores::FILLER_SUM;
 
 /// The search of one prompt, as the judge sees it.
 struct Prompt<'a> {
@@ -87,7 +88,7 @@ impl Hearing<'_> {
         budget: &mut Budget,
     ) -> Result<(), Refusal> {
         let returned = self.real_outputs(prompt, outputs);
-        let resolution = match prompt.resolve(&returned, observed, budget) {
+        let settle = |budget: &mut Budget| match prompt.resolve(&returned, observed, budget) {
             // The answer is wrong either way, but its outputs may be right and only what was seen at fault.
             Resolution::Impossible if !observed.is_empty() => match prompt.resolve(&returned, &[], budget) {
                 Resolution::Undecided => Resolution::Impossible,
@@ -95,24 +96,48 @@ impl Hearing<'_> {
             },
             resolution => resolution,
         };
-        match resolution {
-            Resolution::Found(run) => {
-                self.exam.find_any(prompt.watch(&run.histories, observed, &returned, true));
-                self.lawful_outputs(prompt, &returned, &run.result);
+        // Trying every close call is costly, and most wrong answers are wrong however those go.
+        let mut resolution = settle(&mut Budget::for_a_first_look());
+        if let Resolution::Undecided = resolution {
+            let replayed = prompt.replay_all(&returned);
+            if !replayed.findings.is_empty() {
+                return self.diagnose(prompt, &returned, observed);
+            }
+            let beyond_rounding = prompt.out_of_bounds(&replayed.finished);
+            if beyond_rounding.is_none() {
+                resolution = settle(budget);
+            }
+            if let Resolution::Undecided = resolution {
+                self.exam.find_any(beyond_rounding);
+                self.exam.find_any(prompt.watch(
+                    &observed::stems_by_step(&returned),
+                    observed,
+                    &returned,
+                    true,
+                ));
+                self.lawful_outputs(prompt, &returned, &replayed.finished);
+                self.exam.undecided =
+                    Some("too many cuts are within the engine's rounding error to try them all".into());
                 return Ok(());
             }
-            Resolution::Impossible => return self.diagnose(prompt, &returned, observed),
-            Resolution::Undecided => {}
         }
-        let replayed = prompt.replay_all(&returned);
-        if !replayed.findings.is_empty() {
-            return self.diagnose(prompt, &returned, observed);
+        let Resolution::Found(run) = resolution else { return self.diagnose(prompt, &returned, observed) };
+        self.exam.find_any(prompt.watch(&run.histories, observed, &returned, true));
+        self.lawful_outputs(prompt, &returned, &run.result);
+        self.exam.expose([
+            Rule::BeamBestCandidates,
+            Rule::BeamFinishers,
+            Rule::BeamPoolKeepsBest,
+            Rule::BeamStopTest,
+        ]);
+        self.exam.expose(run.has_a_death.then_some(Rule::BeamDiesAlone));
+        let has_an_empty_slot =
+            run.histories.iter().skip(1).any(|live| live.len() < prompt.search.request.beam_width);
+        self.exam.expose(has_an_empty_slot.then_some(Rule::BeamFillerIsMarked));
+        // The empty history of step 1 has no ancestry.
+        if run.histories.len() > 1 {
+            self.exam.expose([Rule::BeamHookSeesAncestry, Rule::BeamCacheFollowsParent]);
         }
-        self.exam.find_any(prompt.out_of_bounds(&replayed.finished));
-        self.exam.find_any(prompt.watch(&observed::stems_by_step(&returned), observed, &returned, true));
-        self.lawful_outputs(prompt, &returned, &replayed.finished);
-        self.exam.undecided =
-            Some("too many cuts are within the engine's rounding error to try them all".into());
         Ok(())
     }
 

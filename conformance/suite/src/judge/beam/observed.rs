@@ -187,7 +187,7 @@ impl Sighting<'_> {
                 expected,
                 show::list(history),
             )
-            .because("the step before kept a worse candidate, or valued one wrongly"),
+            .because("it is not among the best candidates of the step before"),
             None => {
                 let all: Vec<String> = shown().map(|(_, history)| show::list(history)).collect();
                 let rule =

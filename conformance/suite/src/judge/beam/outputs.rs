@@ -1,22 +1,19 @@
-//! Judges the returned sequences one by one: filler, scores, order and endings.
+//! Judges the returned sequences one by one: filler, order and endings.
 
 use std::collections::HashMap;
 
 use logitmus_common::model::Script;
-use logitmus_oracle::beam::ties::{Contender, Standing};
+use logitmus_oracle::beam::ties::Contender;
 use logitmus_oracle::beam::{Beam, Finished};
 use logitmus_oracle::processors::{BANNED, support};
-use logitmus_protocol::profile::{Conflict, Scope, Score, ShortList};
-use logitmus_protocol::reply::{Finish, Output};
+use logitmus_protocol::profile::{Conflict, Scope, ShortList};
+use logitmus_protocol::reply::Output;
 use logitmus_protocol::{Rule, Token};
 
 use super::{Prompt, Returned};
 use crate::judge::bans::Origin;
 use crate::judge::{Finding, Hearing};
 use crate::show;
-
-/// A sum at or below this marks filler.
-pub(crate) const FILLER_SUM: f64 = -1e8;
 
 impl Hearing<'_> {
     /// The outputs without their filler.
@@ -33,11 +30,9 @@ impl Hearing<'_> {
                 candidate.tokens = prompt.with_likeliest_eos(&candidate, &returned);
             }
             if output.score.is_some_and(|score| score.0.is_nan()) {
-                let finding = Finding::new(Rule::NumbersNoNan, &place, "a score", "nan");
-                self.exam.find(
-                    finding.because("the log-softmax of a row with no finite logit, or -inf less -inf"),
-                );
+                self.exam.find(Finding::new(Rule::NumbersNoNan, &place, "a score", "nan"));
             }
+            output.score.inspect(|_| self.exam.check(Rule::NumbersNoNan));
             if !prompt.is_filler(&candidate) {
                 if let Some(earlier) = filler {
                     let saw = format!("{} after filler at {earlier}", show::list(&output.tokens));
@@ -60,10 +55,22 @@ impl Hearing<'_> {
         let by_tokens: HashMap<&[Token], &Finished> =
             finished.iter().map(|it| (it.tokens.as_slice(), it)).collect();
         let mut worst_so_far: Option<&Finished> = None;
+        if prompt.search.request.returned() > 1 {
+            self.exam.check(Rule::BeamNoDuplicates);
+        }
+        // A list that is full has no place for filler.
+        if returned.len() < prompt.search.request.returned() {
+            self.exam.check(Rule::BeamFillerIsMarked);
+        }
         for Returned { rank, tokens, output } in returned {
             let (due, place) = (by_tokens[tokens.as_slice()], prompt.place(*rank));
             self.reported_ending(&prompt.endings, &place, output, due.finish);
             self.score(prompt, &place, output, due);
+            if worst_so_far
+                .is_some_and(|earlier| !prompt.tolerance.are_close(earlier.standing(), due.standing()))
+            {
+                self.exam.check(Rule::BeamBestFirst);
+            }
             match worst_so_far {
                 Some(earlier) if earlier.score < due.score => {
                     if !prompt.tolerance.are_close(earlier.standing(), due.standing()) {
@@ -83,66 +90,11 @@ impl Hearing<'_> {
             }
         }
     }
-
-    fn score(&mut self, prompt: &Prompt, place: &str, output: &Output, due: &Finished) {
-        let Some(seen) = output.score.map(|score| score.0) else {
-            return self.exam.leave_untested(Rule::BeamScoreIsFrozen, "the engine reports no score");
-        };
-        let standing = prompt.reported(due);
-        let allowance = prompt.tolerance.of_reported(standing);
-        self.exam.noise = self.exam.noise.max(2.0 * allowance / f64::from(standing.value.abs()).max(1.0));
-        let is_near = |value: f64| (f64::from(seen) - value).abs() <= allowance;
-        if seen.is_nan() || is_near(standing.value.into()) {
-            return;
-        }
-        let request = prompt.search.request;
-        let mut lengths = 1..=prompt.tokens.len() + request.max_new_tokens + 1;
-        let cause = if is_near(due.sum.into()) {
-            "the sum is not divided by its length".into()
-        } else if let Some(length) =
-            lengths.find(|&length| is_near(f64::from(due.sum) / (length as f64).powf(request.length_penalty)))
-        {
-            format!("the sum is normalised by a length of {length}")
-        } else {
-            "the sum takes in another beam's row or a later step, or masks apply at another stage".to_owned()
-        };
-        let scored = |score: f32| format!("{} at {}", show::list(&output.tokens), show::real(score));
-        self.exam.find(
-            Finding::new(Rule::BeamScoreIsFrozen, place, scored(standing.value), scored(seen)).because(cause),
-        );
-    }
 }
 
 impl Prompt<'_> {
     pub(super) fn place(&self, rank: usize) -> String {
         format!("{}output {rank}", self.within)
-    }
-
-    /// The number that is returned as the score.
-    fn reported(&self, due: &Finished) -> Standing {
-        let sum = Standing { value: due.sum, divisor: 1.0, steps: due.tokens.len() };
-        if self.search.rules.choices.score == Score::Sum { sum } else { due.standing() }
-    }
-
-    pub(super) fn is_truly_scored(&self, returned: &Returned) -> bool {
-        returned.output.score.zip(self.replay(returned).ok()).is_some_and(|(score, finished)| {
-            let due = self.reported(&finished);
-            f64::from((score.0 - due.value).abs()) <= self.tolerance.of_reported(due)
-        })
-    }
-
-    fn is_filler(&self, returned: &Returned) -> bool {
-        let Some(score) = returned.output.score else { return false };
-        // Filler need not have a meaningful length, so any length may have divided it.
-        let lengths = [1, self.search.request.max_new_tokens];
-        let divisor = lengths
-            .map(|length| self.search.rules.divisor(self.tokens, length, Finish::Length))
-            .into_iter()
-            .fold(1.0, f64::max);
-        let is_truly_that_bad = || {
-            self.replay(returned).is_ok_and(|finished| f64::from(finished.sum) * divisor <= FILLER_SUM / 10.0)
-        };
-        f64::from(score.0) * divisor <= FILLER_SUM && !is_truly_that_bad()
     }
 
     /// The sequence with the best EOS that no `earlier` output has used for it.
@@ -159,7 +111,7 @@ impl Prompt<'_> {
             .unwrap_or_default()
     }
 
-    fn values_after(&self, beam: &Beam) -> Vec<f32> {
+    pub(super) fn values_after(&self, beam: &Beam) -> Vec<f32> {
         let values = self.search.values(self.tokens, beam).unwrap_or_default();
         let is_forced = self.search.rules.profile.stop.conflict == Conflict::ConstraintWins
             && support(&values).next().is_none();

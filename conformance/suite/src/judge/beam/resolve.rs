@@ -4,6 +4,7 @@ use std::collections::HashSet;
 
 use logitmus_oracle::beam::{Beam, Finished};
 use logitmus_protocol::Token;
+use logitmus_protocol::profile::FinishedBeam;
 use logitmus_protocol::reply::ObservedStep;
 
 use super::explorer::Explorer;
@@ -11,6 +12,8 @@ use super::{Prompt, Returned};
 
 /// The work that the runs for one request may do, in units of one logit.
 const WORK: usize = 1 << 26;
+/// The part of that which comes before an answer is held to what no rounding can change.
+const FIRST_LOOK: usize = WORK >> 6;
 /// What a beam costs at a step besides its logits and its history.
 const BEAM: usize = 256;
 /// The runs that are tried even when the work is spent.
@@ -20,6 +23,12 @@ const LEAST_RUNS: usize = 4;
 #[derive(Default)]
 pub(crate) struct Budget {
     spent: usize,
+}
+
+impl Budget {
+    pub(crate) fn for_a_first_look() -> Self {
+        Self { spent: WORK - FIRST_LOOK }
+    }
 }
 
 pub(crate) enum Resolution {
@@ -34,6 +43,7 @@ pub(crate) struct Run {
     /// The histories that were live at each step, from the first.
     pub histories: Vec<Vec<Vec<Token>>>,
     pub result: Vec<Finished>,
+    pub has_a_death: bool,
 }
 
 pub(crate) fn histories_of(beams: &[Beam]) -> Vec<Vec<Token>> {
@@ -59,17 +69,17 @@ impl Prompt<'_> {
         let seen: HashSet<&[Token]> =
             rows.flat_map(|row| [&row.hook, &row.cache]).flatten().map(Vec::as_slice).collect();
 
+        let never_fills = wanted.len() < request.returned()
+            && self.search.rules.choices.finished_beam == FinishedBeam::Leaves;
         let beam = BEAM + request.model.vocab_size + self.tokens.len();
         let mut explorer = Explorer::new(self, &needed, &seen);
         let mut runs = 0;
         while runs < LEAST_RUNS || budget.spent < WORK {
             runs += 1;
-            let mut histories = Vec::new();
+            let (mut histories, mut has_a_death) = (Vec::new(), false);
             let result = self.search.run_with(self.tokens, &mut explorer, |explorer, step| {
                 budget.spent += step.parents.len() * (beam + step.number);
-                if explorer.is_doomed {
-                    return;
-                }
+                has_a_death |= !step.died.is_empty();
                 histories.push(histories_of(&step.parents));
                 let held: HashSet<&[Token]> = step
                     .live
@@ -82,13 +92,16 @@ impl Prompt<'_> {
                 // The beams that leave this step are the ones that the next one shows.
                 let next = histories_of(&step.live);
                 let is_seen = step.stop.is_some() || self.agrees(step.number + 1, &next, observed);
-                explorer.is_doomed |= !keeps_all || !is_seen;
+                // A pool that ends with room has evicted nothing.
+                let has_a_stranger = never_fills
+                    && step.pool.iter().any(|it| wanted.binary_search(&it.tokens.as_slice()).is_err());
+                explorer.is_doomed = !keeps_all || !is_seen || has_a_stranger;
             });
             if let (Ok(result), false) = (result, explorer.is_doomed) {
                 let mut given: Vec<&[Token]> = result.iter().map(|it| it.tokens.as_slice()).collect();
                 given.sort_unstable();
                 if given == wanted {
-                    return Resolution::Found(Run { histories, result });
+                    return Resolution::Found(Run { histories, result, has_a_death });
                 }
             }
             if !explorer.advance() {

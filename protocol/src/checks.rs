@@ -4,8 +4,7 @@ use std::collections::HashSet;
 use std::fmt::{Debug, Display};
 use std::ops::RangeInclusive;
 
-use super::validate_chain;
-use crate::request::{ConstraintSpec, Hex, Processor, Random, Row, ScriptedModel};
+use crate::request::{ConstraintSpec, Hex, Random, Row, ScriptedModel};
 use crate::{Real, Refusal, Token, limits};
 
 pub(crate) type Checked = Result<(), Refusal>;
@@ -209,23 +208,6 @@ pub(crate) fn length(field: impl Display, actual: usize, expected: usize, other:
         return Ok(());
     }
     Err(Refusal::invalid(field, format_args!("has {actual} entries, but {other} has {expected}")))
-}
-
-/// One chain for all rows, or one for each.
-pub(crate) fn chains(
-    shared: &[Processor],
-    own: &[Vec<Processor>],
-    batch: usize,
-    vocab_size: usize,
-) -> Checked {
-    if own.is_empty() {
-        return validate_chain("processors", shared, vocab_size);
-    }
-    if !shared.is_empty() {
-        return Err(Refusal::invalid("row_processors", "cannot be given together with processors"));
-    }
-    length("row_processors", own.len(), batch, "the batch")?;
-    each("row_processors", own, |field, chain| validate_chain(field, chain, vocab_size))
 }
 
 /// `count` repeats of a batch whose rows take `draws_each` draws a repeat.
