@@ -1,8 +1,10 @@
 //! Each way of spoiling the oracle's answer is caught in every case that it applies to, under its rule.
 
 use logitmus::reply::{BeamAnswer, Finish, Output, TreeAnswer};
-use logitmus::{Answer, Profile, Real, Request};
+use logitmus::{Answer, Profile, Real, Reply, Request};
 use logitmus_fixtures::profiles;
+use logitmus_suite::judge::Judgement;
+use serde_json::json;
 
 use crate::bench::{self, CASES};
 
@@ -106,7 +108,7 @@ fn a_wrong_bit_is_caught_in_a_row_and_in_the_matcher() {
         answer.mask_after.as_mut()?.as_mut().map(|mask| mask[0] ^= 1)
     });
     assert_caught_in_trees(&["tree.matcher-restored"], |answer| {
-        answer.masks_then.as_mut()?[0].as_mut().map(|mask| mask[0] ^= 1)
+        answer.masks_then.as_mut().filter(|_| answer.masks.len() > 1)?[0].as_mut().map(|mask| mask[0] ^= 1)
     });
     assert_caught(
         &["mask."],
@@ -160,4 +162,54 @@ fn every_other_profile_fails_under_the_reference() {
         };
         assert!(CASES.iter().any(fails), "no case tells {name} from the reference");
     }
+}
+
+/// The first rule that a spoilt answer breaks, and its cause.
+fn first_finding(request: serde_json::Value, spoil: impl Fn(&mut Answer)) -> (String, String) {
+    let (request, profile) = (serde_json::from_value(request).unwrap(), Profile::default());
+    let mut answer = bench::answer(&profile, &request).unwrap();
+    spoil(&mut answer);
+    let Judgement::Examined(mut exam) = bench::judge(&profile).judge(&request, true, &Reply::Result(answer))
+    else {
+        panic!("it was not judged");
+    };
+    let finding = exam.findings.remove(0);
+    (finding.rule, finding.cause.unwrap_or_default())
+}
+
+#[test]
+fn a_missing_rollback_is_named_only_where_the_matcher_is_left_at_a_draft() {
+    let tree = |[next_token, next_sibling, draft_tokens]: [&[i64]; 3], spoil: fn(&mut TreeAnswer)| {
+        let request = json!({"op": "draft_tree", "vocab_size": 8, "constraint": {"kind": "trie", "sequences": [[1, 2]]},
+            "next_token": next_token, "next_sibling": next_sibling, "draft_tokens": draft_tokens, "then": [1]});
+        first_finding(request, |answer| {
+            if let Answer::DraftTree(answer) = answer {
+                spoil(answer)
+            }
+        })
+    };
+    let (chain, root_alone): ([&[i64]; 3], [&[i64]; 3]) =
+        ([&[1, -1], &[-1, -1], &[0, 1]], [&[-1], &[-1], &[0]]);
+    let (rule, cause) = tree(chain, |answer| answer.mask_after = Some(answer.masks[1].clone()));
+    assert!(rule == "tree.matcher-restored" && cause.contains("mask of node 1"), "{rule}: {cause}");
+    let (rule, cause) = tree(chain, |answer| answer.mask_after = Some(Some(vec![1 << 7])));
+    assert!(rule == "tree.matcher-restored" && !cause.contains("rolled back"), "{rule}: {cause}");
+    let (rule, cause) = tree(root_alone, |answer| answer.masks_then = Some(vec![Some(vec![1 << 7])]));
+    assert!(rule == "mask.allowed-next" && !cause.contains("rolled back"), "{rule}: {cause}");
+}
+
+#[test]
+fn a_closed_interval_is_named_only_where_the_draw_is_on_its_edge() {
+    let cause = |draw: f64, token| {
+        let request = json!({"op": "sample", "logits": [[0, 0, 0, 0]], "random": {"draws": [[draw]]}});
+        let (rule, cause) = first_finding(request, |answer| {
+            if let Answer::Sample(answer) = answer {
+                answer.tokens[0][0] = token
+            }
+        });
+        assert_eq!(rule, "sample.draw");
+        cause
+    };
+    assert!(cause(0.5, 1).contains("confuses < and ≤"));
+    assert_eq!([cause(0.5, 3), cause(0.6, 1)], ["", ""]);
 }

@@ -67,7 +67,7 @@ impl Hearing<'_> {
         self.note_what_was_watched(answer);
         self.note_padding(&answer.outputs);
         let tolerance = Tolerance::new(dtypes, Rows::of_model(&request.model, dtypes), &request.processors);
-        let mut budget = Budget::default();
+        let mut budget = Budget::of_a_request(dtypes);
         for (index, (tokens, outputs)) in request.prompts.iter().zip(&answer.outputs).enumerate() {
             let prompt = Prompt::new(&search, tokens, tolerance, show::within("prompt", index, batch));
             self.searched(

@@ -3,31 +3,36 @@
 use std::collections::HashSet;
 
 use logitmus_oracle::beam::{Beam, Finished};
-use logitmus_protocol::Token;
 use logitmus_protocol::profile::FinishedBeam;
 use logitmus_protocol::reply::ObservedStep;
+use logitmus_protocol::{Dtypes, Token};
 
 use super::explorer::Explorer;
 use super::{Prompt, Returned};
 
 /// The work that the runs for one request may do, in units of one logit.
 const WORK: usize = 1 << 26;
-/// The part of that which comes before an answer is held to what no rounding can change.
-const FIRST_LOOK: usize = WORK >> 6;
+/// In half precision most comparisons are close, and a search that this does not settle seldom ends at all.
+const WORK_IN_HALF_PRECISION: usize = WORK >> 3;
+/// The work that comes before an answer is held to what no rounding can change.
+const FIRST_LOOK: usize = WORK >> 7;
 /// What a beam costs at a step besides its logits and its history.
 const BEAM: usize = 256;
 /// The runs that are tried even when the work is spent.
 const LEAST_RUNS: usize = 4;
 
-/// The work that has been done. It is counted and not timed, so that a verdict can be repeated.
-#[derive(Default)]
+/// The work that is left. It is counted and not timed, so that a verdict can be repeated.
 pub(crate) struct Budget {
-    spent: usize,
+    left: usize,
 }
 
 impl Budget {
+    pub(crate) fn of_a_request(dtypes: Dtypes) -> Self {
+        Self { left: if dtypes == Dtypes::default() { WORK } else { WORK_IN_HALF_PRECISION } }
+    }
+
     pub(crate) fn for_a_first_look() -> Self {
-        Self { spent: WORK - FIRST_LOOK }
+        Self { left: FIRST_LOOK }
     }
 }
 
@@ -74,11 +79,11 @@ impl Prompt<'_> {
         let beam = BEAM + request.model.vocab_size + self.tokens.len();
         let mut explorer = Explorer::new(self, &needed, &seen);
         let mut runs = 0;
-        while runs < LEAST_RUNS || budget.spent < WORK {
+        while runs < LEAST_RUNS || budget.left > 0 {
             runs += 1;
             let (mut histories, mut has_a_death) = (Vec::new(), false);
             let result = self.search.run_with(self.tokens, &mut explorer, |explorer, step| {
-                budget.spent += step.parents.len() * (beam + step.number);
+                budget.left = budget.left.saturating_sub(step.parents.len() * (beam + step.number));
                 has_a_death |= !step.died.is_empty();
                 histories.push(histories_of(&step.parents));
                 let held: HashSet<&[Token]> = step
