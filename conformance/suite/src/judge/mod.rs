@@ -9,6 +9,7 @@ mod finding;
 mod frequencies;
 mod generate;
 mod masks;
+pub(crate) mod precedence;
 mod process;
 mod sample;
 mod subjects;

@@ -8,7 +8,7 @@ use logitmus_protocol::Rule;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::judge::{Examination, Finding};
+use crate::judge::{Examination, Finding, precedence};
 use crate::link::{Breakdown, ErrorKind};
 use crate::picture::Picture;
 use crate::snapshot::Snapshot;
@@ -136,6 +136,7 @@ impl CaseReport {
         self.untested = BTreeMap::from_iter(untested);
         if !exam.findings.is_empty() {
             (self.verdict, self.findings) = (Verdict::Fail, exam.findings);
+            precedence::order(&mut self.findings);
             self.returned = Snapshot::new(exam.snapshot, exam.noise);
             self.purpose = Some(case.purpose.clone());
             return;

@@ -1,0 +1,37 @@
+//! Which of several broken rules is named first: one whose break would explain the other's.
+
+use logitmus_protocol::Rule;
+
+use super::Finding;
+
+fn explains(cause: Rule, effect: Rule) -> bool {
+    use Rule::*;
+    let is_a_selection =
+        matches!(effect, BeamBestCandidates | BeamFinishers | BeamPoolKeepsBest | BeamStopTest);
+    match cause {
+        // It is named only where the same rows pass apart.
+        BatchIndependent => true,
+        // Beams are selected by their sums.
+        BeamScoreIsFrozen => is_a_selection,
+        BeamDiesAlone | BeamFinishers => matches!(effect, BeamPoolKeepsBest | BeamStopTest),
+        // A mask that lets any token through lets EOS through.
+        ConstraintOutputObeys => is_a_selection || effect == ConstraintEosAtMembers,
+        // It is named beside these only for a mask that is wrong about nothing but EOS.
+        ConstraintEosAtMembers => matches!(effect, TreeLiveRow | MaskAllowedNext),
+        // A row or a mask in the wrong place is wrong where it is, too.
+        TreeLiveRow => effect == TreeDeadRow,
+        MaskBansUnsetBits => effect == MaskTouchesNothingElse,
+        _ => false,
+    }
+}
+
+/// Moves each finding ahead of the first one that it would explain.
+pub(crate) fn order(findings: &mut [Finding]) {
+    let rule = |finding: &Finding| Rule::from_id(&finding.rule);
+    for later in 1..findings.len() {
+        let Some(cause) = rule(&findings[later]) else { continue };
+        let effect =
+            findings[..later].iter().position(|it| rule(it).is_some_and(|effect| explains(cause, effect)));
+        findings[effect.unwrap_or(later)..=later].rotate_right(1);
+    }
+}

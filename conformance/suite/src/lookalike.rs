@@ -1,0 +1,56 @@
+//! Names the setting at fault where a wrong reply is the right one to a request that differs only in that setting.
+
+use logitmus_protocol::{Reply, Request, Rule, Token};
+
+use crate::judge::{Finding, Judge, Judgement};
+
+/// The settings that end a sequence. A search that gets one wrong merely seems to select wrongly.
+struct Endings<'a> {
+    eos: &'a mut Vec<Token>,
+    min_new_tokens: &'a mut usize,
+    stop_sequences: &'a mut Vec<Vec<Token>>,
+    stop_strings: &'a mut Vec<String>,
+}
+
+impl<'a> Endings<'a> {
+    fn of(request: &'a mut Request) -> Option<Self> {
+        let (eos, min_new_tokens, stop_sequences, stop_strings) = match request {
+            Request::BeamSearch(it) => (&mut it.eos, &mut it.min_new_tokens, &mut it.stop_sequences, &mut it.stop_strings),
+            Request::Generate(it) => (&mut it.eos, &mut it.min_new_tokens, &mut it.stop_sequences, &mut it.stop_strings),
+            _ => return None,
+        };
+        Some(Self { eos, min_new_tokens, stop_sequences, stop_strings })
+    }
+}
+
+/// The rule that each slip breaks, the slip in words, and the slip.
+type Slip = (Rule, &'static str, fn(Endings));
+
+const SLIPS: [Slip; 7] = [
+    (Rule::StopMinLength, "min_new_tokens were one more", |it| *it.min_new_tokens += usize::from(*it.min_new_tokens > 0)),
+    (Rule::StopMinLength, "min_new_tokens were one less", |it| *it.min_new_tokens = it.min_new_tokens.saturating_sub(1)),
+    (Rule::StopMinLength, "there were no min_new_tokens", |it| *it.min_new_tokens = 0),
+    (Rule::StopNothingAfterEos, "only the first EOS id counted", |it| it.eos.truncate(1)),
+    (Rule::StopNothingAfterEos, "token 0 were no EOS id", |it| it.eos.retain(|&id| id != 0)),
+    (Rule::StopSequences, "there were no stop sequences", |it| it.stop_sequences.clear()),
+    (Rule::StopStrings, "there were no stop strings", |it| it.stop_strings.clear()),
+];
+
+/// Puts a rule first in `findings` if slips against it, and against no other, make the whole reply right.
+pub(crate) fn blame(judge: &Judge, request: &Request, is_exact: bool, reply: &Reply, findings: &mut Vec<Finding>) {
+    let explains = |(rule, _, slip): &&Slip| {
+        let mut other = request.clone();
+        Endings::of(&mut other).map(slip);
+        other != *request
+            && !judge.greeting.adapter_applies.iter().any(|applied| applied == rule.id())
+            && matches!(judge.judge(&other, is_exact, reply), Judgement::Examined(exam) if exam.findings.is_empty())
+    };
+    let fitting = Vec::from_iter(SLIPS.iter().filter(explains));
+    let Some((rule, slip, _)) = fitting.first().filter(|first| fitting.iter().all(|it| it.0 == first.0)) else {
+        return;
+    };
+    let own = findings.iter().position(|finding| finding.rule == rule.id());
+    let finding = own.map(|index| findings.remove(index));
+    let finding = finding.unwrap_or_else(|| Finding { rule: rule.id().into(), ..findings[0].clone() });
+    findings.insert(0, finding.because(format_args!("the whole reply would be right if {slip}")));
+}
