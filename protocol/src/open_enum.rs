@@ -34,3 +34,25 @@ macro_rules! open_enum {
     // A repetition must mention something that repeats.
     (@for $_:ty, $binding:ident) => { $binding };
 }
+
+/// An `open_enum!` of kinds whose fields all have defaults, with a list of those kinds that cannot miss one.
+macro_rules! listed_enum {
+    (@list
+        $(#[$meta:meta])*
+        pub enum $name:ident, known as $twin:ty {$(
+            $(#[$variant_meta:meta])* $variant:ident {$($(#[$field_meta:meta])* $field:ident: $kind:ty,)*},
+        )*}
+    ) => {
+        impl $name {
+            /// One value of each kind, in the order of declaration. Its fields are zero or empty.
+            #[doc(hidden)]
+            pub fn of_each_kind() -> Vec<Self> {
+                vec![$(Self::$variant {$($field: Default::default(),)*},)*]
+            }
+        }
+    };
+    ($($declaration:tt)*) => {
+        open_enum! { $($declaration)* }
+        listed_enum! { @list $($declaration)* }
+    };
+}

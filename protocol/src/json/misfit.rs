@@ -6,7 +6,7 @@ use serde_json::Value;
 use serde_path_to_error::Segment;
 
 use super::{Field, wording};
-use crate::request::{ConstraintSpec, Processor};
+use crate::request::{ConstraintSpec, Op, Processor};
 use crate::{Real, Request, spelling};
 
 /// A value that does not fit its type.
@@ -54,24 +54,24 @@ pub fn convert<T: DeserializeOwned>(value: &Value) -> Result<T, Misfit> {
 
 /// Converts the fields of a request, without its `op`.
 pub fn convert_request(op: &str, body: &Value) -> Result<Request, Misfit> {
-    match op {
-        "hello" => convert(body).map(Request::Hello),
-        "beam_search" => convert(body).map(Request::BeamSearch),
-        "draft_tree" => convert(body).map(Request::DraftTree),
-        "process" => convert(body).map(Request::Process),
-        "sample" => convert(body).map(Request::Sample),
-        "generate" => convert(body).map(Request::Generate),
-        "verify" => convert(body).map(Request::Verify),
-        "apply_mask" => convert(body).map(Request::ApplyMask),
-        "matcher" => convert(body).map(Request::Matcher),
-        _ => Err(Misfit {
-            field: Field::named("op"),
-            cause: format!(
-                "there is no operation `{op:.200}`{}",
-                spelling::hint(op, Request::OPS.iter().copied())
-            ),
-            is_unknown: true,
-        }),
+    let unknown = || Misfit {
+        field: Field::named("op"),
+        cause: format!(
+            "there is no operation `{op:.200}`{}",
+            spelling::hint(op, Request::OPS.iter().copied())
+        ),
+        is_unknown: true,
+    };
+    match Op::named(op).ok_or_else(unknown)? {
+        Op::Hello => convert(body).map(Request::Hello),
+        Op::BeamSearch => convert(body).map(Request::BeamSearch),
+        Op::DraftTree => convert(body).map(Request::DraftTree),
+        Op::Process => convert(body).map(Request::Process),
+        Op::Sample => convert(body).map(Request::Sample),
+        Op::Generate => convert(body).map(Request::Generate),
+        Op::Verify => convert(body).map(Request::Verify),
+        Op::ApplyMask => convert(body).map(Request::ApplyMask),
+        Op::Matcher => convert(body).map(Request::Matcher),
     }
 }
 

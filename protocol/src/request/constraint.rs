@@ -1,9 +1,10 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::Parameter;
 use crate::Token;
 
-open_enum! {
+listed_enum! {
     /// A set of token sequences without EOS. EOS is allowed exactly where the sequence so far is a member.
     #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
     #[serde(tag = "kind", rename_all = "snake_case", deny_unknown_fields)]
@@ -32,6 +33,36 @@ open_enum! {
             /// The grammar in GBNF. It starts at the rule `root`.
             gbnf: String,
         },
+    }
+}
+
+#[doc(hidden)]
+impl ConstraintSpec {
+    /// The `kind` on the wire.
+    pub fn kind(&self) -> &'static str {
+        match self {
+            Self::Trie { .. } => "trie",
+            Self::Automaton { .. } => "automaton",
+            Self::Regex { .. } => "regex",
+            Self::Grammar { .. } => "grammar",
+        }
+    }
+
+    pub fn needs_vocabulary(&self) -> bool {
+        match self {
+            Self::Trie { .. } | Self::Automaton { .. } => false,
+            Self::Regex { .. } | Self::Grammar { .. } => true,
+        }
+    }
+
+    pub fn parameters_mut(&mut self) -> Vec<Parameter<'_>> {
+        match self {
+            Self::Trie { sequences } => vec![Parameter::Sequences(sequences)],
+            Self::Automaton { start, accepting, edges } => {
+                vec![Parameter::State(start), Parameter::States(accepting), Parameter::Edges(edges)]
+            }
+            Self::Regex { pattern: text } | Self::Grammar { gbnf: text } => vec![Parameter::Text(text)],
+        }
     }
 }
 

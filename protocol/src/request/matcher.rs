@@ -1,7 +1,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{ConstraintSpec, Hex};
+use super::{ConstraintSpec, Hex, Parameter};
 use crate::Token;
 
 /// A script of calls to one grammar matcher.
@@ -40,5 +40,15 @@ open_enum! {
         Accept(Vec<Token>),
         /// Undoes this many accepted tokens. An EOS counts as one.
         Rollback(usize),
+    }
+}
+
+impl Action {
+    #[doc(hidden)]
+    pub fn parameter_mut(&mut self) -> Parameter<'_> {
+        match self {
+            Self::Accept(tokens) => Parameter::Tokens(tokens),
+            Self::Rollback(count) => Parameter::Length(count),
+        }
     }
 }

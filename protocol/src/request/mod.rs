@@ -4,9 +4,12 @@
 
 mod beam;
 pub(crate) mod constraint;
+mod editing;
 mod generate;
 pub(crate) mod matcher;
 pub(crate) mod model;
+mod op;
+mod parameter;
 mod parts;
 pub(crate) mod processor;
 pub(crate) mod random;
@@ -30,7 +33,14 @@ pub use tree::DraftTree;
 pub use verify::{Verify, VerifyTree};
 
 #[doc(hidden)]
-pub use {beam::BeamSettings, processor::Effect, tree::children};
+pub use {
+    beam::BeamSettings,
+    editing::{Part, TreeArrays},
+    op::Op,
+    parameter::Parameter,
+    processor::Effect,
+    tree::children,
+};
 
 open_enum! {
     /// One self-contained question. It never carries the expected answer.
@@ -55,27 +65,6 @@ open_enum! {
         ApplyMask(ApplyMask),
         /// A script of calls to a grammar matcher.
         Matcher(Matcher),
-    }
-}
-
-impl Request {
-    /// Every operation but `hello`.
-    pub const OPS: &[&str] =
-        &["beam_search", "draft_tree", "process", "sample", "generate", "verify", "apply_mask", "matcher"];
-
-    /// The name of the operation on the wire.
-    pub fn op(&self) -> &'static str {
-        match self {
-            Self::Hello(_) => "hello",
-            Self::BeamSearch(_) => "beam_search",
-            Self::DraftTree(_) => "draft_tree",
-            Self::Process(_) => "process",
-            Self::Sample(_) => "sample",
-            Self::Generate(_) => "generate",
-            Self::Verify(_) => "verify",
-            Self::ApplyMask(_) => "apply_mask",
-            Self::Matcher(_) => "matcher",
-        }
     }
 }
 

@@ -5,6 +5,7 @@ use serde::de::value::{MapAccessDeserializer, SeqAccessDeserializer};
 use serde::de::{self, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize};
 
+use super::Parameter;
 use crate::{Real, Token};
 
 /// A table from a whole history, prompt included, to a row of logits.
@@ -82,6 +83,15 @@ impl Row {
         Self::Sparse {
             fill: Real(fill),
             set: set.into_iter().map(|(token, value)| (token, Real(value))).collect(),
+        }
+    }
+
+    #[doc(hidden)]
+    pub fn parameters_mut(&mut self) -> Vec<Parameter<'_>> {
+        match self {
+            Self::List(values) => vec![Parameter::Logits(values)],
+            Self::Sparse { fill, set } => vec![Parameter::Fill(fill), Parameter::TokenValues(set)],
+            Self::Seeded { seed } => vec![Parameter::Seed(seed)],
         }
     }
 }

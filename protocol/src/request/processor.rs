@@ -1,9 +1,10 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::Parameter;
 use crate::{Real, Rule, Token};
 
-open_enum! {
+listed_enum! {
     /// A change to a row of logits, given the row's history. To ban a token is to set it to -inf.
     #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
     #[serde(tag = "kind", rename_all = "snake_case", deny_unknown_fields)]
@@ -128,5 +129,43 @@ impl Processor {
     /// Whether a token's fate depends on the other values in its row.
     pub fn truncates(&self) -> bool {
         self.effect() == Effect::Truncates
+    }
+
+    /// Whether adding a constant to a row can change which tokens it favours.
+    #[doc(hidden)]
+    pub fn depends_on_zero(&self) -> bool {
+        match self {
+            Self::RepetitionPenalty { .. } => true,
+            Self::Temperature { .. }
+            | Self::TopK { .. }
+            | Self::TopP { .. }
+            | Self::MinP { .. }
+            | Self::FrequencyPenalty { .. }
+            | Self::PresencePenalty { .. }
+            | Self::NoRepeatNgram { .. }
+            | Self::BadWords { .. }
+            | Self::LogitBias { .. }
+            | Self::AllowedTokens { .. }
+            | Self::ForbiddenTokens { .. } => false,
+        }
+    }
+
+    #[doc(hidden)]
+    pub fn parameters_mut(&mut self) -> Vec<Parameter<'_>> {
+        match self {
+            Self::Temperature { value } => vec![Parameter::Amount(value)],
+            Self::TopK { k } => vec![Parameter::Rank(k)],
+            Self::TopP { p } => vec![Parameter::Mass(p)],
+            Self::MinP { p } => vec![Parameter::Ratio(p)],
+            Self::RepetitionPenalty { penalty }
+            | Self::FrequencyPenalty { penalty }
+            | Self::PresencePenalty { penalty } => vec![Parameter::Amount(penalty)],
+            Self::NoRepeatNgram { size } => vec![Parameter::Length(size)],
+            Self::BadWords { sequences } => vec![Parameter::Sequences(sequences)],
+            Self::LogitBias { bias } => vec![Parameter::TokenValues(bias)],
+            Self::AllowedTokens { tokens } | Self::ForbiddenTokens { tokens } => {
+                vec![Parameter::Tokens(tokens)]
+            }
+        }
     }
 }

@@ -3,6 +3,8 @@ use rand_chacha::rand_core::{RngCore, SeedableRng};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::Parameter;
+
 open_enum! {
     /// Where uniform draws come from.
     #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -32,6 +34,14 @@ impl Random {
         match self {
             Self::Draws(draws) => draws.get(row)?.get(index).copied(),
             Self::Seed(seed) => seeded_draws(*seed, row, index).next(),
+        }
+    }
+
+    #[doc(hidden)]
+    pub fn parameter_mut(&mut self) -> Parameter<'_> {
+        match self {
+            Self::Seed(seed) => Parameter::Seed(seed),
+            Self::Draws(draws) => Parameter::Draws(draws),
         }
     }
 }
