@@ -5,7 +5,10 @@
 #![allow(missing_docs)]
 
 pub mod batch;
+pub mod cuts;
 pub mod features;
+pub mod leaves;
+pub mod list;
 pub mod live;
 pub mod nodes;
 pub mod renumber;

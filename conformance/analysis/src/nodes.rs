@@ -1,8 +1,6 @@
 //! A draft tree as each node's parent and token, in which form it is easy to grow and to prune.
 
-use logitmus_protocol::request::children;
-use serde::Deserialize;
-use serde_json::Value;
+use logitmus_protocol::request::{TreeArrays, children};
 
 /// Node 0 is the root; any other without a parent is unreachable. Siblings are in the order of their indices.
 pub struct Nodes(Vec<(Option<usize>, i64)>);
@@ -13,25 +11,28 @@ impl Nodes {
     }
 
     /// From the three arrays of a valid tree.
-    pub fn read(fields: &Value) -> Self {
-        let [first, next, tokens] = ["next_token", "next_sibling", "draft_tokens"]
-            .map(|name| Vec::<i64>::deserialize(&fields[name]).unwrap_or_default());
-        let mut nodes = Vec::from_iter(tokens.into_iter().map(|token| (None, token)));
+    pub fn read(tree: &TreeArrays) -> Self {
+        let mut nodes = Vec::from_iter(tree.draft_tokens.iter().map(|&token| (None, token)));
         for parent in 0..nodes.len() {
-            children(&first, &next, parent).for_each(|child| nodes[child].0 = Some(parent));
+            children(tree.next_token, tree.next_sibling, parent)
+                .for_each(|child| nodes[child].0 = Some(parent));
         }
         Self(nodes)
     }
 
-    pub fn write(&self, fields: &mut Value) {
+    /// `next_token`, `next_sibling` and `draft_tokens`.
+    pub fn arrays(&self) -> (Vec<i64>, Vec<i64>, Vec<i64>) {
         let (mut first, mut next) = (vec![-1; self.len()], vec![-1; self.len()]);
         for (node, (parent, _)) in self.0.iter().enumerate().rev() {
             if let Some(parent) = *parent {
                 next[node] = std::mem::replace(&mut first[parent], node as i64);
             }
         }
-        (fields["next_token"], fields["next_sibling"]) = (first.into(), next.into());
-        fields["draft_tokens"] = self.0.iter().map(|(_, token)| *token).collect();
+        (first, next, self.0.iter().map(|(_, token)| *token).collect())
+    }
+
+    pub fn write(&self, tree: TreeArrays) {
+        (*tree.next_token, *tree.next_sibling, *tree.draft_tokens) = self.arrays();
     }
 
     pub fn len(&self) -> usize {

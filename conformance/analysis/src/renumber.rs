@@ -2,95 +2,123 @@
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
-use logitmus_protocol::Token;
-use serde_json::{Value, json};
+use logitmus_protocol::request::{Parameter, Part, ScriptedModel};
+use logitmus_protocol::{Request, Token};
 
-struct Renumbering<'a> {
-    /// The old id of each new one.
-    order: &'a [Token],
-    new_ids: HashMap<u64, usize>,
-    old_size: usize,
-}
+use crate::batch::Size;
+use crate::leaves;
 
 /// Token `order[i]` of the old vocabulary becomes token i. Seeded rows are left as they are, so they change.
-pub fn renumber(request: &mut Value, old_size: usize, order: &[Token]) {
-    let new_ids = order.iter().enumerate().map(|(new, &old)| (old.into(), new)).collect();
-    Renumbering { order, new_ids, old_size }.visit("", request);
+pub fn renumber(request: &mut Request, order: &[Token]) {
+    let old_size = Size::of(request).vocab_size;
+    let new_ids = HashMap::<_, _>::from_iter(order.iter().copied().zip(0..));
+    // An id beyond the vocabulary stays as far beyond it.
+    let new_id = |old: Token| match (old as usize).checked_sub(old_size) {
+        Some(by) => Token::try_from(order.len() + by).ok(),
+        None => new_ids.get(&old).copied(),
+    };
+    Renumbering { order, new_id }.request(request);
 }
 
-/// The tokens that a request names, and some other small numbers that it holds.
-pub fn mentioned(request: &Value, vocab_size: usize) -> BTreeSet<Token> {
-    const NO_TOKENS: [&str; 6] = ["logits", "default", "masks", "random", "next_token", "next_sibling"];
-    let within = |value| mentioned(value, vocab_size);
-    match request {
-        Value::Array(items) => items.iter().flat_map(within).collect(),
-        Value::Object(fields) => {
-            let named =
-                fields.iter().filter(|(key, value)| value.is_object() || !NO_TOKENS.contains(&key.as_str()));
-            named.map(|(_, value)| value).flat_map(within).collect()
-        }
-        _ => {
-            request.as_u64().filter(|&id| id < vocab_size as u64).map(|id| id as Token).into_iter().collect()
+/// The tokens of the vocabulary that a request names.
+pub fn mentioned(request: &Request) -> BTreeSet<Token> {
+    let (vocab_size, mut named) = (Size::of(request).vocab_size, BTreeSet::new());
+    let note = |token: Token| {
+        named.extend(Some(token).filter(|&token| (token as usize) < vocab_size));
+        Some(token)
+    };
+    Renumbering { order: &[], new_id: note }.request(&mut request.clone());
+    named
+}
+
+struct Renumbering<'a, F> {
+    /// The old id of each new one.
+    order: &'a [Token],
+    /// None for a token that is left out.
+    new_id: F,
+}
+
+impl<F: FnMut(Token) -> Option<Token>> Renumbering<'_, F> {
+    fn request(&mut self, request: &mut Request) {
+        for mut part in request.parts_mut() {
+            self.beside_parameters(&mut part);
+            leaves::of(part).into_iter().for_each(|parameter| self.parameter(parameter));
         }
     }
-}
 
-impl Renumbering<'_> {
+    fn beside_parameters(&mut self, part: &mut Part) {
+        use Part::*;
+        let size = self.order.len();
+        match part {
+            Model(model) => self.model(model),
+            Draft(draft) => draft.iter_mut().for_each(|draft| self.model(&mut draft.model)),
+            VocabSize(vocab_size) => **vocab_size = size,
+            Columns(columns) => **columns = columns.map(|columns| columns.min(size)),
+            Pad(pad) => pad.iter_mut().for_each(|pad| _ = self.token(pad)),
+            Prompts(lists) | Histories(lists) => lists.iter_mut().for_each(|list| _ = self.tokens(list)),
+            Vocabulary(spellings) => spellings.iter_mut().for_each(|spellings| self.reorder(spellings)),
+            Tree(tree) => self.drafts(tree.draft_tokens),
+            Trees(trees) => {
+                for tree in trees.iter_mut() {
+                    self.tokens(&mut tree.prompt);
+                    self.parameter(Parameter::Tokens(&mut tree.prefix));
+                    self.drafts(&mut tree.draft_tokens);
+                }
+            }
+            Eos(_) | BeamWidth(_) | NumReturn(_) | MaxNewTokens(_) | MinNewTokens(_) | LengthPenalty(_)
+            | EarlyStopping(_) | Processors(_) | RowProcessors(_) | Constraint(_) | NeededConstraint(_)
+            | StopSequences(_) | StopStrings(_) | Random(_) | Count(_) | Prefix(_) | Then(_) | Logits(_)
+            | LogitRows(_) | Masks(_) | MaskWords(_) | Indices(_) | Script(_) => {}
+        }
+    }
+
+    fn parameter(&mut self, parameter: Parameter) {
+        use Parameter::*;
+        match parameter {
+            Tokens(tokens) => tokens.retain_mut(|token| self.token(token)),
+            Sequences(sequences) => sequences.retain_mut(|sequence| self.tokens(sequence)),
+            TokenValues(pairs) => pairs.retain_mut(|(token, _)| self.token(token)),
+            Edges(edges) => edges.retain_mut(|(_, token, _)| self.token(token)),
+            Logits(row) => self.reorder(row),
+            Amount(_) | Length(_) | Rank(_) | Mass(_) | Ratio(_) | Fill(_) | Seed(_) | Draws(_)
+            | State(_) | States(_) | Text(_) => {}
+        }
+    }
+
     /// Whether the token stays. One that does not becomes token 0.
-    fn token(&self, id: &mut Value) -> bool {
-        let Some(old) = id.as_u64() else { return true };
-        let beyond = (old as usize).checked_sub(self.old_size).map(|by| self.order.len() + by);
-        let new = beyond.or(self.new_ids.get(&old).copied());
-        *id = new.unwrap_or(0).into();
+    fn token(&mut self, token: &mut Token) -> bool {
+        let new = (self.new_id)(*token);
+        *token = new.unwrap_or(0);
         new.is_some()
     }
 
     /// Whether all the tokens stay.
-    fn tokens(&self, list: &mut Value) -> bool {
-        let lost = list.as_array_mut().into_iter().flatten().map(|id| self.token(id)).filter(|stays| !stays);
-        lost.count() == 0
+    fn tokens(&mut self, tokens: &mut [Token]) -> bool {
+        tokens.iter_mut().map(|token| self.token(token)).filter(|stays| !stays).count() == 0
     }
 
-    fn visit(&self, key: &str, value: &mut Value) {
-        match (key, value) {
-            ("vocab_size", size) => *size = self.order.len().into(),
-            ("columns", size) => *size = size.as_u64().unwrap_or(0).min(self.order.len() as u64).into(),
-            ("pad", id) => _ = self.token(id),
-            ("prompt" | "draft_tokens", list) => _ = self.tokens(list),
-            ("prompts" | "histories", Value::Array(lists)) => {
-                lists.iter_mut().for_each(|it| _ = self.tokens(it))
+    fn drafts(&mut self, drafts: &mut [i64]) {
+        for draft in drafts {
+            if let Ok(token) = Token::try_from(*draft) {
+                *draft = (self.new_id)(token).unwrap_or(0).into();
             }
-            ("eos" | "prefix" | "then" | "accept" | "tokens", Value::Array(ids)) => {
-                ids.retain_mut(|id| self.token(id));
-            }
-            ("sequences" | "stop_sequences", Value::Array(lists)) => lists.retain_mut(|it| self.tokens(it)),
-            ("set" | "bias", Value::Array(pairs)) => pairs.retain_mut(|pair| self.token(&mut pair[0])),
-            ("edges", Value::Array(edges)) => edges.retain_mut(|edge| self.token(&mut edge[1])),
-            ("rows", Value::Array(rows)) => self.rows(rows),
-            ("logits" | "default" | "vocabulary", Value::Array(row)) if !row.iter().any(Value::is_array) => {
-                *row = self
-                    .order
-                    .iter()
-                    .map(|&old| row.get(old as usize).cloned().unwrap_or(json!(0)))
-                    .collect();
-            }
-            (_, Value::Array(items)) => items.iter_mut().for_each(|item| self.visit(key, item)),
-            (_, Value::Object(fields)) => fields.iter_mut().for_each(|(key, value)| self.visit(key, value)),
-            _ => {}
         }
     }
 
+    fn reorder<T: Clone + Default>(&self, by_token: &mut Vec<T>) {
+        let entry = |&old: &Token| by_token.get(old as usize).cloned().unwrap_or_default();
+        *by_token = self.order.iter().map(entry).collect();
+    }
+
     /// A history that lost a token keeps its row unless another now has the same: a prompt may have lost it too.
-    fn rows(&self, rows: &mut Vec<Value>) {
-        let renumbered = |mut row: Value| {
-            self.visit("logits", &mut row["logits"]);
-            (!self.tokens(&mut row["history"]), row)
-        };
-        let mut all = Vec::from_iter(rows.drain(..).map(renumbered));
-        all.sort_by_key(|(has_lost_a_token, _)| *has_lost_a_token);
+    fn model(&mut self, model: &mut ScriptedModel) {
+        model.vocab_size = self.order.len();
+        let mut rows =
+            Vec::from_iter(model.rows.drain(..).map(|mut row| (!self.tokens(&mut row.history), row)));
+        rows.sort_by_key(|(has_lost_a_token, _)| *has_lost_a_token);
         let mut seen = HashSet::new();
-        rows.extend(
-            all.into_iter().map(|(_, row)| row).filter(|row| seen.insert(row["history"].to_string())),
-        );
+        model
+            .rows
+            .extend(rows.into_iter().map(|(_, row)| row).filter(|row| seen.insert(row.history.clone())));
     }
 }

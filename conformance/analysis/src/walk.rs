@@ -10,7 +10,7 @@ use logitmus_oracle::sample::Distribution;
 use logitmus_oracle::sequence::Sequence;
 use logitmus_oracle::verify::{Verification, drafts};
 use logitmus_protocol::request::{Row, ScriptedModel};
-use logitmus_protocol::{Answer, Profile, Request, Token};
+use logitmus_protocol::{Answer, Profile, Request, Token, known};
 
 /// Shows `choose` each sequence of a `generate` or a `verify` after which a token is chosen, with its place in
 /// the batch, and goes on with the tokens that it gives.
@@ -28,8 +28,8 @@ pub fn explore(request: &Request, profile: &Profile, mut choose: impl FnMut(usiz
             }
         }
     };
-    match request {
-        Request::Generate(request) => {
+    match request.known() {
+        known::Request::Generate(request) => {
             let Ok(generation) = Generation::new(request, profile) else { return };
             let follow =
                 |sequence: &Sequence, _, token| generation.finish(sequence, token).is_none().then_some(0);
@@ -37,7 +37,7 @@ pub fn explore(request: &Request, profile: &Profile, mut choose: impl FnMut(usiz
                 from(index, generation.start(prompt), &follow);
             }
         }
-        Request::Verify(request) => {
+        known::Request::Verify(request) => {
             let Ok(verification) = Verification::new(request, profile) else { return };
             for (index, tree) in request.trees.iter().enumerate() {
                 from(index, verification.start(index), &|_, node, token| {
@@ -46,7 +46,13 @@ pub fn explore(request: &Request, profile: &Profile, mut choose: impl FnMut(usiz
                 });
             }
         }
-        _ => {}
+        known::Request::Hello(_)
+        | known::Request::BeamSearch(_)
+        | known::Request::DraftTree(_)
+        | known::Request::Process(_)
+        | known::Request::Sample(_)
+        | known::Request::ApplyMask(_)
+        | known::Request::Matcher(_) => {}
     }
 }
 
@@ -68,8 +74,8 @@ pub fn along_the_answer(request: &Request, profile: &Profile, mut visit: impl Fn
 pub fn paths(request: &Request, answer: &Answer) -> BTreeSet<Vec<Token>> {
     let mut paths = BTreeSet::new();
     let mut add = |start: &[Token], rest: &[Token]| _ = paths.insert([start, rest].concat());
-    match (request, answer) {
-        (Request::BeamSearch(request), Answer::BeamSearch(answer)) => {
+    match (request.known(), answer) {
+        (known::Request::BeamSearch(request), Answer::BeamSearch(answer)) => {
             for (prompt, outputs) in request.prompts.iter().zip(&answer.outputs) {
                 outputs.iter().for_each(|output| add(prompt, &output.tokens));
             }
@@ -78,18 +84,28 @@ pub fn paths(request: &Request, answer: &Answer) -> BTreeSet<Vec<Token>> {
                 rows.flat_map(|row| [&row.hook, &row.cache]).flatten().for_each(|seen| add(prompt, seen));
             }
         }
-        (Request::Generate(request), Answer::Generate(answer)) => {
+        (known::Request::Generate(request), Answer::Generate(answer)) => {
             for (prompt, outputs) in request.prompts.iter().zip(&answer.outputs) {
                 outputs.iter().for_each(|output| add(prompt, &output.tokens));
             }
         }
-        (Request::Verify(request), Answer::Verify(answer)) => {
+        (known::Request::Verify(request), Answer::Verify(answer)) => {
             for (tree, outputs) in request.trees.iter().zip(&answer.outputs) {
                 let start = [&tree.prompt[..], &tree.prefix].concat();
                 outputs.iter().for_each(|output| add(&start, &output.tokens));
             }
         }
-        _ => {}
+        // An answer to another operation.
+        (known::Request::BeamSearch(_) | known::Request::Generate(_) | known::Request::Verify(_), _) => {}
+        (
+            known::Request::Hello(_)
+            | known::Request::DraftTree(_)
+            | known::Request::Process(_)
+            | known::Request::Sample(_)
+            | known::Request::ApplyMask(_)
+            | known::Request::Matcher(_),
+            _,
+        ) => {}
     }
     paths
 }
@@ -111,15 +127,6 @@ pub fn histories(request: &Request, profile: &Profile) -> BTreeSet<Vec<Token>> {
         along_the_answer(request, profile, |sequence| _ = histories.insert(sequence.history.clone()));
     }
     histories
-}
-
-pub fn model_of(request: &mut Request) -> Option<&mut ScriptedModel> {
-    match request {
-        Request::BeamSearch(request) => Some(&mut request.model),
-        Request::Generate(request) => Some(&mut request.model),
-        Request::Verify(request) => Some(&mut request.model),
-        _ => None,
-    }
 }
 
 /// The same model at these histories, with each of their rows as a list. It has no other rows of its own.

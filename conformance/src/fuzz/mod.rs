@@ -146,7 +146,7 @@ impl<'a> Campaign<'a> {
         let is_pursued = self.pursued.insert(Kind::of(&shrinker.best)) || share <= SHARE_FOR_REPEATS;
         if is_pursued {
             let needed = shrinker.best.trial.features();
-            drawn.withheld.extend(drawn.trial.features().difference(&needed).cloned());
+            drawn.withheld.extend(drawn.trial.features().difference(&needed).copied());
             shrinker.follow(&mut *drawn.tree, |value| {
                 source::finish(value, &drawn.withheld).map(|trial| trial::Trial { relation, ..trial })
             });

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use logitmus_analysis::features::{Feature, Features};
 use logitmus_protocol::Reply;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::trial::Trial;
 
@@ -29,7 +29,7 @@ impl Repertoire {
     }
 
     fn record(&self, op: &'static str, feature: &Feature) -> Record {
-        self.0.get(&(op, feature.clone())).copied().unwrap_or_default()
+        self.0.get(&(op, *feature)).copied().unwrap_or_default()
     }
 
     pub(crate) fn note_answer(&mut self, trial: &Trial) {
@@ -43,16 +43,17 @@ impl Repertoire {
         let (op, features) = (trial.request.op(), trial.features());
         let path = if let Some(Reply::Unsupported { field, .. }) = reply { field.as_str() } else { "" };
         let steps = Vec::from_iter(path.split(['.', '[', ']']).filter(|step| !step.is_empty()));
+        let wire = json!(trial.request);
         let kind = (1..=steps.len())
-            .filter_map(|depth| trial.json.pointer(&format!("/{}/kind", steps[..depth].join("/"))))
+            .filter_map(|depth| wire.pointer(&format!("/{}/kind", steps[..depth].join("/"))))
             .find_map(Value::as_str);
         let suspicions: [&dyn Fn(&Feature) -> bool; 3] = [
-            &|feature| Some(feature.name.as_str()) == kind.or(steps.last().copied()),
-            &|feature| Some(&feature.field.as_str()) == steps.first(),
+            &|feature| Some(feature.name()) == kind.or(steps.last().copied()),
+            &|feature| Some(&feature.field()) == steps.first(),
             &|feature| self.record(op, feature).answered == 0,
         ];
         let suspects = |suspicion: &dyn Fn(&Feature) -> bool| {
-            Features::from_iter(features.iter().filter(|feature| suspicion(feature)).cloned())
+            Features::from_iter(features.iter().filter(|feature| suspicion(feature)).copied())
         };
         let blamed = suspicions.into_iter().map(suspects).find(|suspects| !suspects.is_empty());
         let share = 1.0 / blamed.as_ref().map_or(1, Features::len) as f64;
@@ -67,6 +68,6 @@ impl Repertoire {
             .0
             .iter()
             .filter(|((of, _), record)| *of == op && record.answered == 0 && record.blamed >= 2.0);
-        lacks.map(|((_, feature), _)| feature.name.as_str()).collect()
+        lacks.map(|((_, feature), _)| feature.name()).collect()
     }
 }

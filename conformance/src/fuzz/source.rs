@@ -3,12 +3,12 @@
 use logitmus_analysis::batch::Size;
 use logitmus_analysis::features::{self, Feature};
 use logitmus_fixtures::Relation;
+use logitmus_protocol::request::Op;
 use logitmus_protocol::{Limits, Request};
 use proptest::prelude::*;
 use proptest::sample::select;
 use proptest::strategy::ValueTree;
 use proptest::test_runner::{Config, RngAlgorithm, TestRng, TestRunner};
-use serde_json::Value;
 
 use super::draw;
 use super::repertoire::Repertoire;
@@ -20,25 +20,27 @@ const REDRAWS: usize = 8;
 pub(crate) struct Source {
     random: TestRunner,
     /// The operations in the order of their turns.
-    turns: Vec<(&'static str, BoxedStrategy<Value>)>,
+    turns: Vec<(&'static str, BoxedStrategy<Request>)>,
     taken: usize,
     pub repertoire: Repertoire,
 }
 
 pub(crate) struct Drawn {
     pub trial: Trial,
-    pub tree: Box<dyn ValueTree<Value = Value>>,
+    pub tree: Box<dyn ValueTree<Value = Request>>,
     /// The features that were taken out of the tree's value.
     pub withheld: Vec<Feature>,
 }
 
-/// The trial of a drawn value, without some of its features.
-pub(crate) fn finish(value: Value, withheld: &[Feature]) -> Option<Trial> {
-    withheld.iter().try_fold(Trial::new(value, None)?, |mut trial, feature| {
-        if trial.features().contains(feature) {
-            features::remove(&mut trial.json, &Size::of(&trial.request), feature);
+/// The trial of a drawn request, without some of its features. None if it cannot do without its constraint.
+pub(crate) fn finish(request: Request, withheld: &[Feature]) -> Option<Trial> {
+    withheld.iter().try_fold(Trial::new(request, None), |mut trial, &feature| {
+        if !trial.features().contains(&feature) {
+            return Some(trial);
         }
-        Trial::new(trial.json, None)
+        features::remove(&mut trial.request, feature);
+        let is_needed = matches!(feature, Feature::Constraint(_)) && trial.request.constraint().is_some();
+        (!is_needed).then(|| Trial::new(trial.request, None))
     })
 }
 
@@ -71,10 +73,10 @@ impl Source {
         let mut redraws = 0;
         loop {
             let tree = strategy.new_tree(&mut self.random).expect("no limit is set on rejections");
-            let whole = Trial::new(tree.current(), None).expect("a strategy gives a request");
+            let whole = Trial::new(tree.current(), None);
             let mut withheld = Vec::from_iter(whole.features());
             withheld.retain(|feature| !self.one(prop::bool::weighted(self.repertoire.trust(op, feature))));
-            match finish(whole.json.clone(), &withheld) {
+            match finish(whole.request.clone(), &withheld) {
                 Some(trial) => return Drawn { trial, tree, withheld },
                 None if redraws == REDRAWS => return Drawn { trial: whole, tree, withheld: Vec::new() },
                 None => redraws += 1,
@@ -86,12 +88,12 @@ impl Source {
     pub(crate) fn relation(&mut self, request: &Request) -> Relation {
         let size = Size::of(request);
         let mut options = vec![Relation::Relabelled { pivot: self.one(0..size.vocab_size as u32) }];
-        if matches!(request.op(), "beam_search" | "generate" | "verify" | "sample") {
+        if matches!(request.operation(), Op::BeamSearch | Op::Generate | Op::Verify | Op::Sample) {
             options.push(Relation::Shifted { constant: self.one(select(&[-100.0, -8.0, 3.0, 100.0][..])) });
         }
         options.extend([Relation::Alone; 2].into_iter().filter(|_| size.batch > 1));
-        let has_drafts =
-            matches!(request, Request::Generate(it) if it.draft.is_some()) || request.op() == "verify";
+        let has_drafts = matches!(request, Request::Generate(it) if it.draft.is_some())
+            || request.operation() == Op::Verify;
         options.extend([Relation::Plain; 2].into_iter().filter(|_| has_drafts));
         self.one(select(options))
     }

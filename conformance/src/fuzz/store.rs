@@ -7,6 +7,7 @@ use anyhow::Context;
 use logitmus_analysis::features::Features;
 use logitmus_fixtures::CaseFile;
 use logitmus_protocol::Rule;
+use logitmus_protocol::request::Op;
 use logitmus_suite::files;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
@@ -31,18 +32,18 @@ impl Kind {
     }
 
     fn area(&self) -> &'static str {
-        match self.op {
-            "beam_search" => "beam",
-            "draft_tree" => "tree",
-            "generate" => "stop",
-            "apply_mask" | "matcher" => "mask",
-            op => op,
+        match Op::named(self.op) {
+            Some(Op::BeamSearch) => "beam",
+            Some(Op::DraftTree) => "tree",
+            Some(Op::Generate) => "stop",
+            Some(Op::ApplyMask | Op::Matcher) => "mask",
+            Some(Op::Hello | Op::Process | Op::Sample | Op::Verify) | None => self.op,
         }
     }
 
     fn name(&self) -> String {
         const LONGEST: usize = 120;
-        let words = [self.op, &self.fault].into_iter().chain(self.features.iter().map(|it| it.name.as_str()));
+        let words = [self.op, &self.fault].into_iter().chain(self.features.iter().map(|it| it.name()));
         Vec::from_iter(words).join("-").chars().take(LONGEST).collect()
     }
 }
@@ -100,7 +101,7 @@ impl Store {
         let rule = Rule::from_id(&failure.fault).unwrap_or(Rule::RequestValidIsAnswered);
         let purpose = format!("Fuzzing found that {} fails this request, by {}.", self.engine, failure.fault);
         // A name that depends on the content lets runs share a folder, in which no two cases may have one id.
-        let content = json!([purpose, failure.trial.json, failure.trial.relation]).to_string();
+        let content = json!([purpose, failure.trial.request, failure.trial.relation]).to_string();
         let mut digest = Sha256::digest(content);
         let (id, file, written) = loop {
             let name = format!("{}-{}", kind.name(), hex::encode(&digest[..4]));

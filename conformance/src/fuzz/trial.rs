@@ -3,18 +3,15 @@
 use logitmus_analysis::batch::Size;
 use logitmus_analysis::features::{self, Features};
 use logitmus_fixtures::{Case, Relation};
+use logitmus_protocol::request::{ConstraintSpec, Part, Row};
 use logitmus_protocol::{Request, Rule};
 use logitmus_suite::report::{CaseReport, Verdict};
 use logitmus_suite::runner::{Outcome, Runner};
 use logitmus_suite::ties;
-use serde::Deserialize;
-use serde_json::{Value, json};
 
 #[derive(Clone)]
 pub(crate) struct Trial {
     pub request: Request,
-    /// The request, without the fields that are at their default.
-    pub json: Value,
     pub relation: Option<Relation>,
 }
 
@@ -22,25 +19,26 @@ pub(crate) struct Trial {
 pub(crate) type Weight = ([usize; 8], String);
 
 impl Trial {
-    /// None if the JSON is no request.
-    pub(crate) fn new(mut json: Value, relation: Option<Relation>) -> Option<Self> {
-        let has_text = matches!(json["constraint"]["kind"].as_str(), Some("regex" | "grammar"))
-            || json["stop_strings"].get(0).is_some();
-        if !has_text {
-            json.as_object_mut()?.shift_remove("vocabulary");
+    /// Drops a vocabulary that nothing reads.
+    pub(crate) fn new(mut request: Request, relation: Option<Relation>) -> Self {
+        let has_text = request.constraint().is_some_and(ConstraintSpec::needs_vocabulary)
+            || !request.stop_strings().is_empty();
+        for part in request.parts_mut() {
+            if let Part::Vocabulary(spellings) = part {
+                spellings.take_if(|_| !has_text);
+            }
         }
-        let request = Request::deserialize(&json).ok()?;
-        Some(Self { json: json!(request), request, relation })
+        Self { request, relation }
     }
 
     pub(crate) fn features(&self) -> Features {
-        features::of(&self.json, &Size::of(&self.request))
+        features::of(&self.request)
     }
 
     pub(crate) fn weight(&self) -> Weight {
-        let (size, text) = (Size::of(&self.request), self.json.to_string());
-        let steps = self.json["max_new_tokens"].as_u64().unwrap_or(0) as usize;
-        let is_seeded = self.json["model"]["default"]["seed"].is_number();
+        let size = Size::of(&self.request);
+        let (steps, text) = (size.steps, serde_json::to_string(&self.request).expect("a request is JSON"));
+        let is_seeded = self.request.model().is_some_and(|model| matches!(model.default, Row::Seeded { .. }));
         let (width, features) = (size.beam_width.unwrap_or(0), self.features().len());
         (
             [width, steps, size.batch, size.nodes, size.vocab_size, features, is_seeded.into(), text.len()],

@@ -1,5 +1,6 @@
 //! Whether a request has one right answer for an engine, so that the engine can be held to it.
 
+use logitmus_analysis::cuts::Edge;
 use logitmus_analysis::tolerance::{Rows, Tolerance};
 use logitmus_analysis::walk;
 use logitmus_oracle::Oracle;
@@ -8,7 +9,7 @@ use logitmus_oracle::beam::ties::{Contender, Cut, Standing, TieBreaker};
 use logitmus_oracle::processors::{apply, support};
 use logitmus_protocol::profile::ProcessChoices;
 use logitmus_protocol::request::{BeamSearch, Processor};
-use logitmus_protocol::{Backend, Code, Real, Reply, Request, Token};
+use logitmus_protocol::{Backend, Code, Real, Reply, Request, Token, known};
 
 use crate::judge::{Judge, Judgement};
 
@@ -42,33 +43,31 @@ pub fn is_clear(judge: &Judge, request: &Request) -> bool {
             is_clear &= cuts_are_clear(row, (chain, sequence.seen(), profile.process), is_greedy, &tolerance);
             // Where the constraint wins a conflict, all that it allows is tied.
             row = sequence.row();
-            is_clear &= !is_greedy || gap_is_clear(&row, 1, &tolerance);
+            is_clear &= !is_greedy || gap_is_clear(Edge::after_best(&row, 1), &tolerance);
         });
         is_clear
     };
-    let has_no_tie = match request {
-        Request::Process(it) => it.logits.batch().into_iter().enumerate().all(|(index, positions)| {
+    let has_no_tie = match request.known() {
+        known::Request::Process(it) => it.logits.batch().into_iter().enumerate().all(|(index, positions)| {
             row_is_clear(&positions[positions.len() - 1], it.chain(index), &it.histories[index], false)
         }),
-        Request::Sample(it) => (it.logits.iter().enumerate())
+        known::Request::Sample(it) => (it.logits.iter().enumerate())
             .all(|(index, row)| row_is_clear(row, it.chain(index), it.history(index), it.random.is_none())),
-        Request::Generate(it) => path_is_clear(&it.model, it.random.is_none()),
-        Request::Verify(it) => path_is_clear(&it.model, it.random.is_none()),
-        _ => return true,
+        known::Request::Generate(it) => path_is_clear(&it.model, it.random.is_none()),
+        known::Request::Verify(it) => path_is_clear(&it.model, it.random.is_none()),
+        known::Request::Hello(_)
+        | known::Request::BeamSearch(_)
+        | known::Request::DraftTree(_)
+        | known::Request::ApplyMask(_)
+        | known::Request::Matcher(_) => return true,
     };
     // The judge knows when a threshold on probabilities is too close to call.
     let lenient = Judge { greeting: judge.greeting.clone(), profile: profile.clone(), is_bit_exact: false };
     has_no_tie && matches!(lenient.judge(request, false, &reply), Judgement::Examined(_))
 }
 
-fn gap_is_clear(row: &[f32], kept: usize, tolerance: &Tolerance) -> bool {
-    let mut values = Vec::from_iter(row.iter().copied().filter(|value| value.is_finite()));
-    if !(1..values.len()).contains(&kept) {
-        return true;
-    }
-    let (above, next, _) = values.select_nth_unstable_by(kept, |left, right| right.total_cmp(left));
-    let last = above.iter().copied().fold(f32::INFINITY, f32::min);
-    f64::from(last - *next) > SAFETY * 2.0 * tolerance.logit.max(LEAST_ERROR)
+fn gap_is_clear(edge: Option<Edge>, tolerance: &Tolerance) -> bool {
+    edge.is_none_or(|edge| edge.gap() > SAFETY * 2.0 * tolerance.logit.max(LEAST_ERROR))
 }
 
 fn cuts_are_clear(
@@ -78,22 +77,12 @@ fn cuts_are_clear(
     tolerance: &Tolerance,
 ) -> bool {
     for processor in chain {
-        let kept = match processor {
-            Processor::TopK { k } => Some(*k),
-            Processor::TopP { .. } => {
-                // The reference cuts through a tie, which shows it.
-                let mut cut = row.clone();
-                apply(processor, history, &mut cut, ProcessChoices::default());
-                Some(support(&cut).count())
-            }
-            _ => None,
-        };
-        if kept.is_some_and(|kept| !gap_is_clear(&row, kept, tolerance)) {
+        if !gap_is_clear(Edge::of(processor, &row), tolerance) {
             return false;
         }
         apply(processor, history, &mut row, choices);
     }
-    !is_greedy || gap_is_clear(&row, 1, tolerance)
+    !is_greedy || gap_is_clear(Edge::after_best(&row, 1), tolerance)
 }
 
 /// Takes numbers at their word, and notes whether any two that it compared were close.
@@ -131,13 +120,8 @@ fn search_is_clear(judge: &Judge, request: &BeamSearch) -> bool {
 /// Whether an engine's own draws might lead it to a row that allows nothing, where it would rightly refuse
 /// though the oracle, with other draws, did not.
 pub fn may_run_dry(judge: &Judge, request: &Request) -> bool {
-    let is_sampled = match request {
-        Request::Generate(request) => request.random.is_some(),
-        Request::Verify(request) => request.random.is_some(),
-        _ => false,
-    };
     let (mut reached, mut may) = (0, false);
-    if is_sampled {
+    if request.random().is_some() {
         walk::explore(request, &judge.profile, |_, sequence| {
             let allowed = if may { Vec::new() } else { Vec::from_iter(support(&sequence.row())) };
             reached += allowed.len();

@@ -140,7 +140,9 @@ impl<'a> Guide<'a> {
             cursors.push(self.after(cursor, token).unwrap_or_else(|| cursor.clone()));
             nodes.push(parent, token);
         }
-        if sketch.is_reversed { nodes.reversed() } else { nodes }.write(fields);
+        let (first, next, tokens) = if sketch.is_reversed { nodes.reversed() } else { nodes }.arrays();
+        (fields["next_token"], fields["next_sibling"], fields["draft_tokens"]) =
+            (first.into(), next.into(), tokens.into());
     }
 }
 

@@ -1,9 +1,10 @@
 //! Constraints, and the text that tokens spell. Patterns and grammars keep to what every dialect shares.
 
-use logitmus_protocol::Token;
 use logitmus_protocol::request::{ConstraintSpec, Hex};
+use logitmus_protocol::{Token, known};
 use proptest::collection::{btree_map, btree_set, vec};
 use proptest::prelude::*;
+use proptest::strategy::Union;
 
 use super::world::World;
 use super::{Part, field, one_of};
@@ -16,11 +17,16 @@ const LITERALS: [&str; 9] = ["a", "b", "c", "ab", "ba", "aa", "(", ")", "é"];
 
 pub(crate) fn constraint(world: &World) -> Part {
     let text = if world.sizes.work() <= MOST_WORK_ON_TEXT { 1 } else { 0 };
-    let regex = expression(false, &[]).prop_map(|pattern| ConstraintSpec::Regex { pattern });
-    field(
-        "constraint",
-        prop_oneof![3 => trie(world), 2 => automaton(world), text => regex, text => grammar()].boxed(),
-    )
+    let weighted = |kind: ConstraintSpec| match kind.known() {
+        known::ConstraintSpec::Trie { .. } => (3, trie(world)),
+        known::ConstraintSpec::Automaton { .. } => (2, automaton(world)),
+        known::ConstraintSpec::Regex { .. } => {
+            (text, expression(false, &[]).prop_map(|pattern| ConstraintSpec::Regex { pattern }).boxed())
+        }
+        known::ConstraintSpec::Grammar { .. } => (text, grammar()),
+    };
+    let kinds = ConstraintSpec::of_each_kind().into_iter().map(weighted).filter(|(weight, _)| *weight > 0);
+    field("constraint", Union::new_weighted(kinds.collect()).boxed())
 }
 
 fn ordinary_tokens(world: &World) -> BoxedStrategy<Token> {

@@ -8,7 +8,8 @@ mod world;
 
 use std::fmt::Debug;
 
-use logitmus_protocol::Limits;
+use logitmus_protocol::request::Op;
+use logitmus_protocol::{Limits, Request};
 use proptest::prelude::*;
 use proptest::sample::select;
 use serde::Serialize;
@@ -18,20 +19,21 @@ use serde_json::{Value, json};
 type Part = BoxedStrategy<Value>;
 
 /// Requests of one operation, within `limits`. Sizes, prompts and EOS ids stay as they are when one shrinks.
-pub(crate) fn requests(op: &'static str, limits: &Limits) -> BoxedStrategy<Value> {
+pub(crate) fn requests(op: &'static str, limits: &Limits) -> BoxedStrategy<Request> {
     let request = move |world: world::World| {
-        let fields = match op {
-            "beam_search" => decoding::beam_search(&world),
-            "generate" => decoding::generate(&world),
-            "draft_tree" => drafts::draft_tree(&world),
-            "verify" => drafts::verify(&world),
-            "matcher" => drafts::matcher(&world),
-            "process" => rows::process(&world),
-            "sample" => rows::sample(&world),
-            "apply_mask" => rows::apply_mask(&world),
-            _ => unreachable!("there is a strategy for each of Request::OPS"),
+        let fields = match Op::named(op) {
+            Some(Op::BeamSearch) => decoding::beam_search(&world),
+            Some(Op::Generate) => decoding::generate(&world),
+            Some(Op::DraftTree) => drafts::draft_tree(&world),
+            Some(Op::Verify) => drafts::verify(&world),
+            Some(Op::Matcher) => drafts::matcher(&world),
+            Some(Op::Process) => rows::process(&world),
+            Some(Op::Sample) => rows::sample(&world),
+            Some(Op::ApplyMask) => rows::apply_mask(&world),
+            Some(Op::Hello) | None => unreachable!("only those of Request::OPS are drawn"),
         };
         merged(vec![fixed(json!({"op": op})), fields])
+            .prop_map(|wire| serde_json::from_value(wire).expect("the parts make a request"))
     };
     world::worlds(op, limits).no_shrink().prop_flat_map(request).boxed()
 }

@@ -2,10 +2,11 @@
 
 use logitmus_common::model::Script;
 use logitmus_protocol::request::{Processor, Row, ScriptedModel};
-use logitmus_protocol::{Real, Token};
+use logitmus_protocol::{Real, Token, known};
 use proptest::collection::{btree_map, vec};
 use proptest::prelude::*;
 use proptest::sample::subsequence;
+use proptest::strategy::Union;
 use serde_json::{Value, json};
 
 use super::world::World;
@@ -43,40 +44,56 @@ fn values(world: &World) -> BoxedStrategy<Vec<Real>> {
         .boxed()
 }
 
-/// A processor that beam search takes.
-fn pointwise(world: &World) -> BoxedStrategy<Processor> {
-    let amount = || one_of([2.0, 0.6, -0.4, -2.0, 0.0]);
-    let bias = btree_map(world.token(), prop_oneof![7 => logit(), 1 => Just(BANNED)].prop_map(Real), 1..4);
-    let allowed = subsequence(world.palette.clone(), 1..=world.palette.len()).prop_shuffle();
-    prop_oneof![
-        one_of([2.0, 0.5, 0.7, 1.3, 0.2, 10.0, 1.0]).prop_map(|value| Processor::Temperature { value }),
-        one_of([2.0, 1.3, 0.7, 5.0, 1.0]).prop_map(|penalty| Processor::RepetitionPenalty { penalty }),
-        amount().prop_map(|penalty| Processor::FrequencyPenalty { penalty }),
-        amount().prop_map(|penalty| Processor::PresencePenalty { penalty }),
-        one_of([1, 2, 2, 3, 4]).prop_map(|size| Processor::NoRepeatNgram { size }),
-        vec(world.phrase(), 1..4).prop_map(|sequences| Processor::BadWords { sequences }),
-        bias.prop_map(|bias| Processor::LogitBias { bias: bias.into_iter().rev().collect() }),
-        allowed.prop_map(|tokens| Processor::AllowedTokens { tokens }),
-        vec(world.token(), 1..3).prop_map(|tokens| Processor::ForbiddenTokens { tokens }),
-    ]
-    .boxed()
-}
-
-fn truncating(world: &World) -> BoxedStrategy<Processor> {
-    let vocab = world.sizes.vocab;
-    let ranks = [1, 2, 2, 3, 3, 5, 33, 65, vocab.div_ceil(2), vocab.max(2) - 1, vocab, vocab + 1];
-    prop_oneof![
-        one_of(ranks).prop_map(|k| Processor::TopK { k }),
-        one_of([0.5, 0.9, 0.1, 0.3, 0.7, 0.8, 0.99, 1.0, 0.0]).prop_map(|p| Processor::TopP { p }),
-        one_of([0.5, 0.1, 0.02, 0.3, 0.9, 0.0]).prop_map(|p| Processor::MinP { p }),
-    ]
-    .boxed()
+/// Processors of the same kind as `kind`.
+fn like(kind: &Processor, world: &World) -> BoxedStrategy<Processor> {
+    use known::Processor::*;
+    let (amount, vocab) = (one_of([2.0, 0.6, -0.4, -2.0, 0.0]), world.sizes.vocab);
+    match kind.known() {
+        Temperature { .. } => one_of([2.0, 0.5, 0.7, 1.3, 0.2, 10.0, 1.0])
+            .prop_map(|value| Processor::Temperature { value })
+            .boxed(),
+        TopK { .. } => {
+            let ranks = [1, 2, 2, 3, 3, 5, 33, 65, vocab.div_ceil(2), vocab.max(2) - 1, vocab, vocab + 1];
+            one_of(ranks).prop_map(|k| Processor::TopK { k }).boxed()
+        }
+        TopP { .. } => {
+            one_of([0.5, 0.9, 0.1, 0.3, 0.7, 0.8, 0.99, 1.0, 0.0]).prop_map(|p| Processor::TopP { p }).boxed()
+        }
+        MinP { .. } => one_of([0.5, 0.1, 0.02, 0.3, 0.9, 0.0]).prop_map(|p| Processor::MinP { p }).boxed(),
+        RepetitionPenalty { .. } => one_of([2.0, 1.3, 0.7, 5.0, 1.0])
+            .prop_map(|penalty| Processor::RepetitionPenalty { penalty })
+            .boxed(),
+        FrequencyPenalty { .. } => amount.prop_map(|penalty| Processor::FrequencyPenalty { penalty }).boxed(),
+        PresencePenalty { .. } => amount.prop_map(|penalty| Processor::PresencePenalty { penalty }).boxed(),
+        NoRepeatNgram { .. } => {
+            one_of([1, 2, 2, 3, 4]).prop_map(|size| Processor::NoRepeatNgram { size }).boxed()
+        }
+        BadWords { .. } => {
+            vec(world.phrase(), 1..4).prop_map(|sequences| Processor::BadWords { sequences }).boxed()
+        }
+        LogitBias { .. } => {
+            let bias =
+                btree_map(world.token(), prop_oneof![7 => logit(), 1 => Just(BANNED)].prop_map(Real), 1..4);
+            bias.prop_map(|bias| Processor::LogitBias { bias: bias.into_iter().rev().collect() }).boxed()
+        }
+        AllowedTokens { .. } => {
+            let allowed = subsequence(world.palette.clone(), 1..=world.palette.len()).prop_shuffle();
+            allowed.prop_map(|tokens| Processor::AllowedTokens { tokens }).boxed()
+        }
+        ForbiddenTokens { .. } => {
+            vec(world.token(), 1..3).prop_map(|tokens| Processor::ForbiddenTokens { tokens }).boxed()
+        }
+    }
 }
 
 pub(crate) fn chain(world: &World, may_truncate: bool) -> BoxedStrategy<Vec<Processor>> {
+    let kinds = Processor::of_each_kind();
+    let any_kind = |truncates: bool| {
+        Union::new(kinds.iter().filter(|kind| kind.truncates() == truncates).map(|kind| like(kind, world)))
+    };
     let processor = match may_truncate {
-        true => prop_oneof![2 => pointwise(world), 1 => truncating(world)].boxed(),
-        false => pointwise(world),
+        true => prop_oneof![2 => any_kind(false), 1 => any_kind(true)].boxed(),
+        false => any_kind(false).boxed(),
     };
     prop_oneof![4 => vec(processor.clone(), 1..=2), 1 => vec(processor, 3..=5)].boxed()
 }

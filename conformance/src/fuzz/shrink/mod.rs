@@ -1,16 +1,17 @@
 //! Makes a failing request smaller, for as long as it fails in the same way.
 
 mod edits;
+mod lists;
 mod text;
 mod values;
 
 use std::collections::HashSet;
 use std::hash::{BuildHasher, RandomState};
 
+use logitmus_protocol::Request;
 use logitmus_suite::link::ErrorKind;
 use logitmus_suite::runner::{Outcome, Runner};
 use proptest::strategy::ValueTree;
-use serde_json::Value;
 
 use super::trial::{self, Trial, Weight};
 use edits::Pass;
@@ -62,18 +63,18 @@ impl<'a> Shrinker<'a> {
     /// request of a drawn value.
     pub(crate) fn follow(
         &mut self,
-        tree: &mut dyn ValueTree<Value = Value>,
-        finish: impl Fn(Value) -> Option<Trial>,
+        tree: &mut dyn ValueTree<Value = Request>,
+        finish: impl Fn(Request) -> Option<Trial>,
     ) {
         let limit = self.effort + PROPTEST_EFFORT;
-        let mut failing = finish(tree.current()).map(|trial| trial.json);
+        let mut failing = finish(tree.current()).map(|trial| trial.request);
         let mut has_moved = tree.simplify();
         while has_moved && self.effort < limit && !self.is_spent() {
             self.effort += 1;
             let trial = finish(tree.current());
-            let json = trial.as_ref().map(|trial| trial.json.clone());
-            if json == failing || trial.is_some_and(|trial| self.fails(trial, false)) {
-                (failing, has_moved) = (json, tree.simplify());
+            let request = trial.as_ref().map(|trial| trial.request.clone());
+            if request == failing || trial.is_some_and(|trial| self.fails(trial, false)) {
+                (failing, has_moved) = (request, tree.simplify());
             } else {
                 has_moved = tree.complicate() || tree.simplify();
             }
@@ -95,10 +96,10 @@ impl<'a> Shrinker<'a> {
                 if self.is_spent() {
                     return false;
                 }
-                let mut json = self.best.trial.json.clone();
-                edit(&mut json, &self.best.trial.request);
-                let changed = Some(json).filter(|json| *json != self.best.trial.json);
-                let trial = changed.and_then(|json| Trial::new(json, self.best.trial.relation));
+                let mut request = self.best.trial.request.clone();
+                edit(&mut request);
+                let changed = Some(request).filter(|request| *request != self.best.trial.request);
+                let trial = changed.map(|request| Trial::new(request, self.best.trial.relation));
                 has_shrunk |= trial.is_some_and(|trial| self.fails(trial, true));
             }
         }

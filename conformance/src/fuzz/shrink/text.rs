@@ -1,7 +1,7 @@
 //! Edits of a pattern or a grammar. They keep to the forms that are drawn, which every dialect shares.
 
-use logitmus_protocol::Profile;
-use serde_json::Value;
+use logitmus_protocol::request::Parameter;
+use logitmus_protocol::{Profile, Request};
 
 use super::Failure;
 use super::edits::{Edit, edit};
@@ -9,8 +9,9 @@ use super::edits::{Edit, edit};
 /// Of a longer text, only the start is edited in one pass.
 const MOST_LEXEMES: usize = 48;
 
-fn place(request: &Value) -> Option<&'static str> {
-    ["/constraint/pattern", "/constraint/gbnf"].into_iter().find(|place| request.pointer(place).is_some())
+fn text_of(request: &mut Request) -> Option<&mut String> {
+    let mut parameters = request.constraint_mut()?.parameters_mut().into_iter();
+    parameters.find_map(|parameter| if let Parameter::Text(text) = parameter { Some(text) } else { None })
 }
 
 /// Literals, classes, escapes, counts, names and single characters, each with the spaces after it.
@@ -59,16 +60,14 @@ fn can_end(rule: &[&str]) -> bool {
 
 /// Removes each run of lexemes, the longest first, and then each pair of brackets.
 pub(crate) fn shorten(failure: &Failure, _: &Profile) -> Vec<Edit> {
-    let json = &failure.trial.json;
-    let Some(place) = place(json) else { return Vec::new() };
     let count =
-        json.pointer(place).and_then(Value::as_str).map_or(0, |text| lexemes(text).len()).min(MOST_LEXEMES);
+        text_of(&mut failure.trial.request.clone()).map_or(0, |text| lexemes(text).len()).min(MOST_LEXEMES);
     let spans = || {
         (0..count).rev().flat_map(|reach| (0..count - reach).rev().map(move |first| (first, first + reach)))
     };
     let without = |(first, last): (usize, usize), is_run: bool| {
-        edit(move |json, _| {
-            let Some(Value::String(text)) = json.pointer_mut(place) else { return };
+        edit(move |request| {
+            let Some(text) = text_of(request) else { return };
             let mut kept = lexemes(text);
             if last >= kept.len() || !(is_run || (kept[first].trim(), kept[last].trim()) == ("(", ")")) {
                 return;

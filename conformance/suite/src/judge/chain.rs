@@ -1,9 +1,9 @@
 //! A chain of processors, with its ties settled the way that the engine settled them.
 
+use logitmus_analysis::cuts::{Edge, Margin, threshold_is_close};
 use logitmus_analysis::tolerance::Tolerance;
 use logitmus_oracle::processors::{BANNED, apply, ranked, support};
 use logitmus_protocol::Token;
-use logitmus_protocol::profile::ProcessChoices;
 use logitmus_protocol::request::Processor;
 
 use super::Hearing;
@@ -25,24 +25,19 @@ impl Hearing<'_> {
             let before = processor.truncates().then(|| row.to_vec());
             apply(processor, history, row, choices);
             let Some(before) = before else { continue };
-            let (order, kept) = (ranked(&before), support(row).count());
-            let value = |rank: usize| order.get(rank).map(|&token| before[token as usize]);
-            let edge = kept.checked_sub(1).and_then(value).zip(value(kept));
-
-            let is_nearly_tied = edge
-                .is_some_and(|(last, next)| last != next && f64::from(last - next) <= 2.0 * tolerance.logit);
-            if is_nearly_tied
-                || (!self.is_exact && threshold_is_close(processor, &before, kept, tolerance, choices))
-            {
+            let edge = Edge::after_best(&before, support(row).count());
+            let is_nearly_tied = edge.is_some_and(|it| it.gap() > 0.0 && it.gap() <= 2.0 * tolerance.logit);
+            let margin = Margin::Relative(tolerance.log_probability);
+            if is_nearly_tied || (!self.is_exact && threshold_is_close(processor, &before, choices, margin)) {
                 self.exam.undecided =
                     Some(format!("the cut of {} is within the engine's rounding error", processor.kind()));
                 row.copy_from_slice(&entered);
                 chain.iter().filter(|it| !it.truncates()).for_each(|it| apply(it, history, row, choices));
                 return false;
             }
-            if let Some((tied_value, _)) = edge.filter(|(last, next)| last == next) {
-                let mut tied: Vec<Token> =
-                    order.into_iter().filter(|&token| before[token as usize] == tied_value).collect();
+            if let Some(edge) = edge.filter(|edge| edge.gap() == 0.0) {
+                let mut tied = ranked(&before);
+                tied.retain(|&token| before[token as usize] == edge.last_kept);
                 let places = tied.iter().filter(|&&token| row[token as usize] != BANNED).count();
                 // A token that the rest of the chain bans may have taken a place unseen.
                 let mut later = before.clone();
@@ -58,25 +53,4 @@ impl Hearing<'_> {
         }
         true
     }
-}
-
-/// Whether a threshold moved by the error of a probability would keep another number of tokens.
-fn threshold_is_close(
-    processor: &Processor,
-    before: &[f32],
-    kept: usize,
-    tolerance: &Tolerance,
-    choices: ProcessChoices,
-) -> bool {
-    [-1.0, 1.0].into_iter().any(|direction| {
-        let moved = |threshold: f64| (threshold * (direction * tolerance.log_probability).exp()).min(1.0);
-        let processor = match *processor {
-            Processor::TopP { p } if p < 1.0 => Processor::TopP { p: moved(p) },
-            Processor::MinP { p } => Processor::MinP { p: moved(p) },
-            _ => return false,
-        };
-        let mut row = before.to_vec();
-        apply(&processor, &[], &mut row, choices);
-        support(&row).count() != kept
-    })
 }

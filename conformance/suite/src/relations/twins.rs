@@ -3,9 +3,8 @@
 use logitmus_analysis::{batch, renumber, walk};
 use logitmus_fixtures::Relation;
 use logitmus_protocol::profile::{MaskStage, Scope};
-use logitmus_protocol::request::{Generate, Processor, Row, Verify};
+use logitmus_protocol::request::{Generate, Op, Row, Verify};
 use logitmus_protocol::{Answer, Profile, Real, Request, Token};
-use serde_json::json;
 
 /// The most logits that a twin writes out.
 const MOST_WRITTEN: usize = 1 << 18;
@@ -18,15 +17,9 @@ pub(crate) fn of(
     request: &Request,
     answer: &Answer,
 ) -> Option<Vec<Request>> {
-    // What an engine does with its draws is its own affair.
-    let is_sampled = match request {
-        Request::Sample(it) => it.random.is_some(),
-        Request::Generate(it) => it.random.is_some(),
-        Request::Verify(it) => it.random.is_some(),
-        _ => false,
-    };
     match (relation, request, answer) {
-        _ if is_sampled => None,
+        // What an engine does with its draws is its own affair.
+        _ if request.random().is_some() => None,
         (_, Request::ApplyMask(_), _) => None,
         (Relation::Alone, ..) => Some(batch::split(request)),
         (Relation::Relabelled { pivot }, ..) => Some(vec![relabelled(profile, request, pivot)?]),
@@ -52,7 +45,7 @@ pub(crate) fn mirror(pivot: Token, vocab_size: usize, token: Token) -> Token {
 /// The request with every row that decides its answer written out, since a seeded row depends on ids.
 fn written_out(profile: &Profile, request: &Request) -> Option<Request> {
     let mut twin = request.clone();
-    if let Some(model) = walk::model_of(&mut twin) {
+    if let Some(model) = twin.model_mut() {
         let histories = walk::histories(request, profile);
         if histories.iter().map(|history| history.len() + model.vocab_size).sum::<usize>() > MOST_WRITTEN {
             return None;
@@ -63,35 +56,31 @@ fn written_out(profile: &Profile, request: &Request) -> Option<Request> {
 }
 
 fn relabelled(profile: &Profile, request: &Request, pivot: Token) -> Option<Request> {
-    let (mut twin, size) = (json!(written_out(profile, request)?), batch::Size::of(request).vocab_size);
+    let (mut twin, size) = (written_out(profile, request)?, batch::Size::of(request).vocab_size);
     let order = Vec::from_iter((0..size as Token).map(|token| mirror(pivot, size, token)));
-    renumber::renumber(&mut twin, size, &order);
-    serde_json::from_value(twin).ok()
+    renumber::renumber(&mut twin, &order);
+    Some(twin)
 }
 
 /// Only every other row moves, so that beams compete across the change.
 fn shifted(profile: &Profile, request: &Request, constant: f32) -> Option<Request> {
-    let chains = |shared: &[Processor], own: &[Vec<Processor>]| [shared, &own.concat()].concat();
-    let on_logits = match request {
-        Request::BeamSearch(it) => match profile.beam.at_width(it.beam_width).mask_stage {
-            MaskStage::AfterSoftmax => Vec::new(),
-            _ => it.processors.clone(),
-        },
-        Request::Generate(it) => it.processors.clone(),
-        Request::Verify(it) => chains(&it.processors, &it.row_processors),
-        Request::Sample(it) => chains(&it.processors, &it.row_processors),
-        _ => return None,
+    let processes_logits = match request.operation() {
+        Op::BeamSearch => {
+            let width = batch::Size::of(request).beam_width?;
+            profile.beam.at_width(width).mask_stage != MaskStage::AfterSoftmax
+        }
+        Op::Generate | Op::Verify | Op::Sample => true,
+        Op::Hello | Op::DraftTree | Op::Process | Op::ApplyMask | Op::Matcher => return None,
     };
-    // It scales a logit, so it depends on where zero is.
-    if on_logits.iter().any(|processor| matches!(processor, Processor::RepetitionPenalty { .. })) {
+    let mut twin = written_out(profile, request)?;
+    if processes_logits && twin.chains_mut().into_iter().flatten().any(|it| it.depends_on_zero()) {
         return None;
     }
     let shift = |row: &mut Vec<Real>| row.iter_mut().for_each(|logit| logit.0 += constant);
-    let mut twin = written_out(profile, request)?;
     if let Request::Sample(sample) = &mut twin {
         sample.logits.iter_mut().step_by(2).for_each(shift);
     }
-    for row in walk::model_of(&mut twin).into_iter().flat_map(|model| &mut model.rows).step_by(2) {
+    for row in twin.model_mut().into_iter().flat_map(|model| &mut model.rows).step_by(2) {
         if let Row::List(values) = &mut row.logits {
             shift(values);
         }

@@ -1,0 +1,20 @@
+use std::ops::Range;
+
+/// A list of entries of any type.
+pub trait List {
+    fn length(&self) -> usize;
+
+    /// Removes as much of `piece` as there is.
+    fn remove_piece(&mut self, piece: Range<usize>);
+}
+
+impl<T> List for Vec<T> {
+    fn length(&self) -> usize {
+        self.len()
+    }
+
+    fn remove_piece(&mut self, piece: Range<usize>) {
+        let end = piece.end.min(self.len());
+        self.drain(piece.start.min(end)..end);
+    }
+}
