@@ -58,6 +58,24 @@ fn can_end(rule: &[&str]) -> bool {
     !define.starts_with("::=") || alternatives.any(|it| it.iter().all(|lexeme| lexeme.trim() != name.trim()))
 }
 
+/// Whether each line after the first starts a rule. llama.cpp ends a rule at a line end.
+fn has_a_rule_a_line(lexemes: &[&str]) -> bool {
+    let mut later_lines = lexemes.split(|lexeme| lexeme.starts_with('\n')).skip(1);
+    later_lines.all(|line| line.is_empty() || line.get(1).is_some_and(|it| it.starts_with("::=")))
+}
+
+/// The text without a run of lexemes, or without the brackets at its ends. None if that is not portable.
+fn without(text: &str, (first, last): (usize, usize), is_run: bool) -> Option<String> {
+    let mut kept = lexemes(text);
+    if last >= kept.len() || !(is_run || (kept[first].trim(), kept[last].trim()) == ("(", ")")) {
+        return None;
+    }
+    kept.drain(if is_run { first + 1 } else { last }..last + 1);
+    kept.remove(first);
+    let rules_can_end = kept.split(|lexeme| lexeme.starts_with('\n')).all(can_end);
+    (is_portable(&kept) && has_a_rule_a_line(&kept) && rules_can_end).then(|| kept.concat().trim_end().into())
+}
+
 /// Removes each run of lexemes, the longest first, and then each pair of brackets.
 pub(crate) fn shorten(failure: &Failure, _: &Profile) -> Vec<Edit> {
     let count =
@@ -65,19 +83,36 @@ pub(crate) fn shorten(failure: &Failure, _: &Profile) -> Vec<Edit> {
     let spans = || {
         (0..count).rev().flat_map(|reach| (0..count - reach).rev().map(move |first| (first, first + reach)))
     };
-    let without = |(first, last): (usize, usize), is_run: bool| {
+    let removing = |span: (usize, usize), is_run: bool| {
         edit(move |request| {
-            let Some(text) = text_of(request) else { return };
-            let mut kept = lexemes(text);
-            if last >= kept.len() || !(is_run || (kept[first].trim(), kept[last].trim()) == ("(", ")")) {
-                return;
-            }
-            kept.drain(if is_run { first + 1 } else { last }..last + 1);
-            kept.remove(first);
-            if is_portable(&kept) && kept.split(|lexeme| lexeme.starts_with('\n')).all(can_end) {
-                *text = kept.concat().trim_end().into();
+            if let Some(text) = text_of(request)
+                && let Some(shorter) = without(text, span, is_run)
+            {
+                *text = shorter;
             }
         })
     };
-    spans().map(|span| without(span, true)).chain(spans().map(|span| without(span, false))).collect()
+    spans().map(|span| removing(span, true)).chain(spans().map(|span| removing(span, false))).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+
+    use super::{lexemes, without};
+
+    #[test]
+    fn no_series_of_edits_leaves_a_line_end_inside_a_rule() {
+        let mut pending = vec!["root ::= \"a\" item\nitem ::= ([ab] | item) | \"c\"".to_owned()];
+        let mut reached = BTreeSet::new();
+        while let Some(text) = pending.pop() {
+            assert!(text.lines().skip(1).all(|line| line.contains("::=")), "{text:?}");
+            let spans = (0..lexemes(&text).len()).flat_map(|last| (0..=last).map(move |first| (first, last)));
+            let shorter = spans.flat_map(|span| [true, false].map(|is_run| without(&text, span, is_run)));
+            pending.extend(shorter.flatten().filter(|it| reached.insert(it.clone())));
+        }
+        for wanted in ["root ::= [ab]", "root ::= item\nitem ::= \"c\""] {
+            assert!(reached.contains(wanted), "{wanted:?} is out of reach");
+        }
+    }
 }
