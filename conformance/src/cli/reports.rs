@@ -46,7 +46,7 @@ impl Format {
     pub(crate) fn render(self, report: &Report) -> anyhow::Result<String> {
         Ok(match self {
             Self::Json => serde_json::to_string_pretty(report)? + "\n",
-            Self::Junit => junit::render(report),
+            Self::Junit => junit::render(report)?,
             Self::Html => matrix::html(slice::from_ref(report)),
             Self::Markdown => matrix::markdown(slice::from_ref(report)),
         })

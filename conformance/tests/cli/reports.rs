@@ -41,7 +41,7 @@ fn junit_skips_what_is_unsupported_and_fails_what_fails(desk: &Desk) {
     desk.run("--report r.xml @small,stale", 1, &[]);
     let skipped = "skipped: unsupported: vocab_size is beyond the engine's limit of 8000";
     assert_eq!(desk.outcomes("r.xml"), [skipped, "failure: breaks beam.hook-sees-ancestry"]);
-    assert!(desk.read("r.xml").contains(r#"tests="2" failures="1" errors="0" skipped="1""#));
+    assert!(desk.read("r.xml").contains(r#"tests="2" skipped="1" failures="1" errors="0""#));
     desk.run("--baseline b.toml --write-baseline @stale", 0, &[]);
     desk.run("--baseline b.toml --report r.xml @sound", 1, &[]);
     assert_eq!(desk.outcomes("r.xml"), ["failure: unexpected pass"; 2]);
