@@ -105,7 +105,7 @@ impl Diff {
             ensure!(!report.interrupted, "{} is of a run that was interrupted", path.display());
             Ok(report)
         };
-        let comparison = diff::compare(&read(&self.old)?, &read(&self.new)?)?;
+        let comparison = diff::compare(read(&self.old)?, read(&self.new)?)?;
         write!(io::stdout(), "{}", show::inert(&comparison.text))?;
         Ok(if comparison.is_worse { ExitCode::from(FAULT) } else { ExitCode::SUCCESS })
     }

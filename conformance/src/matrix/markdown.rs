@@ -49,5 +49,16 @@ pub(crate) fn markdown(reports: &[Report]) -> String {
     text += "\nA cell counts the cases in its state, of all that bear on the rule.\n\n";
     text.extend(State::ALL.map(|state| format!("- {}: {}\n", label(state), state.meaning())));
     text.extend(caveats(reports).iter().map(|caveat| format!("\nNote: {}\n", literal(caveat))));
+    text.extend(reports.iter().filter(|report| !report.bugs.is_empty()).map(known_bugs));
+    text
+}
+
+fn known_bugs(report: &Report) -> String {
+    let mut text = format!("\nKnown bugs of {}:\n\n", literal(&report.title()));
+    for (id, bug) in &report.bugs {
+        let count = report.cases.iter().filter(|case| case.bugs.contains(id)).count();
+        text += &format!("- **{}**, in {count} cases\n", literal(bug.heading().trim()));
+        text.extend(bug.facts().map(|(label, fact)| format!("  - {label}: {}\n", literal(fact))));
+    }
     text
 }

@@ -100,20 +100,27 @@ fn cell(report: &Report, rule: &str, id: &str) -> Markup {
                         (cell.passes) " pass, and " (cell.unsettled) " do not settle this rule."
                     }
                 }
-                @if state == State::Fail { (faults(&cell.faults, rule)) }
+                @if state == State::Fail { (faults(report, &cell.faults, rule)) }
                 @if state == State::Choice { (choices(report, &cell.by_choice, rule)) }
             }
         }
     }
 }
 
-fn faults(cases: &[&CaseReport], rule: &str) -> Markup {
+fn faults(report: &Report, cases: &[&CaseReport], rule: &str) -> Markup {
     let mut cases = cases.to_vec();
     // A picture marks a case's first finding, so those that lead with this rule explain it best.
     cases
         .sort_by_key(|case| (case.picture.is_none(), case.findings.first().is_none_or(|it| it.rule != rule)));
     let (shown, rest) = cases.split_at(cases.len().min(PICTURES_PER_RULE));
+    let bugs = BTreeSet::from_iter(cases.iter().flat_map(|case| &case.bugs));
     html! {
+        @for bug in bugs.into_iter().filter_map(|id| report.bugs.get(id)) {
+            dl {
+                dt { "known bug" } dd { b { (printable(&bug.heading())) } }
+                @for (label, fact) in bug.facts() { dt { (label) } dd { (printable(fact)) } }
+            }
+        }
         @for (index, case) in shown.iter().enumerate() {
             details open[index == 0] { summary { code { (printable(&case.id)) } } (fault(case)) }
         }

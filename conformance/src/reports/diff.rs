@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use anyhow::ensure;
-use logitmus_suite::baseline::{Baseline, Difference};
+use logitmus_suite::baseline::{Baseline, Difference, conditions};
 use logitmus_suite::report::{CaseReport, Report, Verdict, departures};
 
 /// Cases that only one report has are named up to this many, unless they fail.
@@ -14,7 +14,22 @@ pub(crate) struct Comparison {
     pub is_worse: bool,
 }
 
-pub(crate) fn compare(old: &Report, new: &Report) -> anyhow::Result<Comparison> {
+/// What only one report recorded cannot be compared, so it is dropped from both.
+fn on_equal_terms(mut reports: [Report; 2]) -> [Report; 2] {
+    let any = |is_so: fn(&CaseReport) -> bool| reports.iter().flat_map(|report| &report.cases).any(is_so);
+    let lacks_checked = any(|case| case.verdict == Verdict::Pass && case.checked.is_none());
+    let lacks_whole = any(|case| case.returned.has_only_format_1());
+    for case in reports.iter_mut().flat_map(|report| &mut report.cases) {
+        if lacks_checked {
+            *case = case.in_first_release_terms();
+        }
+        case.returned.whole.take_if(|_| lacks_whole);
+    }
+    reports
+}
+
+pub(crate) fn compare(old: Report, new: Report) -> anyhow::Result<Comparison> {
+    let [old, new] = &on_equal_terms([old, new]);
     let mut baseline = Baseline::default();
     baseline.update(old, &[]);
     let mut unpaired: BTreeMap<&str, &CaseReport> = old.cases.iter().map(|case| (&*case.id, case)).collect();
@@ -41,6 +56,8 @@ pub(crate) fn compare(old: &Report, new: &Report) -> anyhow::Result<Comparison> 
     if departures(&old.judged_under) != departures(&new.judged_under) {
         text += "The profiles differ, so the right answers may too.\n";
     }
+    let [was, now] = [old, new].map(|report| conditions::of(&report.greeting, &report.judged_under));
+    text.extend(conditions::changes(&was, &now).iter().map(|change| format!("{change}\n")));
     if old.suite.corpus != new.suite.corpus {
         text += "The suites differ, so a case may have changed.\n";
     }
@@ -63,8 +80,10 @@ fn describe(report: &Report) -> String {
 fn state(case: &CaseReport) -> String {
     let join = |rules: Vec<&str>| rules.join(", ");
     match case.verdict {
-        Verdict::Pass if case.untested.is_empty() => "pass".into(),
-        Verdict::Pass => format!("pass without {}", join(case.untested.keys().map(String::as_str).collect())),
+        Verdict::Pass if case.not_tested().is_empty() => "pass".into(),
+        Verdict::Pass => {
+            format!("pass without {}", join(case.not_tested().into_keys().map(String::as_str).collect()))
+        }
         Verdict::Fail => format!("fail ({})", join(case.findings.iter().map(|it| &*it.rule).collect())),
         Verdict::Unsupported => "unsupported".into(),
         Verdict::Error => "error".into(),

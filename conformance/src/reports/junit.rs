@@ -26,11 +26,16 @@ fn status(case: &CaseReport) -> (TestCaseStatus, String) {
     }
 }
 
-fn details(case: &CaseReport) -> String {
+fn details(report: &Report, case: &CaseReport) -> String {
     if case.is_fault() {
-        messages::failure(case, &case.repeat_hint())
+        let mut text = messages::failure(case, &case.repeat_hint());
+        for bug in report.bugs_of(case) {
+            text += &format!("known bug: {}\n", bug.heading());
+            text.extend(bug.facts().map(|(label, fact)| format!("  {label}: {fact}\n")));
+        }
+        text
     } else {
-        case.untested.iter().map(|(rule, why)| format!("untested {rule}: {why}\n")).collect()
+        case.not_tested().iter().map(|(rule, why)| format!("untested {rule}: {why}\n")).collect()
     }
 }
 
@@ -49,7 +54,7 @@ pub(crate) fn render(report: &Report) -> anyhow::Result<String> {
     let mut areas = BTreeMap::<&str, Vec<TestCase>>::new();
     for case in &report.cases {
         let (area, (status, message)) = (case.id.split('/').next().unwrap_or_default(), status(case));
-        areas.entry(area).or_default().push(test(&case.id, status, &message, &details(case)));
+        areas.entry(area).or_default().push(test(&case.id, status, &message, &details(report, case)));
     }
     let interruption = report.interrupted.then_some("INTERRUPTED\n  some cases were not run");
     for objection in report.objections.iter().map(String::as_str).chain(interruption) {

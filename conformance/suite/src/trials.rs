@@ -9,9 +9,9 @@ use logitmus_fixtures::Case;
 use logitmus_protocol::{Backend, Request};
 
 use crate::baseline::Baseline;
-use crate::report::{CaseReport, Report, Verdict};
+use crate::report::{Report, Verdict};
 use crate::runner::Runner;
-use crate::{files, messages};
+use crate::{files, messages, show};
 
 const WRITE: &str = "LOGITMUS_WRITE_BASELINE";
 
@@ -34,11 +34,11 @@ pub fn trials<B: Backend + Send + 'static>(
 }
 
 /// Like [`trials`], for an engine with known failures: a trial fails if its case differs from the `baseline`
-/// file, even by passing. A known failure shows as ignored, with its reason. One more trial, `name::baseline`,
-/// fails if the file names a case that does not exist.
+/// file, even by passing. A known failure shows as ignored, with its bug. Every trial fails if the dtype or the
+/// profile is not the file's. One more trial, `name::baseline`, fails if the file names a case that does not exist.
 ///
 /// With `LOGITMUS_WRITE_BASELINE=1` in the environment, that is the only trial. It runs every case but the
-/// largest and writes the file, keeping the reasons in it. The file is the one that `logitmus run --baseline` takes.
+/// largest and writes the file, keeping the bugs in it. The file is the one that `logitmus run --baseline` takes.
 pub fn trials_with_baseline<B: Backend + Send + 'static>(
     name: &str,
     baseline: impl AsRef<Path>,
@@ -52,7 +52,7 @@ pub fn trials_with_baseline<B: Backend + Send + 'static>(
         anyhow::ensure!(path.exists(), "there is no baseline at {}; {WRITE}=1 writes one", path.display());
         let baseline = Baseline::read(&path)?;
         let stale = Vec::from_iter(baseline.stale_ids(&cases)).join(", ");
-        let mut trials = pool.trials(name, cases, Expected::Baseline(baseline));
+        let mut trials = pool.trials(name, cases, Expected::Baseline(Box::new(baseline)));
         trials.push(Trial::test(title, move || match stale.as_str() {
             "" => Ok(()),
             _ => Err(format!("{} names cases that do not exist: {stale}", path.display()).into()),
@@ -83,18 +83,22 @@ fn with_cases(name: &str, make: impl FnOnce(Vec<Case>) -> anyhow::Result<Vec<Tri
 enum Expected {
     NoFailure,
     DeclinesOnly(fn(&Request) -> bool),
-    Baseline(Baseline),
+    Baseline(Box<Baseline>),
 }
 
 impl Expected {
-    /// Why a trial is ignored, if it is; or why it fails.
-    fn weigh(&self, case: &Case, report: &CaseReport, repeat: &str) -> Result<Option<String>, String> {
+    /// Runs a case. Gives why its trial is ignored, if it is; or why it fails.
+    fn weigh(&self, case: &Case, runner: &mut Runner, repeat: &str) -> Result<Option<String>, String> {
+        let report = &runner.run(case).report;
         let why = report.message.clone().unwrap_or_default();
-        if let Self::Baseline(baseline) = self
-            && let Some(difference) = baseline.compare(report)
-        {
-            let text = messages::difference(report, &difference, repeat);
-            return Err(format!("{text}  if that is intended: {WRITE}=1 cargo test"));
+        if let Self::Baseline(baseline) = self {
+            // In every trial, so that no filter leaves the conditions unchecked.
+            let conditions = baseline.changed_conditions(&runner.judge.greeting, &runner.judge.profile);
+            let mut text = String::from_iter(conditions.iter().map(|change| show::inert(change) + "\n"));
+            text.extend(baseline.compare(report).map(|it| messages::difference(report, &it, repeat)));
+            if !text.is_empty() {
+                return Err(format!("{text}  if that is intended: {WRITE}=1 cargo test"));
+            }
         }
         match (report.verdict, self) {
             (Verdict::Pass, _) => Ok(None),
@@ -103,7 +107,7 @@ impl Expected {
             }
             (Verdict::Unsupported, _) => Ok(Some(why)),
             (Verdict::Fail | Verdict::Error, Self::Baseline(baseline)) => {
-                Ok(Some(format!("known failure: {}", baseline.reason(&case.id).unwrap_or_default())))
+                Ok(Some(format!("known failure: {}", baseline.excuse(&case.id))))
             }
             (Verdict::Fail | Verdict::Error, _) => Err(messages::failure(report, repeat)),
         }
@@ -122,12 +126,12 @@ impl Pool {
         Self { open: Box::new(greet), idle: Mutex::default() }
     }
 
-    fn run(&self, case: &Case) -> Result<CaseReport, Failed> {
+    fn run(&self, case: &Case, expected: &Expected, repeat: &str) -> Result<Option<String>, Failed> {
         let spare = self.idle.lock()?.pop();
         let mut runner = spare.map_or_else(&self.open, Ok)?;
-        let report = runner.run(case).report;
+        let outcome = expected.weigh(case, &mut runner, repeat);
         self.idle.lock()?.push(runner);
-        Ok(report)
+        Ok(outcome?)
     }
 
     fn trials(self, name: &str, cases: Vec<Case>, expected: Expected) -> Vec<Trial> {
@@ -137,7 +141,7 @@ impl Pool {
             env::var_os("NEXTEST").is_some() && env::args_os().any(|word| word == "--list");
         let will_be_ignored = |case: &Case| match *expected {
             Expected::DeclinesOnly(may_decline) => may_decline(&case.request()),
-            _ => pool.run(case).is_ok_and(|report| matches!(expected.weigh(case, &report, ""), Ok(Some(_)))),
+            _ => matches!(pool.run(case, &expected, ""), Ok(Some(_))),
         };
         let trial = |case: Case| {
             let is_ignored = case.scale || (is_listing_for_nextest && will_be_ignored(&case));
@@ -145,7 +149,7 @@ impl Pool {
                 (Arc::clone(&pool), Arc::clone(&expected), format!("{name}::{}", case.id));
             let repeat = format!("cargo test -- --include-ignored --exact {title}");
             let run = move || {
-                let ignored = expected.weigh(&case, &pool.run(&case)?, &repeat)?;
+                let ignored = pool.run(&case, &expected, &repeat)?;
                 Ok(ignored.map_or(Completion::Completed, Completion::ignored_with))
             };
             Trial::ignorable_test(title, run).with_ignored_flag(is_ignored)
@@ -165,8 +169,10 @@ impl Pool {
                 report.summary.pass + report.summary.fail > 0,
                 "nothing was judged, so no baseline is written"
             );
-            baseline.update(&report, corpus);
-            files::replace(&path, &baseline.to_text()?)
+            let news = baseline.update(&report, corpus);
+            files::replace(&path, &baseline.to_text()?)?;
+            news.iter().for_each(|line| eprintln!("{}", show::inert(line)));
+            anyhow::Ok(())
         };
         Ok(write().map_err(|error| format!("{error:#}"))?)
     }

@@ -4,7 +4,8 @@ use std::io;
 use std::sync::LazyLock;
 
 use logitmus::profile::Score;
-use logitmus::{Answer, Backend, Oracle, Profile, ProfileSource, Reply, Request};
+use logitmus::reply::Output;
+use logitmus::{Answer, Backend, Dtype, Oracle, Profile, ProfileSource, Real, Reply, Request};
 use logitmus_fixtures::Case;
 use serde_json::json;
 
@@ -15,7 +16,7 @@ pub(crate) const BOTH: [&str; 2] = [SWITCH, "beam/parent-switch/both-from-second
 pub(crate) const HOSTILE: &str = "<script>alert(1)</script> \"]]> & | `x` [a](b)\n\u{1b}\u{ffff}";
 
 /// The oracle, but for a comma-separated list of defects.
-struct Fake(String);
+pub(crate) struct Fake(pub(crate) String);
 
 impl Backend for Fake {
     fn call(&mut self, request: &Request) -> Reply {
@@ -26,11 +27,26 @@ impl Backend for Fake {
         }
         let mut reply = Oracle::new(profile.clone()).call(request);
         let is_large = matches!(request, Request::BeamSearch(search) if search.model.vocab_size == 8192);
+        if let Reply::Result(Answer::BeamSearch(answer)) = &mut reply {
+            answer.outputs.iter_mut().for_each(|outputs| spoil_outputs(outputs, has));
+        }
         match &mut reply {
             Reply::Result(Answer::Hello(greeting)) => {
                 greeting.profile = Some(ProfileSource::of(&profile));
                 greeting.engine.name = if has("hostile") { HOSTILE } else { "fake" }.into();
                 greeting.limits.vocab_size = has("small").then_some(8000);
+                if has("few") {
+                    greeting.ops.retain(|op| op == "beam_search");
+                    (greeting.limits.beam_width, greeting.limits.batch) = (Some(2), Some(1));
+                    (greeting.limits.vocab_size, greeting.limits.tokens) = (Some(16), Some(8));
+                }
+                if has("bf16") {
+                    greeting.dtype.sums = Dtype::Bf16;
+                }
+                greeting.adapter_applies.extend(has("helped").then(|| "stop.strings".into()));
+            }
+            _ if has("address") && is_large => {
+                return Reply::error(format!("bad state at {request:p} (pid={})", std::process::id()));
             }
             _ if has("hostile") && is_large => return Reply::error(HOSTILE),
             Reply::Result(Answer::BeamSearch(answer)) if has("unwatched") => {
@@ -53,6 +69,17 @@ impl Backend for Fake {
             _ => {}
         }
         reply
+    }
+}
+
+fn spoil_outputs(outputs: &mut [Output], has: impl Fn(&'static str) -> bool) {
+    if has("ties-reversed") {
+        outputs.chunk_by_mut(|left, right| left.score == right.score).for_each(<[_]>::reverse);
+    }
+    let last = outputs.len().saturating_sub(1);
+    for (rank, output) in outputs.iter_mut().enumerate().filter(|_| has("low")) {
+        let loss = if has("last-lower") && rank == last { 0.6 } else { 0.5 };
+        output.score = output.score.map(|score| Real(score.0 - loss + if has("noisy") { 2e-5 } else { 0.0 }));
     }
 }
 

@@ -14,6 +14,7 @@ mod requests;
 mod saved_files;
 mod shards;
 mod speed;
+mod trials;
 mod unruly;
 mod versions;
 
@@ -122,6 +123,9 @@ fn main() {
             _ => fakes::serve(defect),
         };
     }
+    if let Ok(defects) = std::env::var(trials::AS_TESTS) {
+        trials::be_the_tests(defects);
+    }
     let trial = |&(name, test): &(&str, fn(&Desk))| {
         Trial::test(name, move || {
             test(&Desk::new());
@@ -141,6 +145,7 @@ fn main() {
         saved_files::TESTS,
         shards::TESTS,
         speed::TESTS,
+        trials::TESTS,
         versions::TESTS,
     ]
     .into_iter()

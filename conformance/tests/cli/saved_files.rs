@@ -89,7 +89,7 @@ fn a_baseline_gates_alike_however_it_was_saved(desk: &Desk) {
     let clean = desk.read("déjà vu.toml");
     let mut tables = Vec::from_iter(clean.split("\n\n").map(str::trim_end));
     tables[1..].reverse();
-    for saved in [from_notepad(&clean), clean.replace("format = 1", "format = 1.0"), tables.join("\n")] {
+    for saved in [from_notepad(&clean), clean.replace("format = 2", "format = 2.0"), tables.join("\n")] {
         assert_ne!(saved, clean);
         desk.write("déjà vu.toml", &saved);
         gate(&[]).assert(0, &["All is as déjà vu.toml says"]);

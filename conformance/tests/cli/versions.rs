@@ -15,6 +15,8 @@ crate::tests![
     frozen_cases_open_whole,
     a_frozen_profile_opens_whole,
     a_frozen_baseline_still_gates,
+    a_baseline_of_format_1_is_upgraded_case_by_case,
+    a_frozen_baseline_of_format_2_gates_and_opens_whole,
     a_frozen_report_opens_whole,
     released_ids_are_kept,
     a_newer_format_is_refused_by_name,
@@ -35,6 +37,10 @@ fn thaw(desk: &Desk, name: &str) -> String {
 
 fn parse(text: &str) -> Value {
     serde_json::from_str(text).unwrap()
+}
+
+fn toml_as_json(text: &str) -> Value {
+    json!(text.parse::<toml::Table>().unwrap())
 }
 
 /// Later versions may add fields, and nothing else.
@@ -87,16 +93,49 @@ fn a_frozen_profile_opens_whole(desk: &Desk) {
 
 fn a_frozen_baseline_still_gates(desk: &Desk) {
     thaw(desk, "cases.json");
-    let stored: toml::Table = thaw(desk, "baseline.toml").parse().unwrap();
+    let stored = toml_as_json(&thaw(desk, "baseline.toml"));
     let gate = ["--fixtures", "cases.json", "--baseline", "baseline.toml"];
     desk.judge("a-bit-of-everything", &gate).assert(0, &["All is as baseline.toml says"]);
     desk.judge("none", &gate).assert(1, &["UNEXPECTED PASS"]);
     desk.judge("a-bit-of-everything", &[&gate[..], &["--write-baseline"]].concat()).assert(0, &[]);
-    assert_holds(
-        &json!(desk.read("baseline.toml").parse::<toml::Table>().unwrap()),
-        &json!(stored),
-        "baseline",
+    desk.judge("a-bit-of-everything", &gate).assert(0, &["All is as baseline.toml says"]);
+    let upgraded = toml_as_json(&desk.read("baseline.toml"));
+    assert_eq!(upgraded["format"], 2);
+    for field in ["missing_ops", "failures"] {
+        assert_holds(&upgraded[field], &stored[field], field);
+    }
+}
+
+fn a_baseline_of_format_1_is_upgraded_case_by_case(desk: &Desk) {
+    let wide = "beam/every-width/chain-at-64";
+    desk.with_cases(&[SWITCH, wide]);
+    desk.write("b.toml", &frozen("2/upgraded-from.toml"));
+    // Format 1 has no eye for the last score.
+    desk.run(&format!("--baseline b.toml --filter {wide} @low,last-lower"), 0, &["All is as"]);
+    desk.run("--baseline b.toml @low", 0, &["All is as"]);
+    desk.run(
+        &format!("--baseline b.toml --write-baseline --filter {SWITCH} @low,stale"),
+        0,
+        &["CHANGED RULES"],
     );
+    assert_eq!(toml_as_json(&desk.read("b.toml"))["not_upgraded"], json!([wide]));
+    desk.run(&format!("--baseline b.toml --filter {wide} @low,last-lower"), 0, &["All is as"]);
+    desk.run("--baseline b.toml --write-baseline @low", 0, &[]);
+    desk.run(&format!("--baseline b.toml --filter {wide} @low,last-lower"), 1, &["CHANGED FAILURE"]);
+    let upgraded = desk.read("b.toml");
+    assert!(!upgraded.contains("not_upgraded") && upgraded.matches("reason = \"Reviewed.\"").count() == 2);
+}
+
+fn a_frozen_baseline_of_format_2_gates_and_opens_whole(desk: &Desk) {
+    desk.write("cases.json", &frozen("2/cases.json"));
+    desk.write("b.toml", &frozen("2/baseline.toml"));
+    desk.run("--baseline b.toml @address,low,sums", 0, &["All is as"]);
+    desk.run("--baseline b.toml @address,low,last-lower,sums", 1, &["that are not shown"]);
+    desk.run("--baseline b.toml @address,low,sums,bf16", 1, &["CHANGED CONDITION"]);
+    desk.run("--baseline b.toml --write-baseline --filter beam/* @address,low,sums", 0, &[]);
+    let mut stored = toml_as_json(&frozen("2/baseline.toml"));
+    stored["engine"]["version"] = env!("CARGO_PKG_VERSION").into();
+    assert_holds(&toml_as_json(&desk.read("b.toml")), &stored, "baseline");
 }
 
 fn a_frozen_report_opens_whole(desk: &Desk) {
@@ -130,9 +169,15 @@ fn a_newer_format_is_refused_by_name(desk: &Desk) {
         ("baseline.toml", [&run[..], &["--baseline"]].concat()),
         ("report.json", vec!["matrix"]),
     ] {
-        let newer = r#"{"something_new": 1, "format": 2}"#;
-        desk.write(file, if file.ends_with("toml") { "format = 2\nsomething_new = 1" } else { newer });
-        let message = format!("{file}: line 1: format: format 2 is newer than this logitmus reads (up to 1)");
+        let (newest, text) = match file {
+            "baseline.toml" => (2, "format = 3\nsomething_new = 1"),
+            _ => (1, r#"{"something_new": 1, "format": 2}"#),
+        };
+        desk.write(file, text);
+        let message = format!(
+            "{file}: line 1: format: format {} is newer than this logitmus reads (up to {newest})",
+            newest + 1
+        );
         desk.logitmus(&[&command[..], &[file]].concat()).assert(2, &[&message]);
     }
 }

@@ -2,6 +2,7 @@
 
 mod bench;
 mod close_calls;
+mod findings;
 mod lawful_variants;
 mod recorded;
 mod released_api;

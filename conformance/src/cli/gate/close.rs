@@ -27,6 +27,8 @@ impl Gate<'_> {
     ) -> anyhow::Result<ExitCode> {
         let mut out = io::stdout();
         report.objections = self.objections(&report, corpus);
+        report.bugs = self.in_force().map(|baseline| baseline.bugs.clone()).unwrap_or_default();
+        report.bugs.retain(|id, _| report.cases.iter().any(|case| case.bugs.contains(id)));
         let objections: String =
             report.objections.iter().map(|objection| format!("\n{objection}\n")).collect();
         let mut faults = report.objections.len();
@@ -85,6 +87,8 @@ impl Gate<'_> {
         // A run that was cut short may not have come to a rule's cases.
         let required = self.required.iter().filter(|_| !report.interrupted);
         let untested = required.filter(|rule| !report.cases.iter().any(|case| case.tests(rule.id())));
+        let conditions =
+            self.in_force().map(|it| it.changed_conditions(&report.greeting, &report.judged_under));
         stale
             .enumerate()
             .map(|(earlier, id)| {
@@ -93,6 +97,7 @@ impl Gate<'_> {
                 let hint = spelling::hint(id, ids);
                 format!("STALE ENTRY {id}\n  the baseline names it, but there is no such case{hint}")
             })
+            .chain(conditions.unwrap_or_default())
             .chain(
                 untested.map(|rule| {
                     format!("REQUIRED BUT UNTESTED {rule}\n  {}", report.why_untested(rule.id()))
@@ -105,7 +110,8 @@ impl Gate<'_> {
         let (Some(mut baseline), Some(path)) = (self.baseline, &self.options.baseline) else { return Ok(()) };
         let (mut out, name) = (io::stdout(), path.display());
         let differences = report.cases.iter().filter(|case| case.fails_the_run()).count()
-            + baseline.stale_ids(corpus).len();
+            + baseline.stale_ids(corpus).len()
+            + baseline.changed_conditions(&report.greeting, &report.judged_under).len();
         if self.options.write_baseline {
             ensure!(
                 !report.cases.iter().any(CaseReport::never_reached_the_engine),
@@ -114,13 +120,10 @@ impl Gate<'_> {
             if report.summary.pass + report.summary.fail == 0 {
                 return Ok(writeln!(out, "The engine gave only errors, so no baseline is written.")?);
             }
-            let dropped = baseline.stale_ids(corpus).len();
-            baseline.update(report, corpus);
+            let news = baseline.update(report, corpus);
             files::replace(path, &baseline.to_text()?)?;
-            writeln!(out, "Wrote {name}. Read it, and give each failure its reason.")?;
-            if dropped > 0 {
-                writeln!(out, "It lost the entries of {dropped} cases that are not among these fixtures.")?;
-            }
+            news.iter().try_for_each(|line| writeln!(out, "{}", show::inert(line)))?;
+            writeln!(out, "Wrote {name}. Read it, and give each failure its bug.")?;
         } else if differences > 0 {
             writeln!(
                 out,

@@ -19,7 +19,7 @@ pub(crate) struct Options {
     /// Pass exactly if the engine's failures and gaps are those in this file
     #[arg(long, value_name = "FILE")]
     pub baseline: Option<PathBuf>,
-    /// Write the file that --baseline names, keeping its reasons
+    /// Write the file that --baseline names, keeping its bugs and reasons
     #[arg(long, requires = "baseline")]
     write_baseline: bool,
     /// Show cases that are newer than the baseline, but do not let them fail the run
@@ -103,7 +103,7 @@ impl Gate<'_> {
         let (standing, text) = match self.in_force().map(|baseline| (baseline, baseline.compare(case))) {
             None => (None, case.is_fault().then(|| messages::failure(case, repeat))),
             Some((baseline, None)) => {
-                (baseline.reason(&case.id).map(|why| Standing::Known(why.into())), None)
+                (case.is_fault().then(|| Standing::Known(baseline.excuse(&case.id))), None)
             }
             Some((_, Some(difference))) if self.holds_back(case) => {
                 let failure =
@@ -116,6 +116,8 @@ impl Gate<'_> {
                 Some(messages::difference(case, &difference, repeat)),
             ),
         };
+        let known = self.in_force().filter(|_| matches!(standing, Some(Standing::Known(_))));
+        case.bugs = known.map(|baseline| baseline.bugs_of(&case.id).to_vec()).unwrap_or_default();
         case.baseline = standing;
         // Once the engine is gone for good, every later case would say the same.
         let is_news = !case.never_reached_the_engine() || !std::mem::replace(&mut self.engine_is_lost, true);

@@ -5,10 +5,16 @@ use std::path::Path;
 use logitmus_protocol::file::{self, Document, FileError, line_at};
 use logitmus_protocol::json::{self, Field, Misfit, Step};
 use logitmus_protocol::{Request, Rule, spelling};
+use schemars::schema_for;
+use serde_json::Value;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
 use super::{Baseline, FORMAT};
+use crate::report::Bug;
+
+const NEW_IN_FORMAT_2: [&str; 7] =
+    ["notes", "not_upgraded", "engine", "conditions", "bugs", "erratic", "numbers"];
 
 impl Baseline {
     pub fn read(path: &Path) -> anyhow::Result<Self> {
@@ -23,8 +29,60 @@ impl Baseline {
             json::parse(&serde_json::to_string(&table)?).map_err(|fault| FileError::new(path, fault))?;
         let document = Document { file: path, text, value, line_of };
         let baseline: Self = document.convert(FORMAT)?;
-        baseline.check().map_err(|misfit| document.blame(misfit))?;
+        let checks = baseline.check_fields(&document.value).and(baseline.check()).and(baseline.check_bugs());
+        checks.map_err(|misfit| document.blame(misfit))?;
         Ok(baseline)
+    }
+
+    /// What the types let through: format 2's fields in format 1, and a bug's unknown ones, which a report may have.
+    fn check_fields(&self, file: &Value) -> Result<(), Misfit> {
+        if let Some(key) = NEW_IN_FORMAT_2.into_iter().find(|key| self.format == 1 && !file[key].is_null()) {
+            return Err(Misfit::new(
+                Field::named(key),
+                "it needs format 2; upgrade the file with --write-baseline first",
+            ));
+        }
+        let keys =
+            |object: &Value| Vec::from_iter(object.as_object().into_iter().flat_map(|it| it.keys().cloned()));
+        let known = keys(&schema_for!(Bug).as_value()["properties"]);
+        for id in self.bugs.keys() {
+            if let Some(key) = keys(&file["bugs"][id]).into_iter().find(|key| !known.contains(key)) {
+                let hint = spelling::hint(&key, known.iter().map(String::as_str));
+                return Err(Misfit::new(
+                    Field::named("bugs").key(id).key(&key),
+                    format!("unknown field `{key}`{hint}"),
+                ));
+            }
+        }
+        Ok(())
+    }
+
+    fn check_bugs(&self) -> Result<(), Misfit> {
+        for (id, bug) in &self.bugs {
+            let (key, cause) = if bug.title.trim().is_empty() {
+                ("title", "the bug has an empty title")
+            } else if bug.cause.is_some() && bug.certainty.is_none() {
+                ("cause", "say how sure it is, with `certainty`: confirmed, modelled, read or guessed")
+            } else {
+                continue;
+            };
+            return Err(Misfit::new(Field::named("bugs").key(id).key(key), cause));
+        }
+        for (id, failure) in &self.failures {
+            if let Some((index, bug)) =
+                failure.bugs.iter().enumerate().find(|(_, bug)| !self.bugs.contains_key(*bug))
+            {
+                let hint = spelling::hint(bug, self.bugs.keys().map(String::as_str));
+                let field = Field::named("failures").key(id).key("bugs").index(index);
+                return Err(Misfit::new(field, format!("there is no [bugs.{bug}]{hint}")));
+            }
+        }
+        match self.erratic.iter().find(|(_, why)| why.trim().is_empty()) {
+            Some((id, _)) => {
+                Err(Misfit::new(Field::named("erratic").key(id), "the case has an empty reason"))
+            }
+            None => Ok(()),
+        }
     }
 
     fn check(&self) -> Result<(), Misfit> {
@@ -41,7 +99,10 @@ impl Baseline {
         self.untested.keys().try_for_each(|rule| check_rule(rule, Field::named("untested").key(rule)))?;
         for (id, failure) in &self.failures {
             let field = |key| Field::named("failures").key(id).key(key);
-            if failure.reason.trim().is_empty() {
+            if self.format == 1 && failure.reason.is_none() {
+                return Err(Misfit::new(field("reason"), "missing field"));
+            }
+            if failure.reason.as_ref().is_some_and(|reason| reason.trim().is_empty()) {
                 return Err(Misfit::new(field("reason"), "the failure has an empty reason"));
             }
             for (index, rule) in failure.rules.iter().enumerate() {

@@ -17,7 +17,7 @@ use crate::snapshot::Snapshot;
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Standing {
-    /// A known failure, and its reason.
+    /// A known failure, and its bugs or its reason in a line.
     Known(String),
     /// The case is newer than the baseline, and would have differed in this way.
     HeldBack(String),
@@ -84,6 +84,9 @@ pub struct CaseReport {
     /// What the baseline made of it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub baseline: Option<Standing>,
+    /// For a known failure, the ids of its bugs among the report's.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub bugs: Vec<String>,
     /// For a beam search or a draft tree that fails, the part around the first difference.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub picture: Option<Picture>,
@@ -107,6 +110,7 @@ impl CaseReport {
             returned: Snapshot::default(),
             by_choice: BTreeMap::new(),
             baseline: None,
+            bugs: Vec::new(),
             picture: None,
         }
     }
@@ -120,7 +124,7 @@ impl CaseReport {
             message: Some(message),
             error: Some(kind),
             purpose: Some(case.purpose.clone()),
-            returned: Snapshot::new(vec![headline], 0.0),
+            returned: Snapshot::of_error(headline),
             ..Self::new(case, op)
         }
     }

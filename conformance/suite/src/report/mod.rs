@@ -1,5 +1,6 @@
 //! The record of a run.
 
+mod bug;
 mod case;
 pub(crate) mod choices;
 
@@ -15,6 +16,7 @@ use sha2::{Digest, Sha256};
 
 use crate::judge::Judge;
 
+pub use bug::{Bug, Certainty};
 pub use case::{CaseReport, Standing, Verdict};
 pub use choices::departures;
 
@@ -43,6 +45,9 @@ pub struct Report {
     /// What fails the run, besides its cases: stale entries of the baseline, required rules left untested.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub objections: Vec<String>,
+    /// The bugs that its known failures show, from the baseline.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub bugs: BTreeMap<String, Bug>,
     /// How many cases got each verdict.
     pub summary: Summary,
     /// By id.
@@ -101,6 +106,7 @@ impl Report {
             interrupted,
             shard: None,
             objections: Vec::new(),
+            bugs: BTreeMap::new(),
             summary: Summary::default(),
             cases,
         };
@@ -121,6 +127,10 @@ impl Report {
     /// The engine's name and version.
     pub fn title(&self) -> String {
         format!("{} {}", self.greeting.engine.name, self.greeting.engine.version)
+    }
+
+    pub fn bugs_of<'a>(&'a self, case: &'a CaseReport) -> impl Iterator<Item = &'a Bug> {
+        case.bugs.iter().filter_map(|id| self.bugs.get(id))
     }
 
     /// Why no case tested `rule`.

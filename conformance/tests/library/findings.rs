@@ -1,0 +1,82 @@
+//! `docs/findings.md` says what the baselines of the real engines say. `UPDATE_FINDINGS=1` rewrites it.
+
+use std::fs;
+use std::path::Path;
+
+use logitmus_protocol::Engine;
+use logitmus_suite::baseline::Baseline;
+use logitmus_suite::report::Bug;
+
+const START: &str = "<!-- Generated from conformance/baselines: edit those. -->\n";
+const END: &str = "<!-- End of what is generated. -->\n";
+const HERE: &str = env!("CARGO_MANIFEST_DIR");
+
+fn baselines() -> Vec<(Engine, Baseline)> {
+    let entries = fs::read_dir(Path::new(HERE).join("baselines")).unwrap();
+    let mut paths = Vec::from_iter(entries.map(|entry| entry.unwrap().path()));
+    paths.retain(|path| path.extension().is_some_and(|extension| extension == "toml"));
+    paths.sort();
+    let baselines = paths.iter().map(|path| Baseline::read(path).unwrap());
+    baselines.map(|baseline| (baseline.engine.clone().expect("a baseline of format 2"), baseline)).collect()
+}
+
+fn row(cells: &[String]) -> String {
+    let cells = Vec::from_iter(cells.iter().map(|cell| cell.trim().replace('|', "\\|").replace('\n', " ")));
+    format!("| {} |\n", cells.join(" | "))
+}
+
+fn table(heading: &[&str], rows: impl Iterator<Item = String>) -> String {
+    format!("\n| {} |\n|{}\n{}", heading.join(" | "), "---|".repeat(heading.len()), String::from_iter(rows))
+}
+
+fn bug_row(baseline: &Baseline, id: &str, bug: &Bug) -> String {
+    let cases = baseline.cases_of(id);
+    let alone = cases.iter().find(|case| baseline.bugs_of(case).len() == 1);
+    let shown = match (bug.example.as_deref().or(alone.or(cases.first()).copied()), cases.len()) {
+        (Some(example), 1) => format!("`{example}`"),
+        (Some(example), count @ 2..) => format!("`{example}` and {} more", count - 1),
+        _ => format!("None. {}", bug.not_shown.as_deref().unwrap_or_default()),
+    };
+    let link = bug.upstream.as_ref().map(|address| format!(" ([upstream]({address}))")).unwrap_or_default();
+    let cause = bug.cause.clone().unwrap_or("Not known".into());
+    let certainty = bug.certainty.map(|it| format!("{it:?}").to_lowercase()).unwrap_or_default();
+    row(&[bug.heading() + &link, shown, bug.happens.clone().unwrap_or_default(), cause, certainty])
+}
+
+fn generated() -> String {
+    let (baselines, corpus) = (baselines(), logitmus_fixtures::embedded().unwrap());
+    let counts = baselines.iter().map(|(Engine { name, version, .. }, baseline)| {
+        let it = baseline.summary(&corpus);
+        let counts =
+            [baseline.bugs.len(), it.pass, it.fail, it.error, it.unsupported].map(|count| count.to_string());
+        row(&[&[format!("[{name}](#{name}) {version}")], &counts[..]].concat())
+    });
+    let mut text = table(&["Engine", "Bugs", "Pass", "Fail", "Error", "Unsupported"], counts);
+    for (engine, baseline) in &baselines {
+        text += &format!("\n## {}\n", engine.name);
+        text.extend(baseline.notes.iter().map(|notes| format!("\n{}\n", notes.trim())));
+        let rows = baseline.bugs.iter().map(|(id, bug)| bug_row(baseline, id, bug));
+        text += &table(&["Bug", "Cases", "What happens", "Cause", "Certainty"], rows);
+    }
+    text
+}
+
+#[test]
+fn every_failure_of_a_real_engine_has_a_bug_and_every_bug_a_case() {
+    for (engine, baseline) in baselines() {
+        assert_eq!(baseline.loose_ends(), [""; 0], "{}", engine.name);
+    }
+}
+
+#[test]
+fn the_page_is_fresh() {
+    let path = Path::new(HERE).join("../docs/findings.md");
+    let stored = fs::read_to_string(&path).unwrap();
+    let (before, after) = (stored.split_once(START).unwrap().0, stored.split_once(END).unwrap().1);
+    let page = format!("{before}{START}{}\n{END}{after}", generated());
+    if std::env::var_os("UPDATE_FINDINGS").is_some() {
+        fs::write(&path, page).unwrap();
+    } else {
+        assert!(stored == page, "docs/findings.md is stale; run this test with UPDATE_FINDINGS=1");
+    }
+}
