@@ -46,7 +46,7 @@ impl Format {
     pub(crate) fn render(self, report: &Report) -> anyhow::Result<String> {
         Ok(match self {
             Self::Json => serde_json::to_string_pretty(report)? + "\n",
-            Self::Junit => junit::render(report),
+            Self::Junit => junit::render(report)?,
             Self::Html => matrix::html(slice::from_ref(report)),
             Self::Markdown => matrix::markdown(slice::from_ref(report)),
         })
@@ -105,7 +105,7 @@ impl Diff {
             ensure!(!report.interrupted, "{} is of a run that was interrupted", path.display());
             Ok(report)
         };
-        let comparison = diff::compare(&read(&self.old)?, &read(&self.new)?)?;
+        let comparison = diff::compare(read(&self.old)?, read(&self.new)?)?;
         write!(io::stdout(), "{}", show::inert(&comparison.text))?;
         Ok(if comparison.is_worse { ExitCode::from(FAULT) } else { ExitCode::SUCCESS })
     }
