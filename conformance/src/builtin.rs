@@ -8,6 +8,7 @@ use logitmus_cuda::{CudaBackend, Device, Dtype, Emulation};
 use logitmus_oracle::Oracle;
 use logitmus_protocol::request::ConstraintSpec;
 use logitmus_protocol::{Backend, Profile, Reply, Request};
+use logitmus_suite::link::{self, Breakdown, Link};
 use logitmus_suite::runner::Runner;
 
 /// A backend, by its name on the command line.
@@ -31,6 +32,16 @@ pub enum LogitsDtype {
     Bf16,
 }
 
+impl From<LogitsDtype> for Dtype {
+    fn from(dtype: LogitsDtype) -> Self {
+        match dtype {
+            LogitsDtype::F32 => Self::F32,
+            LogitsDtype::F16 => Self::F16,
+            LogitsDtype::Bf16 => Self::Bf16,
+        }
+    }
+}
+
 impl Builtin {
     /// `cuda` where there is a GPU. Otherwise `cuda-emulator`, and why.
     pub fn best_at_hand() -> (Self, Option<String>) {
@@ -42,11 +53,7 @@ impl Builtin {
 
     /// Opens its device, if it has one.
     pub fn open(self, profile: Profile, dtype: LogitsDtype) -> anyhow::Result<Box<dyn Backend + Send>> {
-        let dtype = match dtype {
-            LogitsDtype::F32 => Dtype::F32,
-            LogitsDtype::F16 => Dtype::F16,
-            LogitsDtype::Bf16 => Dtype::Bf16,
-        };
+        let dtype = dtype.into();
         let device = match self {
             Self::Oracle => return Ok(Box::new(Oracle::new(profile))),
             Self::Cpu => return Ok(Box::new(CpuBackend::new(profile, dtype))),
@@ -58,7 +65,10 @@ impl Builtin {
 
     /// A runner that also holds the backend to the oracle's bits.
     pub(crate) fn runner(self, profile: Profile, dtype: LogitsDtype) -> anyhow::Result<Runner> {
-        let mut runner = Runner::greet(self.open(profile.clone(), dtype)?, Some(profile))?;
+        let mut runner = match self {
+            Self::Cpu => Runner::greet(CpuLink::new(&profile, dtype.into()), Some(profile))?,
+            _ => Runner::greet(self.open(profile.clone(), dtype)?, Some(profile))?,
+        };
         // Half precision rounds the logits of some cases on their way in or out.
         runner.judge.is_bit_exact = self != Self::Oracle && dtype == LogitsDtype::F32;
         Ok(runner)
@@ -72,7 +82,8 @@ impl Builtin {
     /// One trial for each case.
     pub fn trials(self) -> Vec<libtest_mimic::Trial> {
         let may_decline = match self {
-            Self::Oracle | Self::Cpu => |_: &Request| false,
+            Self::Oracle => |_: &Request| false,
+            Self::Cpu => is_beyond_the_cpu,
             Self::Cuda | Self::CudaEmulator => is_beyond_the_kernels,
         };
         let open = move || Ok(self.runner(Profile::default(), LogitsDtype::F32)?);
@@ -95,6 +106,42 @@ impl Backend for Watched {
     fn call(&mut self, request: &Request) -> Reply {
         let reply = self.0.try_call(request).inspect_err(|lack| _ = LACK.set(lack.clone()));
         reply.unwrap_or_else(Reply::error)
+    }
+}
+
+/// The `cpu` backend, which tells the runner when the oracle has answered for it.
+struct CpuLink {
+    backend: CpuBackend,
+    oracle: Oracle,
+    has_handed_on: bool,
+}
+
+impl CpuLink {
+    fn new(profile: &Profile, dtype: Dtype) -> Self {
+        let (backend, oracle) = (CpuBackend::new(profile.clone(), dtype), Oracle::new(profile.clone()));
+        Self { backend, oracle, has_handed_on: false }
+    }
+}
+
+impl Link for CpuLink {
+    fn ask(&mut self, request: &Request) -> Result<Reply, Breakdown> {
+        Ok(link::guarded(|| {
+            let own = self.backend.own_reply(request);
+            self.has_handed_on = own.is_none();
+            own.unwrap_or_else(|| self.oracle.call(request))
+        }))
+    }
+
+    fn handed_on(&self) -> Option<&'static str> {
+        self.has_handed_on.then_some("cpu has no code of its own for this, and hands it to the oracle")
+    }
+}
+
+/// The CPU implementation has beam search without a grammar, and draft trees.
+fn is_beyond_the_cpu(request: &Request) -> bool {
+    match request {
+        Request::BeamSearch(search) => matches!(search.constraint, Some(ConstraintSpec::Grammar { .. })),
+        _ => !matches!(request, Request::DraftTree(_)),
     }
 }
 

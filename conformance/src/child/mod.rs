@@ -67,17 +67,18 @@ impl From<String> for Loss {
 
 impl ChildBackend {
     pub(crate) fn new(command: Vec<OsString>, patience: Patience) -> Self {
-        Self(Arc::new(Mutex::new(Conversation {
-            command,
-            patience,
-            budget: Budget::new(patience.restarts),
-            process: None,
-            requests_sent: 0,
-            given_up: None,
-            case: 0,
-            answered: None,
-            late_faults: LateFaults::new(),
-        })))
+        Self(Arc::new(Mutex::new(Conversation::new(command, patience))))
+    }
+
+    /// Ends the process, and forgets its losses. The next request gets a new one, as a new run would.
+    pub(crate) fn start_afresh(&self) {
+        let mut conversation = self.conversation();
+        *conversation = Conversation::new(conversation.command.clone(), conversation.patience);
+    }
+
+    /// Whether the next request is the first of its process, but for the handshake.
+    pub(crate) fn is_fresh(&self) -> bool {
+        !matches!(self.conversation().answered, Some((_, Some(_))))
     }
 
     fn conversation(&self) -> MutexGuard<'_, Conversation> {
@@ -120,6 +121,20 @@ impl Link for ChildBackend {
 }
 
 impl Conversation {
+    fn new(command: Vec<OsString>, patience: Patience) -> Self {
+        Self {
+            command,
+            patience,
+            budget: Budget::new(patience.restarts),
+            process: None,
+            requests_sent: 0,
+            given_up: None,
+            case: 0,
+            answered: None,
+            late_faults: LateFaults::new(),
+        }
+    }
+
     fn revive(&mut self, op: &str) -> Result<(), String> {
         let allowance = self.budget.check(op);
         if allowance.is_ok() && self.process.is_none() && self.given_up.is_none() {
@@ -141,6 +156,9 @@ impl Conversation {
         let is_a_case = !matches!(request, Request::Hello(_));
         let id = Value::from(self.requests_sent.to_string());
         self.requests_sent += 1;
+        if is_a_case {
+            process.forget_log();
+        }
         process.send(wire::line(&id, request));
         match self.await_reply(&mut process, &id, request) {
             Ok(reply) => {

@@ -42,15 +42,14 @@ pub(crate) enum Silence {
 impl Process {
     pub(crate) fn spawn(words: &[OsString]) -> io::Result<Self> {
         let mut command = Command::new(&words[0]);
-        command.args(&words[1..]).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        let (log, errors) = Log::open()?;
+        command.args(&words[1..]).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(errors);
         // An adapter may need `export-model`, and this binary need not be on the PATH.
         command.envs(std::env::current_exe().map(|binary| ("LOGITMUS_BIN", binary)));
         family::keep_together(&mut command);
         let mut child = command.spawn()?;
-        let (Some(mut input), Some(output), Some(errors)) =
-            (child.stdin.take(), child.stdout.take(), child.stderr.take())
-        else {
-            unreachable!("all three were piped");
+        let (Some(mut input), Some(output)) = (child.stdin.take(), child.stdout.take()) else {
+            unreachable!("both were piped");
         };
 
         let (requests, unsent) = mpsc::channel::<String>();
@@ -60,8 +59,14 @@ impl Process {
         let is_within_a_line = Arc::new(AtomicBool::new(false));
         let flag = Arc::clone(&is_within_a_line);
         thread::spawn(move || forward_lines(output, &read, &flag));
-        let log = Log::follow(errors);
         Ok(Self { child, requests: Some(requests), replies, is_within_a_line, log, has_been_ended: false })
+    }
+
+    /// The log so far is that of earlier requests, unless it tells why the process is gone already.
+    pub(crate) fn forget_log(&mut self) {
+        if !self.has_exited() {
+            self.log.forget();
+        }
     }
 
     pub(crate) fn send(&self, line: String) {
@@ -111,6 +116,7 @@ impl Process {
     /// Ends the process at once, and gives the end of its log.
     pub(crate) fn abandon(mut self) -> String {
         self.end();
+        self.log.close();
         wait_until(STRAGGLING, || self.log.has_ended());
         self.log.last_lines()
     }

@@ -50,13 +50,13 @@ pub(crate) fn run(arguments: &Arguments) -> anyhow::Result<ExitCode> {
     let mut opened = arguments.engine.open()?;
     let (greeting, profile) = (&opened.runner.judge.greeting, &opened.runner.judge.profile.name);
     let ops = arguments.ops(greeting)?;
-    let engine = format!("{} {}", greeting.engine.name, greeting.engine.version);
+    let engine = show::line(&format!("{} {}", greeting.engine.name, greeting.engine.version));
     let seed = arguments.seed.unwrap_or_else(|| u64::from(RandomState::new().hash_one(0) as u32));
     let mut out = io::stdout();
     writeln!(
         out,
         "{}",
-        show::inert(&format!("Fuzzing {engine} under the profile {profile}, with seed {seed}"))
+        show::line(&format!("Fuzzing {engine} under the profile {profile}, with seed {seed}"))
     )?;
     opened.note.iter().try_for_each(|note| writeln!(out, "{note}"))?;
 

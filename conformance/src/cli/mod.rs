@@ -3,9 +3,11 @@
 mod engine;
 mod fuzz;
 mod gate;
+mod held;
 mod offline;
 mod probe;
 mod reports;
+mod retry;
 mod run;
 mod selection;
 mod selftest;

@@ -41,7 +41,7 @@ impl Requests {
         let mut text = wire::line(&HELLO.into(), &Request::Hello(Hello::default())) + "\n";
         let mut written = HashSet::new();
         for case in cases {
-            // The rows of a batch are asked only after the batch.
+            // The smaller forms of a request are asked only after the request.
             for request in requests_of(case).iter().take_while(|request| is_in_reach(request)) {
                 let digest = digest(request);
                 if written.insert(digest.clone()) {

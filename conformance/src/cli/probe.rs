@@ -41,7 +41,7 @@ pub(crate) fn run(arguments: &Arguments) -> anyhow::Result<()> {
         None => arguments.engine.open_ignoring_its_profile()?,
     };
     let (mut out, engine) = (io::stdout(), opened.runner.judge.greeting.engine.clone());
-    writeln!(out, "{}", show::inert(&format!("Probing {} {}", engine.name, engine.version)))?;
+    writeln!(out, "{}", show::line(&format!("Probing {} {}", engine.name, engine.version)))?;
     opened.note.iter().try_for_each(|note| writeln!(out, "{note}"))?;
 
     let mut probed = probe(&mut opened.runner, &cases)?;

@@ -81,7 +81,7 @@ impl Merge {
         let (mut out, count) = (io::stdout(), report.cases.len());
         let heading =
             format!("{} under the profile {}: {count} cases", report.title(), report.judged_under.name);
-        writeln!(out, "Merged {}", show::inert(&heading))?;
+        writeln!(out, "Merged {}", show::line(&heading))?;
         for case in &mut report.cases {
             let repeat = case.repeat_hint();
             gate.weigh(case, &repeat).iter().try_for_each(|text| write!(out, "\n{text}"))?;

@@ -1,6 +1,5 @@
 //! `logitmus run`.
 
-use std::collections::BTreeMap;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
@@ -10,13 +9,15 @@ use anyhow::Context;
 use indicatif::{ProgressBar, ProgressStyle};
 use logitmus_fixtures::Case;
 use logitmus_suite::link::{Breakdown, ErrorKind};
-use logitmus_suite::report::{CaseReport, Report};
+use logitmus_suite::report::{CaseReport, Report, RetryOutcome};
 use logitmus_suite::{files, show};
 
 use super::engine::Opened;
 use super::gate::{self, Gate};
+use super::held::{self, Held};
+use super::retry::Retried;
 use super::selection::Selection;
-use crate::child::ChildBackend;
+use crate::child::{ChildBackend, LateFaults};
 use crate::interrupt;
 
 #[derive(clap::Args)]
@@ -28,6 +29,10 @@ pub(crate) struct Arguments {
     /// Stop at the first case that fails the run
     #[arg(long, conflicts_with = "write_baseline")]
     fail_fast: bool,
+    /// How many of COMMAND's failures are retried in a fresh process [default: 8, or 0 with --write-baseline]
+    #[arg(long, value_name = "N", default_value_t = 8, hide_default_value = true)]
+    #[arg(default_value_if("write_baseline", "true", "0"))]
+    retries: usize,
 }
 
 /// `sources` are the files that `open` reads. It is given the corpus and the selected cases.
@@ -56,7 +61,7 @@ pub(crate) fn run(
         cases.len(),
         part.unwrap_or_default()
     );
-    writeln!(out, "{}", show::inert(&heading))?;
+    writeln!(out, "{}", show::line(&heading))?;
     opened.note.iter().try_for_each(|note| writeln!(out, "{note}"))?;
 
     let reports = arguments.run_cases(&mut opened, &cases, &mut gate)?;
@@ -66,7 +71,8 @@ pub(crate) fn run(
 }
 
 impl Arguments {
-    /// Prints each fault as it is found. One that shows late replaces the verdict of its case.
+    /// Prints each fault as it is found, or only its id if it may be retried. One that shows late replaces the
+    /// verdict of its case.
     fn run_cases(
         &self,
         opened: &mut Opened,
@@ -76,56 +82,139 @@ impl Arguments {
         let style =
             ProgressStyle::with_template("{bar:30} {pos}/{len} {wide_msg}").context("the progress bar")?;
         let progress = ProgressBar::new(cases.len() as u64).with_style(style);
-        let (mut reports, writes_reports) = (Vec::new(), gate.writes_reports());
-        let mut enter = |opened: &Opened, reports: &mut Vec<_>, number: usize, mut report: CaseReport| {
-            let repeat =
-                report.repeat_command(opened.verb, self.selection.corpus.fixtures.as_deref(), &opened.words);
-            // Once nobody reads on, as behind `head`, the run ends and keeps what it has.
-            if let Some(text) = gate.weigh(&mut report, &repeat)
-                && progress.suspend(|| write!(io::stdout(), "\n{text}")).is_err()
-            {
-                interrupt::raise();
-            }
-            let is_last = self.fail_fast && report.fails_the_run();
-            match reports.get_mut(number) {
-                Some(earlier) => *earlier = report,
-                None => reports.push(report),
-            }
-            is_last
+        let mut run = Run {
+            arguments: self,
+            opened,
+            cases,
+            gate,
+            progress,
+            reports: Vec::new(),
+            held: Held::default(),
         };
-        let late = |(number, message): (usize, String)| {
-            let case: &Case = cases[number];
-            (
-                number,
-                CaseReport::of_error(case, case.request().op(), Breakdown { kind: ErrorKind::Lost, message }),
-            )
-        };
-        for (number, case) in cases.iter().enumerate() {
-            progress.set_message(case.id.clone());
-            opened.child.iter().for_each(|child| child.turn_to(number));
-            let outcome = opened.runner.run(case);
-            if interrupt::happened() {
+        for number in 0..cases.len() {
+            if !run.run_case(number) {
                 break;
             }
-            let report = match writes_reports {
-                true => outcome.in_full(case, &opened.runner.judge),
-                false => outcome.report,
-            };
-            let mut news = BTreeMap::from([(number, report)]);
-            news.extend(opened.child.iter().flat_map(ChildBackend::take_late_faults).map(late));
-            let mut is_last = false;
-            for (number, report) in news {
-                is_last |= enter(opened, &mut reports, number, report);
-            }
-            if is_last {
-                break;
-            }
-            progress.inc(1);
+            run.progress.inc(1);
         }
-        for (number, report) in opened.child.iter().flat_map(ChildBackend::dismiss).map(late) {
-            enter(opened, &mut reports, number, report);
-        }
-        progress.finish_and_clear();
-        Ok(reports)
+        run.enter_late_faults(run.opened.child.as_ref().map(ChildBackend::dismiss).unwrap_or_default());
+        run.retry_held_failures();
+        run.progress.finish_and_clear();
+        Ok(run.reports)
     }
+}
+
+/// A run under way. A case's number is its place in `cases` and in `reports`.
+struct Run<'a, 'g> {
+    arguments: &'a Arguments,
+    opened: &'a mut Opened,
+    cases: &'a [&'a Case],
+    gate: &'a mut Gate<'g>,
+    progress: ProgressBar,
+    reports: Vec<CaseReport>,
+    held: Held,
+}
+
+impl Run<'_, '_> {
+    /// Gives whether the run goes on.
+    fn run_case(&mut self, number: usize) -> bool {
+        let case = self.cases[number];
+        self.progress.set_message(case.id.clone());
+        if let Some(child) = &self.opened.child {
+            child.turn_to(number);
+            if child.is_fresh() {
+                self.held.note_fresh_process();
+            }
+        }
+        let outcome = self.opened.runner.run(case);
+        if interrupt::happened() {
+            return false;
+        }
+        let was_answered = outcome.reply.is_some();
+        let mut late_faults =
+            self.opened.child.as_ref().map(ChildBackend::take_late_faults).unwrap_or_default();
+        self.reports.push(match late_faults.remove(&number) {
+            Some(message) => late_fault(case, message),
+            None if self.gate.writes_reports() => outcome.in_full(case, &self.opened.runner.judge),
+            None => outcome.report,
+        });
+        let has_late_fault = self.enter_late_faults(late_faults);
+
+        let (text, report) = (self.weigh(number), &self.reports[number]);
+        let is_worth_a_retry =
+            report.is_fault() && report.fails_the_run() && !report.never_reached_the_engine();
+        if is_worth_a_retry
+            && self.arguments.retries > 0
+            && self.opened.child.is_some()
+            && self.held.hold(number)
+        {
+            self.say(&format!("failed: {}\n", show::line(&case.id)));
+        } else if let Some(text) = text {
+            self.say(&format!("\n{text}"));
+        }
+        if was_answered {
+            self.held.note_sent(number);
+        }
+        !(self.arguments.fail_fast && (has_late_fault || report.fails_the_run()))
+    }
+
+    /// Gives whether one of them fails the run.
+    fn enter_late_faults(&mut self, late_faults: LateFaults) -> bool {
+        let mut fails_the_run = false;
+        for (number, message) in late_faults {
+            // An interrupted case has no report.
+            let Some(report) = self.reports.get_mut(number) else { continue };
+            *report = late_fault(self.cases[number], message);
+            self.held.release(number);
+            self.weigh(number).iter().for_each(|text| self.say(&format!("\n{text}")));
+            fails_the_run |= self.reports[number].fails_the_run();
+        }
+        fails_the_run
+    }
+
+    fn retry_held_failures(&mut self) {
+        let Some(child) = &self.opened.child else { return };
+        self.progress.set_message("retrying failures in fresh processes");
+        let engine = (&mut self.opened.runner, child);
+        let retried = self.held.retry(engine, self.cases, &self.reports, self.arguments.retries);
+        let is_skipped = |it: &Retried| matches!(it, Retried::After(_, RetryOutcome::NotRetried));
+        let some_pass_alone = retried.values().any(|it| *it != Retried::FailsAlone && !is_skipped(it));
+        for (&number, retried) in &retried {
+            if let Retried::After(earlier, outcome) = retried
+                && some_pass_alone
+            {
+                let earlier = Vec::from_iter(earlier.iter().map(|&number| self.cases[number]));
+                let record = held::record(&self.arguments.selection, &earlier, self.cases[number], *outcome);
+                self.reports[number].retry = Some(record);
+            }
+            let note = if is_skipped(retried) && !some_pass_alone {
+                "  not retried in a fresh process\n"
+            } else {
+                ""
+            };
+            self.weigh(number).iter().for_each(|text| self.say(&format!("\n{text}{note}")));
+        }
+        if let skipped @ 1.. = retried.values().filter(|it| is_skipped(it)).count() {
+            let most = self.arguments.retries;
+            self.say(&format!("\n{skipped} failures were not retried, as each says; --retries is {most}.\n"));
+        }
+    }
+
+    /// What a person should be told about a case.
+    fn weigh(&mut self, number: usize) -> Option<String> {
+        let (report, fixtures) = (&mut self.reports[number], &self.arguments.selection.corpus.fixtures);
+        let repeat = report.repeat_command(self.opened.verb, fixtures.as_deref(), &self.opened.words);
+        self.gate.weigh(report, &repeat)
+    }
+
+    /// Once nobody reads on, as behind `head`, the run ends and keeps what it has.
+    fn say(&self, text: &str) {
+        if self.progress.suspend(|| io::stdout().write_all(text.as_bytes())).is_err() {
+            interrupt::raise();
+        }
+    }
+}
+
+fn late_fault(case: &Case, message: String) -> CaseReport {
+    CaseReport::of_error(case, case.request().op(), Breakdown { kind: ErrorKind::Lost, message })
 }

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use anyhow::{bail, ensure};
+use anyhow::{Context, bail, ensure};
 use logitmus_fixtures::Case;
 use logitmus_suite::report::Shard;
 use wildmatch::WildMatch;
@@ -36,6 +36,12 @@ pub(crate) struct Selection {
     /// Take only every Nth of those cases, starting with the Ith; `logitmus merge` joins the reports
     #[arg(long, value_name = "I/N", value_parser = shard)]
     pub shard: Option<(usize, usize)>,
+    /// Leave out the selected cases before this one
+    #[arg(long, value_name = "ID")]
+    from: Option<String>,
+    /// Leave out the selected cases after this one
+    #[arg(long, value_name = "ID")]
+    until: Option<String>,
 }
 
 fn shard(text: &str) -> Result<(usize, usize), String> {
@@ -49,7 +55,33 @@ impl Selection {
     /// Cases are dealt out in turn, so that slow families are spread. Only a shard can be empty.
     pub(crate) fn of<'a>(&self, corpus: &'a [Case]) -> anyhow::Result<Vec<&'a Case>> {
         let (index, count) = self.shard.unwrap_or((1, 1));
-        Ok(self.of_all_shards(corpus)?.into_iter().skip(index - 1).step_by(count).collect())
+        let cases = Vec::from_iter(self.of_all_shards(corpus)?.into_iter().skip(index - 1).step_by(count));
+        let place = |id: &String| {
+            let place = cases.iter().position(|case| case.id == *id);
+            place
+                .with_context(|| format!("no selected case has the id {id:?}; `logitmus list` shows the ids"))
+        };
+        let first = self.from.as_ref().map(place).transpose()?.unwrap_or(0);
+        let end = self.until.as_ref().map(place).transpose()?.map_or(cases.len(), |last| last + 1);
+        ensure!(first < end || cases.is_empty(), "the case of --from comes after that of --until");
+        Ok(cases[first..end].into())
+    }
+
+    /// The flags that select these cases of the corpus.
+    pub(crate) fn words_for(cases: &[&Case]) -> Vec<String> {
+        let filters = cases.iter().flat_map(|case| ["--filter".into(), case.id.clone()]);
+        filters.chain(cases.iter().any(|case| case.scale).then(|| "--scale".into())).collect()
+    }
+
+    /// The flags that select a stretch of this selection.
+    pub(crate) fn words_between(&self, first: &Case, last: &Case) -> Vec<String> {
+        let filters = self.filter.iter().map(|glob| ("--filter", glob.clone()));
+        let shard = self.shard.map(|(index, count)| ("--shard", format!("{index}/{count}")));
+        let flags = filters.chain(shard).chain([("--from", first.id.clone()), ("--until", last.id.clone())]);
+        flags
+            .flat_map(|(flag, value)| [flag.into(), value])
+            .chain(self.scale.then(|| "--scale".into()))
+            .collect()
     }
 
     /// What a report must say for `merge` to know that it has every part of one run.

@@ -69,7 +69,11 @@ impl Trial {
         if !ties::is_clear(&runner.judge, &self.request) {
             return None;
         }
-        let outcome = runner.run(&self.case(String::new(), String::new(), Rule::RequestValidIsAnswered));
+        let outcome = runner.run_without_narrowing(&self.case(
+            String::new(),
+            String::new(),
+            Rule::RequestValidIsAnswered,
+        ));
         let was_refused = outcome.report.breaks(Rule::RequestValidIsAnswered.id());
         (!(was_refused && ties::may_run_dry(&runner.judge, &self.request))).then_some(outcome)
     }

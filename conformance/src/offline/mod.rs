@@ -7,6 +7,7 @@ use std::borrow::Cow;
 use logitmus_analysis::batch;
 use logitmus_fixtures::Case;
 use logitmus_protocol::Request;
+use logitmus_suite::narrow;
 use sha2::{Digest, Sha256};
 
 pub(crate) use replies::Replies;
@@ -20,9 +21,15 @@ pub(crate) fn digest(request: &Request) -> String {
     hex::encode(&Sha256::digest(wire)[..8])
 }
 
-/// All that a run may ask for a case: its request and, should that fail, each row of a batch alone.
+/// A larger request is not written again in smaller forms: a few of them would make up most of the file.
+const MOST_BYTES_TO_NARROW: usize = 16 << 10;
+
+/// A case's request, and what a run may ask should that fail: each row of a batch alone, and fewer processors.
 pub(crate) fn requests_of(case: &Case) -> Vec<Cow<'_, Request>> {
     let whole = case.request();
-    let rows = batch::split(&whole);
-    std::iter::once(whole).chain(rows.into_iter().map(Cow::Owned)).collect()
+    let mut smaller = batch::split(&whole);
+    if serde_json::to_vec(&whole).is_ok_and(|wire| wire.len() <= MOST_BYTES_TO_NARROW) {
+        smaller.extend(narrow::questions(&whole));
+    }
+    std::iter::once(whole).chain(smaller.into_iter().map(Cow::Owned)).collect()
 }

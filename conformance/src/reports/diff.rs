@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use anyhow::ensure;
 use logitmus_suite::baseline::{Baseline, Difference};
 use logitmus_suite::report::{CaseReport, Report, Verdict, departures};
+use logitmus_suite::show;
 
 /// Cases that only one report has are named up to this many, unless they fail.
 const MOST_UNPAIRED: usize = 10;
@@ -30,8 +31,12 @@ pub(crate) fn compare(old: &Report, new: &Report) -> anyhow::Result<Comparison> 
         match baseline.compare(case) {
             None => same += 1,
             Some(Difference::UnexpectedPass) => better.push(format!("BETTER {change}\n")),
-            Some(Difference::NewFailure) => worse.push(format!("WORSE {change}\n  {}\n", headline(case))),
-            Some(difference) => worse.push(format!("WORSE {change}\n  {difference}\n")),
+            Some(Difference::NewFailure) => {
+                worse.push(format!("WORSE {change}\n  {}\n", show::line(&headline(case))))
+            }
+            Some(difference) => {
+                worse.push(format!("WORSE {change}\n  {}\n", show::line(&difference.to_string())))
+            }
         }
     }
     ensure!(has_judged, "nothing was compared: the reports share no case that either of them judged");
@@ -57,7 +62,8 @@ pub(crate) fn compare(old: &Report, new: &Report) -> anyhow::Result<Comparison> 
 }
 
 fn describe(report: &Report) -> String {
-    format!("{} under the profile {}, {} cases", report.title(), report.judged_under.name, report.cases.len())
+    let profile = show::line(&report.judged_under.name);
+    format!("{} under the profile {profile}, {} cases", report.title(), report.cases.len())
 }
 
 fn state(case: &CaseReport) -> String {

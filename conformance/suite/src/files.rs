@@ -1,6 +1,7 @@
 //! Writes a file so that it is whole or untouched.
 
-use std::io::Write;
+use std::fs::File;
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::Context;
@@ -9,6 +10,8 @@ use tempfile::NamedTempFile;
 fn beside(path: &Path) -> anyhow::Result<NamedTempFile> {
     anyhow::ensure!(!path.is_dir(), "it is a folder");
     anyhow::ensure!(path.is_file() || !path.exists(), "it is a device or a pipe, which cannot be replaced");
+    // Renaming over a file asks nothing of its permissions.
+    anyhow::ensure!(!is_read_only(path), "it is read-only");
     let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
     std::fs::create_dir_all(folder)?;
     let mut builder = tempfile::Builder::new();
@@ -16,6 +19,14 @@ fn beside(path: &Path) -> anyhow::Result<NamedTempFile> {
     #[cfg(unix)]
     builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o666));
     Ok(builder.tempfile_in(folder)?)
+}
+
+/// For everyone by its permission bits, which so bind root too; or for this user.
+fn is_read_only(path: &Path) -> bool {
+    let is_denied = |error: io::Error| error.kind() == io::ErrorKind::PermissionDenied;
+    path.metadata().is_ok_and(|file| {
+        file.permissions().readonly() || File::options().write(true).open(path).is_err_and(is_denied)
+    })
 }
 
 /// A link stays one, and the file that it names is written.
@@ -47,7 +58,7 @@ pub fn create(path: &Path, content: &str) -> anyhow::Result<bool> {
         let mut file = beside(path)?;
         file.write_all(content.as_bytes())?;
         match file.persist_noclobber(path) {
-            Err(failure) if failure.error.kind() == std::io::ErrorKind::AlreadyExists => Ok(false),
+            Err(failure) if failure.error.kind() == io::ErrorKind::AlreadyExists => Ok(false),
             outcome => anyhow::Ok(outcome.map(|_| true)?),
         }
     };

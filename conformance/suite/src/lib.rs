@@ -28,6 +28,8 @@ pub mod link;
 #[doc(hidden)]
 pub mod messages;
 #[doc(hidden)]
+pub mod narrow;
+#[doc(hidden)]
 pub mod picture;
 #[doc(hidden)]
 pub mod relations;

@@ -37,17 +37,22 @@ pub struct Breakdown {
 /// An engine as the runner asks it. Unlike a [`Backend`], it can fail to get a reply at all.
 pub trait Link: Send {
     fn ask(&mut self, request: &Request) -> Result<Reply, Breakdown>;
+
+    /// If the latest reply was not the engine's own work, whose it was.
+    fn handed_on(&self) -> Option<&'static str> {
+        None
+    }
 }
 
 impl<B: Backend + Send> Link for B {
     fn ask(&mut self, request: &Request) -> Result<Reply, Breakdown> {
-        Ok(call_guarded(self, request))
+        Ok(guarded(|| self.call(request)))
     }
 }
 
 /// A backend that panics loses that request only.
-pub(crate) fn call_guarded(backend: &mut dyn Backend, request: &Request) -> Reply {
-    catch_unwind(AssertUnwindSafe(|| backend.call(request))).unwrap_or_else(|payload| {
+pub fn guarded(call: impl FnOnce() -> Reply) -> Reply {
+    catch_unwind(AssertUnwindSafe(call)).unwrap_or_else(|payload| {
         let message =
             payload.downcast_ref::<String>().map(String::as_str).or(payload.downcast_ref().copied());
         Reply::error(format!("the backend panicked: {}", message.unwrap_or("no message")))

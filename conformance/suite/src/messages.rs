@@ -21,15 +21,20 @@ pub fn failure(case: &CaseReport, repeat: &str) -> String {
     }
     for (index, finding) in case.findings.iter().enumerate() {
         let heading = if index == 0 { format!("FAIL {}   rule", case.id) } else { "  and rule".into() };
-        let indent = " ".repeat(finding.place.chars().count());
+        let [rule, place, expected, saw] =
+            [&finding.rule, &finding.place, &finding.expected, &finding.saw].map(|part| show::line(part));
+        let indent = " ".repeat(place.chars().count());
         let cause = finding
             .cause
             .as_ref()
             .map(|cause| format!("   {}", cause.replace('\n', " ")))
             .unwrap_or_default();
-        let _ = writeln!(text, "{heading} {}", finding.rule);
-        let _ = writeln!(text, "  {}   expected {}", finding.place, finding.expected);
-        let _ = writeln!(text, "  {indent}        saw {}{cause}", finding.saw);
+        let _ = writeln!(text, "{heading} {rule}");
+        let _ = writeln!(text, "  {place}   expected {expected}");
+        let _ = writeln!(text, "  {indent}        saw {saw}{cause}");
+    }
+    if let Some(retry) = &case.retry {
+        let _ = writeln!(text, "  {}", show::line(&retry.message));
     }
     show::inert(&format!("{text}  repeat: {repeat}\n"))
 }
@@ -39,12 +44,13 @@ pub fn difference(case: &CaseReport, difference: &Difference, repeat: &str) -> S
     show::inert(&match difference {
         Difference::NewFailure => format!("NEW FAILURE, not in the baseline\n{}", failure(case, repeat)),
         Difference::ChangedFailure { was, now } => {
+            let (was, now) = (show::line(was), show::line(now));
             format!("CHANGED FAILURE\n  was: {was}\n  now: {now}\n{}", failure(case, repeat))
         }
         Difference::UnexpectedPass => {
             format!("UNEXPECTED PASS {id}\n  it passes more than the baseline says\n")
         }
-        Difference::LostCapability(why) => format!("LOST CAPABILITY {id}\n  {why}\n"),
+        Difference::LostCapability(why) => format!("LOST CAPABILITY {id}\n  {}\n", show::line(why)),
     })
 }
 
@@ -70,7 +76,7 @@ pub fn summary(report: &Report, seconds: Option<f64>) -> String {
     for (rule, why) in
         untested.filter(|(rule, _)| named.insert(*rule) && !report.cases.iter().any(|case| case.tests(rule)))
     {
-        let _ = writeln!(text, "untested {rule}: {why}");
+        let _ = writeln!(text, "untested {rule}: {}", show::line(why));
     }
     if let unasked @ 2.. = report.cases.iter().filter(|case| case.never_reached_the_engine()).count() {
         let _ = writeln!(

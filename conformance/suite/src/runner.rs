@@ -6,18 +6,18 @@ use logitmus_fixtures::{Case, Relation, profiles};
 use logitmus_protocol::request::Hello;
 use logitmus_protocol::{Answer, Greeting, Profile, ProfileSource, Reply, Request, Rule, spelling, wire};
 
-use crate::judge::{Examination, Finding, Judge, Judgement};
+use crate::judge::{Finding, Judge, Judgement};
 use crate::link::{Breakdown, Link};
 use crate::picture::Picture;
-use crate::relations;
 use crate::report::{CaseReport, Verdict, choices};
+use crate::{narrow, relations, show};
 
 pub struct Runner {
     link: Box<dyn Link>,
     pub judge: Judge,
 }
 
-/// A case's report, and the reply if the case was sent.
+/// A case's report, and the reply if the engine gave one of its own.
 pub struct Outcome {
     pub report: CaseReport,
     pub reply: Option<Reply>,
@@ -50,19 +50,20 @@ impl Runner {
             bail!("the greeting: {cause}");
         }
         if let Some(unknown) = greeting.adapter_applies.iter().find(|id| Rule::from_id(id).is_none()) {
-            bail!("the greeting's adapter_applies: {}", Rule::unknown(unknown));
+            bail!("the greeting's adapter_applies: {}", Rule::unknown(&show::line(unknown)));
         }
         // An operation that we do not know may be a later version's, unless it is so near one that is not offered.
         let lacking = || Request::OPS.iter().copied().filter(|op| !greeting.ops.iter().any(|it| it == op));
         for op in greeting.ops.iter().filter(|op| *op != "hello" && !Request::OPS.contains(&op.as_str())) {
             if let Some(meant) = spelling::nearest(op, lacking()) {
+                let op = show::line(op);
                 bail!("the greeting's ops: there is no operation `{op}`; did you mean `{meant}`?");
             }
         }
         let profile = match (profile, &greeting.profile) {
             (Some(profile), _) => profile,
             (None, Some(ProfileSource::Named(name))) => {
-                profiles::shipped(name).context("the greeting's profile")?
+                profiles::shipped(&show::line(name)).context("the greeting's profile")?
             }
             (None, Some(ProfileSource::Inline(profile))) => profile.clone(),
             (None, _) => Profile::default(),
@@ -70,13 +71,26 @@ impl Runner {
         Ok(Self { link: Box::new(link), judge: Judge { greeting, profile, is_bit_exact: false } })
     }
 
+    /// Judges a case, and if it fails, asks smaller requests to find what the failure depends on.
     pub fn run(&mut self, case: &Case) -> Outcome {
+        self.run_with(case, true)
+    }
+
+    /// For a caller that shrinks a failure itself. Only the rows of a small batch are asked again.
+    pub fn run_without_narrowing(&mut self, case: &Case) -> Outcome {
+        self.run_with(case, false)
+    }
+
+    fn run_with(&mut self, case: &Case, narrows: bool) -> Outcome {
         let request = case.request();
         let mut report = CaseReport::new(case, request.op());
-        let (mut judgement, given) = self.ask(&request, case.exact);
+        let (mut judgement, mut given) = self.ask(&request, case.exact);
+        let handed_on = self.link.handed_on();
+        let mut is_wrong = false;
         if let Judgement::Examined(exam) = &mut judgement {
-            if !exam.findings.is_empty() {
-                self.blame_the_batch(&request, case.exact, exam);
+            is_wrong = !exam.findings.is_empty();
+            if is_wrong {
+                exam.findings.extend(narrow::by_single_rows(&request, |row| self.ask(row, case.exact).0));
             } else if let (Some(relation), Some(Reply::Result(answer))) = (case.relation, &given) {
                 match self.check_relation(relation, &request, answer) {
                     Ok(finding) => exam.find_any(finding),
@@ -88,6 +102,13 @@ impl Runner {
             Judgement::Unsupported(why) => report.decline(why),
             Judgement::Error(breakdown) => report = CaseReport::of_error(case, request.op(), breakdown),
             Judgement::Examined(exam) => report.conclude(case, exam),
+        }
+        if is_wrong && narrows {
+            self.narrow(&request, case.exact, &mut report);
+        }
+        if let Some(why) = handed_on.filter(|_| report.verdict == Verdict::Pass) {
+            withhold_credit(&mut report, why);
+            given = None;
         }
         Outcome { report, reply: given }
     }
@@ -115,24 +136,23 @@ impl Runner {
         }
     }
 
-    fn blame_the_batch(&mut self, request: &Request, is_exact: bool, exam: &mut Examination) {
-        if self.passes_alone(request, is_exact) {
-            let finding = Finding::new(
-                Rule::BatchIndependent,
-                "the batch",
-                "what each of its rows gives alone",
-                "another result",
-            );
-            exam.findings.push(finding.because("every row passes when it is sent alone"));
+    fn narrow(&mut self, request: &Request, is_exact: bool, report: &mut CaseReport) {
+        let rules = |report: &CaseReport| Vec::from_iter(report.findings.iter().map(|it| it.rule.clone()));
+        let (before, adapter_applies) = (rules(report), self.judge.greeting.adapter_applies.clone());
+        let ask = |smaller: &Request| self.ask(smaller, is_exact).0;
+        narrow::by_halves_and_chains(request, &mut report.findings, &adapter_applies, ask);
+        if rules(report) != before {
+            report.rules_before_narrowing = before;
         }
     }
+}
 
-    fn passes_alone(&mut self, request: &Request, is_exact: bool) -> bool {
-        let rows = batch::split(request);
-        let passes =
-            |row| matches!(self.ask(row, is_exact).0, Judgement::Examined(exam) if exam.findings.is_empty());
-        rows.len() > 1 && rows.iter().all(passes)
-    }
+/// A right reply that is not the engine's own work tests none of its rules.
+fn withhold_credit(report: &mut CaseReport, why: &str) {
+    let rules = report.rules.iter().filter(|rule| !report.untested.contains_key(*rule));
+    report.unchecked = rules.map(|rule| (rule.clone(), why.into())).collect();
+    report.checked = None;
+    report.decline(why.into());
 }
 
 fn reply(link: &mut dyn Link, greeting: &Greeting, request: &Request) -> Result<Reply, Judgement> {

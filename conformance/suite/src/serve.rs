@@ -5,7 +5,7 @@ use std::io::{self, BufRead, Write};
 use logitmus_protocol::{Backend, Code, Refusal, Reply};
 use serde_json::Value;
 
-use crate::link::call_guarded;
+use crate::link::guarded;
 use logitmus_protocol::wire::{self, Line, MAX_LINE_BYTES};
 
 /// Answers each line of `input` with one line of `output`, until the input ends.
@@ -21,7 +21,7 @@ pub fn serve(backend: &mut dyn Backend, mut input: impl BufRead, mut output: imp
                 (Value::Null, Reply::Rejected(Refusal::new(Code::OverLimit, cause)))
             }
             Line::Whole(line) => match wire::parse_request(&line) {
-                (id, Ok(request)) => (id, call_guarded(backend, &request)),
+                (id, Ok(request)) => (id, guarded(|| backend.call(&request))),
                 (id, Err(reply)) => (id, *reply),
             },
         };

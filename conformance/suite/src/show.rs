@@ -43,27 +43,30 @@ pub fn within(noun: &str, index: usize, batch: usize) -> String {
     if batch == 1 { String::new() } else { format!("{noun} {index}, ") }
 }
 
-/// Text from an engine, with whatever a terminal would act on spelled out.
-pub fn inert(text: &str) -> String {
-    let spell = |letter: char| {
-        if letter.is_control() && letter != '\n' {
-            letter.escape_default().to_string()
-        } else {
-            letter.into()
-        }
-    };
-    text.chars().map(spell).collect()
+/// Whether a terminal would act on it, or it would end a line or change the order in which one reads.
+fn is_active(letter: char) -> bool {
+    letter.is_control()
+        || matches!(letter, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
-/// Text from an engine, for a document: inert, of bounded length, lawful in XML, and read in its own order.
+fn spelled_out(text: impl Iterator<Item = char>, is_spelled: impl Fn(char) -> bool) -> String {
+    text.map(|letter| if is_spelled(letter) { letter.escape_default().to_string() } else { letter.into() })
+        .collect()
+}
+
+/// Lines of text from an engine, with whatever else a terminal would act on spelled out.
+pub fn inert(text: &str) -> String {
+    spelled_out(text.chars(), |letter| letter != '\n' && is_active(letter))
+}
+
+/// Text from an engine that belongs on one line, such as its name. Line feeds are spelled out too.
+pub fn line(text: &str) -> String {
+    spelled_out(text.chars(), is_active)
+}
+
+/// Text from an engine, for a document: inert, of bounded length, and valid in XML.
 pub fn printable(text: &str) -> String {
     const LONGEST: usize = 4000;
-    let spell = |letter: char| match letter {
-        '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{fffe}' | '\u{ffff}' => {
-            letter.escape_default().to_string()
-        }
-        _ => letter.into(),
-    };
-    let rest = text.chars().nth(LONGEST).map(|_| "…".into());
-    inert(&text.chars().take(LONGEST).map(spell).chain(rest).collect::<String>())
+    let shortened = text.chars().take(LONGEST).chain(text.chars().nth(LONGEST).map(|_| '…'));
+    inert(&spelled_out(shortened, |letter| matches!(letter, '\u{fffe}' | '\u{ffff}')))
 }

@@ -11,7 +11,7 @@ use logitmus_protocol::{Backend, Request};
 use crate::baseline::Baseline;
 use crate::report::{CaseReport, Report, Verdict};
 use crate::runner::Runner;
-use crate::{files, messages};
+use crate::{files, messages, show};
 
 const WRITE: &str = "LOGITMUS_WRITE_BASELINE";
 
@@ -89,7 +89,7 @@ enum Expected {
 impl Expected {
     /// Why a trial is ignored, if it is; or why it fails.
     fn weigh(&self, case: &Case, report: &CaseReport, repeat: &str) -> Result<Option<String>, String> {
-        let why = report.message.clone().unwrap_or_default();
+        let why = show::line(report.message.as_deref().unwrap_or_default());
         if let Self::Baseline(baseline) = self
             && let Some(difference) = baseline.compare(report)
         {

@@ -129,7 +129,8 @@ fn a_loss_costs_only_its_own_case(desk: &Desk) {
         ("chatters-once", "60", "the line: step 1 of 3"),
         ("answers-the-wrong-id-once", "60", "does not have the id of the request"),
     ] {
-        judge(desk, defect, &["--filter", SWITCHES, "--timeout", limit]).assert(1, &[message]);
+        judge(desk, defect, &["--filter", SWITCHES, "--timeout", limit, "--retries", "0"])
+            .assert(1, &[message]);
         assert_only_the_switch_is_an_error(desk);
         assert_eq!(starts(desk), 2);
     }

@@ -37,9 +37,14 @@ impl Backend for Fake {
             ("hook-only", Reply::Result(Answer::Hello(greeting))) => {
                 greeting.logits_via = Some(LogitsVia::Hook)
             }
+            ("misnamed", Reply::Result(Answer::Hello(greeting))) => {
+                greeting.engine.name = "x\n::error::boom\r\u{202e}\u{200f}\u{2028}\u{85}".into();
+                greeting.engine.version = "1\n2".into();
+            }
             ("a-bit-of-everything", _) => spoil_a_bit_of_everything(request, &mut reply),
             (_, Reply::Result(Answer::Hello(_))) => {}
-            ("crashes-once", _) if is_the_wide_case => {
+            ("logs-and-crashes-once", _) if !is_the_wide_case => eprintln!("all is well"),
+            ("crashes-once" | "logs-and-crashes-once", _) if is_the_wide_case => {
                 eprintln!("about to fall over \x1b[2J");
                 std::process::exit(3);
             }

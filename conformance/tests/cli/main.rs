@@ -11,9 +11,11 @@ mod gating;
 mod job;
 mod reports;
 mod requests;
+mod retries;
 mod saved_files;
 mod shards;
 mod speed;
+mod terminal;
 mod unruly;
 mod versions;
 
@@ -116,6 +118,9 @@ macro_rules! tests {
 
 fn main() {
     if let Some(defect) = std::env::args().skip_while(|word| word != AS_ADAPTER).nth(1) {
+        if let Some(name) = defect.strip_prefix(retries::PREFIX) {
+            return retries::serve(name);
+        }
         return match (defect.strip_prefix(unruly::PREFIX), defect.strip_prefix('@')) {
             (Some(name), _) => unruly::serve(name),
             (_, Some(defects)) => job::serve(defects),
@@ -138,9 +143,11 @@ fn main() {
         gating::TESTS,
         reports::TESTS,
         requests::TESTS,
+        retries::TESTS,
         saved_files::TESTS,
         shards::TESTS,
         speed::TESTS,
+        terminal::TESTS,
         versions::TESTS,
     ]
     .into_iter()

@@ -1,6 +1,7 @@
 //! Engines that the suite knows nothing about: their profiles, and their replies in a file.
 
 mod hooked;
+mod narrowing;
 mod offline;
 mod probe;
 

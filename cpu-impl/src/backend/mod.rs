@@ -39,6 +39,15 @@ impl CpuBackend {
         greeting
     }
 
+    /// The reply, if it is this crate's own work and not the oracle's.
+    #[doc(hidden)]
+    pub fn own_reply(&self, request: &Request) -> Option<Reply> {
+        match self.answer(request) {
+            Ok(answer) => answer.map(Reply::Result),
+            Err(error) => Some(error.into_reply(self.dtype)),
+        }
+    }
+
     /// The answer, if the request has a fast path.
     fn answer(&self, request: &Request) -> Result<Option<Answer>> {
         Ok(match request {
@@ -52,13 +61,12 @@ impl CpuBackend {
 
 impl Backend for CpuBackend {
     fn call(&mut self, request: &Request) -> Reply {
-        match self.answer(request) {
-            Ok(Some(answer)) => Reply::Result(answer),
+        match self.own_reply(request) {
+            Some(reply) => reply,
             #[cfg(feature = "oracle-fallback")]
-            Ok(None) => logitmus_oracle::Oracle::new(self.profile.clone()).call(request),
+            None => logitmus_oracle::Oracle::new(self.profile.clone()).call(request),
             #[cfg(not(feature = "oracle-fallback"))]
-            Ok(None) => Reply::unsupported("op", "the request has no fast path"),
-            Err(error) => error.into_reply(self.dtype),
+            None => Reply::unsupported("op", "the request has no fast path"),
         }
     }
 }

@@ -13,10 +13,14 @@
 //! # Ok::<(), String>(())
 //! ```
 
-use std::io::Write;
+use std::error::Error;
+use std::fmt::Display;
+use std::io::{self, Write};
+use std::path::Path;
 use std::sync::OnceLock;
 
 use libloading::Library;
+use tempfile::NamedTempFile;
 
 /// What the emulator answers when asked for its device's name.
 pub const DEVICE_NAME: &str = "logitmus CPU emulator";
@@ -108,21 +112,31 @@ impl Emulator {
         if !is_x86_feature_detected!("fma") {
             return Err("the CUDA emulator needs a CPU with FMA instructions".into());
         }
-        Self::unpack().map_err(|error| {
-            let folder = std::env::temp_dir();
+        let folder = std::env::temp_dir();
+        let lacking = |need: &str, cause: &dyn Display| {
+            let folder = folder.display();
             format!(
-                "the CUDA emulator could not be loaded from {} (TMPDIR picks the folder): {error}",
-                folder.display()
+                "the CUDA emulator needs a temporary folder {need}, but {folder} gives: {cause}; set TMPDIR to another"
             )
+        };
+        let file = Self::unpack(&folder).map_err(|error| lacking("that it can write to", &error.kind()))?;
+        Self::link(file.path()).map_err(|error| {
+            // The loader's own words are in the source of the error.
+            lacking("that a library can be loaded from", &error.source().unwrap_or(&error))
         })
     }
 
-    fn unpack() -> Result<Self, Box<dyn std::error::Error>> {
-        let mut file = tempfile::Builder::new().prefix("logitmus-emulator-").suffix(".so").tempfile()?;
+    fn unpack(folder: &Path) -> io::Result<NamedTempFile> {
+        let mut file =
+            tempfile::Builder::new().prefix("logitmus-emulator-").suffix(".so").tempfile_in(folder)?;
         file.write_all(LIBRARY)?;
+        Ok(file)
+    }
+
+    fn link(path: &Path) -> Result<Self, libloading::Error> {
         // SAFETY: the library is our own, and the signatures are those of driver/api.cpp.
         unsafe {
-            let library = Library::new(file.path())?;
+            let library = Library::new(path)?;
             Ok(Self {
                 configure: *library.get(b"emulatorConfigure")?,
                 counters: *library.get(b"emulatorCounters")?,

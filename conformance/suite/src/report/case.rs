@@ -8,6 +8,7 @@ use logitmus_protocol::Rule;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::retry::Retry;
 use crate::judge::{Examination, Finding};
 use crate::link::{Breakdown, ErrorKind};
 use crate::picture::Picture;
@@ -65,6 +66,13 @@ pub struct CaseReport {
     /// For `fail`, one example of each broken rule, the plainest first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub findings: Vec<Finding>,
+    /// For `fail`, the rules of `findings` before halves of the batch and shorter chains were asked, if those
+    /// changed them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub rules_before_narrowing: Vec<String>,
+    /// For a `fail` or an `error` that the case alone may not repeat, what a fresh process made of it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub retry: Option<Retry>,
     /// For `unsupported` and `error`, why.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub message: Option<String>,
@@ -101,6 +109,8 @@ impl CaseReport {
             unchecked: BTreeMap::new(),
             checked: None,
             findings: Vec::new(),
+            rules_before_narrowing: Vec::new(),
+            retry: None,
             message: None,
             error: None,
             purpose: None,
@@ -158,6 +168,13 @@ impl CaseReport {
         if self.verdict == Verdict::Unsupported && !self.unchecked.is_empty() {
             (case.verdict, case.message) = (Verdict::Pass, None);
         }
+        if let Some(first) = self.findings.first().filter(|_| !self.rules_before_narrowing.is_empty()) {
+            let finding = |rule: String| {
+                let kept = self.findings.iter().find(|finding| finding.rule == rule).cloned();
+                kept.unwrap_or_else(|| Finding { rule, cause: None, ..first.clone() })
+            };
+            case.findings = case.rules_before_narrowing.drain(..).map(finding).collect();
+        }
         case
     }
 
@@ -205,9 +222,13 @@ impl CaseReport {
     /// The command that repeats the case, given the subcommand and the words that open its engine.
     pub fn repeat_command(&self, verb: &str, fixtures: Option<&Path>, engine: &[String]) -> String {
         let folder = fixtures.map(Path::to_string_lossy);
-        let words = ["logitmus", verb, "--filter", &self.id]
+        let selection = match &self.retry {
+            Some(retry) => Vec::from_iter(retry.selection.iter().map(String::as_str)),
+            None => ["--filter", &self.id].into_iter().chain(self.scale.then_some("--scale")).collect(),
+        };
+        let words = ["logitmus", verb]
             .into_iter()
-            .chain(self.scale.then_some("--scale"))
+            .chain(selection)
             .chain(folder.iter().flat_map(|folder| ["--fixtures", folder.as_ref()]))
             .chain(engine.iter().map(String::as_str));
         // Quoting fails only on a NUL, which no argument holds.

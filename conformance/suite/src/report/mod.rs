@@ -2,6 +2,7 @@
 
 mod case;
 pub(crate) mod choices;
+mod retry;
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -14,9 +15,11 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 use crate::judge::Judge;
+use crate::show;
 
 pub use case::{CaseReport, Standing, Verdict};
 pub use choices::departures;
+pub use retry::{Retry, RetryOutcome};
 
 pub const FORMAT: u32 = 1;
 /// A report keeps the pictures of the first few cases that break each rule.
@@ -120,7 +123,7 @@ impl Report {
 
     /// The engine's name and version.
     pub fn title(&self) -> String {
-        format!("{} {}", self.greeting.engine.name, self.greeting.engine.version)
+        show::line(&format!("{} {}", self.greeting.engine.name, self.greeting.engine.version))
     }
 
     /// Why no case tested `rule`.
