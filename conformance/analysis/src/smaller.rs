@@ -1,8 +1,8 @@
-//! A request with fewer rows, or with fewer processors.
+//! A request with fewer rows, with fewer processors, or with a seed in place of its script.
 
 use std::ops::Range;
 
-use logitmus_protocol::request::{Logits, Processor, Random};
+use logitmus_protocol::request::{Logits, Processor, Random, Row, ScriptedModel};
 use logitmus_protocol::{Request, known};
 
 /// The request for some rows of a batch. None if its rows cannot be sent apart.
@@ -110,4 +110,32 @@ pub fn with_chains(request: &Request, shorten: impl Fn(&[Processor]) -> Vec<Proc
         | known::Request::ApplyMask(_)
         | known::Request::Matcher(_) => request.clone(),
     }
+}
+
+/// The request on a model whose every row is drawn from `seed`. None if it has no model.
+pub fn with_seeded_model(request: &Request, seed: u32) -> Option<Request> {
+    let model = ScriptedModel::new(request.model()?.vocab_size, Row::Seeded { seed });
+    Some(match request.known() {
+        known::Request::BeamSearch(scripted) => {
+            let mut seeded = scripted.clone();
+            seeded.model = model;
+            Request::BeamSearch(seeded)
+        }
+        known::Request::Generate(scripted) => {
+            let mut seeded = scripted.clone();
+            seeded.model = model;
+            Request::Generate(seeded)
+        }
+        known::Request::Verify(scripted) => {
+            let mut seeded = scripted.clone();
+            seeded.model = model;
+            Request::Verify(seeded)
+        }
+        known::Request::Hello(_)
+        | known::Request::DraftTree(_)
+        | known::Request::Process(_)
+        | known::Request::Sample(_)
+        | known::Request::ApplyMask(_)
+        | known::Request::Matcher(_) => return None,
+    })
 }

@@ -57,7 +57,7 @@ fn an_engines_text_stays_text(desk: &Desk) {
             text.contains("alert") && !text.contains("<script>") && !text.contains(['\u{1b}', '\u{ffff}'])
         );
     }
-    let heading = r#"| Rule | \<script\>alert\(1\)\<\/script\> \"\]\]\> \& \| \`x\` \[a\]\(b\) \\u"#;
+    let heading = r#"| Rule | \<script\>alert\(1\)\<\/script\> \"\]\]\> \& \| \`x\` \[a\]\(b\)\\n\\u"#;
     assert!(desk.read("r.md").starts_with(heading), "{}", desk.read("r.md"));
 }
 

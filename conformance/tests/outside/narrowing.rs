@@ -100,6 +100,32 @@ fn no_processor_is_blamed_for_a_failure_that_needs_two_or_has_gone() {
     assert_eq!(rules(&run(wrong_once, &request)), ["sample.greedy"]);
 }
 
+#[test]
+fn a_processor_that_only_leads_to_another_bug_is_not_blamed() {
+    // Without the bias, EOS comes at once.
+    let model = json!({"vocab_size": 4, "default": [9, 1, 2, 0]});
+    let bias = json!([{"kind": "logit_bias", "bias": [[0, -20]]}]);
+    let request = json!({"op": "generate", "model": model, "prompts": [[1]], "eos": [0], "max_new_tokens": 3,
+                         "processors": bias});
+    assert_eq!(rules(&run(planted("cap-is-one-late").unwrap(), &request))[0], "stop.max-length");
+
+    /// Spoils the second token of each sequence.
+    struct SecondStep;
+    impl Backend for SecondStep {
+        fn call(&mut self, request: &Request) -> Reply {
+            let mut reply = Oracle::default().call(request);
+            if let Reply::Result(Answer::Generate(answer)) = &mut reply
+                && let Some(token) = answer.outputs[0][0].tokens.get_mut(1)
+            {
+                *token = if *token == 1 { 2 } else { 1 };
+            }
+            reply
+        }
+    }
+    let report = run(SecondStep, &request);
+    assert!(report.breaks("sample.greedy") && !report.breaks("process.logit-bias"), "{report:?}");
+}
+
 /// Counts its requests, and takes token 0 where `is_wrong` holds of a row's place and its first logit.
 struct Sampler(fn(usize, f32) -> bool, std::sync::mpsc::Sender<()>);
 

@@ -1,6 +1,6 @@
 //! Which processor a failure comes from.
 
-use logitmus_analysis::smaller::{chains, with_chains};
+use logitmus_analysis::smaller::{chains, with_chains, with_seeded_model};
 use logitmus_protocol::request::Processor;
 use logitmus_protocol::{Request, Rule};
 
@@ -9,6 +9,26 @@ use crate::judge::Finding;
 
 /// Of a kind that a chain repeats, so many are tried alone.
 const MOST_OF_A_KIND: usize = 3;
+/// The seeds of the other models on which a request must pass without its processors.
+const CONTROL_SEEDS: [u32; 2] = [1, 2];
+/// Besides its own rule, what a processor can break by giving wrong values. It cannot put results out of order,
+/// overrun a limit or leave a cache behind: there it has only led the engine to another bug.
+const SYMPTOMS: [Rule; 14] = [
+    Rule::BeamBestCandidates,
+    Rule::BeamFinishers,
+    Rule::BeamPoolKeepsBest,
+    Rule::BeamStopTest,
+    Rule::BeamScoreIsFrozen,
+    Rule::ProcessInOrder,
+    Rule::ProcessBanHolds,
+    Rule::SampleGreedy,
+    Rule::SampleSupport,
+    Rule::SampleFrequencies,
+    Rule::SampleDraw,
+    Rule::SampleNothingAllowed,
+    Rule::VerifyGreedy,
+    Rule::VerifyDistribution,
+];
 
 /// One processor of each kind in a request.
 fn kinds(request: &Request) -> Vec<&Processor> {
@@ -25,6 +45,12 @@ fn without_any(request: &Request) -> Request {
     with_chains(request, |_| Vec::new())
 }
 
+/// A processor changes the path of a generation, and so can lead it to a bug that is not the processor's.
+/// Other models take other paths without it.
+fn controls(bare: &Request) -> impl Iterator<Item = Request> {
+    CONTROL_SEEDS.into_iter().filter_map(|seed| with_seeded_model(bare, seed))
+}
+
 fn without(request: &Request, kind: &str) -> Request {
     with_chains(request, |chain| chain.iter().filter(|it| it.kind() != kind).cloned().collect())
 }
@@ -39,10 +65,13 @@ fn each_alone<'a>(request: &'a Request, kind: &'a str) -> impl Iterator<Item = R
 }
 
 pub(super) fn questions(request: &Request) -> Vec<Request> {
-    let kinds = kinds(request);
+    let (kinds, bare) = (kinds(request), without_any(request));
+    if kinds.is_empty() {
+        return Vec::new();
+    }
     let about =
         |it: &&Processor| [without(request, it.kind())].into_iter().chain(each_alone(request, it.kind()));
-    kinds.first().map(|_| without_any(request)).into_iter().chain(kinds.iter().flat_map(about)).collect()
+    controls(&bare).chain([bare.clone()]).chain(kinds.iter().flat_map(about)).collect()
 }
 
 pub(super) fn blame(
@@ -52,7 +81,12 @@ pub(super) fn blame(
     witness: &mut Witness,
 ) {
     let kinds = kinds(request);
-    if kinds.is_empty() || !witness.passes(&without_any(request)) {
+    let mut symptoms = SYMPTOMS.into_iter().chain(kinds.iter().map(|it| it.rule()));
+    if kinds.is_empty() || !symptoms.any(|rule| findings[0].rule == rule.id()) {
+        return;
+    }
+    let bare = without_any(request);
+    if !witness.passes(&bare) || controls(&bare).any(|control| witness.fails(&control) == Some(true)) {
         return;
     }
     let mut suspects = kinds.clone();
