@@ -12,6 +12,7 @@ pub mod list;
 pub mod live;
 pub mod nodes;
 pub mod renumber;
+pub mod smaller;
 pub mod tolerance;
 pub mod trace;
 pub mod walk;

@@ -90,7 +90,7 @@ impl Expected {
     /// Runs a case. Gives why its trial is ignored, if it is; or why it fails.
     fn weigh(&self, case: &Case, runner: &mut Runner, repeat: &str) -> Result<Option<String>, String> {
         let report = &runner.run(case).report;
-        let why = report.message.clone().unwrap_or_default();
+        let why = show::line(report.message.as_deref().unwrap_or_default());
         if let Self::Baseline(baseline) = self {
             // In every trial, so that no filter leaves the conditions unchecked.
             let conditions = baseline.changed_conditions(&runner.judge.greeting, &runner.judge.profile);
