@@ -20,7 +20,7 @@ mod selftest;
 mod status;
 
 pub use logitmus_suite::{
-    Answer, Backend, Code, Dtype, Dtypes, Engine, Greeting, Limits, LogitsVia, Oracle, Profile,
+    Answer, Backend, Code, Dtype, Dtypes, Engine, Exclusion, Greeting, Limits, LogitsVia, Oracle, Profile,
     ProfileSource, Real, Refusal, Reply, Request, Rule, Token, libtest_mimic, profile, reply, request, serve,
     trials, trials_with_baseline,
 };

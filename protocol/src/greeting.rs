@@ -132,7 +132,7 @@ impl From<DtypeSpelling> for Dtypes {
     }
 }
 
-/// The largest request that an engine takes. An absent limit is no limit.
+/// The requests that an engine takes. An absent limit is no limit.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 #[non_exhaustive]
@@ -155,6 +155,33 @@ pub struct Limits {
     /// The most nodes in a draft tree.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub nodes: Option<usize>,
+    /// The kinds of valid request that it refuses on purpose, or documents as outside its contract.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub excludes: Vec<Exclusion>,
+}
+
+open_enum! {
+    /// A kind of valid request that an engine does not take.
+    #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+    #[serde(rename_all = "snake_case")]
+    pub enum Exclusion, known as KnownExclusion {
+        /// A `top_k` above the size of the vocabulary.
+        TopKAboveVocabulary,
+        /// A `min_new_tokens` above `max_new_tokens`.
+        MinimumAboveMaximum,
+        /// A grammar with a rule that can begin with itself.
+        LeftRecursion,
+        /// Logits with columns beyond the last word of their mask.
+        LogitsWiderThanMask,
+        /// A mask at a text that is no member, and that the bytes of an EOS id would make one.
+        EosAsText,
+    }
+}
+
+impl fmt::Display for Exclusion {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(formatter)
+    }
 }
 
 /// Where scripted logits enter an engine.

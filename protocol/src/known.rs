@@ -4,6 +4,7 @@
 //! unnoticed. Our crates match on `value.known()` instead, so the compiler lists every place that a new kind
 //! must touch. They depend on this crate at its exact version.
 
+pub use crate::greeting::KnownExclusion as Exclusion;
 pub use crate::profile::beam::{KnownCandidates as Candidates, KnownStopTest as StopTest};
 pub use crate::profile::stop::KnownEosInOutput as EosInOutput;
 pub use crate::profile::tree::KnownDeadRow as DeadRow;

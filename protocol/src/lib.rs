@@ -48,7 +48,7 @@ pub mod wire;
 pub use backend::Backend;
 #[doc(inline)]
 pub use constraint::Constraint;
-pub use greeting::{Dtype, Dtypes, Engine, Greeting, Limits, LogitsVia, PROTOCOL, ProfileSource};
+pub use greeting::{Dtype, Dtypes, Engine, Exclusion, Greeting, Limits, LogitsVia, PROTOCOL, ProfileSource};
 pub use profile::Profile;
 pub use real::Real;
 pub use refusal::{Code, Refusal};

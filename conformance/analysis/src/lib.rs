@@ -9,6 +9,7 @@ pub mod features;
 pub mod live;
 pub mod nodes;
 pub mod renumber;
+pub mod texts;
 pub mod tolerance;
 pub mod trace;
 pub mod walk;

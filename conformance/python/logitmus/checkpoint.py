@@ -13,15 +13,19 @@ _DECLINED = 3
 
 
 @contextmanager
-def exported(op: str, request: Json) -> Iterator[Path]:
-    """A temporary folder with the request's checkpoint. Raises `Unsupported` if there can be none."""
+def exported(op: str, request: Json, *, draft: bool = False) -> Iterator[Path]:
+    """A temporary folder with the checkpoint of the request's model, or of its `draft` model.
+
+    Raises `Unsupported` if there can be none.
+    """
     with tempfile.TemporaryDirectory(prefix="logitmus-") as folder:
         command = [os.environ.get("LOGITMUS_BIN", "logitmus"), "export-model", "-", "--out", folder]
+        command += ["--draft"] if draft else []
         line = encode({"id": "0", "op": op} | request)
         export = subprocess.run(command, input=line, capture_output=True, encoding="utf-8", check=False)
         cause = export.stderr.strip().removeprefix("logitmus: ")
         if export.returncode == _DECLINED:
-            raise Unsupported("model", cause)
+            raise Unsupported("draft" if draft else "model", cause)
         if export.returncode != 0:
             raise RuntimeError(f"export-model ended with status {export.returncode}: {cause}")
         yield Path(folder)

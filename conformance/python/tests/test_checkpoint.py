@@ -20,10 +20,12 @@ def logitmus(*words):
     return subprocess.run([BINARY, *words], capture_output=True, text=True, check=False)
 
 
-def assert_gives_the_script(folder, model, histories):
+def assert_gives_the_script(folder, model, histories, **config):
     transformers = pytest.importorskip("transformers")
     torch = pytest.importorskip("torch")
-    network, loading = transformers.AutoModelForCausalLM.from_pretrained(folder, output_loading_info=True)
+    network, loading = transformers.AutoModelForCausalLM.from_pretrained(
+        folder, output_loading_info=True, **config
+    )
     assert not any(loading.values())
     tokenizer, script = transformers.AutoTokenizer.from_pretrained(folder), Script(model)
     assert len(tokenizer) == script.vocab_size
@@ -44,11 +46,27 @@ def test_transformers_reads_a_case_through_its_cache(name, tmp_path):
     assert_gives_the_script(tmp_path, model, listed + [[0, *history[1:]] for history in listed])
 
 
-def test_a_small_seeded_model_is_exported_whole():
+@pytest.mark.parametrize("activation", ["relu", "gelu", "gelu_new", "gelu_fast", "quick_gelu"])
+def test_a_small_seeded_model_is_exported_whole_for_any_activation(activation):
     histories = [[1, *rest] for length in range(4) for rest in itertools.product(range(5), repeat=length)]
     with exported("generate", SEEDED) as folder:
-        assert_gives_the_script(folder, SEEDED["model"], histories)
+        assert_gives_the_script(folder, SEEDED["model"], histories, activation_function=activation)
     assert not folder.exists()
+
+
+def test_the_draft_model_is_exported_as_far_as_a_draft_can_run():
+    drafter = {"vocab_size": 5, "rows": [{"history": [1, 2, 3, 4, 0, 1], "logits": [0, 0, 7, 0, 0]}]}
+    with exported("generate", SEEDED | {"draft": {"model": drafter, "length": 3}}, draft=True) as folder:
+        assert_gives_the_script(folder, drafter, [[1], [1, 2, 3, 4, 0, 1]])
+
+
+def test_the_tokenizer_decodes_each_token_to_its_bytes_in_the_request():
+    transformers = pytest.importorskip("transformers")
+    request = SEEDED | {"vocabulary": ["2061", "c3", "a90a", "", "2061"], "pad": 0}
+    with exported("generate", request) as folder:
+        tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
+    assert len(tokenizer) == 5
+    assert tokenizer.decode([0, 1, 3, 2, 4], skip_special_tokens=True) == " a\xe9\n a"
 
 
 def test_a_declined_model_is_unsupported():

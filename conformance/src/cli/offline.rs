@@ -8,7 +8,8 @@ use anyhow::{Context, ensure};
 use logitmus_fixtures::{Case, profiles};
 use logitmus_protocol::request::Hello;
 use logitmus_protocol::{Profile, Request, wire};
-use logitmus_suite::runner::{Runner, beyond_reach};
+use logitmus_suite::reach::beyond_reach;
+use logitmus_suite::runner::Runner;
 use logitmus_suite::{files, show};
 
 use super::engine::Opened;

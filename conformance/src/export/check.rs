@@ -11,6 +11,8 @@ use super::table::{Histories, Table};
 
 /// A log-probability then errs by at most 4e-5. That leaves the engine most of the judge's floor of 1e-4.
 const TOLERANCE: f32 = 2e-5;
+/// Between zero and this size, ReLU and the GELUs (erf, tanh and sigmoid) differ by enough to show.
+const BEND: f32 = 32.0;
 /// How many rows also have the histories around them tried.
 const ROWS_WITH_NEIGHBOURS: usize = 16;
 
@@ -19,7 +21,7 @@ pub(crate) fn run(weights: &[u8], heads: usize, table: &Table) -> Result<(usize,
     let mut model = Gpt2::load(weights, heads)?;
     let (histories, mut largest) = (probes(table), 0.0_f32);
     for history in &histories {
-        for (token, (seen, due)) in model.logits(history).iter().zip(table.logits(history)).enumerate() {
+        for (token, (seen, due)) in model.logits(history)?.iter().zip(table.logits(history)).enumerate() {
             let error = (seen - due).abs();
             if error > TOLERANCE || error.is_nan() {
                 return Err(format!(
@@ -66,15 +68,21 @@ impl Gpt2 {
         Ok(Self { tensors: tensors.collect(), heads, cache: HashMap::new() })
     }
 
-    fn logits(&mut self, history: &[Token]) -> Vec<f32> {
+    fn logits(&mut self, history: &[Token]) -> Result<Vec<f32>, String> {
         let mut stream = self.embed(history.len() - 1, history[history.len() - 1]);
         let attended = self.attend(history);
         add(&mut stream, 1.0, &self.project("h.0.attn.c_proj", &attended));
         let mut units = self.project("h.0.mlp.c_fc", &self.normalise("h.0.ln_2", &stream));
+        if let Some(unit) = units.iter().find(|&&unit| unit != 0.0 && unit.abs() < BEND) {
+            let history = show::list(history);
+            return Err(format!(
+                "too imprecise: after {history}, a unit of {unit} depends on the activation"
+            ));
+        }
         units.iter_mut().for_each(|unit| *unit = unit.max(0.0));
         add(&mut stream, 1.0, &self.project("h.0.mlp.c_proj", &units));
         let stream = self.normalise("ln_f", &stream);
-        self.tensors["lm_head.weight"].chunks(stream.len()).map(|row| dot(row, &stream)).collect()
+        Ok(self.tensors["lm_head.weight"].chunks(stream.len()).map(|row| dot(row, &stream)).collect())
     }
 
     fn embed(&self, position: usize, token: Token) -> Vec<f32> {

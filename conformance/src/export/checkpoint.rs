@@ -2,13 +2,13 @@
 
 use std::collections::HashMap;
 
-use logitmus_protocol::Token;
 use safetensors::Dtype;
 use safetensors::tensor::TensorView;
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
 use super::network::{EPSILON, Shape, Tensor};
 use super::table::Table;
+use super::tokenizer;
 
 /// The bytes of `model.safetensors`.
 pub(crate) fn weights(tensors: &[(String, Tensor)]) -> Vec<u8> {
@@ -47,23 +47,7 @@ pub(crate) fn descriptions(table: &Table, shape: &Shape) -> Vec<(&'static str, V
         },
         "pad_token_id": table.pad,
     });
-    // Names of one length: a special token is matched inside text, so none may begin another.
-    let digits = (table.vocab_size - 1).to_string().len();
-    let name = |token: Token| format!("t{token:0digits$}");
-    let vocab: Map<_, _> = (0..table.vocab_size as Token).map(|token| (name(token), token.into())).collect();
-    let tokenizer = json!({
-        "version": "1.0",
-        "added_tokens": [],
-        "pre_tokenizer": {"type": "WhitespaceSplit"},
-        "model": {"type": "WordLevel", "vocab": vocab, "unk_token": name(0)},
-    });
-    let tokenizer_config = json!({
-        "tokenizer_class": "PreTrainedTokenizerFast",
-        "model_max_length": table.positions,
-        "unk_token": name(0),
-        "eos_token": table.eos.first().copied().map(name),
-        "pad_token": table.pad.map(name),
-    });
+    let [tokenizer, tokenizer_config] = tokenizer::descriptions(table);
     [("config.json", config), ("tokenizer.json", tokenizer), ("tokenizer_config.json", tokenizer_config)]
         .map(|(file, content)| (file, format!("{content:#}\n").into_bytes()))
         .into()

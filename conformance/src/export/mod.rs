@@ -7,6 +7,7 @@ mod reach;
 mod table;
 #[cfg(test)]
 mod tests;
+mod tokenizer;
 
 use std::io::{self, Write};
 use std::path::PathBuf;
@@ -19,7 +20,7 @@ use logitmus_protocol::{Reply, Request};
 use logitmus_suite::{files, show};
 
 use network::Shape;
-use table::Table;
+use table::{Role, Table};
 
 /// The request is in order, but no checkpoint stands for its model. An adapter answers `unsupported`.
 const DECLINED: u8 = 3;
@@ -31,6 +32,9 @@ pub(crate) struct Arguments {
     /// The folder to write; it must be new or empty
     #[arg(long, value_name = "DIR")]
     out: PathBuf,
+    /// Export the request's draft model, not its target
+    #[arg(long)]
+    draft: bool,
 }
 
 pub(crate) fn run(
@@ -47,7 +51,7 @@ pub(crate) fn run(
             None => bail!("there is no case {id:?}; `logitmus list` shows the ids"),
         },
     };
-    let export = match Export::of(&request) {
+    let export = match Export::of(&request, if arguments.draft { Role::Draft } else { Role::Target }) {
         Ok(export) => export,
         Err(cause) => {
             eprintln!("logitmus: cannot export: {}", show::inert(&cause));
@@ -80,12 +84,12 @@ struct Export {
 
 impl Export {
     /// The error says why there is none.
-    fn of(request: &Request) -> Result<Self, String> {
-        let table = Table::of(request)?;
+    fn of(request: &Request, role: Role) -> Result<Self, String> {
+        let table = Table::of(request, role)?;
         let shape = Shape::of(&table)?;
         let weights = checkpoint::weights(&network::compile(&table, &shape));
         let (histories, error) = check::run(&weights, shape.heads, &table)?;
-        let summary = format!(
+        let mut summary = format!(
             "{} rows in {} KiB, for sequences of up to {} tokens.\n{}\n\
              Run on {histories} histories, its logits are within {error:.1e} of the table.",
             table.rows.len(),
@@ -93,6 +97,13 @@ impl Export {
             table.positions,
             table.coverage,
         );
+        let marked = tokenizer::marked(&table);
+        if !marked.is_empty() {
+            summary += &format!(
+                "\nTokens {} are empty or spelled like another. Only the tokenizer's decoder gives their bytes.",
+                show::list(&marked)
+            );
+        }
         let mut files = checkpoint::descriptions(&table, &shape);
         files.push(("model.safetensors", weights));
         Ok(Self { files, summary })

@@ -1,7 +1,8 @@
 //! The weights of a one-layer GPT-2 that looks its history up in a table.
 //!
 //! Tokens and positions are embedded as bits of ±1. Head j fetches the token at position j from the cache.
-//! Two ReLU units for each row tell whether every bit is that row's, and then write its logits.
+//! Two units for each row tell whether every bit is that row's, and then write its logits. They stay so far
+//! from zero that ReLU and every GELU give the same.
 //!
 //! The layer norms are made linear: activations are so small that epsilon swamps their variance, and
 //! channel 0 balances the others so that their mean is zero.
@@ -15,6 +16,8 @@ pub(crate) const EPSILON: f64 = 1e-5;
 const UNIT: f32 = 1.0 / (1_u64 << 32) as f32;
 /// Each wrong bit of a position costs twice this in an attention score.
 const SHARPNESS: f32 = 12.0;
+/// Scales the units away from zero, near which a GELU is no ReLU. A power of two adds no rounding.
+const UNIT_GAIN: f32 = 1024.0;
 /// The channel that nothing writes.
 const EMPTY: usize = 1;
 const MAX_BYTES: usize = 64 << 20;
@@ -182,7 +185,7 @@ fn gather_history(shape: &Shape) -> (Tensor, Tensor) {
     (weight.into_residual(), Tensor::filled(&[shape.channels], 0.0))
 }
 
-/// A row's units are 1.5 and 0.5 on its history. One wrong bit costs 2, and so silences both. Their
+/// Before their gain, a row's units are 1.5 and 0.5 on its history. One wrong bit costs 2, and so silences both. Their
 /// difference is 1 whatever rounding the bits have suffered.
 fn recognise_rows(table: &Table, shape: &Shape) -> (Tensor, Tensor) {
     let mut weight = Tensor::filled(&[shape.channels, shape.units], 0.0);
@@ -194,8 +197,8 @@ fn recognise_rows(table: &Table, shape: &Shape) -> (Tensor, Tensor) {
         let bits: Vec<_> =
             spell(history.len() - 1, shape.position, shape.position_bits).chain(tokens).collect();
         for (unit, level) in [(2 * index, 1.5), (2 * index + 1, 0.5)] {
-            bits.iter().for_each(|&(channel, sign)| weight.row(channel)[unit] = sign);
-            bias.values[unit] = level - bits.len() as f32;
+            bits.iter().for_each(|&(channel, sign)| weight.row(channel)[unit] = sign * UNIT_GAIN);
+            bias.values[unit] = (level - bits.len() as f32) * UNIT_GAIN;
         }
     }
     (weight, bias)
@@ -209,8 +212,8 @@ fn write_answer(table: &Table, shape: &Shape) -> (Tensor, Tensor) {
     bias.values[shape.answer..][..default.len()].copy_from_slice(&default);
     for (index, logits) in table.rows.values().enumerate() {
         for (channel, (own, default)) in (shape.answer..).zip(shape.answer_for(logits).iter().zip(&default)) {
-            weight.row(2 * index)[channel] = own - default;
-            weight.row(2 * index + 1)[channel] = default - own;
+            weight.row(2 * index)[channel] = (own - default) / UNIT_GAIN;
+            weight.row(2 * index + 1)[channel] = (default - own) / UNIT_GAIN;
         }
     }
     (weight.into_residual(), bias.into_residual())

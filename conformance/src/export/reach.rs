@@ -2,10 +2,11 @@
 
 use logitmus_analysis::live::{Candidate, Held, Ranking};
 use logitmus_analysis::trace::Trace;
+use logitmus_common::model::Script;
 use logitmus_oracle::beam::Search;
 use logitmus_oracle::beam::ties::Standing;
 use logitmus_protocol::profile::{DeadEnd, FinishedBeam, MaskStage, MatchFrom, Scope, StopTest};
-use logitmus_protocol::request::BeamSearch;
+use logitmus_protocol::request::{BeamSearch, Draft};
 use logitmus_protocol::{Profile, Token};
 
 use super::table::Histories;
@@ -33,6 +34,27 @@ pub(crate) fn with_children(mut histories: Histories, request: &BeamSearch, room
         let longest = request.prompts.iter().map(Vec::len).max().unwrap_or(0) + request.max_new_tokens;
         let next: Vec<_> = children(&histories, request.model.vocab_size).collect();
         histories.extend(next.into_iter().filter(|history| history.len() < longest));
+    }
+    histories
+}
+
+/// Adds what the draft model reads as it drafts from each history, whichever best token it takes. It stops
+/// just past `most` histories, which the caller refuses.
+pub(crate) fn with_drafts(mut histories: Histories, draft: &Draft, most: usize) -> Histories {
+    let script = Script::new(&draft.model);
+    let mut level = Vec::from_iter(histories.iter().cloned());
+    for _ in 1..draft.length {
+        for history in std::mem::take(&mut level) {
+            let row = script.logits(&history);
+            let best = row.iter().copied().fold(f32::MIN, f32::max);
+            for (token, _) in (0..).zip(row).filter(|&(_, logit)| logit == best) {
+                let longer = [&history[..], &[token]].concat();
+                level.extend(histories.insert(longer.clone()).then_some(longer));
+                if histories.len() > most {
+                    return histories;
+                }
+            }
+        }
     }
     histories
 }

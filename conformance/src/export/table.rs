@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use logitmus_common::model::Script;
-use logitmus_protocol::request::{BeamSearch, Generate, Processor, Row, ScriptedModel};
+use logitmus_protocol::request::{BeamSearch, Draft, Generate, Hex, Processor, Row, ScriptedModel};
 use logitmus_protocol::{Request, Token};
 
 use super::reach;
@@ -20,9 +20,16 @@ const DECOY_LEAD: f32 = 16.0;
 
 pub(crate) type Histories = BTreeSet<Vec<Token>>;
 
+/// Which of a request's models is wanted.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Role {
+    Target,
+    Draft,
+}
+
 pub(crate) struct Table {
     pub vocab_size: usize,
-    /// The length of the longest sequence, prompt included.
+    /// The length of the longest sequence, with its prompt and a draft beyond its end.
     pub positions: usize,
     pub rows: BTreeMap<Vec<Token>, Vec<f32>>,
     /// The row of every other history.
@@ -30,26 +37,50 @@ pub(crate) struct Table {
     pub prompts: Vec<Vec<Token>>,
     pub eos: Vec<Token>,
     pub pad: Option<Token>,
+    pub vocabulary: Option<Vec<Hex>>,
     /// A sentence on where the table equals the model.
     pub coverage: String,
 }
 
 impl Table {
-    pub(crate) fn of(request: &Request) -> Result<Self, String> {
-        match request {
-            Request::BeamSearch(search) => Self::new(search, false),
-            Request::Generate(generate) => Self::new(&as_search(generate), generate.random.is_some()),
-            other => Err(format!("a {} request has no model to export", other.op())),
+    pub(crate) fn of(request: &Request, role: Role) -> Result<Self, String> {
+        let (search, is_sampled, draft) = match request {
+            Request::BeamSearch(search) => (search.clone(), false, None),
+            Request::Generate(it) => (as_search(it), it.random.is_some(), it.draft.as_ref()),
+            other => return Err(format!("a {} request has no model to export", other.op())),
+        };
+        let ahead = draft.map_or(0, |draft| draft.length);
+        match (role, draft) {
+            (Role::Target, _) => Self::new(&search, is_sampled, ahead, None),
+            (Role::Draft, None) => Err("the request has no draft model".into()),
+            (Role::Draft, Some(draft)) if draft.model.vocab_size != search.model.vocab_size => {
+                Err("draft.model.vocab_size: it is not the target's".into())
+            }
+            (Role::Draft, Some(_)) => {
+                Self::new(&search, is_sampled, ahead, draft).map_err(|cause| format!("draft: {cause}"))
+            }
         }
     }
 
-    fn new(search: &BeamSearch, is_sampled: bool) -> Result<Self, String> {
-        let (model, vocab_size) = (&search.model, search.model.vocab_size);
-        // Only what the weights need is validated: a bad width is for the engine to refuse.
+    /// The table of the search's model, or of a `drafter` that follows it. Either may be given `ahead` tokens
+    /// beyond the end of a sequence.
+    fn new(
+        search: &BeamSearch,
+        is_sampled: bool,
+        ahead: usize,
+        drafter: Option<&Draft>,
+    ) -> Result<Self, String> {
+        let model = drafter.map_or(&search.model, |draft| &draft.model);
+        let vocab_size = model.vocab_size;
+        // Only what the checkpoint needs is validated: a bad width is for the engine to refuse.
         let plain = BeamSearch::new(model.clone(), search.prompts.clone(), 1, search.max_new_tokens.max(1));
         plain.validate().map_err(|refusal| refusal.message)?;
         refuse_bans(model)?;
-        let positions = search.prompts.iter().map(Vec::len).max().unwrap_or(0) + plain.max_new_tokens;
+        if let Some(spellings) = search.vocabulary.as_ref().filter(|it| it.len() != vocab_size) {
+            return Err(format!("vocabulary: {} spellings for {vocab_size} tokens", spellings.len()));
+        }
+        let longest = search.prompts.iter().map(Vec::len).max().unwrap_or(0) + plain.max_new_tokens;
+        let positions = longest.saturating_add(ahead);
         if positions > MAX_POSITIONS {
             return Err(format!(
                 "too large: sequences of {positions} tokens, and the limit is {MAX_POSITIONS}"
@@ -74,7 +105,12 @@ impl Table {
                     (reach::with_children(lawful, &plain, room), "every history that a lawful search reads")
                 }
             };
-            histories.extend(reached);
+            let extent =
+                if drafter.is_some() { format!("{extent}, and of each draft") } else { extent.into() };
+            histories.extend(match drafter {
+                Some(draft) => reach::with_drafts(reached, draft, most_rows),
+                None => reached,
+            });
             let decoy = (0..vocab_size).rfind(|&token| !search.eos.contains(&(token as Token))).unwrap_or(0);
             default.fill(0.0);
             default[decoy] = DECOY_LEAD;
@@ -82,7 +118,7 @@ impl Table {
                 format!("It holds the seeded row of {extent}. Beyond the table, token {decoy} is certain.");
         }
         if histories.len() > most_rows {
-            return Err(format!("too large: {} rows, and the limit is {most_rows}", histories.len()));
+            return Err(format!("too large: more rows than the limit of {most_rows}"));
         }
         let script = Script::new(model);
         Ok(Self {
@@ -93,6 +129,7 @@ impl Table {
             prompts: plain.prompts,
             eos: search.eos.iter().copied().filter(|&token| (token as usize) < vocab_size).collect(),
             pad: search.pad.filter(|&token| (token as usize) < vocab_size),
+            vocabulary: search.vocabulary.clone(),
             coverage,
         })
     }

@@ -56,7 +56,7 @@ impl Choice {
 /// Above 0 for a value under which the judge accepts all that it does under a lower one, and more.
 pub(crate) fn leniency(value: &str) -> u8 {
     match value {
-        "any" | "filler" | "dropped" => 2,
+        "any" | "filler" | "dropped" | "one_split" => 2,
         "dropped_above_width_one" => 1,
         _ => 0,
     }

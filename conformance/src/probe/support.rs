@@ -1,7 +1,8 @@
 //! Which replies speak for a choice's value, and which against.
 
+use logitmus_analysis::texts::{self, Texts};
 use logitmus_protocol::reply::Output;
-use logitmus_protocol::{Answer, Reply, Request, Token};
+use logitmus_protocol::{Answer, Reply, Request, Token, bitmask};
 
 use super::choices::Choice;
 use super::evidence::{Evidence, Exhibit, Hypothesis};
@@ -32,6 +33,7 @@ impl<'a> Support<'a> {
                 "any" if choice.id == "tree.padding_bits" => evidence.exhibits[index].has_padding_bits(),
                 "any" => other.fits[index].untested_rules > held.fits[index].untested_rules,
                 "filler" => evidence.exhibits[index].has_a_short_list(),
+                "one_split" => evidence.exhibits[index].allows_several_splits(),
                 "dropped" => evidence.exhibits[index].keeps_an_eos(1),
                 "dropped_above_width_one" => evidence.exhibits[index].keeps_an_eos(2),
                 _ => false,
@@ -58,6 +60,22 @@ impl Exhibit<'_> {
         let Reply::Result(Answer::DraftTree(answer)) = &self.reply else { return false };
         matches!(&self.request, Request::DraftTree(tree) if tree.vocab_size % 32 != 0)
             && answer.masks.iter().any(Option::is_some)
+    }
+
+    fn allows_several_splits(&self) -> bool {
+        let (Reply::Result(answer), Some(texts)) = (&self.reply, Texts::of(&self.request)) else {
+            return false;
+        };
+        let shows = |index: usize, mask: &[u32]| {
+            let mut forced = bitmask::tokens(mask).filter_map(|it| texts.allowed_beside_forced(index, it));
+            forced
+                .any(|allowed| bitmask::tokens(allowed).filter(|&it| bitmask::contains(mask, it)).count() > 1)
+        };
+        let mut answer = answer.clone();
+        texts::masks(&mut answer)
+            .into_iter()
+            .enumerate()
+            .any(|(at, mask)| mask.is_some_and(|it| shows(at, it)))
     }
 
     fn has_a_short_list(&self) -> bool {

@@ -57,7 +57,8 @@ fn unusual_choices() -> Profile {
     let mut profile = Profile::default();
     profile.name = "unusual-choices".into();
     profile.beam.short_list = ShortList::Filler;
-    (profile.stop.eos_in_output, profile.stop.conflict) = (EosInOutput::Dropped, Conflict::ConstraintWins);
+    (profile.stop.eos_in_output, profile.stop.conflict) =
+        (EosInOutput::DroppedAboveWidthOne, Conflict::ConstraintWins);
     (profile.process.top_k_ties, profile.process.top_p_ties) = (TopKTies::Cut, TopPTies::Kept);
     profile.process.draw_order = DrawOrder::Any;
     (profile.tree.rejected_row, profile.tree.eos_row) = (DeadRow::Ones, DeadRow::EosOnly);

@@ -30,6 +30,8 @@ pub mod messages;
 #[doc(hidden)]
 pub mod picture;
 #[doc(hidden)]
+pub mod reach;
+#[doc(hidden)]
 pub mod relations;
 #[doc(hidden)]
 pub mod report;
@@ -45,8 +47,8 @@ pub use trials::built_in_trials;
 pub use libtest_mimic;
 pub use logitmus_oracle::Oracle;
 pub use logitmus_protocol::{
-    Answer, Backend, Code, Dtype, Dtypes, Engine, Greeting, Limits, LogitsVia, Profile, ProfileSource, Real,
-    Refusal, Reply, Request, Rule, Token, profile, reply, request,
+    Answer, Backend, Code, Dtype, Dtypes, Engine, Exclusion, Greeting, Limits, LogitsVia, Profile,
+    ProfileSource, Real, Refusal, Reply, Request, Rule, Token, profile, reply, request,
 };
 pub use serve::serve;
 pub use trials::{trials, trials_with_baseline};

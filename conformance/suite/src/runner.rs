@@ -9,6 +9,7 @@ use logitmus_protocol::{Answer, Greeting, Profile, ProfileSource, Reply, Request
 use crate::judge::{Examination, Finding, Judge, Judgement};
 use crate::link::{Breakdown, Link};
 use crate::picture::Picture;
+use crate::reach::beyond_reach;
 use crate::relations;
 use crate::report::{CaseReport, Verdict, choices};
 
@@ -140,31 +141,4 @@ fn reply(link: &mut dyn Link, greeting: &Greeting, request: &Request) -> Result<
         Some(why) => Err(Judgement::Unsupported(why)),
         None => link.ask(request).map_err(Judgement::Error),
     }
-}
-
-/// Why a request is not sent at all, going by the greeting.
-pub fn beyond_reach(greeting: &Greeting, request: &Request) -> Option<String> {
-    if !greeting.ops.iter().any(|op| op == request.op()) {
-        return Some(format!("the engine does not offer {}", request.op()));
-    }
-    let (size, limits) = (batch::Size::of(request), &greeting.limits);
-    if size
-        .beam_width
-        .zip(limits.beam_widths.as_ref())
-        .is_some_and(|(width, widths)| !widths.contains(&width))
-    {
-        return Some("the width is not among the engine's beam_widths".into());
-    }
-    let sizes = [
-        ("vocab_size", size.vocab_size, limits.vocab_size),
-        ("beam_width", size.beam_width.unwrap_or(0), limits.beam_width),
-        ("batch", size.batch, limits.batch),
-        ("tokens", size.tokens, limits.tokens),
-        ("nodes", size.nodes, limits.nodes),
-    ];
-    sizes.into_iter().find_map(|(name, size, limit)| {
-        limit
-            .filter(|&limit| size > limit)
-            .map(|limit| format!("{name} is beyond the engine's limit of {limit}"))
-    })
 }

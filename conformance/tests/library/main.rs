@@ -2,6 +2,7 @@
 
 mod bench;
 mod close_calls;
+mod declared;
 mod lawful_variants;
 mod recorded;
 mod released_api;

@@ -3,7 +3,8 @@
 use std::path::Path;
 
 use logitmus::internal::Builtin;
-use logitmus::reply::Output;
+use logitmus::profile::EosInOutput;
+use logitmus::reply::{Finish, Output};
 use logitmus::{Answer, Real, Reply};
 use logitmus_fixtures::profiles;
 use logitmus_protocol::wire::{parse_answer, parse_request};
@@ -17,9 +18,11 @@ fn pairwise<T>(ours: &[T], theirs: &[T], agree: impl Fn(&T, &T) -> bool) -> bool
     ours.len() == theirs.len() && ours.iter().zip(theirs).all(|(ours, theirs)| agree(ours, theirs))
 }
 
-fn reproduces(ours: &Answer, theirs: &Answer) -> bool {
+/// Built-in backends keep an EOS also where the engine drops it.
+fn reproduces(ours: &Answer, theirs: &Answer, drops_eos: bool) -> bool {
     let same_output = |ours: &Output, theirs: &Output| {
-        (&ours.tokens, ours.finish) == (&theirs.tokens, theirs.finish)
+        let kept = ours.tokens.len() - usize::from(drops_eos && ours.finish == Some(Finish::Eos));
+        ours.tokens[..kept] == theirs.tokens
             && theirs.score.is_none_or(|score| is_near(ours.score.unwrap(), score))
     };
     match (ours, theirs) {
@@ -45,7 +48,9 @@ fn reproduces(ours: &Answer, theirs: &Answer) -> bool {
 
 /// How many lines of a file a backend reproduces. It must decline all the others.
 fn reproduced(builtin: Builtin, file: &str, profile: &str) -> usize {
-    let mut backend = builtin.open(profiles::shipped(profile).unwrap(), Default::default()).unwrap();
+    let profile = profiles::shipped(profile).unwrap();
+    let drops_eos = profile.stop.eos_in_output == EosInOutput::Dropped;
+    let mut backend = builtin.open(profile, Default::default()).unwrap();
     let path = Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("../fixtures/recorded/{file}.jsonl"));
     let is_reproduced = |line: &&str| {
         let record: Value = serde_json::from_str(line).unwrap();
@@ -54,7 +59,7 @@ fn reproduced(builtin: Builtin, file: &str, profile: &str) -> usize {
         let theirs = parse_answer(&record["result"], &request).unwrap();
         match backend.call(&request) {
             Reply::Unsupported { .. } => false,
-            Reply::Result(ours) if reproduces(&ours, &theirs) => true,
+            Reply::Result(ours) if reproduces(&ours, &theirs, drops_eos) => true,
             other => panic!("{id} on {builtin:?}: {other:?}\nrecorded: {theirs:?}"),
         }
     };

@@ -31,7 +31,7 @@ mod vocabulary;
 #[doc(hidden)]
 pub mod limits;
 #[doc(hidden)]
-pub use grammar::{Budget, Metered};
+pub use grammar::{Budget, Metered, is_left_recursive};
 
 pub use error::TextError;
 pub use grammar::{Grammar, GrammarState};

@@ -7,6 +7,7 @@ mod trie;
 
 use std::borrow::Cow;
 
+pub use logitmus_text::is_left_recursive;
 use logitmus_text::{Budget, Grammar, GrammarState, Recogniser, Regex};
 pub use table::Table;
 use text::Text;

@@ -16,6 +16,8 @@ choices! {
         cut_off_row: DeadRow,
         /// The bits of a row's last word beyond the vocabulary.
         padding_bits: PaddingBits,
+        /// What a mask allows where a regular expression or a grammar forces the next bytes.
+        forced_text: ForcedText,
     }
 }
 
@@ -52,5 +54,15 @@ choice! {
         Zeros,
         /// Nothing is promised, so they are not judged. Built-in backends write 0.
         Any,
+    }
+}
+
+choice! {
+    /// What a mask allows where a regular expression or a grammar forces the next bytes.
+    ForcedText {
+        /// Every way to split them into tokens.
+        EverySplit,
+        /// That, or any one token whose bytes are all forced. Built-in backends allow every split.
+        OneSplit,
     }
 }

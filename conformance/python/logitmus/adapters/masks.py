@@ -3,6 +3,7 @@
 from collections import defaultdict
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 from logitmus import Json, Unsupported
@@ -34,3 +35,23 @@ def view(field: str, buffer: NDArray[Any], rows: int, columns: int | None) -> ND
     if buffer.ndim != 2 or rows > len(buffer) or (columns or 0) > buffer.shape[1]:
         raise Unsupported(field, "the view does not lie within its buffer")
     return buffer[:rows, :columns]
+
+
+def written_rows(
+    over_zeros: NDArray[np.uint32], over_ones: NDArray[np.uint32], vocab_size: int
+) -> list[NDArray[np.uint32] | None]:
+    """The rows of one call, made once over zeros and once over ones. None is a row that kept both whole."""
+    unwritten = (over_zeros == 0).all(axis=1) & (~over_ones == 0).all(axis=1)
+    stale = np.unpackbits(
+        (over_zeros ^ over_ones).view(np.uint8), axis=1, count=vocab_size, bitorder="little"
+    )
+    if stale[~unwritten].any():
+        raise RuntimeError("a written row depends on what the buffer held before")
+    return [None if skipped else row for skipped, row in zip(unwritten, over_ones, strict=True)]
+
+
+def mask_then(
+    mask: NDArray[np.uint32] | None, *, is_accepted: bool, is_eos: bool
+) -> NDArray[np.uint32] | None:
+    """An entry of `masks_then`. None tells a refusal, but for an EOS it would pass for the end."""
+    return mask if is_accepted or is_eos else None

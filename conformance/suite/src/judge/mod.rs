@@ -6,6 +6,7 @@ mod chain;
 mod ending;
 mod exact;
 mod finding;
+mod forced;
 mod frequencies;
 mod generate;
 mod masks;
@@ -56,7 +57,8 @@ impl Judge {
         let oracle = || Oracle::new(self.profile.clone()).answer(request);
         let unsupported = match reply.known() {
             known::Reply::Result(answer) => {
-                let outcome = hearing.examine(request, answer);
+                let outcome =
+                    hearing.examine(request, &forced::with_every_split(&self.profile, request, answer));
                 if outcome.is_ok() && self.is_bit_exact && hearing.exam.findings.is_empty() {
                     exact::compare(&mut hearing.exam, oracle(), answer);
                 }

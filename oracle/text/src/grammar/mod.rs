@@ -65,3 +65,8 @@ impl Grammar {
         Self { start: grammar.first_state(), ..grammar }
     }
 }
+
+/// Whether a rule of a valid grammar, used or not, can begin with itself. A repetition is no recursion.
+pub fn is_left_recursive(gbnf: &str) -> bool {
+    parser::parse(gbnf).is_ok_and(|(rules, _)| rules.has_left_recursion())
+}

@@ -1,5 +1,7 @@
 //! Plain context-free rules over bytes, into which groups, classes and repetitions are rewritten.
 
+use std::collections::HashSet;
+
 use regex_syntax::{hir::ClassUnicode, utf8::Utf8Sequences};
 
 use crate::{TextError, limits};
@@ -27,6 +29,8 @@ pub(super) type Sequence = Vec<Symbol>;
 #[derive(Default)]
 pub(super) struct Rules {
     alternatives: Vec<(RuleId, Sequence)>,
+    /// The rules that stand for a repetition without end, and so begin with themselves.
+    loops: HashSet<RuleId>,
     rule_count: usize,
     symbol_count: usize,
 }
@@ -87,6 +91,7 @@ impl Rules {
         let required = vec![item; min];
         let Some(max) = max else {
             let rule = self.declare();
+            self.loops.insert(rule);
             self.define(rule, vec![required, vec![Symbol::Rule(rule), item]])?;
             return Ok(Symbol::Rule(rule));
         };
@@ -106,6 +111,32 @@ impl Rules {
     /// For each rule, whether it derives the empty text.
     pub(super) fn nullable(&self) -> Vec<bool> {
         self.derive_from(|symbols| symbols.iter().all(|symbol| symbol.rule().is_some()))
+    }
+
+    /// Takes away rules that no other can begin with, until none is left, or only cycles and what they begin with.
+    pub(super) fn has_left_recursion(&self) -> bool {
+        let nullable = self.nullable();
+        let (mut begins_with, mut begun) =
+            (vec![Vec::new(); self.rule_count], vec![0_usize; self.rule_count]);
+        for (rule, symbols) in &self.alternatives {
+            for first in symbols.iter().map_while(|symbol| symbol.rule()) {
+                if first != *rule || !self.loops.contains(rule) {
+                    begins_with[*rule].push(first);
+                    begun[first] += 1;
+                }
+                if !nullable[first] {
+                    break;
+                }
+            }
+        }
+        let mut free = Vec::from_iter((0..self.rule_count).filter(|&rule| begun[rule] == 0));
+        while let Some(rule) = free.pop() {
+            for &first in &begins_with[rule] {
+                begun[first] -= 1;
+                free.extend((begun[first] == 0).then_some(first));
+            }
+        }
+        begun.iter().any(|&count| count > 0)
     }
 
     /// Which rules have a finite derivation by `usable` alternatives alone, in linear time.

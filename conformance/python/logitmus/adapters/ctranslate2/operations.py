@@ -20,7 +20,13 @@ transformers.logging.disable_progress_bar()
 # The converter would import this lazily, and the first request would pay for it against its time limit.
 importlib.import_module("transformers.models.gpt2.modeling_gpt2")
 
-adapter = Adapter("ctranslate2", ctranslate2.__version__, profile="ctranslate2", logits_via="model")
+adapter = Adapter(
+    "ctranslate2",
+    ctranslate2.__version__,
+    profile="ctranslate2",
+    limits={"excludes": ["minimum_above_maximum"]},
+    logits_via="model",
+)
 
 
 @adapter.op(

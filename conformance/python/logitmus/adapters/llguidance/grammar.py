@@ -2,15 +2,14 @@
 
 import json
 from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import llguidance
 
 from logitmus import Automaton, Json, Refused, Unsupported
 
 from ..masks import spellings, tokens_by_target
-
-# By default, text that the grammar forces may be spelled only as the tokenizer would spell it.
-_EVERY_SPELLING = '\n%llguidance {"no_forcing": true}\n'
 
 
 class _Vocabulary:
@@ -20,28 +19,50 @@ class _Vocabulary:
 
     def __init__(self, tokens: list[bytes], eos: list[int]) -> None:
         self.tokens = tokens
-        self._ids = {spelling: token for token, spelling in enumerate(tokens)}
+        self._ids = {spelling: token for token, spelling in enumerate(tokens) if token not in eos}
+        self._longest = max(map(len, tokens), default=0)
+        # Whether llguidance has asked for a text that no tokens spell.
+        self.has_gap = False
         self.special_token_ids = eos
         self.eos_token_id = eos[0] if eos else None
 
     def __call__(self, text: bytes) -> list[int]:
-        """No text is ever forced, so llguidance asks only for the token before one that is forced by id."""
-        return [self._ids[text]] if text in self._ids else []
+        """Splits a text that the grammar forces: the longest token after which the rest can be spelled."""
+        ends: dict[int, int] = {len(text): len(text)}
+        for start in reversed(range(len(text))):
+            for end in range(start + 1, min(start + self._longest, len(text)) + 1):
+                if end in ends and text[start:end] in self._ids:
+                    ends[start] = end
+        self.has_gap |= 0 not in ends
+        tokens, start = [], 0
+        while start in ends and start < len(text):
+            tokens.append(self._ids[text[start : ends[start]]])
+            start = ends[start]
+        return tokens
 
 
-def new_matcher(request: Json) -> llguidance.LLMatcher:
+@contextmanager
+def new_matcher(request: Json) -> Iterator[llguidance.LLMatcher]:
+    """llguidance takes it that a tokenizer can spell any text, so its answer counts only if ours could."""
     constraint, vocab_size, eos = request["constraint"], request["vocab_size"], request["eos"]
     if any(token >= vocab_size for token in eos):
         raise Unsupported("eos", "no tokenizer can be built with an EOS id that it lacks")
     if constraint["kind"] in ("trie", "automaton"):
         lark = _left_linear(Automaton(constraint))
     else:
-        lark = _from_text(constraint) + _EVERY_SPELLING
-    wrapper = llguidance.TokenizerWrapper(_Vocabulary(spellings(request), eos))
-    matcher = llguidance.LLMatcher(llguidance.LLTokenizer(wrapper, eos_token=eos or None), lark, log_level=0)
+        lark = _from_text(constraint)
+    vocabulary = _Vocabulary(spellings(request), eos)
+    tokenizer = llguidance.LLTokenizer(llguidance.TokenizerWrapper(vocabulary), eos_token=eos or None)
+    # Building them tries the tokenizer on texts of llguidance's own.
+    vocabulary.has_gap = False
+    matcher = llguidance.LLMatcher(tokenizer, lark, log_level=0)
     if matcher.is_error():
         raise refusal(matcher)
-    return matcher
+    try:
+        yield matcher
+    finally:
+        if vocabulary.has_gap and constraint["kind"] in ("regex", "grammar"):
+            raise Unsupported("vocabulary", "the grammar forces a text that no tokens spell")
 
 
 def refusal(matcher: llguidance.LLMatcher) -> Refused:

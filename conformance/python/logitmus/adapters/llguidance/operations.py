@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from logitmus import Adapter, Json, Unsupported, array
 
-from ..masks import GRAMMAR_FIELDS, GRAMMAR_KINDS, view
+from ..masks import GRAMMAR_FIELDS, GRAMMAR_KINDS, mask_then, view, written_rows
 from .grammar import new_matcher, refusal
 
 _WORD_BITS = 32
@@ -27,17 +27,24 @@ def draft_tree(request: Json) -> Json:
     chain = _chain(request)
     tokens = [_engine_token(request, request["draft_tokens"][node]) for node in chain[1:]]
     draft = array("draft_tokens", tokens, np.uint32).tolist()
-    # A row that keeps both zeros and ones was not written.
-    _, over_zeros = _fill_chain(request, draft, fill=0)
-    matcher, over_ones = _fill_chain(request, draft, fill=-1)
+    with new_matcher(request) as first, new_matcher(request) as matcher:
+        over_zeros = _fill_chain(request, first, draft, fill=0)
+        over_ones = _fill_chain(request, matcher, draft, fill=-1)
+        result = _afterwards(request, matcher)
+    written = written_rows(over_zeros.view(np.uint32), over_ones.view(np.uint32), request["vocab_size"])
     rows = {
-        node: _own_tokens(request, ones) if (zeros == ones).all() else None
-        for node, zeros, ones in zip(chain, over_zeros, over_ones, strict=True)
+        node: None if row is None else _own_tokens(request, row)
+        for node, row in zip(chain, written, strict=True)
     }
-    result: Json = {"masks": [rows[node] for node in sorted(rows)], "mask_after": _mask(request, matcher)}
+    return result | {"masks": [rows[node] for node in sorted(rows)]}
+
+
+def _afterwards(request: Json, matcher: llguidance.LLMatcher) -> Json:
+    result: Json = {"mask_after": _mask(request, matcher)}
     for token in request["then"]:
-        matcher.try_consume_tokens([token])
-        result.setdefault("masks_then", []).append(_mask(request, matcher))
+        is_accepted = matcher.try_consume_tokens([_engine_token(request, token)]) == 1
+        mask = mask_then(_mask(request, matcher), is_accepted=is_accepted, is_eos=token in request["eos"])
+        result.setdefault("masks_then", []).append(mask)
     return result
 
 
@@ -58,9 +65,10 @@ def _engine_token(request: Json, token: int) -> int:
     return token + 1 if token == request["vocab_size"] and not request["eos"] else token
 
 
-def _fill_chain(request: Json, draft: list[int], fill: int) -> tuple[llguidance.LLMatcher, NDArray[np.int32]]:
-    matcher = new_matcher(request)
-    if not all(map(matcher.consume_token, request["prefix"])):
+def _fill_chain(
+    request: Json, matcher: llguidance.LLMatcher, draft: list[int], fill: int
+) -> NDArray[np.int32]:
+    if not all(matcher.consume_token(_engine_token(request, token)) for token in request["prefix"]):
         raise refusal(matcher)
     masks = np.full_like(_allocate(request, 1 + len(draft)), fill)
     if draft:
@@ -69,18 +77,24 @@ def _fill_chain(request: Json, draft: list[int], fill: int) -> tuple[llguidance.
         )
     else:
         llguidance.numpy.fill_next_token_bitmask(matcher, masks)
-    return matcher, masks
+    return masks
 
 
 @adapter.op("matcher", fields=[*GRAMMAR_FIELDS, "script"], kinds=GRAMMAR_KINDS)
 def run_script(request: Json) -> Json:
-    matcher = new_matcher(request)
+    with new_matcher(request) as matcher:
+        return _follow_script(request, matcher)
+
+
+def _follow_script(request: Json, matcher: llguidance.LLMatcher) -> Json:
     first_mask, steps = _mask(request, matcher), []
     for action in request["script"]:
         step: Json = {}
         if "accept" in action:
             # Unlike `consume_tokens`, this may be given a token that is not allowed.
-            step["accepted"] = matcher.try_consume_tokens(action["accept"])
+            step["accepted"] = matcher.try_consume_tokens(
+                [_engine_token(request, token) for token in action["accept"]]
+            )
         elif not matcher.rollback(action["rollback"]):
             raise refusal(matcher)
         steps.append(step | {"mask": _mask(request, matcher)})
@@ -103,7 +117,7 @@ def _allocate(request: Json, rows: int) -> NDArray[np.int32]:
     return masks
 
 
-def _own_tokens(request: Json, mask: NDArray[np.int32]) -> NDArray[np.uint32]:
+def _own_tokens(request: Json, mask: NDArray[np.int32] | NDArray[np.uint32]) -> NDArray[np.uint32]:
     """The mask without the EOS id that llguidance adds to a vocabulary that has none."""
     words = mask.view(np.uint32).copy()
     if request["eos"]:

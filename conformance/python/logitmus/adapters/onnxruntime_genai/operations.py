@@ -18,7 +18,7 @@ adapter = Adapter(
     "onnxruntime-genai",
     onnxruntime_genai.__version__,
     profile="onnxruntime-genai",
-    limits={"batch": _MOST_ROWS, "beam_width": _MOST_ROWS},
+    limits={"batch": _MOST_ROWS, "beam_width": _MOST_ROWS, "excludes": ["top_k_above_vocabulary"]},
     logits_via="model",
 )
 
@@ -43,7 +43,7 @@ def beam_search(request: Json) -> Json:
         early_stopping=request["early_stopping"] == "immediate",
     )
     if width == 1:
-        outputs = [[output] for output in _streamed(search, request, script.vocab_size)]
+        outputs = [[output] for output in _sequences(search, request, script.vocab_size)]
     else:
         sequence = search.generator.get_sequence
         outputs = [
@@ -64,7 +64,7 @@ def beam_search(request: Json) -> Json:
 def generate(request: Json) -> Json:
     script, count = Script(request["model"]), request["count"]
     searches = _repeated(request, script.vocab_size, script.logits)
-    outputs = [output for search in searches for output in _streamed(search, request, script.vocab_size)]
+    outputs = [output for search in searches for output in _sequences(search, request, script.vocab_size)]
     return {"outputs": [outputs[first : first + count] for first in range(0, len(outputs), count)]}
 
 
@@ -93,10 +93,11 @@ def _repeated(request: Json, vocab_size: int, logits: Logits) -> Iterator[Search
         yield run(request | {"prompts": rows[first : first + _MOST_ROWS]}, vocab_size, logits, **options)
 
 
-def _streamed(search: Search, request: Json, vocab_size: int) -> list[Json]:
-    """Each row as `get_next_tokens` gave it. `get_sequence` lacks the EOS of the last row to end."""
+def _sequences(search: Search, request: Json, vocab_size: int) -> list[Json]:
+    """Each row as `get_sequence` gives it, which by design lacks an EOS that ends the whole batch."""
     pad, outputs = pad_id(request, vocab_size), []
-    for row in np.stack(search.chosen, axis=1).tolist():
+    for index in range(len(search.chosen[0])):
+        row = search.generator.get_sequence(index)[search.start :].tolist()
         end = next((length for length, token in enumerate(row, start=1) if token in request["eos"]), len(row))
         # A row is cut only where nothing but padding follows, so one that goes on past EOS shows.
         end = end if all(token == pad for token in row[end:]) else len(row)

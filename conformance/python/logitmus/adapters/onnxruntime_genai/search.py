@@ -55,11 +55,11 @@ def run(request: Json, vocab_size: int, logits: Logits, **options: float) -> Sea
         )
         search = Search(onnxruntime_genai.Generator(decoder, params), start)
         search.generator.append_tokens(input_ids)
-        while not search.generator.is_done():
-            _step(search, vocab_size, logits)
     except RuntimeError as cause:
-        # The engine's own checks throw std::runtime_error.
+        # The engine's own checks throw std::runtime_error. One in mid-search is no refusal, but an error.
         raise Refused(str(cause)) from cause
+    while not search.generator.is_done():
+        _step(search, vocab_size, logits)
     return search
 
 

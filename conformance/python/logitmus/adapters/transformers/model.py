@@ -76,10 +76,13 @@ class WatchedCriteria(transformers.StoppingCriteriaList):  # type: ignore[misc]
         self._verdicts.append((input_ids.shape[1], done))
         return done
 
-    def lengths(self) -> list[int]:
-        """For each row, its length when it was first found to be done."""
+    def lengths(self, returned: int) -> list[int]:
+        """For each row, its length when it was first found to be done. The longest is never cut.
+
+        Nothing pads that one, so all of its `returned` tokens were generated.
+        """
         length, done = self._verdicts[-1]
         lengths = torch.full(done.shape, length)
         for length, done in reversed(self._verdicts):
             lengths[done] = length
-        return list(lengths.tolist())
+        return list(lengths.masked_fill(lengths == lengths.max(), returned).tolist())

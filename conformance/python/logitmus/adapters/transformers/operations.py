@@ -42,7 +42,8 @@ adapter = Adapter(
     profile="transformers" if _RELEASE >= (4, 50) else SCORER_PROFILE,
     logits_via="model" if _HAS_CACHE else None,
     # transformers enforces what `prefix_allowed_tokens_fn` answers, but that function decides where EOS is.
-    adapter_applies=["constraint.eos-at-members"],
+    # It has no stop sequences: a stopping criterion of the adapter's matches them.
+    adapter_applies=["constraint.eos-at-members", "stop.sequences"],
     refusal=_refusal,
 )
 
@@ -79,7 +80,7 @@ def beam_search(request: Json) -> Json:
             output["score"] = score
     else:
         # A width of 1 is a greedy loop, which has no score.
-        outputs = _outputs(result.sequences, start, model.criteria.lengths())
+        outputs = _outputs(result.sequences, start, model.criteria.lengths(result.sequences.shape[1]))
 
     observed: list[list[Json]] = [[] for _ in range(prompts)]
     watched = {"hook": hook.given} | ({"cache": model.cached} if _HAS_CACHE else {})
@@ -109,7 +110,9 @@ def generate(request: Json) -> Json:
     for _ in range(calls):
         arguments = generation_arguments(request, rows_each)
         sequences = model.generate(**arguments, **options, num_return_sequences=rows_each)
-        rows = _outputs(sequences, arguments["input_ids"].shape[1], model.criteria.lengths())
+        rows = _outputs(
+            sequences, arguments["input_ids"].shape[1], model.criteria.lengths(sequences.shape[1])
+        )
         for own_outputs, own_rows in zip(outputs, _grouped(rows, rows_each), strict=True):
             own_outputs += own_rows
     return {"outputs": outputs}

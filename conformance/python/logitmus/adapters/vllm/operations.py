@@ -20,7 +20,8 @@ adapter = Adapter(
     limits={"beam_width": 256},
     # The loop sends whole histories, and the cache that would serve them does not run.
     logits_via="hook",
-    adapter_applies=["constraint.eos-at-members"],
+    # The stand-ins decide where EOS is allowed, and compute every log-probability.
+    adapter_applies=["constraint.eos-at-members", "numbers.no-nan"],
     refusal=lambda exception: str(exception) if isinstance(exception, VLLMValidationError) else None,
 )
 

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from logitmus import Adapter, Json, Refused, array
 
-from ..masks import GRAMMAR_FIELDS, GRAMMAR_KINDS, view
+from ..masks import GRAMMAR_FIELDS, GRAMMAR_KINDS, mask_then, view, written_rows
 from ..releases import release
 from .grammar import compile_constraint
 
@@ -28,28 +28,27 @@ def _refusal(exception: Exception) -> str | None:
     return check[1].strip() if check and isinstance(exception, RuntimeError) else None
 
 
-adapter = Adapter("xgrammar", version("xgrammar"), profile="xgrammar", refusal=_refusal)
+adapter = Adapter(
+    "xgrammar",
+    version("xgrammar"),
+    profile="xgrammar",
+    limits={"excludes": ["logits_wider_than_mask", "eos_as_text"]},
+    refusal=_refusal,
+)
 
 
 def draft_tree(request: Json) -> Json:
     grammar, vocab_size = compile_constraint(request), request["vocab_size"]
-    # A row that keeps both zeros and ones was not written.
     _, over_zeros = _traverse(request, grammar, fill=0)
     matcher, over_ones = _traverse(request, grammar, fill=-1)
-    unwritten = (over_zeros == 0).all(axis=1) & (~over_ones == 0).all(axis=1)
-    stale = np.unpackbits(
-        (over_zeros ^ over_ones).view(np.uint8), axis=1, count=vocab_size, bitorder="little"
-    )
-    if stale[~unwritten].any():
-        raise RuntimeError("a written row depends on what the buffer held before")
     result: Json = {
-        "masks": [None if skipped else row for skipped, row in zip(unwritten, over_ones, strict=True)],
+        "masks": written_rows(over_zeros, over_ones, vocab_size),
         "mask_after": _mask(matcher, vocab_size),
     }
-    if request["then"]:
-        result["masks_then"] = [
-            _mask(matcher, vocab_size) if matcher.accept_token(token) else None for token in request["then"]
-        ]
+    for token in request["then"]:
+        is_accepted = matcher.accept_token(token)
+        mask = mask_then(_mask(matcher, vocab_size), is_accepted=is_accepted, is_eos=token in request["eos"])
+        result.setdefault("masks_then", []).append(mask)
     return result
 
 
@@ -106,11 +105,14 @@ def _mask(matcher: xgrammar.GrammarMatcher, vocab_size: int) -> NDArray[np.uint3
 def apply_mask(request: Json) -> Json:
     logits = array("logits", request["logits"], np.float32)
     # The kernel can write up to a mask word beyond a row. Slack keeps that off the heap after the last one.
-    buffer = np.append(logits, np.zeros(_WORD_BITS, np.float32))[: logits.size].reshape(logits.shape)
+    memory = np.append(logits, np.zeros(_WORD_BITS, np.float32))
+    buffer = memory[: logits.size].reshape(logits.shape)
     masks = array("masks", request["masks"], np.uint32).view(np.int32)
     xgrammar.apply_token_bitmask_inplace(
         torch.from_numpy(view("logits", buffer, len(masks), request.get("columns"))),
         torch.from_numpy(view("masks", masks, len(masks), request.get("mask_words"))),
         indices=request.get("indices"),
     )
+    if memory[logits.size :].any():
+        raise RuntimeError("the kernel wrote past the end of the buffer")
     return {"logits": buffer}
