@@ -13,6 +13,7 @@ pub mod live;
 pub mod nodes;
 pub mod renumber;
 pub mod smaller;
+pub mod texts;
 pub mod tolerance;
 pub mod trace;
 pub mod walk;

@@ -2,6 +2,7 @@
 
 mod bench;
 mod close_calls;
+mod declared;
 mod findings;
 mod lawful_variants;
 mod layout;
