@@ -1,7 +1,6 @@
 //! Puts cases to a backend, and turns each reply into a verdict.
 
 use anyhow::{Context, bail};
-use logitmus_analysis::batch;
 use logitmus_fixtures::{Case, Relation, profiles};
 use logitmus_protocol::request::Hello;
 use logitmus_protocol::{Answer, Greeting, Profile, ProfileSource, Reply, Request, Rule, spelling, wire};
@@ -104,8 +103,8 @@ impl Runner {
             Judgement::Error(breakdown) => report = CaseReport::of_error(case, request.op(), breakdown),
             Judgement::Examined(exam) => report.conclude(case, exam),
         }
-        if is_wrong && narrows {
-            self.narrow(&request, case.exact, &mut report);
+        if let Some(reply) = given.as_ref().filter(|_| is_wrong && narrows) {
+            self.narrow(&request, case.exact, reply, &mut report);
         }
         if let Some(why) = handed_on.filter(|_| report.verdict == Verdict::Pass) {
             withhold_credit(&mut report, why);
@@ -137,9 +136,10 @@ impl Runner {
         }
     }
 
-    fn narrow(&mut self, request: &Request, is_exact: bool, report: &mut CaseReport) {
+    fn narrow(&mut self, request: &Request, is_exact: bool, reply: &Reply, report: &mut CaseReport) {
         let rules = |report: &CaseReport| Vec::from_iter(report.findings.iter().map(|it| it.rule.clone()));
         let (before, adapter_applies) = (rules(report), self.judge.greeting.adapter_applies.clone());
+        narrow::lookalike::blame(&self.judge, request, is_exact, reply, &mut report.findings);
         let ask = |smaller: &Request| self.ask(smaller, is_exact).0;
         narrow::by_halves_and_chains(request, &mut report.findings, &adapter_applies, ask);
         if rules(report) != before {

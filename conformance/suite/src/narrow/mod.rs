@@ -1,11 +1,12 @@
 //! Finds what a failure depends on, by asking the engine smaller requests. No answer changes a verdict.
 
+pub(crate) mod lookalike;
 mod processors;
 mod rows;
 
 use logitmus_protocol::Request;
 
-use crate::judge::{Finding, Judgement};
+use crate::judge::{Finding, Judgement, precedence};
 use crate::link::ErrorKind;
 
 /// Asks the engine, and judges its reply.
@@ -57,6 +58,7 @@ pub(crate) fn by_halves_and_chains(
     let witness = &mut Witness { ask: &mut ask, has_fallen_over: false };
     rows::blame_large_batch(request, findings, witness);
     processors::blame(request, findings, adapter_applies, witness);
+    precedence::order(findings);
 }
 
 /// What may be asked after a request has failed, besides its single rows, as far as that is known beforehand:

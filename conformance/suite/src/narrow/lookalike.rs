@@ -15,8 +15,12 @@ struct Endings<'a> {
 impl<'a> Endings<'a> {
     fn of(request: &'a mut Request) -> Option<Self> {
         let (eos, min_new_tokens, stop_sequences, stop_strings) = match request {
-            Request::BeamSearch(it) => (&mut it.eos, &mut it.min_new_tokens, &mut it.stop_sequences, &mut it.stop_strings),
-            Request::Generate(it) => (&mut it.eos, &mut it.min_new_tokens, &mut it.stop_sequences, &mut it.stop_strings),
+            Request::BeamSearch(it) => {
+                (&mut it.eos, &mut it.min_new_tokens, &mut it.stop_sequences, &mut it.stop_strings)
+            }
+            Request::Generate(it) => {
+                (&mut it.eos, &mut it.min_new_tokens, &mut it.stop_sequences, &mut it.stop_strings)
+            }
             _ => return None,
         };
         Some(Self { eos, min_new_tokens, stop_sequences, stop_strings })
@@ -27,8 +31,12 @@ impl<'a> Endings<'a> {
 type Slip = (Rule, &'static str, fn(Endings));
 
 const SLIPS: [Slip; 7] = [
-    (Rule::StopMinLength, "min_new_tokens were one more", |it| *it.min_new_tokens += usize::from(*it.min_new_tokens > 0)),
-    (Rule::StopMinLength, "min_new_tokens were one less", |it| *it.min_new_tokens = it.min_new_tokens.saturating_sub(1)),
+    (Rule::StopMinLength, "min_new_tokens were one more", |it| {
+        *it.min_new_tokens += usize::from(*it.min_new_tokens > 0)
+    }),
+    (Rule::StopMinLength, "min_new_tokens were one less", |it| {
+        *it.min_new_tokens = it.min_new_tokens.saturating_sub(1)
+    }),
     (Rule::StopMinLength, "there were no min_new_tokens", |it| *it.min_new_tokens = 0),
     (Rule::StopNothingAfterEos, "only the first EOS id counted", |it| it.eos.truncate(1)),
     (Rule::StopNothingAfterEos, "token 0 were no EOS id", |it| it.eos.retain(|&id| id != 0)),
@@ -37,7 +45,13 @@ const SLIPS: [Slip; 7] = [
 ];
 
 /// Puts a rule first in `findings` if slips against it, and against no other, make the whole reply right.
-pub(crate) fn blame(judge: &Judge, request: &Request, is_exact: bool, reply: &Reply, findings: &mut Vec<Finding>) {
+pub(crate) fn blame(
+    judge: &Judge,
+    request: &Request,
+    is_exact: bool,
+    reply: &Reply,
+    findings: &mut Vec<Finding>,
+) {
     let explains = |(rule, _, slip): &&Slip| {
         let mut other = request.clone();
         Endings::of(&mut other).map(slip);
@@ -46,7 +60,8 @@ pub(crate) fn blame(judge: &Judge, request: &Request, is_exact: bool, reply: &Re
             && matches!(judge.judge(&other, is_exact, reply), Judgement::Examined(exam) if exam.findings.is_empty())
     };
     let fitting = Vec::from_iter(SLIPS.iter().filter(explains));
-    let Some((rule, slip, _)) = fitting.first().filter(|first| fitting.iter().all(|it| it.0 == first.0)) else {
+    let Some((rule, slip, _)) = fitting.first().filter(|first| fitting.iter().all(|it| it.0 == first.0))
+    else {
         return;
     };
     let own = findings.iter().position(|finding| finding.rule == rule.id());
