@@ -1,0 +1,180 @@
+//! From what a server sent to the outputs that the judge reads.
+
+use std::collections::BTreeMap;
+use std::fmt::Display;
+
+use logitmus_common::prompted;
+use logitmus_fixtures::http::Endpoint;
+use logitmus_protocol::Token;
+use logitmus_protocol::json::convert;
+use logitmus_protocol::profile::Server;
+use logitmus_protocol::reply::{Chunk, Finish, Output, Stop, Usage};
+use logitmus_suite::link::Flaw;
+use serde_json::Value;
+
+use crate::body::Question;
+use crate::client::Received;
+use crate::shapes::{Choice, Completion, Counts};
+use crate::trouble::Trouble;
+
+/// Reads the reply to one question, and notes where it departs from the API in ways that no output can show.
+pub(crate) struct Reader<'a> {
+    pub question: &'a Question,
+    pub server: &'a Server,
+    pub flaws: &'a mut Vec<Flaw>,
+}
+
+/// What has come for one index.
+#[derive(Default)]
+struct Gathered {
+    chunks: Vec<Chunk>,
+    stop: Option<Stop>,
+}
+
+impl Reader<'_> {
+    /// Each output with its row of the batch, in the order of their indices.
+    pub(crate) fn outputs(&mut self, received: Received) -> Result<Vec<(usize, Output)>, Trouble> {
+        let (documents, is_streamed, is_done) = match received {
+            Received::Whole(document) => (vec![document], false, true),
+            Received::Stream { events, is_done } => (events, true, is_done),
+        };
+        let (mut gathered, mut counts) = (BTreeMap::<usize, Gathered>::new(), None);
+        for document in &documents {
+            let completion: Completion = convert(document).map_err(|misfit| {
+                let cause = logitmus_suite::show::printable(&misfit.to_string());
+                Trouble::Garbled(format!("the server's reply does not have the API's form\n{cause}"))
+            })?;
+            if completion.choices.is_none() && !is_streamed {
+                return Err(Trouble::Garbled("the server's reply has no `choices`".into()));
+            }
+            counts = completion.usage.or(counts);
+            for choice in completion.choices.into_iter().flatten() {
+                let so_far = gathered.entry(choice.index).or_default();
+                if !is_streamed && !so_far.chunks.is_empty() {
+                    self.note("choices", "each index once", format_args!("index {} twice", choice.index));
+                }
+                so_far.stop = self.matched_stop(&choice).or(so_far.stop.take());
+                so_far.chunks.push(self.chunk(choice, is_streamed));
+            }
+        }
+        let has_finished = |it: &Gathered| it.chunks.iter().any(|chunk| chunk.finish.is_some());
+        if !is_done && (gathered.is_empty() || !gathered.values().all(has_finished)) {
+            return Err(Trouble::Cut("the server cut its stream short: no finish reason and no [DONE]".into()));
+        }
+        self.check_framing(is_streamed, is_done);
+        if !is_streamed && !gathered.values().all(has_finished) {
+            self.note("finish_reason", "`stop` or `length`", "none");
+        }
+
+        let Question { rows, n, .. } = self.question;
+        let (due, indices) = (rows.len() * n, Vec::from_iter(gathered.keys().copied()));
+        if indices.iter().any(|&index| index >= due) {
+            self.note("choices", format_args!("indices below {due}"), logitmus_suite::show::list(&indices));
+        }
+        let mut outputs = Vec::new();
+        for (index, gathered) in gathered {
+            let (row, prompt) = &rows[(index / n).min(rows.len() - 1)];
+            outputs.push((*row, self.output(gathered, prompt, is_streamed)));
+        }
+        let usage = self.usage(counts, is_streamed, outputs.len());
+        if let Some((_, first)) = outputs.first_mut() {
+            first.usage = usage;
+        }
+        Ok(outputs)
+    }
+
+    fn note(&mut self, place: &str, expected: impl Display, saw: impl Display) {
+        let flaw = Flaw { place: place.into(), expected: expected.to_string(), saw: saw.to_string() };
+        if !self.flaws.contains(&flaw) {
+            self.flaws.push(flaw);
+        }
+    }
+
+    fn asked(&self, field: &str) -> &Value {
+        &self.question.call.body[field]
+    }
+
+    fn check_framing(&mut self, is_streamed: bool, is_done: bool) {
+        let name = |is_streamed| if is_streamed { "a stream of events" } else { "one JSON document" };
+        if is_streamed != (self.asked("stream") == true) {
+            self.note("the reply", name(!is_streamed), name(is_streamed));
+        }
+        if !is_done {
+            self.note("the end of the stream", "data: [DONE]", "none");
+        }
+    }
+
+    fn matched_stop(&self, choice: &Choice) -> Option<Stop> {
+        match choice.others.get(self.server.matched_stop.as_ref()?)? {
+            Value::String(stop) => Some(Stop::String(stop.clone())),
+            id => Some(Stop::Tokens(vec![Token::try_from(id.as_u64()?).unwrap_or(Token::MAX)])),
+        }
+    }
+
+    fn chunk(&mut self, choice: Choice, is_streamed: bool) -> Chunk {
+        let text = match self.question.call.endpoint {
+            Endpoint::Completions => choice.text,
+            Endpoint::Chat => if is_streamed { choice.delta } else { choice.message }.and_then(|it| it.content),
+        };
+        let finish = choice.finish_reason.map(|reason| match reason.as_str() {
+            "length" => Finish::Length,
+            "stop" => Finish::Stop,
+            other => {
+                let saw = logitmus_suite::show::printable(&format!("{other:?}"));
+                self.note("finish_reason", "`stop` or `length`", saw);
+                Finish::Stop
+            }
+        });
+        let mut chunk = Chunk::new(text.unwrap_or_default(), finish);
+        chunk.logprobs.extend(choice.logprobs.filter(|_| self.wants_logprobs()).into_iter().flat_map(|it| it.entries()));
+        chunk
+    }
+
+    fn wants_logprobs(&self) -> bool {
+        self.asked("logprobs").is_number() || self.asked("logprobs") == true
+    }
+
+    fn output(&mut self, Gathered { mut chunks, stop }: Gathered, prompt: &[Token], is_streamed: bool) -> Output {
+        if self.asked("echo") == true {
+            self.remove_echo(&mut chunks, prompt);
+        }
+        // An empty list is judged, where an absent one would pass as something that the engine cannot show.
+        let entries = chunks.iter().flat_map(|chunk| chunk.logprobs.clone());
+        let logprobs = self.wants_logprobs().then(|| entries.collect());
+        let mut output = match is_streamed {
+            true => Output::of_stream(chunks),
+            false => Output::of_text(chunks[0].text.clone(), chunks[0].finish),
+        };
+        (output.logprobs, output.stop) = (logprobs, stop);
+        output
+    }
+
+    fn remove_echo(&mut self, chunks: &mut [Chunk], prompt: &[Token]) {
+        let echo = prompted::text(prompt).unwrap_or_default();
+        if !String::from_iter(chunks.iter().map(|chunk| &*chunk.text)).starts_with(&echo) {
+            return self.note("the text, with `echo`", "the prompt first", "a text that does not begin with it");
+        }
+        let entries: usize = chunks.iter().map(|chunk| chunk.logprobs.len()).sum();
+        let (mut bytes, mut entries) = (echo.len(), if entries >= prompt.len() { prompt.len() } else { 0 });
+        for chunk in chunks {
+            bytes -= chunk.text.drain(..bytes.min(chunk.text.len())).as_str().len();
+            entries -= chunk.logprobs.drain(..entries.min(chunk.logprobs.len())).len();
+        }
+    }
+
+    /// A stream's counts are read only if they were asked for.
+    fn usage(&mut self, counts: Option<Counts>, is_streamed: bool, outputs: usize) -> Option<Usage> {
+        let is_asked = self.asked("stream_options")["include_usage"] == true;
+        if is_asked && counts.is_none_or(|it| it.prompt_tokens.zip(it.completion_tokens).is_none()) {
+            self.note("the stream, with `include_usage`", "a chunk with the token counts", "none");
+        }
+        let counts = counts.filter(|_| is_asked || !is_streamed)?;
+        let sum = counts.prompt_tokens.zip(counts.completion_tokens).map(|(one, other)| one.saturating_add(other));
+        if let Some((sum, total)) = sum.zip(counts.total_tokens).filter(|(sum, total)| sum != total) {
+            self.note("usage.total_tokens", format_args!("{sum}, the sum of the other two"), total);
+        }
+        let mut usage = Usage::new(counts.prompt_tokens, counts.completion_tokens);
+        usage.outputs = outputs;
+        Some(usage)
+    }
+}
