@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use logitmus_common::model::Script;
-use logitmus_protocol::request::{BeamSearch, Draft, Generate, Hex, Processor, Row, ScriptedModel};
+use logitmus_protocol::request::{BeamSearch, Draft, Generate, Hex, Row, ScriptedModel};
 use logitmus_protocol::{Request, Token};
 
 use super::reach;
@@ -164,8 +164,6 @@ fn as_search(generate: &Generate) -> BeamSearch {
     (search.eos, search.pad, search.min_new_tokens) = (generate.eos, generate.pad, generate.min_new_tokens);
     (search.constraint, search.vocabulary) = (generate.constraint, generate.vocabulary);
     search.processors = generate.processors;
-    search
-        .processors
-        .retain(|it| !matches!(it, Processor::TopK { .. } | Processor::TopP { .. } | Processor::MinP { .. }));
+    search.processors.retain(|it| !it.truncates());
     search
 }

@@ -3,16 +3,23 @@
 use std::fmt::Display;
 
 use logitmus_protocol::{Real, Token, bitmask};
+use sha2::{Digest, Sha256};
 
 const LONGEST_LIST: usize = 24;
 
+pub(crate) fn digest(text: &str) -> String {
+    hex::encode(&Sha256::digest(text)[..6])
+}
+
+/// The middle of a long list gives way to a digest, so that two lists read the same only if they are.
 fn shortened<T: Display>(items: &[T]) -> String {
     let join = |items: &[T]| items.iter().map(T::to_string).collect::<Vec<_>>().join(", ");
     match items.len().checked_sub(LONGEST_LIST) {
         None | Some(0) => join(items),
         Some(hidden) => {
             let half = LONGEST_LIST / 2;
-            format!("{}, ({hidden} more), {}", join(&items[..half]), join(&items[half + hidden..]))
+            let digest = &digest(&join(&items[half..half + hidden]))[..6];
+            format!("{}, ({hidden} more #{digest}), {}", join(&items[..half]), join(&items[half + hidden..]))
         }
     }
 }

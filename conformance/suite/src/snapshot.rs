@@ -1,17 +1,16 @@
 //! What an engine returned in a failing case, as lines that a baseline keeps and a person reviews.
 
 use std::collections::HashSet;
-use std::fmt::Debug;
 use std::sync::LazyLock;
 
 use regex_lite::Regex;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use sha2::{Digest, Sha256};
+
+use crate::show;
 
 const MOST_LINES: usize = 8;
 const MOST_LINES_OF_FORMAT_1: usize = 16;
-const IN_FULL: &str = "in full: ";
 
 /// What an engine returned, where it was wrong.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
@@ -35,18 +34,13 @@ pub struct Whole {
     pub numbers: String,
 }
 
-/// A line for the digest alone, to go with one that shows only the ends of long `lists`.
-pub(crate) fn in_full(place: &str, lists: impl Debug) -> String {
-    format!("{IN_FULL}{place}: {lists:?}")
-}
-
 /// A word with a decimal point is a real number; any other must match exactly.
 fn real(word: &str) -> Option<f64> {
     word.parse().ok().filter(|_| word.contains('.'))
 }
 
 fn digest<'a>(words: impl Iterator<Item = &'a str>) -> String {
-    hex::encode(&Sha256::digest(Vec::from_iter(words).join(" "))[..6])
+    show::digest(&Vec::from_iter(words).join(" "))
 }
 
 fn words(lines: &[String]) -> impl Iterator<Item = &str> {
@@ -87,13 +81,12 @@ fn sort(lines: &mut [String]) {
 }
 
 impl Whole {
-    fn of(lines: &[String], in_full: &[String]) -> Self {
+    fn of(lines: &[String]) -> Self {
         // A finding, which has a place, may be made once a draw. A sequence that is returned twice counts twice.
         let mut seen = HashSet::new();
         let distinct = lines.iter().filter(|line| !line.contains(": ") || seen.insert(*line));
         let mut lines = Vec::from_iter(distinct.map(|line| without_rank(line)));
         sort(&mut lines);
-        let is_shortened = lines.iter().any(|line| line.contains(" more), "));
         let mut numbers = String::new();
         if lines.len() > MOST_LINES {
             let rest = lines.split_off(MOST_LINES - 1);
@@ -101,16 +94,14 @@ impl Whole {
             let digest = digest(words(&rest).map(|word| if real(word).is_some() { "." } else { word }));
             lines.push(format!("and {} more lines, digest {digest}", rest.len()));
         }
-        if is_shortened && !in_full.is_empty() {
-            let mut in_full = Vec::from_iter(in_full.iter().map(|line| without_rank(line)));
-            in_full.sort();
-            lines.push(format!("the lists in full, digest {}", digest(words(&in_full))));
-        }
         Self { lines, numbers }
     }
 }
 
-fn in_format_1(mut lines: Vec<String>) -> Vec<String> {
+fn in_format_1(lines: Vec<String>) -> Vec<String> {
+    static LIST_DIGEST: LazyLock<Regex> = LazyLock::new(|| Regex::new(r" more #[0-9a-f]{6}\)").unwrap());
+    let mut lines =
+        Vec::from_iter(lines.iter().map(|line| LIST_DIGEST.replace_all(line, " more)").into_owned()));
     let mut seen = HashSet::new();
     lines.retain(|line| seen.insert(line.clone()));
     if lines.len() > MOST_LINES_OF_FORMAT_1 {
@@ -123,9 +114,7 @@ fn in_format_1(mut lines: Vec<String>) -> Vec<String> {
 
 impl Snapshot {
     pub fn new(lines: Vec<String>, noise: f64) -> Self {
-        let (in_full, lines): (Vec<_>, Vec<_>) =
-            lines.into_iter().partition(|line| line.starts_with(IN_FULL));
-        Self { whole: Some(Whole::of(&lines, &in_full)), lines: in_format_1(lines), noise }
+        Self { whole: Some(Whole::of(&lines)), lines: in_format_1(lines), noise }
     }
 
     pub fn of_error(headline: String) -> Self {

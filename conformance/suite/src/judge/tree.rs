@@ -156,8 +156,7 @@ impl Hearing<'_> {
             };
             let finding = Finding::new(rule, place, spell(due), spell(seen))
                 .because(format_args!("it {difference}{hint}"));
-            let in_full = crate::snapshot::in_full(place, [&missing, &surplus]);
-            self.exam.find_with(finding, [format!("{place}: {difference}"), in_full]);
+            self.exam.find_with(finding, [format!("{place}: {difference}")]);
             if is_about_eos && matches!(rule, Rule::TreeLiveRow | Rule::MaskAllowedNext) {
                 let (due, seen) =
                     if missing.is_empty() { ("no EOS", "one") } else { ("every EOS id", "fewer") };

@@ -38,13 +38,11 @@ fn any_one_of_many_lines_may_hold_the_change() {
 
 #[test]
 fn the_hidden_middle_of_a_long_list_counts() {
-    let lines = |absent: u32| {
-        let tokens = Vec::from_iter((0..99).filter(|&token| token != absent));
-        [format!("node 0: lacks {}", show::set(tokens.clone())), in_full("node 0", tokens)]
-    };
-    assert_eq!(lines(40)[0], lines(41)[0]);
+    let lines =
+        |absent: u32| [format!("node 0: lacks {}", show::set((0..99).filter(|&token| token != absent)))];
     assert!(changes(&lines(40), &lines(41)) && !changes(&lines(40), &lines(40)));
-    assert_eq!(Snapshot::new(lines(40).into(), 0.0).lines, lines(40)[..1]);
+    let [kept] = &Snapshot::new(lines(40).into(), 0.0).lines[..] else { panic!("one line is kept") };
+    assert!(kept.contains(" 11, (74 more), 87, "), "format 1 has no digest of a list: {kept}");
 }
 
 #[test]
