@@ -61,7 +61,7 @@ pub fn connect(settings: Settings, profile: &Profile) -> anyhow::Result<(ServerL
     let mut asker = Asker {
         pool: Pool { client: Arc::new(client), concurrency, is_interrupted },
         model: model.into(),
-        server: profile.server.clone().unwrap_or_default(),
+        server: profile.server.as_deref().cloned().unwrap_or_default(),
         eos_in_output: profile.stop.eos_in_output,
     };
     let endpoints = preflight::endpoints(&asker, &settings.endpoints, &advice)?;

@@ -4,31 +4,36 @@ use std::ffi::OsString;
 use std::path::Path;
 use std::time::Duration;
 
-use logitmus_fixtures::profiles;
+use logitmus_fixtures::http::Endpoint;
+use logitmus_fixtures::{Case, profiles};
+use logitmus_http::ServerLink;
 use logitmus_protocol::Profile;
 use logitmus_suite::runner::Runner;
 
+use super::server::Server;
 use crate::builtin::{Builtin, LogitsDtype};
 use crate::child::{ChildBackend, Patience};
 
 #[derive(clap::Args)]
 pub(crate) struct Engine {
+    #[command(flatten)]
+    server: Server,
     /// A built-in backend [default: cuda where there is a GPU, else cuda-emulator]
     #[arg(long, value_name = "NAME", conflicts_with = "command")]
     backend: Option<Builtin>,
     /// The engine of `selftest` with this fault, or as this lawful variant
     #[arg(long, value_name = "NAME", conflicts_with_all = ["backend", "dtype", "command"])]
     planted: Option<String>,
-    /// The choices to judge it under [default: those that its greeting names]
+    /// The choices to judge it under [default: those that its greeting names, or openai with --url]
     #[arg(long, value_name = "NAME|FILE")]
     profile: Option<String>,
     /// The format of a cpu or CUDA backend's logits [default: f32]
     #[arg(long, conflicts_with = "command")]
     dtype: Option<LogitsDtype>,
-    /// How long COMMAND may take over one case [default: 60]
+    /// How long COMMAND may take over one case, or a server over one request [default: 60]
     #[arg(long, value_name = "SECONDS", value_parser = seconds)]
     timeout: Option<Duration>,
-    /// How long COMMAND may take to greet [default: 300]
+    /// How long COMMAND may take to greet, or a server to start [default: 300, or no wait with --url]
     #[arg(long, value_name = "SECONDS", value_parser = seconds)]
     start_timeout: Option<Duration>,
     /// How often in a row COMMAND is restarted before an operation is given up; a hang counts five times
@@ -59,6 +64,20 @@ pub(crate) struct Opened {
     pub words: Vec<String>,
     /// The runner's backend, if that is an adapter.
     pub child: Option<ChildBackend>,
+    /// The runner's link, if that is to a server.
+    pub server: Option<ServerLink>,
+}
+
+impl Opened {
+    /// Why a server can be asked no more.
+    pub(crate) fn ended(&self) -> Option<String> {
+        self.server.as_ref()?.ended()
+    }
+
+    /// The lines that send a case's requests to a server.
+    pub(crate) fn curls(&self, case: &Case) -> String {
+        self.server.iter().flat_map(|server| server.curls(case)).map(|curl| format!("  {curl}\n")).collect()
+    }
 }
 
 impl Engine {
@@ -67,23 +86,50 @@ impl Engine {
         self.profile.iter().map(Path::new).collect()
     }
 
-    pub(crate) fn open(&self) -> anyhow::Result<Opened> {
-        self.open_under(None)
+    pub(crate) fn is_a_server(&self) -> bool {
+        self.server.is_given()
+    }
+
+    /// A server is checked on the endpoints that `cases` use, or if there are none, on both.
+    pub(crate) fn open_for(&self, cases: &[&Case]) -> anyhow::Result<Opened> {
+        if self.is_a_server() { self.open_server(cases) } else { self.open_under(None) }
     }
 
     /// Whatever profile the greeting names, even one that does not exist, is not looked at.
-    pub(crate) fn open_ignoring_its_profile(&self) -> anyhow::Result<Opened> {
-        self.open_under(Some(Profile::default()))
+    pub(crate) fn open_ignoring_its_profile(&self, cases: &[&Case]) -> anyhow::Result<Opened> {
+        if self.is_a_server() { self.open_server(cases) } else { self.open_under(Some(Profile::default())) }
+    }
+
+    fn open_server(&self, cases: &[&Case]) -> anyhow::Result<Opened> {
+        let profile = profiles::find(self.profile.as_deref().unwrap_or("openai"))?;
+        let asked = cases.iter().flat_map(|&case| case.crowd.iter().map(|member| &member.case).chain([case]));
+        let used = Vec::from_iter(asked.map(|case| case.http.as_ref().and_then(|it| it.endpoint).unwrap_or_default()));
+        let mut endpoints = vec![Endpoint::Completions, Endpoint::Chat];
+        endpoints.retain(|endpoint| used.is_empty() || used.contains(endpoint));
+        let limits = [self.timeout.unwrap_or(CASE_TIME_LIMIT), self.start_timeout.unwrap_or_default()];
+        let (link, note) = self.server.connect(&profile, endpoints, limits)?;
+        let words = [self.server.words(), self.profile_words(), self.time_limit_words()].concat();
+        let runner = Runner::greet(link.clone(), Some(profile))?;
+        Ok(Opened { runner, note, verb: "run", words, child: None, server: Some(link) })
+    }
+
+    fn profile_words(&self) -> Vec<String> {
+        self.profile.iter().flat_map(|name| ["--profile".into(), name.clone()]).collect()
+    }
+
+    fn time_limit_words(&self) -> Vec<String> {
+        let limits = [("--timeout", self.timeout), ("--start-timeout", self.start_timeout)];
+        let words = limits.map(|(flag, limit)| limit.map(|limit| [flag.into(), limit.as_secs_f64().to_string()]));
+        words.into_iter().flatten().flatten().collect()
     }
 
     fn open_under(&self, fallback: Option<Profile>) -> anyhow::Result<Opened> {
         let profile = self.profile.as_deref().map(profiles::find).transpose()?.or(fallback);
-        let mut words: Vec<String> =
-            self.profile.iter().flat_map(|name| ["--profile".into(), name.clone()]).collect();
+        let mut words = self.profile_words();
         if let Some(name) = &self.planted {
             words.extend(["--planted".into(), name.clone()]);
             let runner = Runner::greet(crate::selftest::engine(name)?, profile)?;
-            return Ok(Opened { runner, note: None, verb: "run", words, child: None });
+            return Ok(Opened { runner, note: None, verb: "run", words, child: None, server: None });
         }
         if !self.command.is_empty() {
             let patience = Patience {
@@ -91,14 +137,12 @@ impl Engine {
                 case: self.timeout.unwrap_or(CASE_TIME_LIMIT),
                 restarts: self.restarts,
             };
-            for (flag, limit) in [("--timeout", self.timeout), ("--start-timeout", self.start_timeout)] {
-                words.extend(limit.iter().flat_map(|limit| [flag.into(), limit.as_secs_f64().to_string()]));
-            }
+            words.extend(self.time_limit_words());
             words.push("--".into());
             words.extend(self.command.iter().map(|word| word.to_string_lossy().into_owned()));
             let child = ChildBackend::new(self.command.clone(), patience);
             let runner = Runner::greet(child.clone(), profile)?;
-            return Ok(Opened { runner, note: None, verb: "run", words, child: Some(child) });
+            return Ok(Opened { runner, note: None, verb: "run", words, child: Some(child), server: None });
         }
 
         let (backend, no_gpu) = self.backend.map_or_else(Builtin::best_at_hand, |backend| (backend, None));
@@ -116,6 +160,7 @@ impl Engine {
             verb: "run",
             words,
             child: None,
+            server: None,
         })
     }
 }

@@ -47,7 +47,7 @@ pub(crate) struct Arguments {
 pub(crate) fn run(arguments: &Arguments) -> anyhow::Result<ExitCode> {
     Store::check_writable(&arguments.out)?;
     interrupt::catch()?;
-    let mut opened = arguments.engine.open()?;
+    let mut opened = arguments.engine.open_for(&[])?;
     let (greeting, profile) = (&opened.runner.judge.greeting, &opened.runner.judge.profile.name);
     let ops = arguments.ops(greeting)?;
     let engine = show::line(&format!("{} {}", greeting.engine.name, greeting.engine.version));

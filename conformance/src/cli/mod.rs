@@ -11,6 +11,7 @@ mod retry;
 mod run;
 mod selection;
 mod selftest;
+mod server;
 
 use std::io::{self, Write};
 use std::path::PathBuf;
@@ -41,7 +42,7 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Judge a built-in backend, or the engine that COMMAND starts
+    /// Judge a server by its URL, the engine that COMMAND starts, or a built-in backend
     Run {
         #[command(flatten)]
         arguments: run::Arguments,
@@ -145,13 +146,13 @@ fn execute(command: Command) -> anyhow::Result<ExitCode> {
     let mut out = io::stdout();
     match command {
         Command::Run { arguments, engine } => {
-            return run::run(&arguments, &engine.sources(), |_, _| engine.open());
+            return run::run(&arguments, &engine.sources(), engine.is_a_server(), |_, cases| engine.open_for(cases));
         }
         Command::Fuzz(arguments) => return fuzz::run(&arguments),
         Command::Probe(arguments) => probe::run(&arguments)?,
         Command::Requests(requests) => requests.write()?,
         Command::Judge { arguments, recording } => {
-            return run::run(&arguments, &recording.sources(), |corpus, cases| recording.open(corpus, cases));
+            return run::run(&arguments, &recording.sources(), false, |corpus, cases| recording.open(corpus, cases));
         }
         Command::Merge(arguments) => return arguments.run(),
         Command::Diff(arguments) => return arguments.run(),
@@ -166,7 +167,7 @@ fn execute(command: Command) -> anyhow::Result<ExitCode> {
             serve(&mut backend, io::stdin().lock(), io::BufWriter::new(out))?;
         }
         Command::List { selection, rules } => {
-            let corpus = selection.corpus.load()?;
+            let corpus = selection.load(false)?;
             let cases = selection.of(&corpus)?;
             if rules {
                 for rule in Rule::ALL {
@@ -180,7 +181,9 @@ fn execute(command: Command) -> anyhow::Result<ExitCode> {
             }
         }
         Command::Explain { id, corpus, profile, request } => {
-            write!(out, "{}", explain::by_id(&corpus.load()?, &id, &profiles::find(&profile)?, request)?)?;
+            let mut cases = corpus.load()?;
+            cases.extend(corpus.load_for_servers().into_iter().flatten());
+            write!(out, "{}", explain::by_id(&cases, &id, &profiles::find(&profile)?, request)?)?;
         }
         Command::ExportModel { arguments, corpus } => return export::run(&arguments, || corpus.load()),
         Command::Vocabulary { file: path } => {

@@ -30,7 +30,7 @@ pub(crate) struct Requests {
 
 impl Requests {
     pub(crate) fn write(&self) -> anyhow::Result<()> {
-        let corpus = self.selection.corpus.load()?;
+        let corpus = self.selection.load(false)?;
         let cases = self.selection.of(&corpus)?;
         self.output.as_deref().map(files::check_writable).transpose()?;
         let sources = self.greeting.iter().chain(&self.selection.corpus.fixtures);
@@ -84,6 +84,6 @@ impl Recording {
         let note = replies.notes().map(|notes| show::inert(&notes));
         let options = self.profile.iter().flat_map(|name| ["--profile".into(), name.clone()]);
         let words = options.chain([self.replies.to_string_lossy().into_owned()]).collect();
-        Ok(Opened { runner: Runner::greet(replies, profile)?, note, verb: "judge", words, child: None })
+        Ok(Opened { runner: Runner::greet(replies, profile)?, note, verb: "judge", words, child: None, server: None })
     }
 }

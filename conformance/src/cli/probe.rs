@@ -21,7 +21,7 @@ pub(crate) struct Arguments {
     #[arg(long, value_name = "FILE", default_value = "probed-profile.json")]
     output: PathBuf,
     /// Probe the replies to what `logitmus requests` wrote, instead of a running engine
-    #[arg(long, value_name = "FILE", conflicts_with_all = ["backend", "command", "profile", "dtype"])]
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["url", "backend", "command", "profile", "dtype"])]
     replies: Option<PathBuf>,
     #[command(flatten)]
     selection: Selection,
@@ -30,7 +30,7 @@ pub(crate) struct Arguments {
 }
 
 pub(crate) fn run(arguments: &Arguments) -> anyhow::Result<()> {
-    let corpus = arguments.selection.corpus.load()?;
+    let corpus = arguments.selection.load(arguments.engine.is_a_server())?;
     let cases = arguments.selection.of(&corpus)?;
     files::check_writable(&arguments.output)?;
     let sources = arguments.replies.iter().chain(&arguments.selection.corpus.fixtures);
@@ -38,7 +38,7 @@ pub(crate) fn run(arguments: &Arguments) -> anyhow::Result<()> {
     interrupt::catch()?;
     let mut opened = match &arguments.replies {
         Some(file) => Recording::ignoring_its_profile(file).open(&corpus, &cases)?,
-        None => arguments.engine.open_ignoring_its_profile()?,
+        None => arguments.engine.open_ignoring_its_profile(&cases)?,
     };
     let (mut out, engine) = (io::stdout(), opened.runner.judge.greeting.engine.clone());
     writeln!(out, "{}", show::line(&format!("Probing {} {}", engine.name, engine.version)))?;

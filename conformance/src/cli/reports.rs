@@ -6,6 +6,7 @@ use std::process::ExitCode;
 use std::slice;
 
 use anyhow::{bail, ensure};
+use logitmus_fixtures::Case;
 use logitmus_suite::report::{Report, Suite};
 use logitmus_suite::{files, show};
 
@@ -72,9 +73,10 @@ impl Merge {
         // Only the cases themselves can tell which entries of a baseline are stale.
         let mut corpus = Vec::new();
         if self.gate.baseline.is_some() {
-            corpus = self.corpus.load()?;
+            let is_of_the_run = |corpus: &Vec<Case>| Suite::of(corpus).corpus == report.suite.corpus;
+            corpus = self.corpus.load_for_servers().ok().filter(is_of_the_run).map_or_else(|| self.corpus.load(), Ok)?;
             ensure!(
-                Suite::of(&corpus).corpus == report.suite.corpus,
+                is_of_the_run(&corpus),
                 "the run had other cases than these; --baseline needs the same logitmus and the same --fixtures"
             );
         }

@@ -39,9 +39,10 @@ pub(crate) struct Arguments {
 pub(crate) fn run(
     arguments: &Arguments,
     sources: &[&Path],
+    is_for_a_server: bool,
     open: impl FnOnce(&[Case], &[&Case]) -> anyhow::Result<Opened>,
 ) -> anyhow::Result<ExitCode> {
-    let corpus = arguments.selection.corpus.load()?;
+    let corpus = arguments.selection.load(is_for_a_server)?;
     let cases = arguments.selection.of(&corpus)?;
     let shard = arguments.selection.shard_of(&corpus)?;
     let mut gate = arguments.gate.open(shard.is_some())?;
@@ -66,6 +67,7 @@ pub(crate) fn run(
 
     let reports = arguments.run_cases(&mut opened, &cases, &mut gate)?;
     let is_cut_short = interrupt::happened() || reports.len() < cases.len();
+    gate.ended = opened.ended();
     let report = Report { shard, ..Report::new(&opened.runner.judge, &corpus, reports, is_cut_short) };
     gate.close(report, &corpus, cases.len(), Some(started.elapsed().as_secs_f64()))
 }
@@ -127,9 +129,11 @@ impl Run<'_, '_> {
             }
         }
         let outcome = self.opened.runner.run(case);
-        if interrupt::happened() {
+        // A server that denies a request, for its key or its rate, has not been asked the case.
+        if interrupt::happened() || (self.opened.server.is_some() && outcome.report.never_reached_the_engine()) {
             return false;
         }
+        let sent = outcome.member.map_or(case, |member| &case.crowd[member].case);
         let was_answered = outcome.reply.is_some();
         let mut late_faults =
             self.opened.child.as_ref().map(ChildBackend::take_late_faults).unwrap_or_default();
@@ -150,12 +154,13 @@ impl Run<'_, '_> {
         {
             self.say(&format!("failed: {}\n", show::line(&case.id)));
         } else if let Some(text) = text {
-            self.say(&format!("\n{text}"));
+            let curls = if report.is_fault() { self.opened.curls(sent) } else { String::new() };
+            self.say(&format!("\n{text}{curls}"));
         }
         if was_answered {
             self.held.note_sent(number);
         }
-        !(self.arguments.fail_fast && (has_late_fault || report.fails_the_run()))
+        self.opened.ended().is_none() && !(self.arguments.fail_fast && (has_late_fault || report.fails_the_run()))
     }
 
     /// Gives whether one of them fails the run.

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use anyhow::{Context, bail, ensure};
-use logitmus_fixtures::Case;
+use logitmus_fixtures::{Case, is_in_server_area};
 use logitmus_suite::report::Shard;
 use wildmatch::WildMatch;
 
@@ -15,10 +15,23 @@ pub(crate) struct Corpus {
 }
 
 impl Corpus {
+    /// Without the cases for servers, unless a folder has no others.
     pub(crate) fn load(&self) -> anyhow::Result<Vec<Case>> {
         let Some(folder) = &self.fixtures else { return Ok(logitmus_fixtures::embedded()?) };
-        let cases = logitmus_fixtures::from_folder(folder)?;
+        let mut cases = logitmus_fixtures::from_folder(folder)?;
         ensure!(!cases.is_empty(), "{} holds no cases", folder.display());
+        if cases.iter().any(|case| case.http.is_none()) {
+            cases.retain(|case| case.http.is_none());
+        }
+        Ok(cases)
+    }
+
+    pub(crate) fn load_for_servers(&self) -> anyhow::Result<Vec<Case>> {
+        let Some(folder) = &self.fixtures else { return Ok(logitmus_fixtures::for_servers()?) };
+        let mut cases = logitmus_fixtures::from_folder(folder)?;
+        cases.retain(|case| case.http.is_some());
+        let what = "which has `http`, or an id that starts with server/";
+        ensure!(!cases.is_empty(), "{} holds no case for a server, {what}", folder.display());
         Ok(cases)
     }
 }
@@ -52,6 +65,14 @@ fn shard(text: &str) -> Result<(usize, usize), String> {
 }
 
 impl Selection {
+    /// The corpus. A filter can ask for that of servers where there is none.
+    pub(crate) fn load(&self, is_for_a_server: bool) -> anyhow::Result<Vec<Case>> {
+        match is_for_a_server || self.filter.iter().any(|glob| is_in_server_area(glob)) {
+            true => self.corpus.load_for_servers(),
+            false => self.corpus.load(),
+        }
+    }
+
     /// Cases are dealt out in turn, so that slow families are spread. Only a shard can be empty.
     pub(crate) fn of<'a>(&self, corpus: &'a [Case]) -> anyhow::Result<Vec<&'a Case>> {
         let (index, count) = self.shard.unwrap_or((1, 1));
@@ -98,7 +119,11 @@ impl Selection {
         for (glob, filter) in self.filter.iter().zip(&filters) {
             if !cases.iter().any(|case| filter.matches(&case.id)) {
                 let needs_scale = corpus.iter().any(|case| filter.matches(&case.id));
-                let hint = if needs_scale { " without --scale" } else { "; `logitmus list` shows the ids" };
+                let hint = match corpus.iter().all(|case| is_in_server_area(&case.id)) {
+                    _ if needs_scale => " without --scale",
+                    true => "; `logitmus list --filter 'server/*'` shows the ids",
+                    false => "; `logitmus list` shows the ids",
+                };
                 bail!("no case matches {glob:?}{hint}");
             }
         }

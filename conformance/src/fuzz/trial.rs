@@ -59,6 +59,8 @@ impl Trial {
             relation: self.relation,
             scale: false,
             expect: None,
+            http: None,
+            crowd: Vec::new(),
         }
     }
 

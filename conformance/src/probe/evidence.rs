@@ -81,6 +81,7 @@ impl<'a> Evidence<'a> {
             if *count == MOST_REPLIES {
                 continue;
             }
+            runner.turn_to(case);
             match runner.reply(&request) {
                 Ok(reply @ (Reply::Result(_) | Reply::Rejected(_))) => {
                     *count += 1;

@@ -2,6 +2,7 @@
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
+use logitmus_fixtures::{Case, Member};
 use logitmus_protocol::{Backend, Reply, Request};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -34,6 +35,26 @@ pub struct Breakdown {
     pub message: String,
 }
 
+/// A way in which a reply departs from its API, and that no [`Reply`] can show.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Flaw {
+    pub place: String,
+    pub expected: String,
+    pub saw: String,
+}
+
+/// A reply, with its flaws.
+pub struct Heard {
+    pub reply: Reply,
+    pub flaws: Vec<Flaw>,
+}
+
+impl From<Reply> for Heard {
+    fn from(reply: Reply) -> Self {
+        Self { reply, flaws: Vec::new() }
+    }
+}
+
 /// An engine as the runner asks it. Unlike a [`Backend`], it can fail to get a reply at all.
 pub trait Link: Send {
     fn ask(&mut self, request: &Request) -> Result<Reply, Breakdown>;
@@ -41,6 +62,19 @@ pub trait Link: Send {
     /// If the latest reply was not the engine's own work, whose it was.
     fn handed_on(&self) -> Option<&'static str> {
         None
+    }
+
+    /// The requests from now on are this case's own, or smaller forms of it.
+    fn turn_to(&mut self, _: &Case) {}
+
+    /// Those of the latest reply.
+    fn flaws(&self) -> Vec<Flaw> {
+        Vec::new()
+    }
+
+    /// Sends requests at once. Each reply, or the first breakdown, comes with the number of its member.
+    fn ask_together(&mut self, _: &[Member]) -> Result<Vec<(usize, Heard)>, (usize, Breakdown)> {
+        Ok(vec![(0, Reply::unsupported("crowd", "only a server takes several requests at once").into())])
     }
 }
 

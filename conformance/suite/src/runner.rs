@@ -6,11 +6,11 @@ use logitmus_protocol::request::Hello;
 use logitmus_protocol::{Answer, Greeting, Profile, ProfileSource, Reply, Request, Rule, spelling, wire};
 
 use crate::judge::{Finding, Judge, Judgement};
-use crate::link::{Breakdown, Link};
+use crate::link::{Breakdown, Heard, Link};
 use crate::picture::Picture;
 use crate::reach::beyond_reach;
 use crate::report::{CaseReport, Verdict, choices};
-use crate::{narrow, relations, show};
+use crate::{crowd, narrow, relations, show};
 
 pub struct Runner {
     link: Box<dyn Link>,
@@ -21,12 +21,14 @@ pub struct Runner {
 pub struct Outcome {
     pub report: CaseReport,
     pub reply: Option<Reply>,
+    /// In a crowd, the number of the first member that did not pass.
+    pub member: Option<usize>,
 }
 
 impl Outcome {
     /// The report, with what only a written report needs, and takes time to work out.
     pub fn in_full(self, case: &Case, judge: &Judge) -> CaseReport {
-        let Self { mut report, reply } = self;
+        let Self { mut report, reply, .. } = self;
         match (report.verdict, reply) {
             (Verdict::Pass, Some(reply)) => report.by_choice = choices::relied_on(judge, case, &reply),
             (Verdict::Fail, Some(reply)) => {
@@ -84,6 +86,12 @@ impl Runner {
     fn run_with(&mut self, case: &Case, narrows: bool) -> Outcome {
         let request = case.request();
         let mut report = CaseReport::new(case, request.op());
+        if !case.crowd.is_empty() {
+            let (judgement, member) = crowd::judge(&self.judge, self.link.as_mut(), &case.crowd);
+            enter(&mut report, case, judgement);
+            return Outcome { report, reply: None, member };
+        }
+        self.turn_to(case);
         let (mut judgement, mut given) = self.ask(&request, case.exact);
         let handed_on = self.link.handed_on();
         let mut is_wrong = false;
@@ -98,11 +106,7 @@ impl Runner {
                 }
             }
         }
-        match judgement {
-            Judgement::Unsupported(why) => report.decline(why),
-            Judgement::Error(breakdown) => report = CaseReport::of_error(case, request.op(), breakdown),
-            Judgement::Examined(exam) => report.conclude(case, exam),
-        }
+        enter(&mut report, case, judgement);
         if let Some(reply) = given.as_ref().filter(|_| is_wrong && narrows) {
             self.narrow(&request, case.exact, reply, &mut report);
         }
@@ -110,7 +114,12 @@ impl Runner {
             withhold_credit(&mut report, why);
             given = None;
         }
-        Outcome { report, reply: given }
+        Outcome { report, reply: given, member: None }
+    }
+
+    /// The requests from now on are sent as this case says.
+    pub fn turn_to(&mut self, case: &Case) {
+        self.link.turn_to(case);
     }
 
     /// The engine's reply, or the judgement of a request that has none.
@@ -131,7 +140,10 @@ impl Runner {
 
     fn ask(&mut self, request: &Request, is_exact: bool) -> (Judgement, Option<Reply>) {
         match self.reply(request) {
-            Ok(reply) => (self.judge.judge(request, is_exact, &reply), Some(reply)),
+            Ok(reply) => {
+                let heard = Heard { reply, flaws: self.link.flaws() };
+                (self.judge.judge_heard(request, is_exact, &heard), Some(heard.reply))
+            }
             Err(instead) => (instead, None),
         }
     }
@@ -145,6 +157,14 @@ impl Runner {
         if rules(report) != before {
             report.rules_before_narrowing = before;
         }
+    }
+}
+
+fn enter(report: &mut CaseReport, case: &Case, judgement: Judgement) {
+    match judgement {
+        Judgement::Unsupported(why) => report.decline(why),
+        Judgement::Error(breakdown) => *report = CaseReport::of_error(case, &report.op, breakdown),
+        Judgement::Examined(exam) => report.conclude(case, exam),
     }
 }
 

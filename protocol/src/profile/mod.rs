@@ -31,6 +31,10 @@ pub struct Profile {
     /// The end of a sequence, in every kind of decoding.
     #[serde(default)]
     pub stop: StopChoices,
+    /// What its HTTP server takes beyond OpenAI's own fields. It holds no choice.
+    #[doc(hidden)]
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub server: Option<Box<Server>>,
 }
 
 fn first_format() -> u32 {
@@ -47,6 +51,7 @@ impl Default for Profile {
             tree: TreeChoices::default(),
             process: ProcessChoices::default(),
             stop: StopChoices::default(),
+            server: None,
         }
     }
 }
@@ -84,10 +89,13 @@ macro_rules! choice {
 // After the macros, which they use.
 pub(crate) mod beam;
 mod process;
+mod server;
 pub(crate) mod stop;
 pub(crate) mod tree;
 
 pub use beam::*;
 pub use process::*;
+#[doc(hidden)]
+pub use server::*;
 pub use stop::*;
 pub use tree::*;

@@ -63,6 +63,9 @@ impl Gate<'_> {
         if report.interrupted {
             let progress = format!("after {} of {planned} cases", report.cases.len());
             ensure!(!interrupt::happened(), "interrupted {progress}");
+            if let Some(why) = &self.ended {
+                anyhow::bail!("stopped {progress}: {why}");
+            }
             writeln!(out, "Stopped by --fail-fast {progress}.")?;
             return Ok(ExitCode::from(FAULT));
         }

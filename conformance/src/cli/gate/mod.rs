@@ -39,6 +39,8 @@ pub(crate) struct Gate<'a> {
     required: Vec<Rule>,
     formats: Vec<Format>,
     engine_is_lost: bool,
+    /// Why a server could be asked no more.
+    pub ended: Option<String>,
 }
 
 impl Options {
@@ -59,7 +61,7 @@ impl Options {
         required.sort();
         required.dedup();
         let formats = self.report.iter().map(|path| Format::to_write(path)).collect::<Result<_, _>>()?;
-        Ok(Gate { options: self, baseline: self.read_baseline()?, required, formats, engine_is_lost: false })
+        Ok(Gate { options: self, baseline: self.read_baseline()?, required, formats, engine_is_lost: false, ended: None })
     }
 
     fn read_baseline(&self) -> anyhow::Result<Option<Baseline>> {

@@ -22,7 +22,7 @@ use logitmus_analysis::batch::Size;
 use logitmus_oracle::Oracle;
 use logitmus_protocol::{Answer, Code, Greeting, Profile, Refusal, Reply, Request, Rule, known};
 
-use crate::link::{Breakdown, ErrorKind};
+use crate::link::{Breakdown, ErrorKind, Flaw, Heard};
 pub(crate) use beam::FILLER_SUM;
 pub use finding::{Examination, Finding};
 
@@ -50,6 +50,16 @@ struct Hearing<'a> {
 }
 
 impl Judge {
+    pub(crate) fn judge_heard(&self, request: &Request, is_exact: bool, heard: &Heard) -> Judgement {
+        let mut judgement = self.judge(request, is_exact, &heard.reply);
+        if let Judgement::Examined(exam) = &mut judgement {
+            for Flaw { place, expected, saw } in &heard.flaws {
+                exam.find(Finding::new(Rule::ProtocolReplyShape, place, expected, saw));
+            }
+        }
+        judgement
+    }
+
     pub fn judge(&self, request: &Request, is_exact: bool, reply: &Reply) -> Judgement {
         let mut hearing = Hearing {
             greeting: &self.greeting,

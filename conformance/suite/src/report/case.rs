@@ -253,8 +253,9 @@ impl CaseReport {
         shlex::try_join(words).unwrap_or_default()
     }
 
-    /// A report gets published, so it does not keep the adapter's command line.
+    /// A report gets published, so it does not keep the adapter's command line, or the server's URL.
     pub fn repeat_hint(&self) -> String {
-        self.repeat_command("run", None, &["--".into(), "COMMAND".into()])
+        let engine = if logitmus_fixtures::is_in_server_area(&self.id) { ["--url", "URL"] } else { ["--", "COMMAND"] };
+        self.repeat_command("run", None, &engine.map(String::from))
     }
 }

@@ -12,7 +12,7 @@ use crate::judge::{Examination, Finding, Judge, Judgement};
 pub fn departures(profile: &Profile) -> BTreeMap<String, String> {
     let (own, reference) = (json!(profile), json!(Profile::default()));
     let mut found = BTreeMap::new();
-    for (group, choices) in own.as_object().into_iter().flatten() {
+    for (group, choices) in own.as_object().into_iter().flatten().filter(|(group, _)| *group != "server") {
         for (name, value) in choices.as_object().into_iter().flatten() {
             if *value != reference[group][name] {
                 let spelling = value.as_str().map_or_else(|| value.to_string(), String::from);
