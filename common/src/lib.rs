@@ -10,3 +10,5 @@ pub mod step;
 pub mod arithmetic;
 #[doc(hidden)]
 pub mod model;
+#[doc(hidden)]
+pub mod prompted;

@@ -5,6 +5,8 @@ use std::collections::{HashMap, HashSet};
 use logitmus_protocol::request::{Row, ScriptedModel};
 use logitmus_protocol::{Token, known};
 
+use crate::prompted;
+
 /// A valid scripted model, indexed by history.
 pub struct Script<'a> {
     model: &'a ScriptedModel,
@@ -45,6 +47,7 @@ impl<'a> Script<'a> {
                 let hash = if own.is_some() { history_hash(*seed, history) } else { hash };
                 (0..vocab_size as Token).map(|token| seeded_logit(hash, token)).collect()
             }
+            known::Row::Prompted { role, .. } => prompted::logits(*role, history, vocab_size),
         }
     }
 }
@@ -52,7 +55,7 @@ impl<'a> Script<'a> {
 const GOLDEN: u32 = 0x9E37_79B9;
 
 /// MurmurHash3's 32-bit finaliser.
-fn mix(mut value: u32) -> u32 {
+pub(crate) fn mix(mut value: u32) -> u32 {
     value = (value ^ value >> 16).wrapping_mul(0x85EB_CA6B);
     value = (value ^ value >> 13).wrapping_mul(0xC2B2_AE35);
     value ^ value >> 16

@@ -1,11 +1,22 @@
-// Evaluating a scripted model. common/src/model.rs defines its seeded rows.
+// Evaluating a scripted model. common/src defines its seeded and its prompted rows.
 #pragma once
 #include "logits.cuh"
 #include "sequences.cuh"
 
-// Either drawn from `seed`, or `fill` but for the exceptions [first .. end).
+constexpr u32 FILLED = 0, SEEDED = 1, PROMPTED = 2;
+constexpr u32 TRACKS = 5, ECHOES = 3, UNNAMED = 0xffffffffu;
+
+// The constants of the test model's closed form.
+struct Prompted {
+  u32 track_lags[TRACKS], echo_lags[ECHOES];
+  float track_gains[TRACKS], floor, never, key_gain, echo;
+  u32 first_key, keys, first_digit;
+  u32 tokens; // the length of `Model::named`
+};
+
+// Drawn from `seed`, dictated by the prompt, or `fill` but for the exceptions [first .. end).
 struct ScriptedRow {
-  u32 is_seeded, seed;
+  u32 kind, seed;
   float fill;
   u32 first, end;
 };
@@ -15,7 +26,11 @@ struct Model {
   const ScriptedRow *rows; // [histories + 1]: the last is the default
   const u32 *exception_tokens;
   const float *exception_values;
-  Logits logits; // [rows][vocab], out
+  const Prompted *prompted; // of a prompted default
+  const u32 *named;         // the token that each token names in a track, or UNNAMED
+  Logits logits;            // [rows][vocab], out
+
+  METHOD u32 named_by(u32 token) const { return token < prompted->tokens ? named[token] : UNNAMED; }
 };
 
 constexpr u32 GOLDEN = 0x9e3779b9u;
@@ -64,20 +79,59 @@ DEVICE u32 find(const Sequences &histories, const History &history) {
 // Declare one as __shared__.
 struct Lookup {
   u32 found, hash;
+  u32 tracks[TRACKS], echoes[ECHOES], digit; // the tokens that the test model has read, or UNNAMED
 };
+
+// The history is longer than every lag.
+DEVICE void read_prompt(const Model &model, const History &history, Lookup &lookup) {
+  const Prompted &form = *model.prompted;
+  const u32 newest = history.length() - 1;
+  for (u32 track = 0; track < TRACKS; track++)
+    lookup.tracks[track] = model.named_by(history[newest - form.track_lags[track]]);
+  for (u32 echo = 0; echo < ECHOES; echo++) {
+    const u32 token = history[newest - form.echo_lags[echo]];
+    lookup.echoes[echo] = model.named_by(token) == token ? token : UNNAMED;
+  }
+  u32 highest = 0; // counted from 1
+  for (u32 position = 0; position <= newest; position++)
+    if (history[position] - form.first_key < form.keys)
+      highest = max(highest, history[position] - form.first_key + 1);
+  lookup.digit = highest ? form.first_digit + highest - 1 : UNNAMED;
+}
+
+DEVICE float prompted_logit(const Model &model, const Lookup &lookup, u32 token) {
+  const Prompted &form = *model.prompted;
+  if (model.named_by(token) != token)
+    return form.never;
+  float logit = token == lookup.digit ? form.floor + form.key_gain : form.floor;
+  for (u32 track = 0; track < TRACKS; track++)
+    if (lookup.tracks[track] == token)
+      logit += form.track_gains[track];
+  for (u32 echo = 0; echo < ECHOES; echo++) {
+    const u32 earlier = lookup.echoes[echo];
+    if (earlier != UNNAMED && mix(form.echo_lags[echo] << 20 | earlier << 10 | token) & 1)
+      logit += form.echo;
+  }
+  return logit;
+}
 
 // The whole block writes the logits that follow a history, which only its first thread reads.
 DEVICE void write_scripted_row(const Model &model, Lookup &lookup, u32 row, const History &history) {
   if (threadIdx.x == 0) {
     lookup.found = find(model.histories, history);
-    lookup.hash = history_hash(model.rows[lookup.found].seed, history);
+    if (model.rows[lookup.found].kind == PROMPTED)
+      read_prompt(model, history, lookup);
+    else
+      lookup.hash = history_hash(model.rows[lookup.found].seed, history);
   }
   __syncthreads();
   const ScriptedRow scripted = model.rows[lookup.found];
   const Logits logits = model.logits;
-  const u32 hash = lookup.hash;
   BLOCK_FOR(token, logits.vocab)
-    logits.store(row, token, scripted.is_seeded ? seeded_logit(hash, token) : scripted.fill);
+    logits.store(row, token,
+                 scripted.kind == FILLED   ? scripted.fill
+                 : scripted.kind == SEEDED ? seeded_logit(lookup.hash, token)
+                                           : prompted_logit(model, lookup, token));
   __syncthreads();
   BLOCK_FOR(index, scripted.end - scripted.first)
     logits.store(row, model.exception_tokens[scripted.first + index],

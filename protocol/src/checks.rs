@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::fmt::{Debug, Display};
 use std::ops::RangeInclusive;
 
-use crate::request::{ConstraintSpec, Hex, Random, Row, ScriptedModel};
+use crate::request::{ConstraintSpec, Hex, Random, Row, ScriptedModel, prompted};
 use crate::{Real, Refusal, Token, limits};
 
 pub(crate) type Checked = Result<(), Refusal>;
@@ -95,6 +95,18 @@ fn row(field: impl Display, row: &Row, vocab_size: usize) -> Checked {
             token_values(format_args!("{field}.set"), set, vocab_size)
         }
         Row::Seeded { .. } => Ok(()),
+        Row::Prompted { prompted: version, .. } if *version != prompted::VERSION => Err(Refusal::invalid(
+            format_args!("{field}.prompted"),
+            format_args!("the test model has version {}, not {version}", prompted::VERSION),
+        )),
+        Row::Prompted { .. } if vocab_size < prompted::VOCAB_SIZE => Err(Refusal::invalid(
+            field,
+            format_args!(
+                "the test model has {} tokens, but vocab_size is {vocab_size}",
+                prompted::VOCAB_SIZE
+            ),
+        )),
+        Row::Prompted { .. } => Ok(()),
     }
 }
 
@@ -107,9 +119,27 @@ pub(crate) fn model(field: &str, model: &ScriptedModel) -> Checked {
         if !seen.insert(&scripted.history) {
             return Err(Refusal::invalid(history, "an earlier row has the same history"));
         }
-        row(format_args!("{field}.rows[{index}].logits"), &scripted.logits, model.vocab_size)?;
+        let logits = format_args!("{field}.rows[{index}].logits");
+        if matches!(scripted.logits, Row::Prompted { .. }) {
+            return Err(Refusal::invalid(logits, "the test model can only be a model's default"));
+        }
+        row(logits, &scripted.logits, model.vocab_size)?;
     }
     row(format_args!("{field}.default"), &model.default, model.vocab_size)
+}
+
+/// The test model's weights follow its closed form only after a whole script.
+pub(crate) fn prompt_for(model: &ScriptedModel, field: impl Display, prompt: &[Token]) -> Checked {
+    if model.is_prompted() && prompt.len() < prompted::WINDOW {
+        let cause =
+            format_args!("has {} tokens, but the test model needs {}", prompt.len(), prompted::WINDOW);
+        return Err(Refusal::invalid(field, cause));
+    }
+    Ok(())
+}
+
+pub(crate) fn prompts_for(model: &ScriptedModel, prompts: &[Vec<Token>]) -> Checked {
+    each("prompts", prompts, |field, prompt| prompt_for(model, field, prompt))
 }
 
 /// The prompts and the steps of a generation.

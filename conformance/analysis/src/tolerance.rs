@@ -1,6 +1,7 @@
 //! How far a correct engine may be from the oracle. `docs/spec/numbers.md` derives each term.
 
 use half::{bf16, f16};
+use logitmus_common::prompted;
 use logitmus_oracle::beam::ties::Standing;
 use logitmus_protocol::request::{Effect, Processor, ScriptedModel};
 use logitmus_protocol::{Dtype, Dtypes, Real, known};
@@ -63,6 +64,7 @@ impl Rows {
                     rows.include(set.iter().map(|(_, value)| value.0).chain([fill.0]), dtypes.logits);
                 }
                 known::Row::Seeded { .. } => rows.peak = rows.peak.max(LARGEST_SEEDED),
+                known::Row::Prompted { .. } => rows.peak = rows.peak.max(prompted::LARGEST),
             }
         }
         rows

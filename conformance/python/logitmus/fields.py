@@ -48,7 +48,7 @@ OBJECTS: Mapping[str, Collection[str]] = {
     "model": ["vocab_size", "rows", "default"],
     "rows": ["history", "logits"],
     "logits": _ROW,
-    "default": _ROW,
+    "default": [*_ROW, "prompted", "role"],
     "draft": ["model", "length"],
     "trees": ["prompt", "prefix", "next_token", "next_sibling", "draft_tokens"],
     "script": ["accept", "rollback"],

@@ -107,7 +107,7 @@ enum Command {
         #[arg(long)]
         request: bool,
     },
-    /// Compile a case's scripted model into a checkpoint, for an engine without hooks
+    /// Write the test model for a server, or a case's scripted model for an engine without hooks
     #[command(
         after_help = "Exit status: 0 when it is written, 3 when the model cannot be exported, 2 otherwise."
     )]

@@ -1,8 +1,10 @@
-//! `logitmus export-model`: a scripted model as the weights of an ordinary GPT-2. See `docs/closed-engines.md`.
+//! `logitmus export-model`: a scripted model as the weights of an ordinary GPT-2 (see `docs/closed-engines.md`),
+//! or the test model.
 
 mod check;
 mod checkpoint;
 mod network;
+mod prompted;
 mod reach;
 mod table;
 #[cfg(test)]
@@ -14,12 +16,16 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Context, bail, ensure};
+use clap::builder::RangedU64ValueParser;
+use logitmus_common::prompted::VOCAB_SIZE;
 use logitmus_fixtures::Case;
 use logitmus_protocol::wire::{self, Line};
 use logitmus_protocol::{Reply, Request};
 use logitmus_suite::{files, show};
 
+use crate::builtin::LogitsDtype;
 use network::Shape;
+use prompted::MAX_VOCAB_SIZE;
 use table::{Role, Table};
 
 /// The request is in order, but no checkpoint stands for its model. An adapter answers `unsupported`.
@@ -28,13 +34,24 @@ const DECLINED: u8 = 3;
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
     /// The id of a case, or - for one request on standard input
-    case: String,
+    #[arg(required_unless_present = "prompted")]
+    case: Option<String>,
     /// The folder to write; it must be new or empty
     #[arg(long, value_name = "DIR")]
     out: PathBuf,
     /// Export the request's draft model, not its target
     #[arg(long)]
     draft: bool,
+    /// Write the test model that a server is judged on, and its draft model, as safetensors and as GGUF
+    #[arg(long, conflicts_with_all = ["case", "draft", "fixtures"])]
+    prompted: bool,
+    /// Pad the test model to this many tokens
+    #[arg(long, value_name = "N", conflicts_with = "case", default_value_t = VOCAB_SIZE)]
+    #[arg(value_parser = RangedU64ValueParser::<usize>::from(VOCAB_SIZE as u64..=MAX_VOCAB_SIZE as u64))]
+    vocab_size: usize,
+    /// The type in which the test model's weights are stored; each holds them exactly
+    #[arg(long, value_enum, conflicts_with = "case", default_value_t)]
+    dtype: LogitsDtype,
 }
 
 pub(crate) fn run(
@@ -44,7 +61,12 @@ pub(crate) fn run(
     let folder = &arguments.out;
     let is_free = !folder.exists() || folder.read_dir().is_ok_and(|mut entries| entries.next().is_none());
     ensure!(is_free, "{} exists, and is not an empty folder", folder.display());
-    let request = match arguments.case.as_str() {
+    let (Some(case), false) = (&arguments.case, arguments.prompted) else {
+        let summary = prompted::write(folder, arguments.vocab_size, arguments.dtype)?;
+        writeln!(io::stdout(), "Wrote {}: {summary}", folder.display())?;
+        return Ok(ExitCode::SUCCESS);
+    };
+    let request = match case.as_str() {
         "-" => read_request()?,
         id => match corpus()?.iter().find(|case| case.id == id) {
             Some(case) => case.request().into_owned(),

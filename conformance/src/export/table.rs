@@ -75,6 +75,11 @@ impl Table {
         // Only what the checkpoint needs is validated: a bad width is for the engine to refuse.
         let plain = BeamSearch::new(model.clone(), search.prompts.clone(), 1, search.max_new_tokens.max(1));
         plain.validate().map_err(|refusal| refusal.message)?;
+        if model.is_prompted() {
+            return Err(
+                "model.default: the test model is no table; `export-model --prompted` writes it".into()
+            );
+        }
         refuse_bans(model)?;
         if let Some(spellings) = search.vocabulary.as_ref().filter(|it| it.len() != vocab_size) {
             return Err(format!("vocabulary: {} spellings for {vocab_size} tokens", spellings.len()));

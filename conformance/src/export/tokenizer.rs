@@ -58,10 +58,15 @@ fn byte_level_names(vocabulary: &[Hex]) -> Vec<String> {
     let mut taken = HashSet::from([&[][..]]);
     let mut names = Vec::new();
     for (token, Hex(bytes)) in vocabulary.iter().enumerate() {
-        let name = String::from_iter(bytes.iter().copied().map(letter));
+        let name = byte_level(bytes);
         names.push(if taken.insert(bytes) { name } else { format!("{name}{MARK}{token}") });
     }
     names
+}
+
+/// A token's name in a byte-level vocabulary.
+pub(crate) fn byte_level(bytes: &[u8]) -> String {
+    bytes.iter().copied().map(letter).collect()
 }
 
 /// GPT-2's alphabet: a printable byte of Latin-1 is itself, and the others follow in order from U+0100.

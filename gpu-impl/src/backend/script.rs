@@ -1,10 +1,11 @@
 //! The scripted model, evaluated on the device.
 
+use logitmus_common::prompted::{self, Role, Track};
 use logitmus_protocol::request::{Row, ScriptedModel};
-use logitmus_protocol::{Dtype, Token};
+use logitmus_protocol::{Dtype, Token, known};
 
 use crate::device::{Arena, Device, DevicePtr, Grid, Kernel, Module, SequencesArgs, Stream, module};
-use crate::error::{Error, Result, supported_up_to};
+use crate::error::{Result, supported_up_to};
 use crate::logits::{Logits, LogitsArgs, Storage};
 
 const SCRIPT: Module = module!("script");
@@ -60,10 +61,13 @@ struct ScriptArgs {
 #[derive(Clone, Copy)]
 pub(super) struct ModelArgs {
     histories: SequencesArgs,
-    /// `ScriptedRow`: whether it is seeded, its seed, its fill's bits, and its range of exceptions.
+    /// `ScriptedRow`: its kind, its seed, its fill's bits, and its range of exceptions.
     rows: DevicePtr<[u32; 5]>,
     exception_tokens: DevicePtr<Token>,
     exception_values: DevicePtr<f32>,
+    /// `Prompted`, word by word.
+    prompted: DevicePtr<u32>,
+    named: DevicePtr<Token>,
     logits: LogitsArgs,
 }
 
@@ -82,6 +86,10 @@ impl ModelArgs {
             scripted_rows.push(encode(row, &mut exceptions)?);
         }
         let (exception_tokens, exception_values): (Vec<Token>, Vec<f32>) = exceptions.into_iter().unzip();
+        let (form, named) = match model.default {
+            Row::Prompted { role, .. } => (closed_form(role), named_tokens()),
+            _ => Default::default(),
+        };
 
         // As engines do, pad rows so that each starts on a 16-byte boundary.
         let stride = model.vocab_size.next_multiple_of(8);
@@ -92,6 +100,8 @@ impl ModelArgs {
             rows: arena.upload(&scripted_rows)?,
             exception_tokens: arena.upload(&exception_tokens)?,
             exception_values: arena.upload(&exception_values)?,
+            prompted: arena.upload(&form)?,
+            named: arena.upload(&named)?,
             logits: logits.args,
         };
         Ok((args, logits))
@@ -163,18 +173,39 @@ impl DeviceModel {
     }
 }
 
+/// The kinds of `ScriptedRow` in script.cuh.
+const FILLED: u32 = 0;
+const SEEDED: u32 = 1;
+const PROMPTED: u32 = 2;
+
 fn encode(row: &Row, exceptions: &mut Vec<(Token, f32)>) -> Result<[u32; 5]> {
     let first = exceptions.len();
-    let (mut seed, mut fill) = (None, 0.0_f32);
-    match row {
-        Row::List(values) => exceptions.extend((0..).zip(values.iter().map(|value| value.0))),
-        Row::Sparse { fill: value, set } => {
-            fill = value.0;
-            exceptions.extend(set.iter().map(|&(token, value)| (token, value.0)));
+    let (kind, seed, fill) = match row.known() {
+        known::Row::List(values) => {
+            exceptions.extend((0..).zip(values.iter().map(|value| value.0)));
+            (FILLED, 0, 0.0)
         }
-        Row::Seeded { seed: value } => seed = Some(*value),
-        _ => return Err(Error::unsupported("model", "the device cannot evaluate this kind of row")),
-    }
+        known::Row::Sparse { fill, set } => {
+            exceptions.extend(set.iter().map(|&(token, value)| (token, value.0)));
+            (FILLED, 0, fill.0)
+        }
+        known::Row::Seeded { seed } => (SEEDED, *seed, 0.0),
+        known::Row::Prompted { .. } => (PROMPTED, 0, 0.0),
+    };
     supported_up_to("model.rows", exceptions.len(), i32::MAX as usize)?;
-    Ok([seed.is_some().into(), seed.unwrap_or(0), fill.to_bits(), first as u32, exceptions.len() as u32])
+    Ok([kind, seed, fill.to_bits(), first as u32, exceptions.len() as u32])
+}
+
+/// `Prompted` in script.cuh.
+fn closed_form(role: Role) -> Vec<u32> {
+    use prompted::{ECHO, ECHO_LAGS, FLOOR, KEY_GAIN, KEYS, NEVER, VOCAB_SIZE};
+    let lags = Track::ALL.map(Track::lag).into_iter().chain(ECHO_LAGS);
+    let amounts = Track::ALL.map(|track| track.gain(role)).into_iter().chain([FLOOR, NEVER, KEY_GAIN, ECHO]);
+    let ids = [KEYS[0], KEYS.len() as u32, prompted::keyed(KEYS[0]), VOCAB_SIZE as u32];
+    lags.map(|lag| lag as u32).chain(amounts.map(f32::to_bits)).chain(ids).collect()
+}
+
+/// `Model::named` in script.cuh.
+fn named_tokens() -> Vec<Token> {
+    (0..prompted::VOCAB_SIZE as Token).map(|token| prompted::named(token).unwrap_or(Token::MAX)).collect()
 }

@@ -12,6 +12,8 @@ mod op;
 mod parameter;
 mod parts;
 pub(crate) mod processor;
+#[doc(hidden)]
+pub mod prompted;
 pub(crate) mod random;
 mod rows;
 mod size;
@@ -25,7 +27,7 @@ pub use beam::{BeamSearch, EarlyStopping};
 pub use constraint::{ConstraintSpec, Hex};
 pub use generate::{Draft, Generate};
 pub use matcher::{Action, Matcher};
-pub use model::{Row, ScriptedModel, ScriptedRow};
+pub use model::{Role, Row, ScriptedModel, ScriptedRow};
 pub use processor::Processor;
 pub use random::Random;
 pub use rows::{ApplyMask, Logits, Process, Sample};

@@ -6,7 +6,7 @@ use serde::de::{self, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize};
 
 use super::Parameter;
-use crate::{Real, Token};
+use crate::{Real, Token, is_default};
 
 /// A table from a whole history, prompt included, to a row of logits.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -34,6 +34,12 @@ impl ScriptedModel {
     pub fn with_row(mut self, history: Vec<Token>, logits: Row) -> Self {
         self.rows.push(ScriptedRow { history, logits });
         self
+    }
+
+    /// Whether this is the test model, but for any `rows`.
+    #[doc(hidden)]
+    pub fn is_prompted(&self) -> bool {
+        matches!(self.default, Row::Prompted { .. })
     }
 }
 
@@ -69,7 +75,27 @@ open_enum! {
             /// The start of the hash.
             seed: u32,
         },
+        /// The test model, whose logits are dictated by the prompt. It can only be a model's `default`.
+        Prompted {
+            /// The version of the test model: 1.
+            prompted: u32,
+            /// Which of its two sets of weights. `target` if absent.
+            #[serde(default, skip_serializing_if = "is_default")]
+            role: Role,
+        },
     }
+}
+
+/// The test model itself, or its draft model.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Role {
+    /// The model whose output is judged.
+    #[default]
+    Target,
+    /// The model that proposes tokens for it.
+    Draft,
 }
 
 impl Row {
@@ -92,6 +118,7 @@ impl Row {
             Self::List(values) => vec![Parameter::Logits(values)],
             Self::Sparse { fill, set } => vec![Parameter::Fill(fill), Parameter::TokenValues(set)],
             Self::Seeded { seed } => vec![Parameter::Seed(seed)],
+            Self::Prompted { .. } => Vec::new(),
         }
     }
 }
@@ -117,13 +144,16 @@ struct RowFields {
     fill: Option<Real>,
     set: Option<Vec<(Token, Real)>>,
     seed: Option<u32>,
+    prompted: Option<u32>,
+    role: Option<Role>,
 }
 
 impl<'de> Visitor<'de> for RowVisitor {
     type Value = Row;
 
     fn expecting(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.write_str("a list of logits, an object with `fill` and `set`, or one with `seed`")
+        formatter
+            .write_str("a list of logits, an object with `fill` and `set`, or one with `seed` or `prompted`")
     }
 
     fn visit_seq<A: SeqAccess<'de>>(self, values: A) -> Result<Row, A::Error> {
@@ -132,11 +162,18 @@ impl<'de> Visitor<'de> for RowVisitor {
 
     fn visit_map<A: MapAccess<'de>>(self, fields: A) -> Result<Row, A::Error> {
         match RowFields::deserialize(MapAccessDeserializer::new(fields))? {
-            RowFields { fill: Some(fill), set, seed: None } => {
+            RowFields { fill: Some(fill), set, seed: None, prompted: None, role: None } => {
                 Ok(Row::Sparse { fill, set: set.unwrap_or_default() })
             }
-            RowFields { fill: None, set: None, seed: Some(seed) } => Ok(Row::Seeded { seed }),
-            _ => Err(de::Error::custom("a row has either `fill`, with or without `set`, or `seed` alone")),
+            RowFields { fill: None, set: None, seed: Some(seed), prompted: None, role: None } => {
+                Ok(Row::Seeded { seed })
+            }
+            RowFields { fill: None, set: None, seed: None, prompted: Some(prompted), role } => {
+                Ok(Row::Prompted { prompted, role: role.unwrap_or_default() })
+            }
+            _ => Err(de::Error::custom(
+                "a row has `fill`, with or without `set`; `seed` alone; or `prompted`, with or without `role`",
+            )),
         }
     }
 }

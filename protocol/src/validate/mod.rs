@@ -56,6 +56,7 @@ impl BeamSettings<'_> {
         checks::within("length_penalty", self.length_penalty, -10.0..=10.0)?;
         model.map_or_else(|| checks::token_ids(vocab_size, &[]), |model| checks::model("model", model))?;
         checks::generation(vocab_size, prompts, self.max_new_tokens)?;
+        model.map_or(Ok(()), |model| checks::prompts_for(model, prompts))?;
         let step = [prompts.len(), self.beam_width, vocab_size];
         limits::check("prompts × beam_width × vocab_size", &step, limits::STEP_LOGITS)?;
         checks::within("min_new_tokens", self.min_new_tokens, 0..=limits::TOKENS)?;
@@ -121,12 +122,14 @@ impl Generate {
         let vocab_size = self.model.vocab_size;
         checks::model("model", &self.model)?;
         checks::generation(vocab_size, &self.prompts, self.max_new_tokens)?;
+        checks::prompts_for(&self.model, &self.prompts)?;
         limits::check("prompts × vocab_size", &[self.prompts.len(), vocab_size], limits::STEP_LOGITS)?;
         checks::within("min_new_tokens", self.min_new_tokens, 0..=limits::TOKENS)?;
         checks::special_ids(&self.eos, self.pad, vocab_size)?;
         validate_chain("processors", &self.processors, vocab_size)?;
         if let Some(draft) = &self.draft {
             checks::model("draft.model", &draft.model)?;
+            checks::prompts_for(&draft.model, &self.prompts)?;
             checks::length(
                 "draft.model.vocab_size",
                 draft.model.vocab_size,
@@ -157,6 +160,7 @@ impl Verify {
             }
             checks::count(format_args!("{path}.prompt"), draft.prompt.len(), limits::TOKENS)?;
             checks::tokens(format_args!("{path}.prompt"), &draft.prompt, vocab_size)?;
+            checks::prompt_for(&self.model, format_args!("{path}.prompt"), &draft.prompt)?;
             let prefix = format!("{path}.prefix");
             limits::check(&prefix, &[draft.prefix.len()], limits::TOKENS)?;
             checks::tokens(&prefix, &draft.prefix, vocab_size)?;
