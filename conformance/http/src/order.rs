@@ -5,7 +5,7 @@ use logitmus_protocol::request::Processor;
 use serde_json::json;
 
 const SUMS: [&str; 3] = ["logit_bias", "frequency_penalty", "presence_penalty"];
-const SAMPLERS: [&str; 4] = ["temperature", "top_k", "top_p", "min_p"];
+const TRUNCATIONS: [&str; 3] = ["top_k", "top_p", "min_p"];
 
 /// Either order gives the same row.
 fn commute(first: &str, second: &str) -> bool {
@@ -20,9 +20,11 @@ pub(crate) fn objection(chain: &[Processor], server: &Server, any_order: bool) -
     let objection = |first: &str, second: &str| match place(first).zip(place(second)) {
         _ if first == second => Some(format!("a server applies {first} once")),
         _ if any_order || commute(first, second) => None,
-        // OpenAI's API says that a bias is added before sampling.
-        _ if first == "logit_bias" && SAMPLERS.contains(&second) => None,
         Some((earlier, later)) => (earlier > later).then(|| "the profile gives them another order".into()),
+        // OpenAI's API adds these to the logits before sampling. Some engines divide by the temperature before
+        // they penalise, so that order is not taken for granted.
+        None if SUMS.contains(&first) && TRUNCATIONS.contains(&second) => None,
+        None if (first, second) == ("logit_bias", "temperature") => None,
         None => Some("the profile does not give their order".into()),
     };
     (0..kinds.len()).find_map(|at| kinds[at + 1..].iter().find_map(|second| objection(kinds[at], second)))
