@@ -73,11 +73,6 @@ impl Opened {
     pub(crate) fn ended(&self) -> Option<String> {
         self.server.as_ref()?.ended()
     }
-
-    /// The lines that send a case's requests to a server.
-    pub(crate) fn curls(&self, case: &Case) -> String {
-        self.server.iter().flat_map(|server| server.curls(case)).map(|curl| format!("  {curl}\n")).collect()
-    }
 }
 
 impl Engine {

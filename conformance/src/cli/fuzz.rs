@@ -10,10 +10,12 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, ensure};
 use clap::builder::PossibleValuesParser;
 use indicatif::{ProgressBar, ProgressStyle};
-use logitmus_protocol::{Greeting, Request};
+use logitmus_http::ServerLink;
+use logitmus_protocol::{Greeting, Request, Rule};
 use logitmus_suite::{messages, show};
 
 use super::engine::{Engine, seconds};
+use super::server::curls;
 use crate::child::ChildBackend;
 use crate::fuzz::{Campaign, Store, Tally};
 use crate::interrupt;
@@ -60,7 +62,8 @@ pub(crate) fn run(arguments: &Arguments) -> anyhow::Result<ExitCode> {
     )?;
     opened.note.iter().try_for_each(|note| writeln!(out, "{note}"))?;
 
-    let mut campaign = Campaign::new(&mut opened.runner, seed, &ops, Store::new(&arguments.out, engine));
+    let (store, server) = (Store::new(&arguments.out, engine), opened.server.as_ref());
+    let mut campaign = Campaign::new(&mut opened.runner, seed, &ops, store, server.is_some());
     let started = Instant::now();
     let drawn = arguments.drive(&mut campaign)?;
 
@@ -68,6 +71,8 @@ pub(crate) fn run(arguments: &Arguments) -> anyhow::Result<ExitCode> {
         let report = &kept.failure.outcome.report;
         let repeat = report.repeat_command(opened.verb, Some(&kept.file), &opened.words);
         write!(out, "\n{}", messages::failure(report, &repeat))?;
+        let case = kept.failure.trial.case(String::new(), String::new(), Rule::RequestValidIsAnswered);
+        write!(out, "{}", curls(server, &case))?;
         kept.caveat.iter().try_for_each(|caveat| writeln!(out, "  note: {caveat}"))?;
     }
     write!(out, "\n{}", show::inert(&summary(&campaign, started.elapsed())))?;
@@ -85,6 +90,9 @@ pub(crate) fn run(arguments: &Arguments) -> anyhow::Result<ExitCode> {
     writeln!(out, "repeat this run: {}", command(words.collect()))?;
 
     ensure!(!interrupt::happened(), "interrupted after {drawn} requests");
+    if let Some(why) = server.and_then(ServerLink::ended) {
+        anyhow::bail!("stopped after {drawn} requests: {why}");
+    }
     let late_faults = opened.child.as_ref().map(ChildBackend::dismiss).unwrap_or_default();
     late_faults.values().try_for_each(|fault| writeln!(out, "{}", show::inert(fault)))?;
     if !campaign.store.kept.is_empty() || campaign.lost.is_some() || !late_faults.is_empty() {
@@ -97,6 +105,10 @@ pub(crate) fn run(arguments: &Arguments) -> anyhow::Result<ExitCode> {
 
 impl Arguments {
     fn ops(&self, greeting: &Greeting) -> anyhow::Result<Vec<&'static str>> {
+        if self.engine.is_a_server() {
+            ensure!(self.op.iter().all(|op| op == "generate"), "a server is fuzzed only with generate");
+            return Ok(vec!["generate"]);
+        }
         for op in &self.op {
             ensure!(greeting.ops.contains(op), "the engine does not offer {op}");
         }

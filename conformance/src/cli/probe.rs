@@ -15,7 +15,7 @@ use crate::interrupt;
 use crate::probe::{Conclusion, Probed, probe};
 
 #[derive(clap::Args)]
-#[command(mut_arg("profile", |it| it.conflicts_with("command").help("The choices that a built-in backend makes")))]
+#[command(mut_arg("profile", |it| it.conflicts_with("command").help("The choices that a built-in backend makes, or a server's extra fields")))]
 pub(crate) struct Arguments {
     /// Where to write the profile
     #[arg(long, value_name = "FILE", default_value = "probed-profile.json")]
@@ -55,6 +55,7 @@ pub(crate) fn run(arguments: &Arguments) -> anyhow::Result<()> {
 
     let caveat = if open.is_empty() { String::new() } else { format!(" Not settled: {}.", open.join(", ")) };
     probed.profile.description = format!("Probed from {} {}.{caveat}", engine.name, engine.version);
+    probed.profile.server = opened.server.and(opened.runner.judge.profile.server.clone());
     probed.profile.name = format!("probed-{}", engine.name);
     files::replace(&arguments.output, &(serde_json::to_string_pretty(&probed.profile)? + "\n"))?;
     let (all, file) = (probed.choices.len(), arguments.output.display());

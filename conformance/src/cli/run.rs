@@ -17,6 +17,7 @@ use super::gate::{self, Gate};
 use super::held::{self, Held};
 use super::retry::Retried;
 use super::selection::Selection;
+use super::server::curls;
 use crate::child::{ChildBackend, LateFaults};
 use crate::interrupt;
 
@@ -154,8 +155,8 @@ impl Run<'_, '_> {
         {
             self.say(&format!("failed: {}\n", show::line(&case.id)));
         } else if let Some(text) = text {
-            let curls = if report.is_fault() { self.opened.curls(sent) } else { String::new() };
-            self.say(&format!("\n{text}{curls}"));
+            let commands = if report.is_fault() { curls(self.opened.server.as_ref(), sent) } else { String::new() };
+            self.say(&format!("\n{text}{commands}"));
         }
         if was_answered {
             self.held.note_sent(number);

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use anyhow::Context;
+use logitmus_fixtures::Case;
 use logitmus_fixtures::http::Endpoint;
 use logitmus_http::{Key, ServerLink, Settings, Url};
 use logitmus_protocol::Profile;
@@ -66,4 +67,9 @@ impl Server {
         ];
         flags.into_iter().flat_map(|(flag, value)| value.map(|value| [flag.into(), value])).flatten().collect()
     }
+}
+
+/// The lines that send a case's requests, if the engine is a server.
+pub(crate) fn curls(server: Option<&ServerLink>, case: &Case) -> String {
+    server.iter().flat_map(|server| server.curls(case)).map(|curl| format!("  {curl}\n")).collect()
 }

@@ -56,9 +56,10 @@ pub(crate) struct Campaign<'a> {
 
 impl<'a> Campaign<'a> {
     /// `ops` is not empty.
-    pub(crate) fn new(runner: &'a mut Runner, seed: u64, ops: &[&'static str], store: Store) -> Self {
+    pub(crate) fn new(runner: &'a mut Runner, seed: u64, ops: &[&'static str], store: Store, is_a_server: bool) -> Self {
+        let server = is_a_server.then(|| runner.judge.profile.server.clone().unwrap_or_default());
         Self {
-            source: Source::new(seed, ops, &runner.judge.greeting.limits),
+            source: Source::new(seed, ops, &runner.judge.greeting.limits, server.as_deref()),
             runner,
             store,
             tallies: ops.iter().map(|&op| (op, Tally::default())).collect(),

@@ -3,6 +3,8 @@
 use logitmus_analysis::batch::Size;
 use logitmus_analysis::features::{self, Feature};
 use logitmus_fixtures::Relation;
+use logitmus_fixtures::http::Endpoint;
+use logitmus_protocol::profile::Server;
 use logitmus_protocol::request::Op;
 use logitmus_protocol::{Limits, Request};
 use proptest::prelude::*;
@@ -22,6 +24,7 @@ pub(crate) struct Source {
     /// The operations in the order of their turns.
     turns: Vec<(&'static str, BoxedStrategy<Request>)>,
     taken: usize,
+    is_for_a_server: bool,
     pub repertoire: Repertoire,
 }
 
@@ -45,8 +48,8 @@ pub(crate) fn finish(request: Request, withheld: &[Feature]) -> Option<Trial> {
 }
 
 impl Source {
-    /// `ops` is not empty.
-    pub(crate) fn new(seed: u64, ops: &[&'static str], limits: &Limits) -> Self {
+    /// `ops` is not empty. A server gets only generations on the test model.
+    pub(crate) fn new(seed: u64, ops: &[&'static str], limits: &Limits, server: Option<&Server>) -> Self {
         let mut key = [0; 32];
         key[..8].copy_from_slice(&seed.to_le_bytes());
         // The default reads environment variables, none of which may change what a seed gives.
@@ -59,8 +62,11 @@ impl Source {
         let random = TestRunner::new_with_rng(config, TestRng::from_seed(RngAlgorithm::ChaCha, &key));
         // Whole generations have the most features.
         let further = ["beam_search", "generate", "beam_search"].into_iter().filter(|op| ops.contains(op));
-        let turns = ops.iter().copied().chain(further).map(|op| (op, draw::requests(op, limits))).collect();
-        Self { random, turns, taken: 0, repertoire: Repertoire::default() }
+        let turns = match server {
+            Some(server) => vec![("generate", draw::server::requests(server))],
+            None => ops.iter().copied().chain(further).map(|op| (op, draw::requests(op, limits))).collect(),
+        };
+        Self { random, turns, taken: 0, is_for_a_server: server.is_some(), repertoire: Repertoire::default() }
     }
 
     fn one<S: Strategy>(&mut self, strategy: S) -> S::Value {
@@ -68,6 +74,13 @@ impl Source {
     }
 
     pub(crate) fn next(&mut self) -> Drawn {
+        let mut drawn = self.draw();
+        let endpoint = if self.taken.is_multiple_of(2) { Endpoint::Chat } else { Endpoint::Completions };
+        drawn.trial.endpoint = self.is_for_a_server.then_some(endpoint);
+        drawn
+    }
+
+    fn draw(&mut self) -> Drawn {
         let (op, strategy) = self.turns[self.taken % self.turns.len()].clone();
         self.taken += 1;
         let mut redraws = 0;
@@ -86,6 +99,9 @@ impl Source {
 
     /// A relation that may hold for the request.
     pub(crate) fn relation(&mut self, request: &Request) -> Relation {
+        if self.is_for_a_server {
+            return if request.random().is_some() { Relation::Again } else { Relation::Whole };
+        }
         let size = Size::of(request);
         let mut options = vec![Relation::Relabelled { pivot: self.one(0..size.vocab_size as u32) }];
         if matches!(request.operation(), Op::BeamSearch | Op::Generate | Op::Verify | Op::Sample) {

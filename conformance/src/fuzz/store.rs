@@ -105,8 +105,9 @@ impl Store {
         let mut digest = Sha256::digest(content);
         let (id, file, written) = loop {
             let name = format!("{}-{}", kind.name(), hex::encode(&digest[..4]));
+            let area = if failure.trial.endpoint.is_some() { "server" } else { kind.area() };
             let (id, file) =
-                (format!("{}/fuzz/{name}", kind.area()), self.folder.join(format!("{name}.json")));
+                (format!("{area}/fuzz/{name}"), self.folder.join(format!("{name}.json")));
             let cases = vec![failure.trial.case(id.clone(), purpose.clone(), rule)];
             let text = layout(&json!(CaseFile { format: CaseFile::FORMAT, cases }), 0) + "\n";
             if files::create(&file, &text)? {

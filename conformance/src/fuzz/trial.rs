@@ -2,17 +2,22 @@
 
 use logitmus_analysis::batch::Size;
 use logitmus_analysis::features::{self, Features};
+use logitmus_common::prompted::BLANK;
+use logitmus_fixtures::http::{Endpoint, Http};
 use logitmus_fixtures::{Case, Relation};
 use logitmus_protocol::request::{ConstraintSpec, Part, Row};
 use logitmus_protocol::{Request, Rule};
 use logitmus_suite::report::{CaseReport, Verdict};
 use logitmus_suite::runner::{Outcome, Runner};
 use logitmus_suite::ties;
+use serde_json::{Map, json};
 
 #[derive(Clone)]
 pub(crate) struct Trial {
     pub request: Request,
     pub relation: Option<Relation>,
+    /// Where it is sent, if to a server.
+    pub endpoint: Option<Endpoint>,
 }
 
 /// Orders trials, the simplest first: sizes, features, seeded rows, the length of the text, and the text.
@@ -28,7 +33,7 @@ impl Trial {
                 spellings.take_if(|_| !has_text);
             }
         }
-        Self { request, relation }
+        Self { request, relation, endpoint: None }
     }
 
     pub(crate) fn features(&self) -> Features {
@@ -40,8 +45,13 @@ impl Trial {
         let (steps, text) = (size.steps, serde_json::to_string(&self.request).expect("a request is JSON"));
         let is_seeded = self.request.model().is_some_and(|model| matches!(model.default, Row::Seeded { .. }));
         let (width, features) = (size.beam_width.unwrap_or(0), self.features().len());
+        // A script's blanks have as many digits as its cues, so what it names counts in place of nodes.
+        let nodes = match &self.request {
+            Request::Generate(it) if it.model.is_prompted() => it.prompts.concat().iter().filter(|&&it| it != BLANK).count(),
+            _ => size.nodes,
+        };
         (
-            [width, steps, size.batch, size.nodes, size.vocab_size, features, is_seeded.into(), text.len()],
+            [width, steps, size.batch, nodes, size.vocab_size, features, is_seeded.into(), text.len()],
             text,
         )
     }
@@ -59,7 +69,11 @@ impl Trial {
             relation: self.relation,
             scale: false,
             expect: None,
-            http: None,
+            http: self.endpoint.map(|endpoint| Http {
+                endpoint: Some(endpoint),
+                with: Map::from_iter([("stream_options".into(), json!({"include_usage": true}))]),
+                ..Http::default()
+            }),
             crowd: Vec::new(),
         }
     }

@@ -4,6 +4,7 @@ mod decoding;
 mod drafts;
 mod language;
 mod rows;
+pub(crate) mod server;
 mod world;
 
 use std::fmt::Debug;

@@ -11,13 +11,13 @@ use logitmus_analysis::renumber::{mentioned, renumber};
 use logitmus_protocol::request::{Part, Row};
 use logitmus_protocol::{Profile, Request, Token};
 
-use super::{Failure, lists, text};
+use super::{Failure, lists, scripts, text};
 
 pub(crate) type Edit = Box<dyn Fn(&mut Request)>;
 pub(crate) type Pass = fn(&Failure, &Profile) -> Vec<Edit>;
 
 pub(crate) const STRUCTURE: &[Pass] =
-    &[drop_features, batch_rows, sizes, prune_trees, shorten_lists, prompts, text::shorten, vocabulary];
+    &[drop_features, batch_rows, sizes, scripts::shorten, prune_trees, shorten_lists, prompts, text::shorten, vocabulary];
 
 /// A smaller search takes another course, so it gets this many other models in which to fail.
 const OTHER_SEEDS: u32 = 4;

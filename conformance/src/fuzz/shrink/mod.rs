@@ -2,6 +2,7 @@
 
 mod edits;
 mod lists;
+mod scripts;
 mod text;
 mod values;
 
@@ -108,6 +109,7 @@ impl<'a> Shrinker<'a> {
 
     /// Whether a trial fails in the same way. It becomes the best if it is also lighter.
     fn fails(&mut self, trial: Trial, must_be_lighter: bool) -> bool {
+        let trial = Trial { endpoint: self.best.trial.endpoint, ..trial };
         let weight = trial.weight();
         let (is_lighter, hash) = (weight < self.weight, self.passed.0.hash_one(&weight.1));
         self.effort += 1 + REQUEST * weight.1.len() / BYTES_A_REQUEST;
