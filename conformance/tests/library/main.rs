@@ -11,6 +11,7 @@ mod recorded;
 mod released_api;
 mod schemas;
 mod scores;
+mod server_cases;
 mod tested_rules;
 mod traces;
 mod wire;

@@ -1,9 +1,11 @@
 //! Engines that the suite knows nothing about: their profiles, and their replies in a file.
 
 mod hooked;
+mod mock;
 mod narrowing;
 mod offline;
 mod probe;
+mod servers;
 
 use std::fs;
 use std::process::Command;

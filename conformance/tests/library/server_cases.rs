@@ -1,0 +1,111 @@
+//! The cases for servers are fair, and each can fail.
+
+use std::sync::LazyLock;
+
+use logitmus::request::Generate;
+use logitmus::{Answer, Oracle, Profile, Request, Rule};
+use logitmus_fixtures::{Case, claims, profiles};
+use logitmus_suite::report::Verdict;
+use logitmus_suite::runner::Runner;
+use logitmus_suite::ties;
+
+use crate::bench;
+
+/// With each member in place of its crowd.
+static CASES: LazyLock<Vec<Case>> = LazyLock::new(|| {
+    let members = |case: Case| match &case.crowd[..] {
+        [] => vec![case],
+        crowd => Vec::from_iter(crowd.iter().map(|it| Case { id: format!("{} {}", case.id, it.case.id), ..it.case.clone() })),
+    };
+    logitmus_fixtures::for_servers().unwrap().into_iter().flat_map(members).collect()
+});
+
+#[track_caller]
+fn each_case(mut check: impl FnMut(&Case) -> Result<(), String>) {
+    let failures = Vec::from_iter(CASES.iter().filter_map(|it| Some(format!("{}: {}", it.id, check(it).err()?))));
+    assert!(CASES.len() > 400 && failures.is_empty(), "{}", failures.join("\n"));
+}
+
+/// Whether a case passes a server that answers `asked` in its place, and shows no ids.
+fn passes(case: &Case, asked: &Request) -> bool {
+    let mut answer = bench::answer(&Profile::default(), asked).unwrap();
+    if let Answer::Generate(answer) = &mut answer {
+        for output in answer.outputs.iter_mut().flatten() {
+            (output.tokens, output.hides_tokens, output.usage, output.stop) = (Vec::new(), true, None, None);
+        }
+    }
+    bench::broken_rules(&bench::judge(&profiles::shipped("openai").unwrap()), case, answer).unwrap().is_empty()
+}
+
+#[test]
+fn each_is_clear_of_ties_and_tests_a_rule_that_it_cites() {
+    let mut runner = Runner::greet(Oracle::default(), None).unwrap();
+    each_case(|case| {
+        claims::check(case)?;
+        let report = runner.run(case).report;
+        match report.verdict {
+            _ if !ties::is_clear(&runner.judge, &case.request()) => Err("is near a tie".into()),
+            _ if !passes(case, &case.request()) => Err("fails without its ids".into()),
+            Verdict::Pass => Ok(()),
+            Verdict::Unsupported if case.rules.is_empty() => Ok(()),
+            _ => Err(format!("{:?} {:?}", report.message, report.findings)),
+        }
+    });
+}
+
+#[test]
+fn each_fails_a_server_that_ignores_a_setting_that_it_is_for() {
+    type Neglect = Box<dyn Fn(&mut Generate)>;
+    each_case(|case| {
+        let Request::Generate(request) = &*case.request() else { return Ok(()) };
+        let mut neglects: Vec<(Rule, Neglect)> = vec![
+            (Rule::StopStrings, Box::new(|it| it.stop_strings.clear())),
+            (Rule::StopSequences, Box::new(|it| it.stop_sequences.clear())),
+            (Rule::StopMinLength, Box::new(|it| it.min_new_tokens = 0)),
+            (Rule::StopMaxLength, Box::new(|it| it.max_new_tokens += 1)),
+            (Rule::ConstraintOutputObeys, Box::new(|it| it.constraint = None)),
+            (Rule::ProcessInOrder, Box::new(|it| it.processors.reverse())),
+        ];
+        if request.count > 100 {
+            neglects.push((Rule::SampleFrequencies, Box::new(|it| it.random = None)));
+        }
+        for (index, processor) in request.processors.iter().enumerate() {
+            neglects.push((processor.rule(), Box::new(move |it| _ = it.processors.remove(index))));
+        }
+        for (rule, neglect) in neglects.iter().filter(|(rule, _)| case.rules.contains(rule)) {
+            let mut asked = request.clone();
+            neglect(&mut asked);
+            if passes(case, &Request::Generate(asked)) {
+                return Err(format!("passes a server that ignores {rule}"));
+            }
+        }
+        Ok(())
+    });
+}
+
+#[test]
+fn one_that_claims_any_order_passes_the_reverse() {
+    each_case(|case| match case.request().into_owned() {
+        Request::Generate(mut request) if case.http.as_ref().unwrap().any_order => {
+            request.processors.reverse();
+            passes(case, &Request::Generate(request)).then_some(()).ok_or("fails".into())
+        }
+        _ => Ok(()),
+    });
+}
+
+#[test]
+fn a_search_gives_the_same_sequences_under_each_profile_that_can_ask_for_it() {
+    let searching = profiles::all_names().into_iter().map(|name| profiles::shipped(name).unwrap());
+    let searching = Vec::from_iter(searching.filter(|it| it.server.iter().any(|it| it.fields.beam_width.is_some())));
+    assert_eq!(searching.len(), 3);
+    each_case(|case| {
+        let request = case.request();
+        let sequences = |profile| match bench::answer(profile, &request) {
+            Some(Answer::BeamSearch(answer)) => Vec::from_iter(answer.outputs.concat().into_iter().map(|it| it.tokens)),
+            _ => Vec::new(),
+        };
+        let is_alike = request.op() == "generate" || searching.iter().all(|it| sequences(it) == sequences(&searching[0]));
+        is_alike.then_some(()).ok_or("depends on the profile".into())
+    });
+}
