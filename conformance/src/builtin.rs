@@ -145,7 +145,9 @@ fn is_beyond_the_cpu(request: &Request) -> bool {
     }
 }
 
-/// The kernels follow neither grammars nor stop strings.
+/// The kernels follow neither grammars nor stop strings, and give only tokens.
 fn is_beyond_the_kernels(request: &Request) -> bool {
-    !request.stop_strings().is_empty() || matches!(request.constraint(), Some(ConstraintSpec::Grammar { .. }))
+    !request.stop_strings().is_empty()
+        || request.output_field().is_some()
+        || matches!(request.constraint(), Some(ConstraintSpec::Grammar { .. }))
 }

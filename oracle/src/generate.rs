@@ -1,11 +1,12 @@
 //! Greedy, sampled and speculative generation, as in `docs/spec/stopping.md`.
 
 use logitmus_common::model::{Script, extend_hash};
-use logitmus_protocol::reply::{Finish, GenerateAnswer, Output};
+use logitmus_protocol::reply::{Finish, GenerateAnswer};
 use logitmus_protocol::request::Generate;
 use logitmus_protocol::{Constraint, Profile, Refusal, Token};
 use logitmus_text::Budget;
 
+use crate::output;
 use crate::sample::Distribution;
 use crate::sequence::{Decoder, Sequence};
 use crate::stop::StopRules;
@@ -16,7 +17,7 @@ pub struct Generation<'a> {
     pub request: &'a Generate,
     /// What ends a sequence before `max_new_tokens`.
     pub stop_rules: StopRules<'a>,
-    profile: &'a Profile,
+    pub(crate) profile: &'a Profile,
     constraint: Option<Constraint>,
     script: Script<'a>,
     drafter: Option<(Script<'a>, usize)>,
@@ -39,11 +40,13 @@ impl<'a> Generation<'a> {
     /// Validates a request.
     pub fn new(request: &'a Generate, profile: &'a Profile) -> Result<Self, Refusal> {
         let Generate { eos, stop_sequences, stop_strings, vocabulary, .. } = request;
+        let skipped = request.text.as_ref().map_or(&[][..], |text| text.skipped(profile));
         Ok(Self {
             constraint: request.validate()?,
             script: Script::new(&request.model),
             drafter: request.draft.as_ref().map(|draft| (Script::new(&draft.model), draft.length)),
-            stop_rules: StopRules::new(eos, stop_sequences, stop_strings, vocabulary.as_deref(), profile),
+            stop_rules: StopRules::new(eos, stop_sequences, stop_strings, vocabulary.as_deref(), profile)
+                .skipping(skipped),
             budget: Budget::default(),
             request,
             profile,
@@ -78,9 +81,17 @@ impl<'a> Generation<'a> {
 
     /// Generates for every prompt.
     pub fn answer(&self) -> Result<GenerateAnswer, Refusal> {
-        let output = |generated: Generated| Output::new(generated.tokens, None, Some(generated.finish));
-        let outputs = |prompt| self.repeats(prompt).map(|generated| generated.map(output)).collect();
-        (0..self.request.prompts.len()).map(outputs).collect::<Result<_, _>>().map(GenerateAnswer::new)
+        let outputs = |(index, prompt): (usize, &Vec<Token>)| {
+            let output = |it: Generated| output::of(self, prompt, it.tokens, it.finish);
+            self.repeats(index).map(|generated| generated.map(output)).collect()
+        };
+        self.request
+            .prompts
+            .iter()
+            .enumerate()
+            .map(outputs)
+            .collect::<Result<_, _>>()
+            .map(GenerateAnswer::new)
     }
 
     fn repeats(&self, prompt_index: usize) -> impl Iterator<Item = Result<Generated, Refusal>> {

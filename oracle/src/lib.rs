@@ -23,6 +23,8 @@ pub mod arithmetic;
 pub mod beam;
 pub mod generate;
 pub mod mask;
+#[doc(hidden)]
+pub mod output;
 pub mod processors;
 pub mod sample;
 pub mod sequence;

@@ -92,14 +92,19 @@ impl<'a> Sequence<'a> {
 
     /// The row that the next token is chosen from.
     pub fn row(&self) -> Vec<f32> {
-        self.row_under(self.allowed().as_deref())
+        self.row_under(self.decoder.chain, self.allowed().as_deref())
+    }
+
+    /// That row as it would be with other processors.
+    pub(crate) fn row_after(&self, chain: &[Processor]) -> Vec<f32> {
+        self.row_under(chain, self.allowed().as_deref())
     }
 
     /// The distribution of that row, unless a grammar passes its budget.
     pub(crate) fn distribution(&self, budget: &Budget) -> Result<Distribution, Refusal> {
         let constrained = self.decoder.constraint.zip(self.state.as_ref());
         let allowed = constrained.map(|(it, state)| it.allowed_within(budget, state)).transpose()?;
-        Distribution::new(&self.row_under(allowed.as_deref()))
+        Distribution::new(&self.row_under(self.decoder.chain, allowed.as_deref()))
     }
 
     fn masked_by(&self, allowed: Option<&[Token]>) -> Vec<f32> {
@@ -113,8 +118,8 @@ impl<'a> Sequence<'a> {
         row
     }
 
-    fn row_under(&self, allowed: Option<&[Token]>) -> Vec<f32> {
-        let Decoder { chain, profile, .. } = self.decoder;
+    fn row_under(&self, chain: &[Processor], allowed: Option<&[Token]>) -> Vec<f32> {
+        let profile = self.decoder.profile;
         let mut row = self.masked_by(allowed);
         apply_chain(chain, self.seen(), &mut row, profile.process);
         if profile.stop.conflict == Conflict::ConstraintWins && support(&row).next().is_none() {

@@ -15,6 +15,8 @@ pub struct StopRules<'a> {
     sequences: &'a [Vec<Token>],
     strings: &'a [String],
     vocabulary: &'a [Hex],
+    /// The special tokens that add no bytes.
+    skipped: &'a [Token],
     match_from: MatchFrom,
 }
 
@@ -27,7 +29,12 @@ impl<'a> StopRules<'a> {
         profile: &Profile,
     ) -> Self {
         let (vocabulary, match_from) = (vocabulary.unwrap_or_default(), profile.stop.match_from);
-        Self { eos, sequences, strings, vocabulary, match_from }
+        Self { eos, sequences, strings, vocabulary, skipped: &[], match_from }
+    }
+
+    /// The same rules, for a text that leaves some tokens out.
+    pub(crate) fn skipping(self, skipped: &'a [Token]) -> Self {
+        Self { skipped, ..self }
     }
 
     /// The same rules, but for the stop strings.
@@ -68,8 +75,10 @@ impl<'a> StopRules<'a> {
         }
     }
 
-    fn bytes(&self, token: Token) -> &[u8] {
-        &self.vocabulary[token as usize].0
+    /// The bytes that a token adds to the text.
+    #[doc(hidden)]
+    pub fn bytes(&self, token: Token) -> &'a [u8] {
+        if self.skipped.contains(&token) { &[] } else { &self.vocabulary[token as usize].0 }
     }
 
     /// The end of the text of `tokens`, as far back as a stop string could begin.

@@ -125,7 +125,7 @@ pub(crate) fn special_ids(eos: &[Token], pad: Option<Token>, vocab_size: usize) 
 }
 
 /// Checks the vocabulary if there is one, and that there is one if a field needs it.
-fn spellings(vocabulary: Option<&[Hex]>, vocab_size: usize, needed_by: Option<&str>) -> Checked {
+pub(crate) fn spellings(vocabulary: Option<&[Hex]>, vocab_size: usize, needed_by: Option<&str>) -> Checked {
     match (vocabulary, needed_by) {
         (None, Some(user)) => Err(Refusal::invalid("vocabulary", format_args!("is needed by {user}"))),
         (Some(spelled), _) if spelled.len() != vocab_size => {

@@ -159,6 +159,40 @@ rules! {
         "A matcher accepts a token exactly if it is allowed; a refusal changes nothing.",
     MaskRollback = "mask.rollback":
         "Rolling back n tokens, EOS included, restores the state from before them.",
+    SampleSeedRepeats = "sample.seed-repeats":
+        "A request with a seed gives the same result each time.",
+    TextSpelling = "text.spelling":
+        "The text is the bytes of the generated tokens, in order, read as UTF-8.",
+    TextInvalidBytes = "text.invalid-bytes":
+        "Bytes that are no character become U+FFFD, and the text around them stays.",
+    TextSpecialTokens = "text.special-tokens":
+        "Special tokens and EOS are in the text exactly where the request and the profile say so.",
+    TextStopCut = "text.stop-cut":
+        "The text ends where the earliest stop begins.",
+    TextMatchedStop = "text.matched-stop":
+        "The stop that an output names is the one that cut its text.",
+    StreamJoins = "stream.joins":
+        "The chunks join to the text that the request gives without streaming.",
+    StreamHoldsBack = "stream.holds-back":
+        "No chunk holds any part of the stop that ends the sequence.",
+    StreamReleases = "stream.releases":
+        "Text that was held back is sent when it turns out to be no stop, at EOS and at the cap too.",
+    StreamWholeCharacters = "stream.whole-characters":
+        "A character whose bytes span tokens is sent whole.",
+    StreamOneFinish = "stream.one-finish":
+        "Exactly one chunk has a finish reason, and no text or entry follows it.",
+    LogprobsEntries = "logprobs.entries":
+        "Each generated token has one entry, in order.",
+    LogprobsNames = "logprobs.names":
+        "An entry names its token by that token's own id, text and bytes.",
+    LogprobsChosen = "logprobs.chosen":
+        "An entry has its token's log-probability, with a draft model as without.",
+    LogprobsTop = "logprobs.top":
+        "An entry lists as many of the best tokens as were asked for, each with its log-probability.",
+    UsagePrompt = "usage.prompt":
+        "The count of prompt tokens is the prompt's length, once for all of its sequences.",
+    UsageGenerated = "usage.generated":
+        "The count of generated tokens includes those that a stop cuts, and none beyond the end.",
 }
 
 impl Rule {

@@ -97,8 +97,8 @@ fn by_row(request: &mut Request) -> Vec<&mut dyn List> {
             Model(_) | VocabSize(_) | Eos(_) | Pad(_) | BeamWidth(_) | NumReturn(_) | MaxNewTokens(_)
             | MinNewTokens(_) | LengthPenalty(_) | EarlyStopping(_) | Processors(_) | Constraint(_)
             | NeededConstraint(_) | StopSequences(_) | StopStrings(_) | Vocabulary(_) | Count(_)
-            | Draft(_) | Prefix(_) | Tree(_) | Then(_) | Columns(_) | MaskWords(_) | Indices(_)
-            | Script(_) => None,
+            | Draft(_) | Text(_) | Logprobs(_) | Prefix(_) | Tree(_) | Then(_) | Columns(_)
+            | MaskWords(_) | Indices(_) | Script(_) => None,
         }
     }
     let needs_histories = request.operation() == Op::Process;

@@ -32,6 +32,8 @@ pub fn of(part: Part<'_>) -> Vec<Parameter<'_>> {
         Logits(self::Logits::Positions(rows)) => rows.iter_mut().flatten().map(Parameter::Logits).collect(),
         Eos(tokens) | Prefix(tokens) | Then(tokens) => vec![Parameter::Tokens(tokens)],
         StopSequences(sequences) => vec![Parameter::Sequences(sequences)],
+        Text(text) => text.iter_mut().map(|text| Parameter::Tokens(&mut text.special)).collect(),
+        Logprobs(top) => top.iter_mut().map(Parameter::Length).collect(),
         VocabSize(_) | Prompts(_) | Histories(_) | Pad(_) | BeamWidth(_) | NumReturn(_) | MaxNewTokens(_)
         | MinNewTokens(_) | LengthPenalty(_) | EarlyStopping(_) | StopStrings(_) | Vocabulary(_)
         | Count(_) | Tree(_) | Trees(_) | Columns(_) | Masks(_) | MaskWords(_) | Indices(_) => Vec::new(),

@@ -68,7 +68,7 @@ impl<F: FnMut(Token) -> Option<Token>> Renumbering<'_, F> {
             Eos(_) | BeamWidth(_) | NumReturn(_) | MaxNewTokens(_) | MinNewTokens(_) | LengthPenalty(_)
             | EarlyStopping(_) | Processors(_) | RowProcessors(_) | Constraint(_) | NeededConstraint(_)
             | StopSequences(_) | StopStrings(_) | Random(_) | Count(_) | Prefix(_) | Then(_) | Logits(_)
-            | LogitRows(_) | Masks(_) | MaskWords(_) | Indices(_) | Script(_) => {}
+            | LogitRows(_) | Masks(_) | MaskWords(_) | Indices(_) | Script(_) | Text(_) | Logprobs(_) => {}
         }
     }
 

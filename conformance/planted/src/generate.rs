@@ -25,6 +25,9 @@ struct Slot<'a> {
 impl Engine {
     pub(crate) fn generate(&self, request: &Generate) -> Result<GenerateAnswer, Declined> {
         let language = request.constraint.as_ref().zip(request.validate()?);
+        if request.text.is_some() || request.logprobs.is_some() {
+            return Err(Declined::unknown("text", "what an output shows"));
+        }
         let language = language
             .map(|(spec, compiled)| Language::new(self, spec, compiled, request.vocabulary.as_deref()));
         let mut chain = request.processors.clone();

@@ -22,7 +22,8 @@ impl Trial {
     /// Drops a vocabulary that nothing reads.
     pub(crate) fn new(mut request: Request, relation: Option<Relation>) -> Self {
         let has_text = request.constraint().is_some_and(ConstraintSpec::needs_vocabulary)
-            || !request.stop_strings().is_empty();
+            || !request.stop_strings().is_empty()
+            || request.output_field().is_some();
         for part in request.parts_mut() {
             if let Part::Vocabulary(spellings) = part {
                 spellings.take_if(|_| !has_text);

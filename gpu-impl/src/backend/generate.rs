@@ -8,7 +8,7 @@ use super::script::ModelArgs;
 use super::{CudaBackend, STREAM};
 use crate::Dtype;
 use crate::device::{Arena, DevicePtr, Module, SequencesArgs, module};
-use crate::error::{Result, refuse_stop_strings};
+use crate::error::{Error, Result, refuse_stop_strings};
 use crate::generate::{GenerateConfig, Generator};
 
 const SCRIPT_DRAFTS: Module = module!("script_drafts");
@@ -34,6 +34,10 @@ impl CudaBackend {
     pub(super) fn generate(&self, request: &Generate) -> Result<GenerateAnswer> {
         let constraint = request.validate()?;
         refuse_stop_strings(&request.stop_strings)?;
+        if request.text.is_some() || request.logprobs.is_some() {
+            let field = if request.text.is_some() { "text" } else { "logprobs" };
+            return Err(Error::unsupported(field, "the kernels give only tokens"));
+        }
         let config = GenerateConfig {
             min_new_tokens: request.min_new_tokens,
             eos: request.eos.clone(),

@@ -31,6 +31,9 @@ pub struct Profile {
     /// The end of a sequence, in every kind of decoding.
     #[serde(default)]
     pub stop: StopChoices,
+    /// Text, log-probabilities and token counts.
+    #[serde(default)]
+    pub output: OutputChoices,
 }
 
 fn first_format() -> u32 {
@@ -47,6 +50,7 @@ impl Default for Profile {
             tree: TreeChoices::default(),
             process: ProcessChoices::default(),
             stop: StopChoices::default(),
+            output: OutputChoices::default(),
         }
     }
 }
@@ -83,11 +87,13 @@ macro_rules! choice {
 
 // After the macros, which they use.
 pub(crate) mod beam;
+mod output;
 mod process;
 pub(crate) mod stop;
 pub(crate) mod tree;
 
 pub use beam::*;
+pub use output::*;
 pub use process::*;
 pub use stop::*;
 pub use tree::*;

@@ -3,6 +3,7 @@
 mod masks;
 mod rows;
 mod sequences;
+mod shown;
 
 use std::fmt;
 
@@ -14,6 +15,7 @@ pub use rows::{LogitsAnswer, SampleAnswer};
 pub use sequences::{
     Accepted, BeamAnswer, Finish, GenerateAnswer, ObservedRow, ObservedStep, Output, VerifyAnswer,
 };
+pub use shown::{Chunk, Logprob, LogprobEntry, Stop, Usage};
 
 use crate::{Greeting, Refusal};
 

@@ -5,7 +5,8 @@ use std::fmt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize};
 
-use crate::{Real, Token};
+use super::{Chunk, LogprobEntry, Stop, Usage};
+use crate::{Real, Token, is_default};
 
 /// The result of a beam search.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -42,12 +43,41 @@ pub struct Output {
     /// What the engine put after the tokens, if it returns rows of one length.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub padding: Option<Vec<i64>>,
+    /// The engine gives no token ids, so `tokens` is empty and the output is judged by its text. Its `finish`
+    /// may then be `stop` for EOS. Only for a `generate` that asks for `text`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub hides_tokens: bool,
+    /// Its text, if that was asked for.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub text: Option<String>,
+    /// Its chunks as they arrived, if a stream was asked for. `text`, `finish` and `logprobs` may then be left out.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub stream: Option<Vec<Chunk>>,
+    /// The stop that ended it, if the engine names one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub stop: Option<Stop>,
+    /// An entry for each token, if log-probabilities were asked for.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub logprobs: Option<Vec<LogprobEntry>>,
+    /// The engine's own count of tokens.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub usage: Option<Usage>,
 }
 
 impl Output {
     /// A sequence with what the engine reports of it.
     pub fn new(tokens: Vec<Token>, score: Option<f32>, finish: Option<Finish>) -> Self {
         Self { tokens, score: score.map(Real), finish, ..Self::default() }
+    }
+
+    /// The whole text of an engine that gives no token ids.
+    pub fn of_text(text: impl Into<String>, finish: Option<Finish>) -> Self {
+        Self { hides_tokens: true, text: Some(text.into()), finish, ..Self::default() }
+    }
+
+    /// The stream of an engine that gives no token ids.
+    pub fn of_stream(chunks: Vec<Chunk>) -> Self {
+        Self { hides_tokens: true, stream: Some(chunks), ..Self::default() }
     }
 }
 

@@ -2,7 +2,7 @@
 
 use super::{
     Action, ApplyMask, BeamSearch, ConstraintSpec, Draft, DraftTree, EarlyStopping, Generate, Hex, Logits,
-    Matcher, Process, Processor, Random, Request, Sample, ScriptedModel, Verify, VerifyTree,
+    Matcher, Process, Processor, Random, Request, Sample, ScriptedModel, Text, Verify, VerifyTree,
 };
 use crate::{Real, Token};
 
@@ -32,6 +32,8 @@ pub enum Part<'a> {
     Random(&'a mut Option<Random>),
     Count(&'a mut usize),
     Draft(&'a mut Option<Draft>),
+    Text(&'a mut Option<Text>),
+    Logprobs(&'a mut Option<usize>),
     Prefix(&'a mut Vec<Token>),
     Tree(TreeArrays<'a>),
     Then(&'a mut Vec<Token>),
@@ -87,7 +89,7 @@ impl Request {
                 model: Model, prompts: Prompts, eos: Eos, pad: Pad, max_new_tokens: MaxNewTokens,
                 min_new_tokens: MinNewTokens, processors: Processors, constraint: Constraint,
                 stop_sequences: StopSequences, stop_strings: StopStrings, vocabulary: Vocabulary,
-                random: Random, count: Count, draft: Draft,
+                random: Random, count: Count, draft: Draft, text: Text, logprobs: Logprobs,
             }),
             Self::Verify(it) => parts!(it as Verify {
                 model: Model, trees: Trees, eos: Eos, processors: Processors, row_processors: RowProcessors,

@@ -2,7 +2,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{ConstraintSpec, Hex, Processor, Random, ScriptedModel, is_once, once};
-use crate::{Token, is_default};
+use crate::profile::SpecialTokens;
+use crate::{Profile, Token, is_default};
 
 /// A whole generation without beams: greedy or sampled, plain or speculative.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -53,6 +54,12 @@ pub struct Generate {
     /// Makes decoding speculative. It never changes what may be generated, or how often.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub draft: Option<Draft>,
+    /// Asks for each output's text. Needs `vocabulary`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub text: Option<Text>,
+    /// Asks for each token's log-probability, and for those of this many of the best tokens at its step.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub logprobs: Option<usize>,
 }
 
 impl Generate {
@@ -73,6 +80,8 @@ impl Generate {
             random: None,
             count: 1,
             draft: None,
+            text: None,
+            logprobs: None,
         }
     }
 
@@ -99,5 +108,30 @@ impl Draft {
     /// A drafter of chains of `length` tokens.
     pub fn new(model: ScriptedModel, length: usize) -> Self {
         Self { model, length }
+    }
+}
+
+/// How the text of an output is asked for. The default is the whole text, with no special token.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Text {
+    /// The special tokens. One that is skipped adds no bytes, to the text or to a stop string.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub special: Vec<Token>,
+    /// Whether they are kept. If absent, the choice `output.special_tokens` says.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub keep_special: Option<bool>,
+    /// Asks for the text as a stream of chunks.
+    #[serde(skip_serializing_if = "is_default")]
+    pub stream: bool,
+}
+
+impl Text {
+    /// The tokens that add no bytes under a profile.
+    #[doc(hidden)]
+    pub fn skipped(&self, profile: &Profile) -> &[Token] {
+        let by_default = profile.output.special_tokens == SpecialTokens::Kept;
+        if self.keep_special.unwrap_or(by_default) { &[] } else { &self.special }
     }
 }

@@ -23,7 +23,7 @@ use serde::{Deserialize, Serialize};
 
 pub use beam::{BeamSearch, EarlyStopping};
 pub use constraint::{ConstraintSpec, Hex};
-pub use generate::{Draft, Generate};
+pub use generate::{Draft, Generate, Text};
 pub use matcher::{Action, Matcher};
 pub use model::{Row, ScriptedModel, ScriptedRow};
 pub use processor::Processor;
@@ -83,10 +83,10 @@ impl Default for Hello {
     }
 }
 
-fn once() -> usize {
+pub(crate) fn once() -> usize {
     1
 }
 
-fn is_once(count: &usize) -> bool {
+pub(crate) fn is_once(count: &usize) -> bool {
     *count == 1
 }

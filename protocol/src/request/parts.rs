@@ -43,6 +43,12 @@ impl Request {
         }
     }
 
+    /// The first field that asks for more than tokens: `text` or `logprobs`.
+    pub fn output_field(&self) -> Option<&'static str> {
+        let Self::Generate(it) = self else { return None };
+        it.text.as_ref().map(|_| "text").or(it.logprobs.map(|_| "logprobs"))
+    }
+
     /// None where tokens are chosen greedily, or not at all.
     pub fn random(&self) -> Option<&Random> {
         match self {

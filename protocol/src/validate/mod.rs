@@ -135,6 +135,12 @@ impl Generate {
             )?;
             checks::count("draft.length", draft.length, limits::DRAFT_LENGTH)?;
         }
+        if let Some(text) = &self.text {
+            limits::check("text.special", &[text.special.len()], limits::EOS_IDS)?;
+            checks::tokens("text.special", &text.special, vocab_size)?;
+            checks::spellings(self.vocabulary.as_deref(), vocab_size, Some("text"))?;
+        }
+        limits::check("logprobs", &[self.logprobs.unwrap_or(0)], limits::VOCAB_SIZE)?;
         checks::stop_rules(&self.stop_sequences, &self.stop_strings, vocab_size, self.vocabulary.as_deref())
     }
 }

@@ -99,12 +99,29 @@ pub(crate) fn generate(request: &Generate) -> Checked {
     if let Some(draft) = &request.draft {
         model_rows(&format!("{name} × (1 + draft.length)"), sequences * steps * (1 + draft.length), row)?;
     }
+    let longest_token = row.token_lengths().fold(1, usize::max);
+    shown(request, name, sequences * steps, longest_token)?;
     // Only the chosen token meets the stop rules.
     let stop_reads = request.eos.len()
         + total_length(&request.stop_sequences)
-        + row.token_lengths().fold(1, usize::max) * total_length(&request.stop_strings);
+        + longest_token * total_length(&request.stop_strings);
     let reads = row.chain_reads(&request.processors, &[]) + row.constraint_reads(request.constraint.as_ref());
-    rule_reads(name, sequences * steps, reads + stop_reads)
+    // Log-probabilities make the row a second time, and rank it.
+    let logprob_reads = request.logprobs.map_or(0, |_| reads + READS_A_SORT * vocab_size);
+    rule_reads(name, sequences * steps, reads + stop_reads + logprob_reads)
+}
+
+/// The text and the log-probabilities of so many `tokens`, which `name` describes.
+fn shown(request: &Generate, name: &str, tokens: usize, longest_token: usize) -> Checked {
+    let (name, entries) = match (request.logprobs, &request.text) {
+        (Some(top), _) => {
+            (format!("{name} × (1 + logprobs)"), tokens * (1 + top.min(request.model.vocab_size)))
+        }
+        (None, Some(_)) => (name.to_string(), tokens),
+        (None, None) => return Ok(()),
+    };
+    limits::check(&name, &[entries], limits::ENTRIES)?;
+    limits::check(format_args!("{name} × the longest token"), &[entries, longest_token], limits::TEXT_BYTES)
 }
 
 pub(crate) fn verify(request: &Verify) -> Checked {

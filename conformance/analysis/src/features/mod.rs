@@ -71,6 +71,15 @@ fn of_part(part: Part) -> Vec<(Feature, bool)> {
         })),
         Part::Count(count) => vec![(Feature::Count, *count != 1)],
         Part::Draft(draft) => vec![(Feature::Draft, draft.is_some())],
+        Part::Text(None) => Vec::new(),
+        Part::Text(Some(text)) => {
+            vec![
+                (Feature::Text, true),
+                (Feature::Special, !text.special.is_empty()),
+                (Feature::Stream, text.stream),
+            ]
+        }
+        Part::Logprobs(top) => vec![(Feature::Logprobs, top.is_some())],
         Part::Prefix(prefix) => vec![(Feature::Prefix, !prefix.is_empty())],
         Part::Trees(trees) => vec![(Feature::TreePrefix, trees.iter().any(|tree| !tree.prefix.is_empty()))],
         Part::Then(tokens) => vec![(Feature::Then, !tokens.is_empty())],

@@ -61,6 +61,10 @@ pub fn remove(request: &mut Request, feature: Feature) {
             remove(request, Feature::Count);
         }
         Feature::Draft => with!(request, Part::Draft(draft) => *draft = None),
+        Feature::Text => with!(request, Part::Text(text) => *text = None),
+        Feature::Special => with!(request, Part::Text(Some(text)) => text.special.clear()),
+        Feature::Stream => with!(request, Part::Text(Some(text)) => text.stream = false),
+        Feature::Logprobs => with!(request, Part::Logprobs(top) => *top = None),
         Feature::Prefix => with!(request, Part::Prefix(prefix) => prefix.clear()),
         Feature::TreePrefix => {
             with!(request, Part::Trees(all) => all.iter_mut().for_each(|it| it.prefix.clear()))

@@ -19,6 +19,8 @@ pub fn name(relation: Relation) -> &'static str {
         Relation::Relabelled { .. } => "relabelled tokens",
         Relation::Shifted { .. } => "a constant added",
         Relation::Plain => "speculative and plain",
+        Relation::Whole => "streamed and whole",
+        Relation::Again => "one seed twice",
     }
 }
 
@@ -34,6 +36,8 @@ fn rule_and_change(relation: Relation) -> (&'static str, String) {
             ("relation.shifted", format!("when {constant} is added to some rows"))
         }
         Relation::Plain => (Rule::VerifyGreedy.id(), "when it is generated without drafts".into()),
+        Relation::Whole => (Rule::StreamJoins.id(), "when it is not streamed".into()),
+        Relation::Again => (Rule::SampleSeedRepeats.id(), "when it is sent again with the same seed".into()),
     }
 }
 
@@ -50,7 +54,9 @@ pub fn check(
     let twins = twins::of(&judge.profile, relation, request, answer)
         .filter(|twins| !twins.is_empty())
         .ok_or(declined("the specification does not promise the relation for this request"))?;
-    if !twins.iter().chain([request]).all(|request| ties::is_clear(judge, request)) {
+    // An engine rounds one request the same way twice.
+    let is_repeated = matches!(relation, Relation::Again);
+    if !is_repeated && !twins.iter().chain([request]).all(|request| ties::is_clear(judge, request)) {
         return Err(declined("a close call could make the related answers differ"));
     }
     let vocab_size = logitmus_analysis::batch::Size::of(request).vocab_size;

@@ -3,7 +3,7 @@
 use logitmus_analysis::{batch, renumber, walk};
 use logitmus_fixtures::Relation;
 use logitmus_protocol::profile::{MaskStage, Scope};
-use logitmus_protocol::request::{Generate, Op, Row, Verify};
+use logitmus_protocol::request::{Generate, Op, Random, Row, Verify};
 use logitmus_protocol::{Answer, Profile, Real, Request, Token};
 
 /// The most logits that a twin writes out.
@@ -18,6 +18,9 @@ pub(crate) fn of(
     answer: &Answer,
 ) -> Option<Vec<Request>> {
     match (relation, request, answer) {
+        (Relation::Again, ..) => {
+            matches!(request.random(), Some(Random::Seed(_))).then(|| vec![request.clone()])
+        }
         // What an engine does with its draws is its own affair.
         _ if request.random().is_some() => None,
         (_, Request::ApplyMask(_), _) => None,
@@ -32,7 +35,11 @@ pub(crate) fn of(
             let lengths = answer.outputs.iter().map(|repeats| repeats.first().map(|it| it.tokens.len()));
             lengths.enumerate().map(|(index, length)| plain(profile, verify, index, length?)).collect()
         }
-        (Relation::Plain, ..) => None,
+        (Relation::Whole, Request::Generate(streamed), _) => {
+            let mut whole = streamed.clone();
+            std::mem::take(&mut whole.text.as_mut()?.stream).then(|| vec![Request::Generate(whole)])
+        }
+        (Relation::Plain | Relation::Whole, ..) => None,
     }
 }
 

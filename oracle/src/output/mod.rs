@@ -1,0 +1,35 @@
+//! What an output shows of its tokens, as in `docs/spec/output.md`.
+
+pub mod logprobs;
+mod stream;
+pub mod text;
+
+use logitmus_protocol::Token;
+use logitmus_protocol::profile::EosUsage;
+use logitmus_protocol::reply::{Finish, Output, Usage};
+
+use crate::generate::Generation;
+use text::Spelled;
+
+/// The output for `tokens`, which ended for the reason `finish`, with all that the request asks for.
+pub fn of(generation: &Generation, prompt: &[Token], tokens: Vec<Token>, finish: Finish) -> Output {
+    let (request, choices) = (generation.request, generation.profile.output);
+    let spelled = request.text.as_ref().map(|_| Spelled::new(generation, prompt, &tokens, finish, choices));
+    let mut output = Output::new(tokens, None, Some(finish));
+    output.logprobs = request.logprobs.map(|top| {
+        let entered = logprobs::entered(output.tokens.len(), finish, spelled.as_ref(), choices);
+        logprobs::entries(generation, prompt, &output.tokens[..entered], top)
+    });
+    if let Some(spelled) = spelled {
+        if request.text.as_ref().is_some_and(|text| text.stream) {
+            let entries = output.logprobs.as_deref().unwrap_or_default();
+            output.stream = Some(stream::chunks(request, &spelled, entries, finish));
+        }
+        let uncounted = finish == Finish::Eos && choices.eos_usage == EosUsage::Uncounted;
+        output.usage =
+            Some(Usage::new(Some(prompt.len()), Some(output.tokens.len() - usize::from(uncounted))));
+        output.text = Some(spelled.text());
+        output.stop = spelled.stops.into_iter().next();
+    }
+    output
+}

@@ -1,0 +1,153 @@
+//! From tokens to text: join their bytes, cut them at the stop, and read them as UTF-8.
+
+use std::ops::Range;
+
+use logitmus_protocol::Token;
+use logitmus_protocol::profile::{
+    BrokenEnd, EosText, InvalidBytes, LeadingSpace, MatchFrom, OutputChoices, OverlappingStops,
+    StopSequenceText,
+};
+use logitmus_protocol::reply::{Finish, Stop};
+use logitmus_protocol::request::Generate;
+
+use crate::generate::Generation;
+
+/// The bytes of a sequence that has ended.
+pub struct Spelled {
+    /// The generated tokens, after the prompt if a stop may begin there.
+    pub(super) tokens: Vec<Token>,
+    /// The index of the first generated one.
+    pub(super) first: usize,
+    pub(super) bytes: Vec<u8>,
+    /// Where each token's bytes begin, and then where the last one's end.
+    pub(super) offsets: Vec<usize>,
+    /// The bytes that are shown.
+    shown: Range<usize>,
+    /// The stop that cuts the text, and then any other that would cut it at the same place.
+    pub stops: Vec<Stop>,
+    choices: OutputChoices,
+}
+
+impl Spelled {
+    pub fn new(
+        generation: &Generation,
+        prompt: &[Token],
+        generated: &[Token],
+        finish: Finish,
+        choices: OutputChoices,
+    ) -> Self {
+        let before = if generation.profile.stop.match_from == MatchFrom::Prompt { prompt } else { &[] };
+        let (tokens, first) = ([before, generated].concat(), before.len());
+        let (mut bytes, mut offsets) = (Vec::new(), vec![0]);
+        for (index, &token) in tokens.iter().enumerate() {
+            let is_final_eos = finish == Finish::Eos && index + 1 == tokens.len();
+            if !is_final_eos || choices.eos_text == EosText::Shown {
+                bytes.extend(generation.stop_rules.bytes(token));
+            }
+            offsets.push(bytes.len());
+        }
+        let shown = offsets[first]..bytes.len();
+        let mut spelled = Self { tokens, first, bytes, offsets, shown, stops: Vec::new(), choices };
+        if finish == Finish::Stop {
+            spelled.cut(generation.request);
+        }
+        spelled
+    }
+
+    fn cut(&mut self, request: &Generate) {
+        let mut matches = self.matches(request);
+        match self.choices.overlapping_stops {
+            OverlappingStops::FirstToEnd => matches.sort_by_key(|(bytes, _)| bytes.end),
+            _ => matches.sort_by_key(|(bytes, _)| (bytes.start, bytes.end)),
+        }
+        let start = self.shown.start;
+        let cuts = Vec::from_iter(matches.into_iter().map(|(bytes, stop)| (bytes.start.max(start), stop)));
+        self.shown.end = cuts.first().map_or(self.shown.end, |(cut, _)| *cut);
+        self.stops =
+            cuts.into_iter().filter(|(cut, _)| *cut == self.shown.end).map(|(_, stop)| stop).collect();
+    }
+
+    /// The stops that end in the last token, each with the bytes that it would take off the text.
+    fn matches(&self, request: &Generate) -> Vec<(Range<usize>, Stop)> {
+        let (count, end) = (self.tokens.len(), self.bytes.len());
+        let sequences =
+            request.stop_sequences.iter().filter(|it| self.tokens.ends_with(it)).map(|sequence| {
+                let is_kept = self.choices.stop_sequence_text == StopSequenceText::Kept;
+                let start = if is_kept { end } else { self.offsets[count - sequence.len()] };
+                (start..end, Stop::Tokens(sequence.clone()))
+            });
+        let strings = request.stop_strings.iter().filter_map(|string| {
+            let mut ends = self.offsets[count - 1] + 1..=end;
+            let end = ends.find(|&end| self.bytes[..end].ends_with(string.as_bytes()))?;
+            Some((end - string.len()..end, Stop::String(string.clone())))
+        });
+        sequences.chain(strings).collect()
+    }
+
+    pub fn text(&self) -> String {
+        self.characters().into_iter().map(|(character, _)| character).collect()
+    }
+
+    /// The bytes of the text.
+    pub fn shown(&self) -> &[u8] {
+        &self.bytes[self.shown.clone()]
+    }
+
+    /// The bytes that the stop took off it.
+    pub fn cut_off(&self) -> &[u8] {
+        &self.bytes[self.shown.end..]
+    }
+
+    /// How many generated tokens keep all of their bytes, and how many keep any.
+    pub fn tokens_shown(&self) -> (usize, usize) {
+        let offsets = &self.offsets[self.first..];
+        if self.cut_off().is_empty() && !matches!(self.stops.first(), Some(Stop::Tokens(_))) {
+            return (offsets.len() - 1, offsets.len() - 1);
+        }
+        let partly = offsets.partition_point(|&start| start < self.shown.end);
+        (partly - usize::from(offsets[partly] > self.shown.end), partly)
+    }
+
+    /// Each character of the text, with how many bytes it takes to know it.
+    pub(super) fn characters(&self) -> Vec<(char, usize)> {
+        let (mut characters, mut at) = (Vec::new(), self.shown.start);
+        for run in self.bytes[at..self.shown.end - self.dropped_at_the_end()].utf8_chunks() {
+            for character in run.valid().chars() {
+                at += character.len_utf8();
+                characters.push((character, at));
+            }
+            let invalid = run.invalid().len();
+            let each_byte = self.choices.invalid_bytes == InvalidBytes::EachByte;
+            at += invalid;
+            // Only the next byte shows that a character will not be completed.
+            let replacement = (char::REPLACEMENT_CHARACTER, at + 1);
+            characters
+                .extend(std::iter::repeat_n(replacement, if each_byte { invalid } else { invalid.min(1) }));
+        }
+        if self.choices.leading_space == LeadingSpace::Dropped && self.shown().starts_with(b" ") {
+            characters.remove(0);
+        }
+        characters
+    }
+
+    /// How many bytes at the end are neither shown nor replaced.
+    fn dropped_at_the_end(&self) -> usize {
+        let mut invalid_runs = Vec::new();
+        for run in self.shown().utf8_chunks() {
+            if !run.valid().is_empty() {
+                invalid_runs.clear();
+            }
+            invalid_runs.push(run.invalid());
+        }
+        let is_incomplete =
+            |run: &&&[u8]| str::from_utf8(run).is_err_and(|error| error.error_len().is_none());
+        match self.choices.broken_end {
+            _ if matches!(self.stops.first(), Some(Stop::String(_))) => 0,
+            BrokenEnd::IncompleteDropped => {
+                invalid_runs.last().filter(is_incomplete).map_or(0, |run| run.len())
+            }
+            BrokenEnd::InvalidDropped => invalid_runs.iter().map(|run| run.len()).sum(),
+            _ => 0,
+        }
+    }
+}
