@@ -23,7 +23,7 @@ pub use script::{Script, ScriptError};
 pub use text::{MERGE, encode, text};
 pub use vocabulary::{
     BLANK, BOS, EOS, KEYS, Kind, SEPARATOR, SPEAKABLE, SPECIAL, cue, is_speakable, kind, name, named, slot,
-    speakable, spelling, token, vocabulary,
+    speakable, spelled_vocabulary, spelling, token, vocabulary,
 };
 
 /// The positions that the exported model has: the most tokens of a prompt and its output together.

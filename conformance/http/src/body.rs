@@ -1,6 +1,6 @@
 //! From a request to the bodies that ask a server for it.
 
-use logitmus_common::prompted::{self, EOS, Role, VOCAB_SIZE};
+use logitmus_common::prompted::{self, EOS, Role, SPECIAL, VOCAB_SIZE};
 use logitmus_fixtures::http::{Endpoint, Http, PromptForm};
 use logitmus_protocol::profile::{Server, ServerField};
 use logitmus_protocol::request::{BeamSearch, ConstraintSpec, EarlyStopping, Generate, Processor, Random};
@@ -137,6 +137,8 @@ impl Body<'_> {
         let Translator { server, http, .. } = self.translator;
         let text = request.text.as_ref().ok_or(Unaskable("text", "a server gives only text".into()))?;
         require(request.eos == EOS, "eos", "a server has those of the test model")?;
+        let is_spelled = request.vocabulary == Some(prompted::spelled_vocabulary(VOCAB_SIZE));
+        require(is_spelled && text.special == SPECIAL, "vocabulary", "a server has the tokenizer of the test model")?;
         require(request.draft.is_none(), "draft", "whether a server drafts is settled when it starts")?;
         self.set("max_tokens", request.max_new_tokens);
         match &request.random {

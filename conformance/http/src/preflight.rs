@@ -20,8 +20,9 @@ const PAUSE: Duration = Duration::from_millis(300);
 
 pub(crate) fn greedy(prompt: Vec<Token>, max_new_tokens: usize) -> Generate {
     let mut request = Generate::new(prompted::model(Role::Target, VOCAB_SIZE), vec![prompt], max_new_tokens);
-    (request.eos, request.text) = (EOS.into(), Some(Text::default()));
-    request.vocabulary = Some(prompted::vocabulary(VOCAB_SIZE));
+    request.eos = EOS.into();
+    request.text.insert(Text::default()).special = prompted::SPECIAL.into();
+    request.vocabulary = Some(prompted::spelled_vocabulary(VOCAB_SIZE));
     request
 }
 

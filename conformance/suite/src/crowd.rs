@@ -12,15 +12,11 @@ pub(crate) fn judge(judge: &Judge, link: &mut dyn Link, crowd: &[Member]) -> (Ju
         Ok(heard) => heard,
         Err((number, breakdown)) => return (Judgement::Error(breakdown), Some(number)),
     };
-    let mut all = Examination::default();
     for (number, heard) in heard {
         let case = &crowd[number].case;
         let request = case.request();
         let exam = match judge.judge_heard(&request, false, &heard) {
-            Judgement::Examined(exam) if exam.findings.is_empty() => {
-                all.absorb(exam);
-                continue;
-            }
+            Judgement::Examined(exam) if exam.findings.is_empty() => continue,
             Judgement::Examined(exam) => exam,
             other => return (other, Some(number)),
         };
@@ -33,6 +29,7 @@ pub(crate) fn judge(judge: &Judge, link: &mut dyn Link, crowd: &[Member]) -> (Ju
         };
         return (Judgement::Examined(of_member(number, exam)), Some(number));
     }
+    let mut all = Examination::default();
     all.check(Rule::BatchIndependent);
     (Judgement::Examined(all), None)
 }

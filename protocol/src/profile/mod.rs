@@ -31,6 +31,9 @@ pub struct Profile {
     /// The end of a sequence, in every kind of decoding.
     #[serde(default)]
     pub stop: StopChoices,
+    /// Text, log-probabilities and token counts.
+    #[serde(default)]
+    pub output: OutputChoices,
     /// What its HTTP server takes beyond OpenAI's own fields. It holds no choice.
     #[doc(hidden)]
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -51,6 +54,7 @@ impl Default for Profile {
             tree: TreeChoices::default(),
             process: ProcessChoices::default(),
             stop: StopChoices::default(),
+            output: OutputChoices::default(),
             server: None,
         }
     }
@@ -88,12 +92,14 @@ macro_rules! choice {
 
 // After the macros, which they use.
 pub(crate) mod beam;
+mod output;
 mod process;
 mod server;
 pub(crate) mod stop;
 pub(crate) mod tree;
 
 pub use beam::*;
+pub use output::*;
 pub use process::*;
 #[doc(hidden)]
 pub use server::*;
