@@ -36,6 +36,7 @@ pub(crate) struct Client {
 
 impl Client {
     pub(crate) fn new(url: Url, key: Option<Key>, timeout: Duration) -> Self {
+        #[allow(deprecated, reason = "it lacks only post-quantum key exchange, and builds far sooner")]
         let provider = Arc::new(rustls::crypto::ring::default_provider());
         let config = Agent::config_builder()
             .proxy(None)
@@ -73,7 +74,7 @@ impl Client {
         let status = head.status.as_u16();
         let header = |name| head.headers.get(name).and_then(|value| value.to_str().ok());
         match status {
-            300..400 => {
+            300..=399 => {
                 let message = format!("the server redirects with status {status}, and no redirect is followed");
                 return Err(Trouble::Garbled(message + "; give its final address to --url"));
             }

@@ -57,10 +57,6 @@ impl Pool {
         outcomes.sort_by_key(|(index, _)| *index);
         outcomes.into_iter().map(|(index, outcome)| outcome.map_err(|trouble| (index, trouble))).collect()
     }
-
-    pub(crate) fn send_one(&self, call: Call) -> Result<Received, Trouble> {
-        self.send(&[call]).map(|mut all| all.remove(0)).map_err(|(_, trouble)| trouble)
-    }
 }
 
 /// Tries again while the server is busy.

@@ -96,7 +96,7 @@ impl Engine {
     }
 
     fn open_server(&self, cases: &[&Case]) -> anyhow::Result<Opened> {
-        let profile = profiles::find(self.profile.as_deref().unwrap_or("openai"))?;
+        let profile = profiles::find_for_server(self.profile.as_deref().unwrap_or("openai"))?;
         let asked = cases.iter().flat_map(|&case| case.crowd.iter().map(|member| &member.case).chain([case]));
         let used = Vec::from_iter(asked.map(|case| case.http.as_ref().and_then(|it| it.endpoint).unwrap_or_default()));
         let mut endpoints = vec![Endpoint::Completions, Endpoint::Chat];

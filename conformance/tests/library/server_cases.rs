@@ -96,7 +96,7 @@ fn one_that_claims_any_order_passes_the_reverse() {
 
 #[test]
 fn a_search_gives_the_same_sequences_under_each_profile_that_can_ask_for_it() {
-    let searching = profiles::all_names().into_iter().map(|name| profiles::shipped(name).unwrap());
+    let searching = profiles::server_names().into_iter().map(|name| profiles::find_for_server(name).unwrap());
     let searching = Vec::from_iter(searching.filter(|it| it.server.iter().any(|it| it.fields.beam_width.is_some())));
     assert_eq!(searching.len(), 3);
     each_case(|case| {
