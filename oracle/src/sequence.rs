@@ -96,7 +96,8 @@ impl<'a> Sequence<'a> {
     }
 
     /// That row as it would be with other processors.
-    pub(crate) fn row_after(&self, chain: &[Processor]) -> Vec<f32> {
+    #[doc(hidden)]
+    pub fn row_after(&self, chain: &[Processor]) -> Vec<f32> {
         self.row_under(chain, self.allowed().as_deref())
     }
 

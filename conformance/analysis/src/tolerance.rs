@@ -77,6 +77,8 @@ pub struct Tolerance {
     pub logit: f64,
     /// The error of one log-probability, and so the relative error of one probability.
     pub log_probability: f64,
+    /// The logarithm of the least probability that is held to full precision.
+    pub least_log_probability: f32,
     /// How far above 0 a log-probability can come out.
     overshoot: f64,
     /// The relative error of one addition to a sum.
@@ -105,6 +107,10 @@ impl Tolerance {
         Self {
             overshoot: (softmax + if holds_maximum { 0.0 } else { log_sum }) * gain,
             logit,
+            least_log_probability: match dtypes.sums {
+                Dtype::F16 => f16::MIN_POSITIVE.to_f32().ln(),
+                _ => f32::MIN_POSITIVE.ln(),
+            },
             log_probability: softmax * gain + log_sum + 2.0 * logit,
             addition: 2.0 * roundoff(dtypes.sums) + processing,
             processing,

@@ -36,7 +36,8 @@ impl Engine {
             // A block may run on past the cap, where no draw is given and no token is kept.
             Random::Draws(given) => given[draws.row].get(index).copied().unwrap_or(0.0),
             Random::Seed(seed) => {
-                let stream = scatter(u64::from(*seed) << 32 | draws.row as u64);
+                let seed = if self.has(&SEED_IS_IGNORED) { self.calls } else { u64::from(*seed) };
+                let stream = scatter(seed << 32 | draws.row as u64);
                 let bits = if self.has(&GENERATOR_GIVES_EIGHT_BITS) { 8 } else { 53 };
                 (scatter(stream.wrapping_add(index as u64)) >> (64 - bits)) as f64 / (1_u64 << bits) as f64
             }

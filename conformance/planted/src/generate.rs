@@ -2,7 +2,7 @@
 
 use logitmus_common::model::Script;
 use logitmus_protocol::Token;
-use logitmus_protocol::reply::{Finish, GenerateAnswer, Output};
+use logitmus_protocol::reply::{Finish, GenerateAnswer, LogprobEntry, Output};
 use logitmus_protocol::request::{Generate, Processor};
 
 use crate::Engine;
@@ -12,7 +12,8 @@ use crate::draw::Draws;
 use crate::faults::*;
 use crate::language::Language;
 use crate::numbers::is_empty;
-use crate::stopping::stopping_of;
+use crate::report::Produced;
+use crate::stopping::{Stopping, stopping_of};
 
 struct Slot<'a> {
     /// The prompt's index, and which of its `count` sequences this is.
@@ -20,27 +21,31 @@ struct Slot<'a> {
     sequence: Sequence<'a>,
     tokens: Vec<Token>,
     draws: Option<Draws<'a>>,
+    request: &'a Generate,
+    /// One for each token that was chosen, if log-probabilities are asked for.
+    entries: Vec<LogprobEntry>,
+    /// How many tokens were chosen. A block may run past the sequence's end.
+    chosen: usize,
 }
 
 impl Engine {
     pub(crate) fn generate(&self, request: &Generate) -> Result<GenerateAnswer, Declined> {
         let language = request.constraint.as_ref().zip(request.validate()?);
-        if request.text.is_some() || request.logprobs.is_some() {
-            return Err(Declined::unknown("text", "what an output shows"));
-        }
         let language = language
             .map(|(spec, compiled)| Language::new(self, spec, compiled, request.vocabulary.as_deref()));
         let mut chain = request.processors.clone();
         if request.draft.is_some() && self.has(&SPECULATION_SKIPS_THE_TEMPERATURE) {
             chain.retain(|processor| !matches!(processor, Processor::Temperature { .. }));
         }
-        let (model, stopping) = (Script::new(&request.model), stopping_of!(self, request));
+        let (model, spellings) = (Script::new(&request.model), self.spellings(request));
+        let stopping = Stopping { spellings: &spellings, ..stopping_of!(self, request) };
         let decoder =
             Decoder { engine: self, model: &model, language: language.as_ref(), chain: &chain, stopping };
         let drafter = request.draft.as_ref().map(|draft| (Script::new(&draft.model), draft.length));
 
         let mut slots = self.admit(request, &decoder);
         let mut outputs = vec![vec![Output::default(); request.count]; request.prompts.len()];
+        let mut produced = Vec::new();
         while !slots.is_empty() {
             let mut ended = Vec::new();
             for (index, slot) in slots.iter_mut().enumerate() {
@@ -48,14 +53,17 @@ impl Engine {
                     Some((drafter, length)) => decoder.speculate(slot, drafter, *length)?,
                     None => vec![decoder.step(slot)?],
                 };
+                slot.chosen += block.len();
                 ended.extend(decoder.commit(slot, &block).map(|finish| (index, finish)));
             }
             for (index, finish) in ended.into_iter().rev() {
-                let Slot { owner: (prompt, repeat), tokens, .. } = self.close_up(&mut slots, index);
-                outputs[prompt][repeat] = Output::new(tokens, None, Some(finish));
+                let Slot { owner, tokens, entries, chosen, .. } = self.close_up(&mut slots, index);
+                outputs[owner.0][owner.1] = Output::new(tokens.clone(), None, Some(finish));
+                produced.push(Produced { owner, tokens, finish, entries, chosen });
             }
         }
         stopping.hand_back(&mut outputs, 1);
+        self.report(request, &stopping, produced, &mut outputs);
         Ok(GenerateAnswer::new(outputs))
     }
 
@@ -70,6 +78,9 @@ impl Engine {
                 sequence: decoder.start(&request.prompts[row]),
                 tokens: Vec::new(),
                 draws,
+                request,
+                entries: Vec::new(),
+                chosen: 0,
             }
         };
         owners.map(slot).collect()
@@ -104,6 +115,7 @@ impl Decoder<'_> {
             Some(draws) => engine.select(&row, &engine.shares(&row)?, engine.draw(draws, slot.tokens.len())?),
             None => engine.greedy(&row)?,
         };
+        slot.entries.extend(self.entry(slot.request, &slot.sequence, token)?);
         let place = slot.sequence.place.clone();
         self.push(&mut slot.sequence, token);
         // Nothing needs the matcher after EOS.
@@ -136,6 +148,11 @@ impl Decoder<'_> {
                 }
                 _ => self.verified(&row, draft.as_slice(), slot.draws, position)?,
             };
+            let mut entry = self.entry(slot.request, &slot.sequence, token)?;
+            if draft == Some(token) && engine.has(&ACCEPTED_DRAFT_IS_CERTAIN) {
+                entry.iter_mut().for_each(|entry| entry.chosen.value.0 = 0.0);
+            }
+            slot.entries.extend(entry);
             if let Some(rejected) = draft.filter(|&draft| draft != token) {
                 slot.sequence
                     .cache

@@ -11,6 +11,8 @@ pub struct Habits {
     pub shuffles_slots: bool,
     /// It reports tokens and rows, and nothing that is optional.
     pub is_closed: bool,
+    /// Where it is asked for text, it reports as OpenAI's API does: no ids, no `eos`, and -9999 for -inf.
+    pub is_a_server: bool,
 }
 
 /// Which of several equal values comes first.

@@ -24,13 +24,16 @@ mod beam;
 mod chain;
 mod declined;
 mod decoder;
+mod detokenizer;
 mod draw;
 pub mod faults;
 mod generate;
 mod habits;
 mod language;
+mod logprobs;
 mod matcher;
 mod numbers;
+mod report;
 mod rows;
 mod stopping;
 mod tree;
@@ -49,12 +52,14 @@ pub struct Engine {
     profile: Profile,
     habits: Habits,
     fault: Option<&'static Fault>,
+    /// How many requests it has been sent.
+    calls: u64,
 }
 
 impl Engine {
     /// An engine without a fault.
     pub fn lawful(profile: Profile, habits: Habits) -> Self {
-        Self { profile, habits, fault: None }
+        Self { profile, habits, ..Self::default() }
     }
 
     /// The reference profile in f32, but for the fault and whatever that declares.
@@ -67,6 +72,12 @@ impl Engine {
     /// The same engine with its fault switched off.
     pub fn mended(self) -> Self {
         Self { fault: None, ..self }
+    }
+
+    /// The same engine, which gives no token ids where it is asked for text.
+    pub fn behind_a_server(mut self) -> Self {
+        self.habits.is_a_server = true;
+        self
     }
 
     fn has(&self, fault: &'static Fault) -> bool {
@@ -110,6 +121,7 @@ impl Engine {
 
 impl Backend for Engine {
     fn call(&mut self, request: &Request) -> Reply {
+        self.calls += 1;
         self.answer(request).map_or_else(Reply::from, Reply::Result)
     }
 }

@@ -75,12 +75,11 @@ pub(crate) fn pairs<'a>(
     profile: &'a Profile,
     changes: &'a [(usize, &'a str)],
 ) -> impl Iterator<Item = ([(usize, &'a str); 2], Profile)> {
-    // No reply depends both on a choice of trees and on any other.
-    let is_of_trees = |index: usize| choices[index].id.starts_with("tree.");
+    // No reply depends both on a choice of trees and on any other, and those of outputs each show by themselves.
+    let family = |index: usize| ["tree.", "output."].map(|group| choices[index].id.starts_with(group));
     changes.iter().flat_map(move |&first| {
         let changed = choices[first.0].set(profile, first.1);
-        let others =
-            changes.iter().filter(move |it| it.0 > first.0 && is_of_trees(it.0) == is_of_trees(first.0));
+        let others = changes.iter().filter(move |it| it.0 > first.0 && family(it.0) == family(first.0));
         others.map(move |&second| ([first, second], choices[second.0].set(&changed, second.1)))
     })
 }

@@ -147,7 +147,7 @@ impl Exhibit<'_> {
         match self.request {
             Request::DraftTree(_) | Request::Matcher(_) => left.tree != right.tree,
             Request::BeamSearch(_) => decoding_differs || left.beam != right.beam,
-            _ => decoding_differs,
+            _ => decoding_differs || (self.request.output_field().is_some() && left.output != right.output),
         }
     }
 }

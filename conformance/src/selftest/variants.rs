@@ -2,9 +2,7 @@
 
 use logitmus_fixtures::profiles;
 use logitmus_planted::{Engine, Habits, Summation, Ties};
-use logitmus_protocol::profile::{
-    Conflict, DeadRow, DrawOrder, EosInOutput, PaddingBits, ShortList, TopKTies, TopPTies,
-};
+use logitmus_protocol::profile::*;
 use logitmus_protocol::{Dtype, Dtypes, Profile};
 
 pub(crate) struct Variant {
@@ -46,6 +44,11 @@ pub(crate) fn variants() -> anyhow::Result<Vec<Variant>> {
     add("shuffled-slots", &reference, disorderly);
     add("closed", &reference, closed);
     add("unusual-choices", &unusual, disorderly);
+    let server = Habits { is_a_server: true, ..mixed };
+    add("server", &unusual_output(), server);
+    let mut unknown = reference.clone();
+    (unknown.name, unknown.output) = ("open".into(), OutputChoices::open());
+    add("unknown-server", &unknown, server);
     for name in profiles::names() {
         add(name, &profiles::shipped(name)?, plain);
     }
@@ -63,5 +66,21 @@ fn unusual_choices() -> Profile {
     profile.process.draw_order = DrawOrder::Any;
     (profile.tree.rejected_row, profile.tree.eos_row) = (DeadRow::Ones, DeadRow::EosOnly);
     (profile.tree.cut_off_row, profile.tree.padding_bits) = (DeadRow::Any, PaddingBits::Any);
+    let output = &mut profile.output;
+    (output.special_tokens, output.eos_text) = (SpecialTokens::Kept, EosText::Shown);
+    (output.stop_sequence_text, output.broken_end) = (StopSequenceText::Kept, BrokenEnd::IncompleteDropped);
+    (output.logprobs, output.cut_entries) = (LogprobsStage::Untruncated, CutEntries::PartlyShown);
+    profile
+}
+
+/// The other choices of what an output shows.
+fn unusual_output() -> Profile {
+    let mut profile = Profile::default();
+    profile.name = "unusual-output".into();
+    let output = &mut profile.output;
+    (output.overlapping_stops, output.leading_space) = (OverlappingStops::FirstToEnd, LeadingSpace::Dropped);
+    (output.invalid_bytes, output.broken_end) = (InvalidBytes::EachByte, BrokenEnd::InvalidDropped);
+    (output.logprobs, output.cut_entries) = (LogprobsStage::Processed, CutEntries::None);
+    (output.eos_entry, output.eos_usage) = (EosEntry::Absent, EosUsage::Uncounted);
     profile
 }

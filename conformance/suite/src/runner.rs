@@ -93,7 +93,10 @@ impl Runner {
                 exam.findings.extend(narrow::by_single_rows(&request, |row| self.ask(row, case.exact).0));
             } else if let (Some(relation), Some(Reply::Result(answer))) = (case.relation, &given) {
                 match self.check_relation(relation, &request, answer) {
-                    Ok(finding) => exam.find_any(finding),
+                    Ok(Some(finding)) => exam.find(finding),
+                    // No reply alone shows it.
+                    Ok(None) if matches!(relation, Relation::Again) => exam.check(Rule::SampleSeedRepeats),
+                    Ok(None) => {}
                     Err(instead) => judgement = instead,
                 }
             }

@@ -6,6 +6,8 @@ use logitmus_protocol::{Real, Token, bitmask};
 use sha2::{Digest, Sha256};
 
 const LONGEST_LIST: usize = 24;
+/// In characters.
+const LONGEST_QUOTE: usize = 160;
 
 pub(crate) fn digest(text: &str) -> String {
     hex::encode(&Sha256::digest(text)[..6])
@@ -43,6 +45,38 @@ pub fn real(value: f32) -> String {
         size if size < 1e6 => format!("{value:.5}"),
         _ => format!("{value:.5e}"),
     }
+}
+
+/// Generated text, in quotes and inert. A long one is cut short.
+pub fn quoted(text: &str) -> String {
+    match text.char_indices().nth(LONGEST_QUOTE) {
+        None => format!("{text:?}"),
+        Some((end, _)) => format!("{:?} and {} bytes more", &text[..end], text.len() - end),
+    }
+}
+
+/// Bytes that should be text, in quotes. If they are not, those beyond ASCII are in hexadecimal.
+pub fn bytes(bytes: &[u8]) -> String {
+    let escaped = |_| format!("\"{}\"", bytes[..bytes.len().min(LONGEST_QUOTE)].escape_ascii());
+    str::from_utf8(bytes).map_or_else(escaped, quoted)
+}
+
+/// How many bytes two texts have in common at their start, and how many at their end.
+pub fn shared_ends(left: &[u8], right: &[u8]) -> (usize, usize) {
+    let is_shared = |(left, right): &(&u8, &u8)| left == right;
+    let from_the_end = left.iter().rev().zip(right.iter().rev());
+    (left.iter().zip(right).take_while(is_shared).count(), from_the_end.take_while(is_shared).count())
+}
+
+/// Two texts in quotes. Of long ones, it is the part where they begin to differ.
+pub fn differing(left: &str, right: &str) -> (String, String) {
+    let (shared, _) = shared_ends(left.as_bytes(), right.as_bytes());
+    if shared < LONGEST_QUOTE * 3 / 4 {
+        return (quoted(left), quoted(right));
+    }
+    let start = left.floor_char_boundary(shared - LONGEST_QUOTE / 4);
+    let rest = |text: &str| format!("after {start} bytes, {}", quoted(&text[start..]));
+    (rest(left), rest(right))
 }
 
 /// Names a place within one item of a batch. A batch of one needs no name.

@@ -4,6 +4,7 @@ mod bench;
 mod close_calls;
 mod declared;
 mod findings;
+mod hidden_tokens;
 mod lawful_variants;
 mod layout;
 mod oracle_passes;

@@ -1,6 +1,8 @@
 //! The oracle passes its own judge, over the whole range of every parameter and under every profile.
 
-use logitmus::{Backend, Oracle, Profile, Request};
+use logitmus::profile::OutputChoices;
+use logitmus::reply::{Chunk, Finish, Output};
+use logitmus::{Answer, Backend, Oracle, Profile, Reply, Request};
 use logitmus_suite::judge::Judgement;
 use proptest::collection::vec;
 use proptest::prelude::*;
@@ -133,16 +135,87 @@ fn profile() -> impl Strategy<Value = Profile> {
     })
 }
 
+/// A generation that asks for text, over tokens that overlap, share spellings, split characters or spell nothing.
+fn shown_generation() -> impl Strategy<Value = Value> {
+    let spellings = ["", "61", "62", "6162", "20", "2061", "c3", "a9", "a961", "e282", "ac", "ff", "efbfbd"];
+    let stops = vec(select(vec!["a", "ab", "ba", "aab", "b ", "é", "€a"]), 0..3);
+    let text = (tokens(0..3), any::<Option<bool>>(), any::<bool>()).prop_map(
+        |(special, keep, stream)| json!({"special": special, "keep_special": keep, "stream": stream}),
+    );
+    let draft = json!({"model": {"vocab_size": VOCAB, "default": {"seed": 1}}, "length": 2});
+    let decoding =
+        (random(2), select(vec![Value::Null, draft]), select(vec![1, 1, 2, 18]), 1..8, any::<bool>());
+    let shown = (vec(select(spellings.to_vec()), VOCAB as usize), stops, text, proptest::option::of(0..6));
+    (generation(true), decoding, shown).prop_map(|(mut it, decoding, (vocabulary, stops, text, logprobs))| {
+        let (random, draft, count, steps, has_two_eos_ids) = decoding;
+        if has_two_eos_ids && it["constraint"].is_null() {
+            it["eos"] = json!([0, VOCAB - 1]);
+        }
+        let own = json!({
+            "op": "generate", "prompts": [[1], [2, 1]], "max_new_tokens": steps, "random": random, "draft": draft,
+            "count": count, "vocabulary": vocabulary, "stop_strings": stops, "text": text, "logprobs": logprobs,
+        });
+        joined(it, own)
+    })
+}
+
+/// Leaves of a reply what a server gives that names tokens by their text alone.
+fn hide_tokens(reply: &mut Reply) {
+    let Reply::Result(Answer::Generate(answer)) = reply else { return };
+    for outputs in &mut answer.outputs {
+        let generated = outputs.iter().map(|output| output.usage.and_then(|it| it.generated)).sum();
+        let mut usage = outputs[0].usage;
+        usage.iter_mut().for_each(|usage| (usage.generated, usage.outputs) = (generated, outputs.len()));
+        for output in outputs {
+            let finish = output.finish.map(|it| if it == Finish::Eos { Finish::Stop } else { it });
+            let mut entries = output.logprobs.take();
+            for logprob in
+                entries.iter_mut().flatten().flat_map(|it| it.top.iter_mut().chain([&mut it.chosen]))
+            {
+                (logprob.token, logprob.bytes, logprob.value.0) = (None, None, logprob.value.0.max(-9999.0));
+            }
+            let chunks = output.stream.take().map(|chunks| {
+                Vec::from_iter(chunks.into_iter().map(|it| Chunk::new(it.text, it.finish.and(finish))))
+            });
+            *output = chunks.map_or(Output::of_text(output.text.take().unwrap(), finish), Output::of_stream);
+            (output.logprobs, output.usage) = (entries, usage.take());
+        }
+    }
+}
+
 #[test]
 fn the_oracle_passes_whatever_the_parameters_and_the_profile() {
-    const CASES: u32 = 6000;
-    let config = Config { cases: CASES, failure_persistence: None, ..Config::default() };
+    assert_passes(6000, request(), |_, _| {});
+}
+
+#[test]
+fn its_text_and_log_probabilities_pass() {
+    assert_passes(1000, shown_generation(), |_, _| {});
+}
+
+#[test]
+fn they_pass_without_token_ids() {
+    assert_passes(1000, shown_generation(), |reply, _| hide_tokens(reply));
+}
+
+#[test]
+fn they_pass_where_every_choice_of_theirs_is_left_open() {
+    assert_passes(1000, shown_generation(), |reply, profile| {
+        hide_tokens(reply);
+        profile.output = OutputChoices::open();
+    });
+}
+
+/// `change` may alter the reply, and the profile that it is judged under.
+fn assert_passes(cases: u32, requests: impl Strategy<Value = Value>, change: fn(&mut Reply, &mut Profile)) {
+    let config = Config { cases, failure_persistence: None, ..Config::default() };
     let mut runner = TestRunner::new_with_rng(config, TestRng::deterministic_rng(RngAlgorithm::ChaCha));
     let judged = std::cell::Cell::new(0);
-    let outcome = runner.run(&(request(), profile()), |(text, profile)| {
+    let outcome = runner.run(&(requests, profile()), |(text, mut profile)| {
         let request: Request = serde_json::from_value(text.clone()).unwrap();
         request.validate().unwrap();
-        let reply = Oracle::new(profile.clone()).call(&request);
+        let mut reply = Oracle::new(profile.clone()).call(&request);
+        change(&mut reply, &mut profile);
         if let Judgement::Examined(exam) = bench::judge(&profile).judge(&request, false, &reply) {
             prop_assert!(
                 exam.findings.is_empty(),
@@ -161,5 +234,5 @@ fn the_oracle_passes_whatever_the_parameters_and_the_profile() {
     {
         panic!("{why}");
     }
-    assert!(judged.get() > CASES * 8 / 10, "only {} requests were decided", judged.get());
+    assert!(judged.get() > cases * 8 / 10, "only {} requests were decided", judged.get());
 }

@@ -1,7 +1,7 @@
 //! What an output shows of its tokens, as in `docs/spec/output.md`.
 
 pub mod logprobs;
-mod stream;
+pub mod stream;
 pub mod text;
 
 use logitmus_protocol::Token;

@@ -12,29 +12,36 @@ pub(super) fn chunks(
     entries: &[LogprobEntry],
     finish: Finish,
 ) -> Vec<Chunk> {
-    let Spelled { tokens, first, bytes, offsets, .. } = spelled;
     let mut characters = spelled.characters().into_iter().peekable();
-    // Where the earliest stop string, and the earliest stop sequence, that may yet be completed begins.
-    let (mut held_byte, mut held_token) = (0, 0);
-    let mut chunks = Vec::new();
-    for count in first + 1..=tokens.len() {
-        let may_be_a_string =
-            |tail: &[u8]| request.stop_strings.iter().any(|it| it.as_bytes().starts_with(tail));
-        while held_byte < offsets[count] && !may_be_a_string(&bytes[held_byte..offsets[count]]) {
-            held_byte += 1;
-        }
-        while held_token < count
-            && !request.stop_sequences.iter().any(|it| it.starts_with(&tokens[held_token..count]))
-        {
-            held_token += 1;
-        }
-        let (is_last, safe) = (count == tokens.len(), held_byte.min(offsets[held_token]));
-        let released = std::iter::from_fn(|| characters.next_if(|&(_, known)| is_last || known <= safe));
+    let chunk = |(index, held_from): (usize, usize)| {
+        let is_last = spelled.first + index + 1 == spelled.tokens.len();
+        let released = std::iter::from_fn(|| characters.next_if(|&(_, known)| is_last || known <= held_from));
         let mut chunk = Chunk::new(String::from_iter(released.map(|(it, _)| it)), is_last.then_some(finish));
-        chunk.logprobs.extend(entries.get(count - first - 1).cloned());
-        if chunk != Chunk::default() {
-            chunks.push(chunk);
+        chunk.logprobs.extend(entries.get(index).cloned());
+        chunk
+    };
+    held_from(request, spelled).enumerate().map(chunk).filter(|chunk| *chunk != Chunk::default()).collect()
+}
+
+/// The bytes of an unfinished sequence that no later stop can cut.
+pub fn settled<'a>(request: &Generate, spelled: &'a Spelled) -> &'a [u8] {
+    let start = spelled.offsets[spelled.first];
+    &spelled.bytes[start..held_from(request, spelled).last().unwrap_or(0).max(start)]
+}
+
+/// After each generated token, where the earliest stop begins that may yet be completed.
+fn held_from(request: &Generate, spelled: &Spelled) -> impl Iterator<Item = usize> {
+    let Spelled { tokens, first, bytes, offsets, .. } = spelled;
+    let may_be_a_string = |tail: &[u8]| request.stop_strings.iter().any(|it| it.as_bytes().starts_with(tail));
+    let may_be_a_sequence = |tail: &[_]| request.stop_sequences.iter().any(|it| it.starts_with(tail));
+    let (mut byte, mut token) = (0, 0);
+    (first + 1..=tokens.len()).map(move |count| {
+        while byte < offsets[count] && !may_be_a_string(&bytes[byte..offsets[count]]) {
+            byte += 1;
         }
-    }
-    chunks
+        while token < count && !may_be_a_sequence(&tokens[token..count]) {
+            token += 1;
+        }
+        byte.min(offsets[token])
+    })
 }

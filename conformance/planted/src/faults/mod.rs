@@ -24,6 +24,7 @@ mod boundaries;
 mod observed;
 mod paths;
 mod reported;
+mod shown;
 mod state;
 
 pub(crate) use boundaries::*;
@@ -31,6 +32,7 @@ pub(crate) use observed::*;
 pub(crate) use paths::*;
 pub use reported::OUT_OF_REACH;
 pub(crate) use reported::*;
+pub(crate) use shown::*;
 pub(crate) use state::*;
 
 use crate::Engine;
@@ -52,7 +54,7 @@ pub struct Fault {
 
 impl Fault {
     pub fn all() -> impl Iterator<Item = &'static Self> {
-        [REPORTED, OBSERVED, STATE, BOUNDARIES, PATHS].into_iter().flatten().copied()
+        [REPORTED, OBSERVED, STATE, BOUNDARIES, PATHS, SHOWN_BY_SERVERS, SHOWN].into_iter().flatten().copied()
     }
 
     pub fn named(name: &str) -> Option<&'static Self> {
@@ -83,6 +85,7 @@ pub enum Kind {
     Rollback,
     Boundary,
     Path,
+    Text,
 }
 
 impl Kind {
@@ -96,6 +99,7 @@ impl Kind {
             Self::Rollback => "a rollback is incomplete",
             Self::Boundary => "a numeric boundary",
             Self::Path => "a second code path diverges",
+            Self::Text => "tokens and text do not line up",
         }
     }
 }

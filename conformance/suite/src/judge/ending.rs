@@ -1,5 +1,6 @@
 //! Judges where and why a sequence ends, with or without beams.
 
+use logitmus_oracle::generate::Generation;
 use logitmus_oracle::stop::StopRules;
 use logitmus_protocol::known::EosInOutput;
 use logitmus_protocol::reply::{Finish, Output};
@@ -17,7 +18,18 @@ pub(crate) struct Endings<'a> {
     pub vocab_size: usize,
 }
 
-impl Endings<'_> {
+impl<'a> Endings<'a> {
+    pub(crate) fn of(generation: &Generation<'a>, prompt: &'a [Token]) -> Self {
+        let request = generation.request;
+        Self {
+            rules: generation.stop_rules,
+            prompt,
+            max_new_tokens: request.max_new_tokens,
+            pad: request.pad,
+            vocab_size: request.model.vocab_size,
+        }
+    }
+
     /// The length at which `tokens` end, and why, if they do.
     pub(crate) fn first(&self, tokens: &[Token]) -> Option<(usize, Finish)> {
         let history = [self.prompt, tokens].concat();

@@ -78,6 +78,23 @@ impl Examination {
         }
     }
 
+    /// Takes over what was learnt from one part of the reply on its own.
+    pub(crate) fn absorb(&mut self, part: Self) {
+        self.snapshot.extend(part.snapshot);
+        part.findings.into_iter().for_each(|finding| self.find_with(finding, []));
+        self.noise = self.noise.max(part.noise);
+        self.checked.extend(part.checked);
+        self.exposed.extend(part.exposed);
+        self.untested.extend(part.untested);
+        self.passed_over.extend(part.passed_over);
+        self.undecided = self.undecided.take().or(part.undecided);
+    }
+
+    /// Whether the reply was judged in full, and passed.
+    pub(crate) fn is_clean(&self) -> bool {
+        self.findings.is_empty() && self.undecided.is_none()
+    }
+
     pub fn check(&mut self, rule: Rule) {
         self.checked.insert(rule);
     }

@@ -1,6 +1,6 @@
 //! The test of frequencies. It rests on Chernoff's bound, which holds for any number of draws.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::RangeInclusive;
 
 use logitmus_protocol::Token;
@@ -17,21 +17,53 @@ pub(crate) struct Excess {
     pub draws: usize,
 }
 
+/// Outputs whose text leaves open whether they drew from a row, or which token.
+#[derive(Default)]
+pub(crate) struct Doubts {
+    outputs: usize,
+    /// How many of them may have drawn any token at all.
+    unknown: usize,
+    /// How many of the others may have drawn each token.
+    by_token: BTreeMap<Token, usize>,
+}
+
+impl Doubts {
+    /// Adds an output that may have drawn one of `tokens`, or any if they are not known.
+    pub(crate) fn add(&mut self, tokens: Option<BTreeSet<Token>>) {
+        self.outputs += usize::from(tokens.as_ref().is_none_or(|it| !it.is_empty()));
+        self.unknown += usize::from(tokens.is_none());
+        tokens.into_iter().flatten().for_each(|token| *self.by_token.entry(token).or_default() += 1);
+    }
+
+    /// The most that may have drawn one of some tokens.
+    fn among(&self, tokens: &RangeInclusive<Token>) -> usize {
+        (self.unknown + self.by_token.range(tokens.clone()).map(|(_, count)| count).sum::<usize>())
+            .min(self.outputs)
+    }
+}
+
 /// The least likely count of one token, or failing that of all tokens up to one, if it is too unlikely.
 ///
-/// `error` is the relative error of a probability, and `rows` bounds the rows that the case tests.
+/// `error` is the relative error of a probability, and `rows` bounds the rows that the case tests. The
+/// `doubts` are taken to have drawn whatever makes a count least surprising.
 pub(crate) fn worst_excess(
     probabilities: &[f64],
     counts: &BTreeMap<Token, usize>,
+    doubts: &Doubts,
     error: f64,
     rows: usize,
 ) -> Option<Excess> {
     let draws: usize = counts.values().sum();
     let threshold = threshold(probabilities.len(), rows);
     let surprise = |excess: &Excess| {
-        let share = excess.count as f64 / draws as f64;
-        let nearest = share.clamp(excess.probability * (-error).exp(), excess.probability * error.exp());
-        draws as f64 * divergence(share, nearest)
+        let (least, most) = (excess.probability * (-error).exp(), excess.probability * error.exp());
+        let beyond = |more: usize, more_draws: usize, bound: fn(f64, f64) -> f64, limit: f64| {
+            let draws = (draws + more_draws) as f64;
+            let share = (excess.count + more) as f64 / draws;
+            draws * divergence(share, bound(share, limit))
+        };
+        let hidden = doubts.among(&excess.tokens);
+        beyond(0, doubts.outputs, f64::min, most).max(beyond(hidden, hidden, f64::max, least))
     };
     let singles = || {
         (0..).zip(probabilities).map(|(token, &probability)| Excess {
@@ -77,7 +109,7 @@ mod tests {
 
     fn excess(probabilities: &[f64], counts: &[usize]) -> Option<RangeInclusive<Token>> {
         let counts = (0..).zip(counts.iter().copied()).collect();
-        worst_excess(probabilities, &counts, 1e-4, 1).map(|excess| excess.tokens)
+        worst_excess(probabilities, &counts, &Doubts::default(), 1e-4, 1).map(|excess| excess.tokens)
     }
 
     #[test]
@@ -98,6 +130,18 @@ mod tests {
     fn a_biased_token_is_named() {
         assert_eq!(excess(&[0.5, 0.3, 0.2], &[1000, 600, 400]), None);
         assert_eq!(excess(&[0.5, 0.3, 0.2], &[1250, 750, 0]), Some(2..=2));
+    }
+
+    #[test]
+    fn outputs_in_doubt_excuse_only_a_bias_that_they_could_make_up_for() {
+        let excess_with = |tokens: [Token; 2]| {
+            let mut doubts = Doubts::default();
+            (0..400).for_each(|_| doubts.add(Some(tokens.into())));
+            let counts = BTreeMap::from([(0, 1000), (1, 600)]);
+            worst_excess(&[0.5, 0.3, 0.2], &counts, &doubts, 1e-4, 1).map(|excess| excess.tokens)
+        };
+        assert_eq!(excess_with([1, 2]), None);
+        assert_eq!(excess_with([0, 1]), Some(2..=2));
     }
 
     #[test]

@@ -10,6 +10,7 @@ mod forced;
 mod frequencies;
 mod generate;
 mod masks;
+mod output;
 pub(crate) mod precedence;
 mod process;
 mod sample;
@@ -25,6 +26,7 @@ use logitmus_protocol::{Answer, Code, Greeting, Profile, Refusal, Reply, Request
 use crate::link::{Breakdown, ErrorKind};
 pub(crate) use beam::FILLER_SUM;
 pub use finding::{Examination, Finding};
+pub(crate) use output::Shown;
 
 pub struct Judge {
     pub greeting: Greeting,

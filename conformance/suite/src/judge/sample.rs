@@ -10,6 +10,7 @@ use logitmus_protocol::request::{Random, Sample};
 use logitmus_protocol::{Refusal, Rule, Token};
 
 use super::bans::Origin;
+use super::frequencies::Doubts;
 use super::process::values;
 use super::tokens::{Choosing, Pick, unavailable};
 use super::{Finding, Hearing};
@@ -50,6 +51,7 @@ impl Hearing<'_> {
     ) -> Result<(), Refusal> {
         let (logits, chain, history) = (&request.logits[index], request.chain(index), request.history(index));
         let choosing = Choosing {
+            doubts: &Doubts::default(),
             random: request.random.as_ref(),
             tolerance: Tolerance::new(self.greeting.dtype, Rows::of_row(logits, self.greeting.dtype), chain),
             rows: request.logits.len(),

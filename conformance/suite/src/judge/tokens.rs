@@ -8,11 +8,11 @@ use logitmus_oracle::processors::support;
 use logitmus_oracle::sample::Distribution;
 use logitmus_oracle::sequence::Sequence;
 use logitmus_protocol::profile::{Conflict, DrawOrder};
-use logitmus_protocol::request::Random;
+use logitmus_protocol::request::{Generate, Random};
 use logitmus_protocol::{Refusal, Rule, Token};
 
 use super::bans::Origin;
-use super::frequencies::{could_fail, worst_excess};
+use super::frequencies::{Doubts, could_fail, worst_excess};
 use super::{Finding, Hearing};
 use crate::show;
 
@@ -31,6 +31,8 @@ pub(crate) struct Choosing<'a> {
     pub rows: usize,
     pub greedy_rule: Rule,
     pub frequency_rule: Rule,
+    /// The other tokens that may have been drawn from the row, by outputs that hide theirs.
+    pub doubts: &'a Doubts,
 }
 
 impl Choosing<'_> {
@@ -40,6 +42,17 @@ impl Choosing<'_> {
             Some(Random::Draws(draws)) => &draws[row][repeat * each..][..each],
             _ => &[],
         }
+    }
+
+    /// The given draw for one position of one output of a generation, if it decides the token.
+    pub(crate) fn draws_at(
+        &self,
+        request: &Generate,
+        (row, repeat): (usize, usize),
+        position: usize,
+    ) -> &[f64] {
+        let draws = self.draws(row, repeat, request.draws_each());
+        draws.get(position..=position).filter(|_| request.draft.is_none()).unwrap_or_default()
     }
 }
 
@@ -143,7 +156,9 @@ impl Hearing<'_> {
                         .passed_over
                         .insert(choosing.frequency_rule, "there are too few draws to show a bias");
                 }
-                if let Some(excess) = worst_excess(&probabilities, &counts, error, choosing.rows) {
+                if let Some(excess) =
+                    worst_excess(&probabilities, &counts, choosing.doubts, error, choosing.rows)
+                {
                     let (first, last) = excess.tokens.into_inner();
                     let tokens = if first == last {
                         format!("token {first}")

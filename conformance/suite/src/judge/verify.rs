@@ -9,6 +9,7 @@ use logitmus_protocol::reply::{Accepted, VerifyAnswer};
 use logitmus_protocol::request::Verify;
 use logitmus_protocol::{Refusal, Rule, Token};
 
+use super::frequencies::Doubts;
 use super::tokens::{Choosing, Pick};
 use super::{Finding, Hearing};
 use crate::show;
@@ -36,6 +37,7 @@ impl Hearing<'_> {
         let (request, dtypes) = (verification.request, self.greeting.dtype);
         let tree = &request.trees[index];
         let choosing = Choosing {
+            doubts: &Doubts::default(),
             random: request.random.as_ref(),
             tolerance: Tolerance::new(dtypes, Rows::of_model(&request.model, dtypes), request.chain(index)),
             rows: request.trees.len() * tree.draft_tokens.len(),

@@ -3,6 +3,7 @@
 pub(crate) mod lookalike;
 mod processors;
 mod rows;
+mod stream;
 
 use logitmus_protocol::Request;
 
@@ -57,13 +58,19 @@ pub(crate) fn by_halves_and_chains(
 ) {
     let witness = &mut Witness { ask: &mut ask, has_fallen_over: false };
     rows::blame_large_batch(request, findings, witness);
+    stream::blame(request, findings, witness);
     processors::blame(request, findings, adapter_applies, witness);
     precedence::order(findings);
 }
 
 /// What may be asked after a request has failed, besides its single rows, as far as that is known beforehand:
-/// a large batch's first two halves, and every shorter chain.
+/// a large batch's first two halves, the request without streaming, and every shorter chain.
 pub fn questions(request: &Request) -> Vec<Request> {
     let halves = rows::is_large(request).then(|| rows::halves(request)).flatten();
-    halves.into_iter().flatten().chain(processors::questions(request)).collect()
+    halves
+        .into_iter()
+        .flatten()
+        .chain(stream::question(request))
+        .chain(processors::questions(request))
+        .collect()
 }

@@ -7,11 +7,11 @@ use logitmus_analysis::tolerance::{Rows, Tolerance};
 use logitmus_oracle::beam::ties::Standing;
 use logitmus_oracle::tree::{self, Status};
 use logitmus_protocol::profile::EosInOutput;
-use logitmus_protocol::reply::{Mask, Output};
-use logitmus_protocol::request::BeamSearch;
+use logitmus_protocol::reply::{Finish, LogprobEntry, Mask, Output};
+use logitmus_protocol::request::{BeamSearch, Generate};
 use logitmus_protocol::{Answer, Real, Request, Token, bitmask};
 
-use crate::judge::{FILLER_SUM, Judge};
+use crate::judge::{FILLER_SUM, Judge, Shown};
 use crate::show;
 
 /// The logits of one row of a batch.
@@ -84,7 +84,9 @@ pub(crate) fn facts(
             answer.outputs.iter().map(|outputs| sequences(judge, request, outputs, &named)).collect()
         }
         (Request::Generate(request), Answer::Generate(answer)) => {
-            let of_output = |it: &Output| [emitted(&it.tokens, &request.eos), Fact::plain(ending(it))];
+            let of_output = |it: &Output| {
+                [emitted(&it.tokens, &request.eos)].into_iter().chain(shown(judge, request, it))
+            };
             answer.outputs.iter().map(|outputs| outputs.iter().flat_map(of_output).collect()).collect()
         }
         (Request::Verify(request), Answer::Verify(answer)) => {
@@ -141,8 +143,22 @@ pub(crate) fn facts(
     }
 }
 
-fn ending(output: &Output) -> String {
-    output.finish.map_or("the sequence".into(), |finish| format!("ending by {finish}"))
+/// The text, the finish reason and the chosen tokens' log-probabilities, streamed or not.
+fn shown(judge: &Judge, request: &Generate, output: &Output) -> Vec<Fact> {
+    let (Shown { text, finish, entries }, dtypes) = (Shown::of(output), judge.greeting.dtype);
+    let text = text.map(|text| Fact::plain(format!("the text {text:?}")));
+    let entry = |(step, entry): (usize, LogprobEntry)| {
+        let tolerance = Tolerance::new(dtypes, Rows::of_model(&request.model, dtypes), &request.processors);
+        let value = entry.chosen.value.0.max(tolerance.least_log_probability);
+        let error = tolerance.of_reported(Standing::of_sum(value, 1));
+        Fact { number: Some((value, error)), ..Fact::plain(format!("entry {step}")) }
+    };
+    let entries = (1..).zip(entries.into_iter().flatten()).map(entry);
+    text.into_iter().chain([Fact::plain(ending(finish))]).chain(entries).collect()
+}
+
+fn ending(finish: Option<Finish>) -> String {
+    finish.map_or("the sequence".into(), |finish| format!("ending by {finish}"))
 }
 
 fn sorted(mut facts: Vec<Fact>) -> Vec<Fact> {
@@ -168,7 +184,7 @@ fn sequences(
         |Real(value)| (value, tolerance.of_reported(Standing { value, divisor: extreme.min(1.0), steps }));
     let fact = |it: &Output| Fact {
         number: it.score.map(with_error),
-        ..Fact::tokens(ending(it), named(&it.tokens))
+        ..Fact::tokens(ending(it.finish), named(&it.tokens))
     };
     sorted(outputs.iter().filter(is_real).map(fact).collect())
 }
