@@ -45,13 +45,16 @@ impl Asker {
         let (mut outputs, mut flaws) = (Vec::<Vec<Output>>::new(), Vec::new());
         for (question, received) in replies {
             outputs.resize_with(question.rows.iter().map(|(row, _)| row + 1).fold(0, usize::max), Vec::new);
-            for (row, output) in (Reader { question, server: &self.server, flaws: &mut flaws }).outputs(received)? {
+            for (row, output) in
+                (Reader { question, server: &self.server, flaws: &mut flaws }).outputs(received)?
+            {
                 outputs[row].push(output);
             }
         }
         let answer = match request {
             Request::BeamSearch(search) => {
-                let beams = |row: &Vec<Output>| row.iter().map(|it| self.beam(it, search.beam_width)).collect();
+                let beams =
+                    |row: &Vec<Output>| row.iter().map(|it| self.beam(it, search.beam_width)).collect();
                 Answer::BeamSearch(BeamAnswer::new(outputs.iter().map(beams).collect()))
             }
             _ => Answer::Generate(GenerateAnswer::new(outputs)),

@@ -65,7 +65,12 @@ impl Translator<'_> {
     }
 
     /// As many requests as it takes to get `count` choices for each prompt.
-    fn spread(&self, body: Map<String, Value>, prompts: &[Vec<Token>], count: usize) -> Outcome<Vec<Question>> {
+    fn spread(
+        &self,
+        body: Map<String, Value>,
+        prompts: &[Vec<Token>],
+        count: usize,
+    ) -> Outcome<Vec<Question>> {
         let n = body.get("n").and_then(Value::as_u64).unwrap_or(1) as usize;
         require(count.is_multiple_of(n), "count", "it is no multiple of `n`")?;
         let is_a_list = matches!(self.http.prompt, Some(PromptForm::Strings | PromptForm::IdLists));
@@ -81,7 +86,11 @@ impl Translator<'_> {
                     body["seed"] = seed.wrapping_add((questions.len() * n) as i64).into();
                 }
                 body.insert(name.into(), prompt.clone());
-                questions.push(Question { call: Call::new(self.endpoint(), body.into()), rows: rows.into(), n });
+                questions.push(Question {
+                    call: Call::new(self.endpoint(), body.into()),
+                    rows: rows.into(),
+                    n,
+                });
             }
         }
         Ok(questions)
@@ -138,7 +147,11 @@ impl Body<'_> {
         let text = request.text.as_ref().ok_or(Unaskable("text", "a server gives only text".into()))?;
         require(request.eos == EOS, "eos", "a server has those of the test model")?;
         let is_spelled = request.vocabulary == Some(prompted::spelled_vocabulary(VOCAB_SIZE));
-        require(is_spelled && text.special == SPECIAL, "vocabulary", "a server has the tokenizer of the test model")?;
+        require(
+            is_spelled && text.special == SPECIAL,
+            "vocabulary",
+            "a server has the tokenizer of the test model",
+        )?;
         require(request.draft.is_none(), "draft", "whether a server drafts is settled when it starts")?;
         self.set("max_tokens", request.max_new_tokens);
         match &request.random {
@@ -203,13 +216,19 @@ impl Body<'_> {
             | Processor::PresencePenalty { penalty: value } => self.set(kind, value),
             Processor::LogitBias { bias } => {
                 let is_lawful = |amount: f32| amount.abs() <= 100.0 && amount.fract() == 0.0;
-                require(bias.iter().all(|(_, it)| is_lawful(it.0)), kind, "the API takes integers up to 100")?;
+                require(
+                    bias.iter().all(|(_, it)| is_lawful(it.0)),
+                    kind,
+                    "the API takes integers up to 100",
+                )?;
                 let entries = bias.iter().map(|(token, amount)| (token.to_string(), json!(amount.0 as i32)));
                 self.set(kind, Map::from_iter(entries));
             }
             Processor::TopK { k } => self.extra(kind, &fields.top_k, json!(k))?,
             Processor::MinP { p } => self.extra(kind, &fields.min_p, json!(p))?,
-            Processor::RepetitionPenalty { penalty } => self.extra(kind, &fields.repetition_penalty, json!(penalty))?,
+            Processor::RepetitionPenalty { penalty } => {
+                self.extra(kind, &fields.repetition_penalty, json!(penalty))?
+            }
             _ => return Err(Unaskable(kind, "no server is asked for it".into())),
         }
         Ok(())
@@ -228,8 +247,12 @@ impl Body<'_> {
 
     fn search(&mut self, request: &BeamSearch) -> Outcome {
         let fields = &self.translator.server.fields;
-        let mut plain =
-            BeamSearch::new(request.model.clone(), request.prompts.clone(), request.beam_width, request.max_new_tokens);
+        let mut plain = BeamSearch::new(
+            request.model.clone(),
+            request.prompts.clone(),
+            request.beam_width,
+            request.max_new_tokens,
+        );
         (plain.eos, plain.length_penalty) = (EOS.into(), request.length_penalty);
         plain.early_stopping = EarlyStopping::Never;
         let why = "a server is asked only for a width and a length penalty, without early stopping";

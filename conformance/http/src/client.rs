@@ -24,7 +24,10 @@ const MOST_QUOTED: usize = 300;
 pub(crate) enum Received {
     Whole(Value),
     /// `is_done` if the stream ended in `[DONE]`.
-    Stream { events: Vec<Value>, is_done: bool },
+    Stream {
+        events: Vec<Value>,
+        is_done: bool,
+    },
 }
 
 pub(crate) struct Client {
@@ -56,7 +59,12 @@ impl Client {
     }
 
     /// Hangs up after `most_events` of a stream.
-    pub(crate) fn post(&self, path: &str, body: &Value, most_events: Option<usize>) -> Result<Received, Trouble> {
+    pub(crate) fn post(
+        &self,
+        path: &str,
+        body: &Value,
+        most_events: Option<usize>,
+    ) -> Result<Received, Trouble> {
         let request = self.authorised(self.agent.post(self.url.join(path)));
         self.receive(request.content_type("application/json").send(body.to_string()), most_events)
     }
@@ -75,7 +83,8 @@ impl Client {
         let header = |name| head.headers.get(name).and_then(|value| value.to_str().ok());
         match status {
             300..=399 => {
-                let message = format!("the server redirects with status {status}, and no redirect is followed");
+                let message =
+                    format!("the server redirects with status {status}, and no redirect is followed");
                 return Err(Trouble::Garbled(message + "; give its final address to --url"));
             }
             // Its words are left out, since they may hold a part of the key.
@@ -153,7 +162,9 @@ impl Client {
                 field: error["param"].as_str().map(|field| self.quote(field)),
                 message: format!("the server refuses it with status {code}: {words}"),
             },
-            Some(code) => Trouble::Failed(format!("the server answered with status {code}\nit says: {words}")),
+            Some(code) => {
+                Trouble::Failed(format!("the server answered with status {code}\nit says: {words}"))
+            }
             None => Trouble::Failed(format!("the server answered with an error\nit says: {words}")),
         }
     }
@@ -184,9 +195,9 @@ impl Client {
                 Trouble::Garbled(format!("the server's reply does not end: it passed {MOST_MEBIBYTES} MiB"))
             }
             _ if has_begun => Trouble::Cut(format!("the server cut its reply short\n{cause}")),
-            Error::Io(cause) if cause.kind() == io::ErrorKind::ConnectionRefused => {
-                Trouble::Cut("the connection was refused\nno server listens there; start it, or correct --url".into())
-            }
+            Error::Io(cause) if cause.kind() == io::ErrorKind::ConnectionRefused => Trouble::Cut(
+                "the connection was refused\nno server listens there; start it, or correct --url".into(),
+            ),
             Error::Protocol(_) => Trouble::Garbled(format!("the server's reply is not HTTP\n{cause}")),
             _ => Trouble::Cut(format!("the connection failed before any reply\n{cause}")),
         }

@@ -43,7 +43,10 @@ pub fn connect(settings: Settings, profile: &Profile) -> anyhow::Result<(ServerL
         (Ok(models), _) => models,
         (Err(Trouble::Refused { .. } | Trouble::Garbled(_)), Some(_)) => Vec::new(),
         (Err(trouble @ Trouble::Refused { .. }), None) => {
-            bail!("the models are not listed: {trouble}{}\nif there is no list, give --model", client.url.hint())
+            bail!(
+                "the models are not listed: {trouble}{}\nif there is no list, give --model",
+                client.url.hint()
+            )
         }
         (Err(trouble), _) => bail!("{trouble}"),
     };
@@ -71,7 +74,8 @@ pub fn connect(settings: Settings, profile: &Profile) -> anyhow::Result<(ServerL
     }
     let dtype = precision::measure(&asker, &endpoints)?;
 
-    let ops: &[&str] = if asker.server.fields.beam_width.is_some() { &["generate", "beam_search"] } else { &["generate"] };
+    let ops: &[&str] =
+        if asker.server.fields.beam_width.is_some() { &["generate", "beam_search"] } else { &["generate"] };
     let mut greeting = Greeting::new(name, "over HTTP", ops);
     (greeting.dtype.sums, greeting.logits_via) = (dtype, Some(LogitsVia::Model));
     let note = (dtype != Dtype::F32)
@@ -84,7 +88,11 @@ fn listed_models(client: &Client, settings: &Settings) -> Result<Vec<Value>, Tro
     loop {
         match patiently(client, || client.get("models")) {
             Ok(Received::Whole(mut list)) => {
-                return Ok(list.get_mut("data").and_then(Value::as_array_mut).map(std::mem::take).unwrap_or_default());
+                return Ok(list
+                    .get_mut("data")
+                    .and_then(Value::as_array_mut)
+                    .map(std::mem::take)
+                    .unwrap_or_default());
             }
             Ok(Received::Stream { .. }) => return Ok(Vec::new()),
             Err(Trouble::Cut(_) | Trouble::Failed(_))
@@ -93,7 +101,9 @@ fn listed_models(client: &Client, settings: &Settings) -> Result<Vec<Value>, Tro
                 thread::sleep(PAUSE);
             }
             Err(Trouble::Failed(message)) => {
-                return Err(Trouble::Failed(message + "\nif it is still starting, --start-timeout waits for it"));
+                return Err(Trouble::Failed(
+                    message + "\nif it is still starting, --start-timeout waits for it",
+                ));
             }
             Err(trouble) => return Err(trouble),
         }

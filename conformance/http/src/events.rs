@@ -26,7 +26,8 @@ pub(crate) fn next(stream: &mut impl BufRead) -> io::Result<Option<Vec<u8>>> {
 mod tests {
     #[test]
     fn comments_and_other_fields_are_passed_over_and_lines_of_data_are_joined() {
-        let mut stream = &b": ping\n\nevent: x\r\ndata: 1\r\ndata:2\r\n\r\ndata:\n\ndata:  3\n\ndata: cut\n"[..];
+        let mut stream =
+            &b": ping\n\nevent: x\r\ndata: 1\r\ndata:2\r\n\r\ndata:\n\ndata:  3\n\ndata: cut\n"[..];
         let events = Vec::from_iter(std::iter::from_fn(|| super::next(&mut stream).unwrap()));
         assert_eq!(events, [&b"1\n2"[..], b" 3"]);
     }

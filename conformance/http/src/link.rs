@@ -51,9 +51,11 @@ impl ServerLink {
     /// A command for each request of a case; of those that differ only in their seed, for the first.
     pub fn curls(&self, case: &Case) -> Vec<String> {
         let asker = &self.session().asker;
-        let questions = asker.questions(&case.request(), &case.http.clone().unwrap_or_default()).unwrap_or_default();
+        let questions =
+            asker.questions(&case.request(), &case.http.clone().unwrap_or_default()).unwrap_or_default();
         let curl = |alike: &[crate::body::Question]| {
-            let note = if alike.len() > 1 { format!(" # the first of {}", alike.len()) } else { String::new() };
+            let note =
+                if alike.len() > 1 { format!(" # the first of {}", alike.len()) } else { String::new() };
             alike[0].call.curl(&asker.pool.client) + &note
         };
         questions.chunk_by(|one, next| one.rows == next.rows).map(curl).collect()
@@ -111,7 +113,8 @@ impl Session {
         let (mut asked, mut calls) = (Vec::new(), Vec::new());
         for &(number, member) in wave {
             let request = member.case.request();
-            let question = match self.asker.questions(&request, &member.case.http.clone().unwrap_or_default()) {
+            let question = match self.asker.questions(&request, &member.case.http.clone().unwrap_or_default())
+            {
                 Ok(mut questions) => questions.remove(0),
                 Err(unsupported) => return Ok(vec![(number, Heard::from(*unsupported))]),
             };
@@ -122,7 +125,8 @@ impl Session {
         let received = self.asker.pool.send(&calls).map_err(|(index, trouble)| (wave[index].0, trouble))?;
         let kept = asked.iter().zip(received).zip(&calls).filter(|(_, call)| call.most_events.is_none());
         kept.map(|(((number, request, question), received), _)| {
-            let heard = self.asker.hear(request, [(question, received)]).map_err(|trouble| (*number, trouble))?;
+            let heard =
+                self.asker.hear(request, [(question, received)]).map_err(|trouble| (*number, trouble))?;
             Ok((*number, heard))
         })
         .collect()

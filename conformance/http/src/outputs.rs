@@ -59,7 +59,9 @@ impl Reader<'_> {
         }
         let has_finished = |it: &Gathered| it.chunks.iter().any(|chunk| chunk.finish.is_some());
         if !is_done && (gathered.is_empty() || !gathered.values().all(has_finished)) {
-            return Err(Trouble::Cut("the server cut its stream short: no finish reason and no [DONE]".into()));
+            return Err(Trouble::Cut(
+                "the server cut its stream short: no finish reason and no [DONE]".into(),
+            ));
         }
         self.check_framing(is_streamed, is_done);
         if !is_streamed && !gathered.values().all(has_finished) {
@@ -114,7 +116,9 @@ impl Reader<'_> {
     fn chunk(&mut self, choice: Choice, is_streamed: bool) -> Chunk {
         let text = match self.question.call.endpoint {
             Endpoint::Completions => choice.text,
-            Endpoint::Chat => if is_streamed { choice.delta } else { choice.message }.and_then(|it| it.content),
+            Endpoint::Chat => {
+                if is_streamed { choice.delta } else { choice.message }.and_then(|it| it.content)
+            }
         };
         let finish = choice.finish_reason.map(|reason| match reason.as_str() {
             "length" => Finish::Length,
@@ -126,7 +130,9 @@ impl Reader<'_> {
             }
         });
         let mut chunk = Chunk::new(text.unwrap_or_default(), finish);
-        chunk.logprobs.extend(choice.logprobs.filter(|_| self.wants_logprobs()).into_iter().flat_map(|it| it.entries()));
+        chunk.logprobs.extend(
+            choice.logprobs.filter(|_| self.wants_logprobs()).into_iter().flat_map(|it| it.entries()),
+        );
         chunk
     }
 
@@ -134,7 +140,12 @@ impl Reader<'_> {
         self.asked("logprobs").is_number() || self.asked("logprobs") == true
     }
 
-    fn output(&mut self, Gathered { mut chunks, stop }: Gathered, prompt: &[Token], is_streamed: bool) -> Output {
+    fn output(
+        &mut self,
+        Gathered { mut chunks, stop }: Gathered,
+        prompt: &[Token],
+        is_streamed: bool,
+    ) -> Output {
         if self.asked("echo") == true {
             self.remove_echo(&mut chunks, prompt);
         }
@@ -152,7 +163,11 @@ impl Reader<'_> {
     fn remove_echo(&mut self, chunks: &mut [Chunk], prompt: &[Token]) {
         let echo = prompted::text(prompt).unwrap_or_default();
         if !String::from_iter(chunks.iter().map(|chunk| &*chunk.text)).starts_with(&echo) {
-            return self.note("the text, with `echo`", "the prompt first", "a text that does not begin with it");
+            return self.note(
+                "the text, with `echo`",
+                "the prompt first",
+                "a text that does not begin with it",
+            );
         }
         let entries: usize = chunks.iter().map(|chunk| chunk.logprobs.len()).sum();
         let (mut bytes, mut entries) = (echo.len(), if entries >= prompt.len() { prompt.len() } else { 0 });
@@ -169,7 +184,8 @@ impl Reader<'_> {
             self.note("the stream, with `include_usage`", "a chunk with the token counts", "none");
         }
         let counts = counts.filter(|_| is_asked || !is_streamed)?;
-        let sum = counts.prompt_tokens.zip(counts.completion_tokens).map(|(one, other)| one.saturating_add(other));
+        let sum =
+            counts.prompt_tokens.zip(counts.completion_tokens).map(|(one, other)| one.saturating_add(other));
         if let Some((sum, total)) = sum.zip(counts.total_tokens).filter(|(sum, total)| sum != total) {
             self.note("usage.total_tokens", format_args!("{sum}, the sum of the other two"), total);
         }

@@ -1,8 +1,8 @@
 //! Sends several requests at once.
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::mpsc::{self, RecvTimeoutError};
-use std::sync::Arc;
 use std::thread;
 use std::time::Duration;
 
@@ -36,7 +36,8 @@ impl Pool {
                     let index = next.fetch_add(1, Ordering::SeqCst);
                     let Some(call) = calls.get(index) else { break };
                     thread::sleep(call.delay);
-                    let outcome = patiently(&client, || client.post(call.path(), &call.body, call.most_events));
+                    let outcome =
+                        patiently(&client, || client.post(call.path(), &call.body, call.most_events));
                     has_failed.fetch_or(outcome.is_err(), Ordering::SeqCst);
                     if sender.send((index, outcome)).is_err() {
                         break;
@@ -67,7 +68,9 @@ pub(crate) fn patiently(
     for seconds in PAUSE_SECONDS {
         match exchange() {
             Err(Trouble::Busy(asked)) => {
-                thread::sleep(asked.unwrap_or(Duration::from_secs(seconds)).min(LONGEST_PAUSE).min(client.timeout));
+                thread::sleep(
+                    asked.unwrap_or(Duration::from_secs(seconds)).min(LONGEST_PAUSE).min(client.timeout),
+                );
             }
             outcome => return outcome,
         }

@@ -47,7 +47,8 @@ impl Probe {
         let top = Vec::from_iter(ranked[..TOP].iter().map(|(_, logit)| logit - total));
         // Each of the two wins in turn.
         let best = ranked[0].0;
-        let is_fit = ranked[0].1 - ranked[1].1 == f64::from(ECHO) && (best == named[0]) == seed.is_multiple_of(2);
+        let is_fit =
+            ranked[0].1 - ranked[1].1 == f64::from(ECHO) && (best == named[0]) == seed.is_multiple_of(2);
         is_fit.then_some(Self { prompt, best, top })
     }
 }
@@ -55,7 +56,9 @@ impl Probe {
 /// The format in which the server gives log-probabilities.
 pub(crate) fn measure(asker: &Asker, endpoints: &[Endpoint]) -> anyhow::Result<Dtype> {
     let probes = Vec::from_iter((0..).filter_map(Probe::drawn).take(PROBES));
-    if let Some((of_values, of_gaps)) = endpoints.iter().find_map(|&endpoint| errors(asker, endpoint, &probes)) {
+    if let Some((of_values, of_gaps)) =
+        endpoints.iter().find_map(|&endpoint| errors(asker, endpoint, &probes))
+    {
         let format_of = |error| ROUNDING.iter().find(|(_, most)| error <= *most).map(|(dtype, _)| *dtype);
         // If only the gaps are right, the model is too, and the rest is for the cases to show.
         if let Some(dtype) = format_of(of_values).or(format_of(of_gaps).map(|_| Dtype::F32)) {

@@ -74,7 +74,9 @@ pub(crate) fn endpoints(asker: &Asker, wanted: &[Endpoint], advice: &str) -> any
         sound.push(endpoint);
     }
     match refusal.filter(|_| sound.is_empty()) {
-        Some(refusal) => Err(anyhow!("no plain request is answered: {refusal}{}{advice}", asker.pool.client.url.hint())),
+        Some(refusal) => {
+            Err(anyhow!("no plain request is answered: {refusal}{}{advice}", asker.pool.client.url.hint()))
+        }
         None => Ok(sound),
     }
 }

@@ -75,7 +75,8 @@ impl Logprobs {
             let top = |entry: &Entry| entry.top_logprobs.iter().flatten().map(Entry::logprob).collect();
             return content.iter().map(|entry| LogprobEntry::new(entry.logprob(), top(entry))).collect();
         }
-        let (mut tokens, mut tops) = (self.tokens.into_iter().flatten(), self.top_logprobs.into_iter().flatten());
+        let (mut tokens, mut tops) =
+            (self.tokens.into_iter().flatten(), self.top_logprobs.into_iter().flatten());
         let entry = |value| {
             let top = tops.next().flatten().into_iter().flatten();
             let top = top.map(|(text, value)| named(value.as_f64().map(|it| it as f32), Some(text)));

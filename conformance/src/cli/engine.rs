@@ -98,7 +98,9 @@ impl Engine {
     fn open_server(&self, cases: &[&Case]) -> anyhow::Result<Opened> {
         let profile = profiles::find_for_server(self.profile.as_deref().unwrap_or("openai"))?;
         let asked = cases.iter().flat_map(|&case| case.crowd.iter().map(|member| &member.case).chain([case]));
-        let used = Vec::from_iter(asked.map(|case| case.http.as_ref().and_then(|it| it.endpoint).unwrap_or_default()));
+        let used = Vec::from_iter(
+            asked.map(|case| case.http.as_ref().and_then(|it| it.endpoint).unwrap_or_default()),
+        );
         let mut endpoints = vec![Endpoint::Completions, Endpoint::Chat];
         endpoints.retain(|endpoint| used.is_empty() || used.contains(endpoint));
         let limits = [self.timeout.unwrap_or(CASE_TIME_LIMIT), self.start_timeout.unwrap_or_default()];
@@ -114,7 +116,8 @@ impl Engine {
 
     fn time_limit_words(&self) -> Vec<String> {
         let limits = [("--timeout", self.timeout), ("--start-timeout", self.start_timeout)];
-        let words = limits.map(|(flag, limit)| limit.map(|limit| [flag.into(), limit.as_secs_f64().to_string()]));
+        let words =
+            limits.map(|(flag, limit)| limit.map(|limit| [flag.into(), limit.as_secs_f64().to_string()]));
         words.into_iter().flatten().flatten().collect()
     }
 

@@ -146,13 +146,17 @@ fn execute(command: Command) -> anyhow::Result<ExitCode> {
     let mut out = io::stdout();
     match command {
         Command::Run { arguments, engine } => {
-            return run::run(&arguments, &engine.sources(), engine.is_a_server(), |_, cases| engine.open_for(cases));
+            return run::run(&arguments, &engine.sources(), engine.is_a_server(), |_, cases| {
+                engine.open_for(cases)
+            });
         }
         Command::Fuzz(arguments) => return fuzz::run(&arguments),
         Command::Probe(arguments) => probe::run(&arguments)?,
         Command::Requests(requests) => requests.write()?,
         Command::Judge { arguments, recording } => {
-            return run::run(&arguments, &recording.sources(), false, |corpus, cases| recording.open(corpus, cases));
+            return run::run(&arguments, &recording.sources(), false, |corpus, cases| {
+                recording.open(corpus, cases)
+            });
         }
         Command::Merge(arguments) => return arguments.run(),
         Command::Diff(arguments) => return arguments.run(),

@@ -84,6 +84,13 @@ impl Recording {
         let note = replies.notes().map(|notes| show::inert(&notes));
         let options = self.profile.iter().flat_map(|name| ["--profile".into(), name.clone()]);
         let words = options.chain([self.replies.to_string_lossy().into_owned()]).collect();
-        Ok(Opened { runner: Runner::greet(replies, profile)?, note, verb: "judge", words, child: None, server: None })
+        Ok(Opened {
+            runner: Runner::greet(replies, profile)?,
+            note,
+            verb: "judge",
+            words,
+            child: None,
+            server: None,
+        })
     }
 }

@@ -74,7 +74,12 @@ impl Merge {
         let mut corpus = Vec::new();
         if self.gate.baseline.is_some() {
             let is_of_the_run = |corpus: &Vec<Case>| Suite::of(corpus).corpus == report.suite.corpus;
-            corpus = self.corpus.load_for_servers().ok().filter(is_of_the_run).map_or_else(|| self.corpus.load(), Ok)?;
+            corpus = self
+                .corpus
+                .load_for_servers()
+                .ok()
+                .filter(is_of_the_run)
+                .map_or_else(|| self.corpus.load(), Ok)?;
             ensure!(
                 is_of_the_run(&corpus),
                 "the run had other cases than these; --baseline needs the same logitmus and the same --fixtures"

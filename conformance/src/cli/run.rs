@@ -131,7 +131,9 @@ impl Run<'_, '_> {
         }
         let outcome = self.opened.runner.run(case);
         // A server that denies a request, for its key or its rate, has not been asked the case.
-        if interrupt::happened() || (self.opened.server.is_some() && outcome.report.never_reached_the_engine()) {
+        if interrupt::happened()
+            || (self.opened.server.is_some() && outcome.report.never_reached_the_engine())
+        {
             return false;
         }
         let sent = outcome.member.map_or(case, |member| &case.crowd[member].case);
@@ -155,13 +157,15 @@ impl Run<'_, '_> {
         {
             self.say(&format!("failed: {}\n", show::line(&case.id)));
         } else if let Some(text) = text {
-            let commands = if report.is_fault() { curls(self.opened.server.as_ref(), sent) } else { String::new() };
+            let commands =
+                if report.is_fault() { curls(self.opened.server.as_ref(), sent) } else { String::new() };
             self.say(&format!("\n{text}{commands}"));
         }
         if was_answered {
             self.held.note_sent(number);
         }
-        self.opened.ended().is_none() && !(self.arguments.fail_fast && (has_late_fault || report.fails_the_run()))
+        self.opened.ended().is_none()
+            && !(self.arguments.fail_fast && (has_late_fault || report.fails_the_run()))
     }
 
     /// Gives whether one of them fails the run.

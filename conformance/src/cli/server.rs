@@ -65,7 +65,11 @@ impl Server {
             ("--concurrency", self.concurrency.map(|most| most.to_string())),
             ("--api-key-env", self.api_key_env.clone()),
         ];
-        flags.into_iter().flat_map(|(flag, value)| value.map(|value| [flag.into(), value])).flatten().collect()
+        flags
+            .into_iter()
+            .flat_map(|(flag, value)| value.map(|value| [flag.into(), value]))
+            .flatten()
+            .collect()
     }
 }
 

@@ -48,13 +48,12 @@ impl Trial {
         let (width, features) = (size.beam_width.unwrap_or(0), self.features().len());
         // A script's blanks have as many digits as its cues, so what it names counts in place of nodes.
         let nodes = match &self.request {
-            Request::Generate(it) if it.model.is_prompted() => it.prompts.concat().iter().filter(|&&it| it != BLANK).count(),
+            Request::Generate(it) if it.model.is_prompted() => {
+                it.prompts.concat().iter().filter(|&&it| it != BLANK).count()
+            }
             _ => size.nodes,
         };
-        (
-            [width, steps, size.batch, nodes, size.vocab_size, features, is_seeded.into(), text.len()],
-            text,
-        )
+        ([width, steps, size.batch, nodes, size.vocab_size, features, is_seeded.into(), text.len()], text)
     }
 
     pub(crate) fn case(&self, id: String, purpose: String, rule: Rule) -> Case {

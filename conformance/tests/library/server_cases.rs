@@ -15,14 +15,17 @@ use crate::bench;
 static CASES: LazyLock<Vec<Case>> = LazyLock::new(|| {
     let members = |case: Case| match &case.crowd[..] {
         [] => vec![case],
-        crowd => Vec::from_iter(crowd.iter().map(|it| Case { id: format!("{} {}", case.id, it.case.id), ..it.case.clone() })),
+        crowd => Vec::from_iter(
+            crowd.iter().map(|it| Case { id: format!("{} {}", case.id, it.case.id), ..it.case.clone() }),
+        ),
     };
     logitmus_fixtures::for_servers().unwrap().into_iter().flat_map(members).collect()
 });
 
 #[track_caller]
 fn each_case(mut check: impl FnMut(&Case) -> Result<(), String>) {
-    let failures = Vec::from_iter(CASES.iter().filter_map(|it| Some(format!("{}: {}", it.id, check(it).err()?))));
+    let failures =
+        Vec::from_iter(CASES.iter().filter_map(|it| Some(format!("{}: {}", it.id, check(it).err()?))));
     assert!(CASES.len() > 400 && failures.is_empty(), "{}", failures.join("\n"));
 }
 
@@ -34,7 +37,9 @@ fn passes(case: &Case, asked: &Request) -> bool {
             (output.tokens, output.hides_tokens, output.usage, output.stop) = (Vec::new(), true, None, None);
         }
     }
-    bench::broken_rules(&bench::judge(&profiles::shipped("openai").unwrap()), case, answer).unwrap().is_empty()
+    bench::broken_rules(&bench::judge(&profiles::shipped("openai").unwrap()), case, answer)
+        .unwrap()
+        .is_empty()
 }
 
 #[test]
@@ -97,15 +102,19 @@ fn one_that_claims_any_order_passes_the_reverse() {
 #[test]
 fn a_search_gives_the_same_sequences_under_each_profile_that_can_ask_for_it() {
     let searching = profiles::server_names().into_iter().map(|name| profiles::find_for_server(name).unwrap());
-    let searching = Vec::from_iter(searching.filter(|it| it.server.iter().any(|it| it.fields.beam_width.is_some())));
+    let searching =
+        Vec::from_iter(searching.filter(|it| it.server.iter().any(|it| it.fields.beam_width.is_some())));
     assert_eq!(searching.len(), 3);
     each_case(|case| {
         let request = case.request();
         let sequences = |profile| match bench::answer(profile, &request) {
-            Some(Answer::BeamSearch(answer)) => Vec::from_iter(answer.outputs.concat().into_iter().map(|it| it.tokens)),
+            Some(Answer::BeamSearch(answer)) => {
+                Vec::from_iter(answer.outputs.concat().into_iter().map(|it| it.tokens))
+            }
             _ => Vec::new(),
         };
-        let is_alike = request.op() == "generate" || searching.iter().all(|it| sequences(it) == sequences(&searching[0]));
+        let is_alike = request.op() == "generate"
+            || searching.iter().all(|it| sequences(it) == sequences(&searching[0]));
         is_alike.then_some(()).ok_or("depends on the profile".into())
     });
 }

@@ -39,7 +39,8 @@ impl Asked {
     /// A whole response, or a stream of one chunk.
     pub(crate) fn answer(&self, (text, finish): (String, &str)) -> String {
         let part = json!({"content": text});
-        let choice = json!({"index": 0, "text": text, "message": part, "delta": part, "finish_reason": finish});
+        let choice =
+            json!({"index": 0, "text": text, "message": part, "delta": part, "finish_reason": finish});
         let document = json!({"choices": [choice]});
         match self.body["stream"] == true {
             true => format!("{STREAM}data: {document}\n\ndata: [DONE]\n\n"),
@@ -49,7 +50,8 @@ impl Asked {
 }
 
 /// The head of a stream, which ends when its connection does.
-pub(crate) const STREAM: &str = "HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\nConnection: close\r\n\r\n";
+pub(crate) const STREAM: &str =
+    "HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\nConnection: close\r\n\r\n";
 
 pub(crate) fn response(status: u16, body: &str) -> String {
     format!("HTTP/1.1 {status} X\r\nRetry-After: 0\r\nContent-Length: {}\r\n\r\n{body}", body.len())
@@ -62,9 +64,12 @@ pub(crate) struct Mock {
 
 impl Mock {
     /// `twist` gives what to send in place of the right response, and may write to the connection before that.
-    pub(crate) fn start(twist: impl Fn(&Asked, &mut TcpStream) -> Option<String> + Send + Sync + 'static) -> Self {
+    pub(crate) fn start(
+        twist: impl Fn(&Asked, &mut TcpStream) -> Option<String> + Send + Sync + 'static,
+    ) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let mock = Self { url: format!("http://{}/v1", listener.local_addr().unwrap()), asked: Arc::default() };
+        let mock =
+            Self { url: format!("http://{}/v1", listener.local_addr().unwrap()), asked: Arc::default() };
         let (log, twist) = (mock.asked.clone(), Arc::new(twist));
         thread::spawn(move || {
             for mut connection in listener.incoming().flatten() {

@@ -63,7 +63,10 @@ fn min_p_is_turned_off_only_where_the_server_takes_the_field() {
 fn a_server_without_the_test_model_is_not_judged() {
     let chatty = |asked: &Asked| asked.answer(("How can I help?".into(), "stop"));
     let other = Mock::start(move |asked, _| asked.body.is_object().then(|| chatty(asked)));
-    refused(&other.url, &["does not have version 1 of the test model", "How can I help?", "export-model", "second"]);
+    refused(
+        &other.url,
+        &["does not have version 1 of the test model", "How can I help?", "export-model", "second"],
+    );
 
     let templated = Mock::start(move |asked, _| asked.body.get("messages").map(|_| chatty(asked)));
     refused(&templated.url, &["its own chat template", "'*/completions*'"]);
@@ -74,7 +77,8 @@ fn a_server_without_the_test_model_is_not_judged() {
 #[test]
 fn a_quantised_model_is_not_judged() {
     let coarse = |row: &mut [f32]| row.iter_mut().for_each(|logit| *logit = (*logit / 2.0).round());
-    let mock = Mock::start(move |asked, _| asked.body.is_object().then(|| asked.answer(asked.greedy(coarse))));
+    let mock =
+        Mock::start(move |asked, _| asked.body.is_object().then(|| asked.answer(asked.greedy(coarse))));
     refused(&mock.url, &["not precise enough", "quantise neither"]);
 }
 
@@ -85,7 +89,10 @@ fn a_url_that_leads_nowhere_is_told_from_a_fault() {
     let missing = Mock::start(|_, _| Some(response(404, "<html>Not found</html>")));
     refused(missing.url.trim_end_matches("/v1"), &["status 404", "usually ends in /v1"]);
     refused(&Mock::start(|_, _| Some(response(200, "<!doctype html>"))).url, &["a page of HTML"]);
-    refused(&Mock::start(|_, _| Some(response(503, "Loading"))).url, &["status 503", "Loading", "--start-timeout"]);
+    refused(
+        &Mock::start(|_, _| Some(response(503, "Loading"))).url,
+        &["status 503", "Loading", "--start-timeout"],
+    );
     refused(&Mock::start(|_, _| Some("220 ready\r\n".into())).url, &["not HTTP"]);
     for url in ["127.0.0.1:1/v1", "ftp://127.0.0.1/v1", "http://127.0.0.1:port/v1", "http:///v1"] {
         refused(url, &["the form http://HOST:PORT/v1"]);
@@ -106,7 +113,10 @@ fn a_server_that_is_loading_is_waited_for_on_request() {
 fn a_broken_reply_is_the_error_of_its_case_and_the_run_goes_on() {
     let cut_chunk = r#"data: {"choices": [{"index": 0, "text": "c"}]}"#;
     for (sent, phrase) in [
-        (response(500, r#"{"error": {"message": "out of \u001b[2J memory"}}"#), r"it says: out of \u{1b}[2J memory"),
+        (
+            response(500, r#"{"error": {"message": "out of \u001b[2J memory"}}"#),
+            r"it says: out of \u{1b}[2J memory",
+        ),
         (response(502, "<html>Bad gateway</html>"), "status 502 and a page of HTML"),
         (response(200, "<html>Sign in</html>"), "a page of HTML, not JSON"),
         (response(200, r#"{"choices": [{"index": "0"}]}"#), "does not have the API's form"),
@@ -148,7 +158,8 @@ fn the_third_stall_ends_the_run() {
         String::new()
     });
     let (text, counts) = run(&stalling, "--timeout 2", 2);
-    let phrases = ["gave no reply within the time limit of 2 s", "did not finish its reply", "stalled 3 times"];
+    let phrases =
+        ["gave no reply within the time limit of 2 s", "did not finish its reply", "stalled 3 times"];
     assert_says(&text, &phrases);
     assert_eq!(counts, [4, 3]);
 }
@@ -161,7 +172,8 @@ fn a_refusal_is_unsupported_and_a_baseline_can_hold_an_error() {
     assert_eq!(counts, [8, 0]);
 
     let (folder, seen) = (TempDir::new().unwrap(), AtomicUsize::new(0));
-    let failing = twisting_one_case(move |_, _| response(500, &format!("task {}", seen.fetch_add(1, SeqCst))));
+    let failing =
+        twisting_one_case(move |_, _| response(500, &format!("task {}", seen.fetch_add(1, SeqCst))));
     let line = format!("run --url {} {CAPS} --baseline b.toml", failing.url);
     logitmus(&folder, &format!("{line} --write-baseline"), 0);
     assert_says(&logitmus(&folder, &line, 0), &["All is as b.toml says"]);
@@ -199,15 +211,23 @@ fn a_busy_server_is_asked_again() {
 #[test]
 fn requests_go_to_the_given_url_alone() {
     let elsewhere = Mock::start(|_, _| None);
-    let redirect = format!("HTTP/1.1 307 X\r\nLocation: {}/completions\r\nContent-Length: 0\r\n\r\n", elsewhere.url);
+    let redirect =
+        format!("HTTP/1.1 307 X\r\nLocation: {}/completions\r\nContent-Length: 0\r\n\r\n", elsewhere.url);
     let mock = twisting_one_case(move |_, _| redirect.clone());
-    let proxies = ["http_proxy", "HTTP_PROXY", "ALL_PROXY"].map(|name| (name, elsewhere.url.trim_end_matches("/v1")));
+    let proxies =
+        ["http_proxy", "HTTP_PROXY", "ALL_PROXY"].map(|name| (name, elsewhere.url.trim_end_matches("/v1")));
     let mut command = Command::new(LOGITMUS);
     command.args(["run", "--url", &mock.url]).args(CAPS.split(' ')).envs(proxies);
-    let output = command.env_remove("no_proxy").env_remove("NO_PROXY").env("OPENAI_API_KEY", "unnamed").output();
-    assert_says(&String::from_utf8(output.unwrap().stdout).unwrap(), &["no redirect is followed", "8 passed"]);
+    let output =
+        command.env_remove("no_proxy").env_remove("NO_PROXY").env("OPENAI_API_KEY", "unnamed").output();
+    assert_says(
+        &String::from_utf8(output.unwrap().stdout).unwrap(),
+        &["no redirect is followed", "8 passed"],
+    );
     assert!(elsewhere.asked.lock().unwrap().is_empty());
-    assert!(mock.asked.lock().unwrap().iter().all(|asked| !asked.head.to_lowercase().contains("authorization")));
+    assert!(
+        mock.asked.lock().unwrap().iter().all(|asked| !asked.head.to_lowercase().contains("authorization"))
+    );
 }
 
 #[test]
@@ -216,14 +236,17 @@ fn a_key_is_sent_and_never_shown_and_the_printed_command_works() {
     let mock = Mock::start(|asked, _| match (asked.body["stream"] == true, asked.body.get("prompt")) {
         _ if !asked.head.contains(&format!("Bearer {KEY}\r\n")) => Some(response(401, &asked.head)),
         _ if !is_marked(asked) => None,
-        (false, None) => Some(response(500, &json!({"error": asked.head}).to_string().replace('-', "\\u002d"))),
+        (false, None) => {
+            Some(response(500, &json!({"error": asked.head}).to_string().replace('-', "\\u002d")))
+        }
         (false, Some(_)) => Some(response(400, &format!("{}{KEY}", " .".repeat(145)))),
         (true, None) => Some(response(200, &format!("{}{{", json!(KEY)))),
         (true, Some(_)) => Some(asked.answer((KEY.into(), "length"))),
     });
     let folder = TempDir::new().unwrap();
     let shell = |line: &str, key: &str| {
-        let output = Command::new("sh").args(["-c", line]).env("MY_KEY", key).current_dir(&folder).output().unwrap();
+        let output =
+            Command::new("sh").args(["-c", line]).env("MY_KEY", key).current_dir(&folder).output().unwrap();
         String::from_utf8([output.stdout, output.stderr].concat()).unwrap()
     };
     let line = format!("'{LOGITMUS}' run --url {} --filter 'server/end/cap*'", mock.url);
@@ -239,7 +262,8 @@ fn a_key_is_sent_and_never_shown_and_the_printed_command_works() {
         assert!(!text.contains("sk-top") && !text.contains("secret-123"), "{text}");
     }
 
-    let last = |mock: &Mock| mock.asked.lock().unwrap().iter().rfind(|asked| is_marked(asked)).unwrap().body.clone();
+    let last =
+        |mock: &Mock| mock.asked.lock().unwrap().iter().rfind(|asked| is_marked(asked)).unwrap().body.clone();
     let sent = last(&mock);
     let curl = judged.lines().rfind(|line| line.starts_with("  curl ")).unwrap();
     mock.asked.lock().unwrap().clear();
@@ -250,9 +274,17 @@ fn a_key_is_sent_and_never_shown_and_the_printed_command_works() {
 #[test]
 fn a_field_that_is_silently_ignored_fails() {
     let mock = Mock::start(|_, _| None);
-    for case in ["prompt/echo/completions", "logprobs/top-one/chat", "usage/at-eos/chat-stream", "n/uneven-endings/chat"] {
+    for case in [
+        "prompt/echo/completions",
+        "logprobs/top-one/chat",
+        "usage/at-eos/chat-stream",
+        "n/uneven-endings/chat",
+    ] {
         let line = format!("run --url {} --filter server/{case}", mock.url);
-        assert_says(&logitmus(&TempDir::new().unwrap(), &line, 1), &[&format!("FAIL server/{case}"), "  curl "]);
+        assert_says(
+            &logitmus(&TempDir::new().unwrap(), &line, 1),
+            &[&format!("FAIL server/{case}"), "  curl "],
+        );
     }
     let never_streams = Mock::start(|asked, _| {
         let whole = Asked { body: json!({}), ..asked.clone() };

@@ -61,7 +61,14 @@ impl Options {
         required.sort();
         required.dedup();
         let formats = self.report.iter().map(|path| Format::to_write(path)).collect::<Result<_, _>>()?;
-        Ok(Gate { options: self, baseline: self.read_baseline()?, required, formats, engine_is_lost: false, ended: None })
+        Ok(Gate {
+            options: self,
+            baseline: self.read_baseline()?,
+            required,
+            formats,
+            engine_is_lost: false,
+            ended: None,
+        })
     }
 
     fn read_baseline(&self) -> anyhow::Result<Option<Baseline>> {

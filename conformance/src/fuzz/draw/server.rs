@@ -41,7 +41,8 @@ pub(crate) fn requests(server: &Server) -> BoxedStrategy<Request> {
     let said = subsequence(WORDS.to_vec(), 2..6).prop_flat_map(|words| vec(one_of(words), 1..9));
     let said = said.prop_map(|words| Vec::from_iter(words.concat().into_iter().map(token)));
     let request = move |said: Vec<Token>| {
-        merged(parts(&said, &server)).prop_map(|wire| serde_json::from_value(wire).expect("the parts make a request"))
+        merged(parts(&said, &server))
+            .prop_map(|wire| serde_json::from_value(wire).expect("the parts make a request"))
     };
     said.no_shrink().prop_flat_map(request).boxed()
 }
@@ -52,7 +53,8 @@ fn parts(said: &[Token], server: &Server) -> Vec<Part> {
         "vocabulary": prompted::spelled_vocabulary(prompted::VOCAB_SIZE),
     });
     let text = any::<bool>().prop_map(|stream| json!({"special": prompted::SPECIAL, "stream": stream}));
-    let random = (0..1000, one_of([1, 2, 4])).prop_map(|(seed, count)| json!({"random": {"seed": seed}, "count": count}));
+    let random = (0..1000, one_of([1, 2, 4]))
+        .prop_map(|(seed, count)| json!({"random": {"seed": seed}, "count": count}));
     let sampled = merged(vec![random.boxed(), field("processors", chain(said, server, true))]);
     let if_named = |is_named: bool, part| if is_named { sometimes(0.15, part) } else { fixed(json!({})) };
     let stop_ids = one_of(said.to_vec()).prop_map(|token| [[token]]).boxed();
@@ -80,8 +82,13 @@ fn prompt(said: &[Token]) -> BoxedStrategy<Vec<Token>> {
     })];
     let tracks = (track(rivals[..2].into()), track(others.clone()), track(others));
     let script = move |(lead, (second, third, draft))| {
-        let script = Script { lead, ..Script::default() }.with(Track::Say, said.clone()).with(Track::Else, second);
-        script.with(Track::Third, third).with(Track::Draft, draft).prompt().expect("it is short and speakable")
+        let script =
+            Script { lead, ..Script::default() }.with(Track::Say, said.clone()).with(Track::Else, second);
+        script
+            .with(Track::Third, third)
+            .with(Track::Draft, draft)
+            .prompt()
+            .expect("it is short and speakable")
     };
     (lead, tracks).no_shrink().prop_map(script).boxed()
 }
@@ -101,19 +108,26 @@ fn stop_strings(said: &[Token]) -> BoxedStrategy<Vec<String>> {
 fn chain(said: &[Token], server: &Server, is_sampled: bool) -> BoxedStrategy<Vec<Value>> {
     let mut kinds = KINDS_IN_A_LIKELY_ORDER;
     if !server.order.is_empty() {
-        kinds.sort_by_key(|kind| server.order.iter().position(|stage| json!(stage) == *kind).unwrap_or(usize::MAX));
+        kinds.sort_by_key(|kind| {
+            server.order.iter().position(|stage| json!(stage) == *kind).unwrap_or(usize::MAX)
+        });
     }
     let numbers = |values: &[f64]| one_of(values).prop_map(Value::from).boxed();
     let processor = |kind: &'static str| {
         let (name, values) = match kind {
             "logit_bias" => {
-                let entry = (one_of([said, &EOS, &RIVALS.map(token)].concat()), one_of([2, -2, 1, -1, 5, -100]));
+                let entry =
+                    (one_of([said, &EOS, &RIVALS.map(token)].concat()), one_of([2, -2, 1, -1, 5, -100]));
                 ("bias", entry.prop_map(|entry| json!([entry])).boxed())
             }
-            "repetition_penalty" if server.fields.repetition_penalty.is_some() => ("penalty", numbers(&[1.7, 1.2, 0.7])),
+            "repetition_penalty" if server.fields.repetition_penalty.is_some() => {
+                ("penalty", numbers(&[1.7, 1.2, 0.7]))
+            }
             "frequency_penalty" | "presence_penalty" => ("penalty", numbers(&[1.1, 0.4, -0.6, -1.1])),
             "temperature" if is_sampled => ("value", numbers(&[0.02, 0.5, 1.125])),
-            "top_k" if is_sampled && server.fields.top_k.is_some() => ("k", (1..3).prop_map(Value::from).boxed()),
+            "top_k" if is_sampled && server.fields.top_k.is_some() => {
+                ("k", (1..3).prop_map(Value::from).boxed())
+            }
             "top_p" if is_sampled => ("p", numbers(&[0.3, 0.7, 0.95])),
             "min_p" if is_sampled && server.fields.min_p.is_some() => ("p", numbers(&[0.9, 0.3, 0.1])),
             _ => return None,

@@ -12,7 +12,8 @@ pub(crate) fn shorten(failure: &Failure, _: &Profile) -> Vec<Edit> {
     if !request.model.is_prompted() {
         return Vec::new();
     }
-    let blank = |track: usize| edit(move |request| tracks(request).skip(track).take(1).for_each(|it| it.fill(BLANK)));
+    let blank =
+        |track: usize| edit(move |request| tracks(request).skip(track).take(1).for_each(|it| it.fill(BLANK)));
     let without_step = |step: usize| {
         edit(move |request| {
             for track in tracks(request) {

@@ -255,7 +255,8 @@ impl CaseReport {
 
     /// A report gets published, so it does not keep the adapter's command line, or the server's URL.
     pub fn repeat_hint(&self) -> String {
-        let engine = if logitmus_fixtures::is_in_server_area(&self.id) { ["--url", "URL"] } else { ["--", "COMMAND"] };
+        let engine =
+            if logitmus_fixtures::is_in_server_area(&self.id) { ["--url", "URL"] } else { ["--", "COMMAND"] };
         self.repeat_command("run", None, &engine.map(String::from))
     }
 }
