@@ -97,9 +97,8 @@ impl Reader<'_> {
     }
 
     fn check_framing(&mut self, is_streamed: bool, is_done: bool) {
-        let name = |is_streamed| if is_streamed { "a stream of events" } else { "one JSON document" };
-        if is_streamed != (self.asked("stream") == true) {
-            self.note("the reply", name(!is_streamed), name(is_streamed));
+        if is_streamed && self.asked("stream") != true {
+            self.note("the reply", "one JSON document", "a stream of events");
         }
         if !is_done {
             self.note("the end of the stream", "data: [DONE]", "none");

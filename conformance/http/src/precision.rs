@@ -72,9 +72,10 @@ pub(crate) fn measure(asker: &Asker, endpoints: &[Endpoint]) -> anyhow::Result<D
     for probe in &probes {
         let is_right = || -> Result<bool, Trouble> {
             let output = outputs(asker, greedy(probe.prompt.clone(), 1), &at(endpoints[0]))?.remove(0);
-            // Only the other of the two close tokens is a sign of imprecision.
+            // Only another token that the script names is a sign of imprecision.
             let text = output.text.unwrap_or_default();
-            Ok(text == prompted::name(probe.best) || !["A", "1", "2", "3", "4"].contains(&text.as_str()))
+            Ok(text == prompted::name(probe.best)
+                || !["A", "B", "C", "1", "2", "3", "4"].contains(&text.as_str()))
         };
         let first_right = (0..REPEATS).map(|_| is_right()).find(|outcome| !matches!(outcome, Ok(false)));
         ensure!(

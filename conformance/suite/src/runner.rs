@@ -93,7 +93,7 @@ impl Runner {
         }
         self.turn_to(case);
         let (mut judgement, mut given) = self.ask(&request, case.exact);
-        let handed_on = self.link.handed_on();
+        let (handed_on, has_flaws) = (self.link.handed_on(), !self.link.flaws().is_empty());
         let mut is_wrong = false;
         if let Judgement::Examined(exam) = &mut judgement {
             is_wrong = !exam.findings.is_empty();
@@ -110,7 +110,8 @@ impl Runner {
             }
         }
         enter(&mut report, case, judgement);
-        if let Some(reply) = given.as_ref().filter(|_| is_wrong && narrows) {
+        // No setting explains a flaw.
+        if let Some(reply) = given.as_ref().filter(|_| is_wrong && narrows && !has_flaws) {
             self.narrow(&request, case.exact, reply, &mut report);
         }
         if let Some(why) = handed_on.filter(|_| report.verdict == Verdict::Pass) {

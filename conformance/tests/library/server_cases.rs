@@ -30,7 +30,7 @@ fn each_case(mut check: impl FnMut(&Case) -> Result<(), String>) {
 }
 
 /// Whether a case passes a server that answers `asked` in its place, and shows no ids.
-fn passes(case: &Case, asked: &Request) -> bool {
+fn passes(case: &Case, asked: &Request) -> Result<bool, String> {
     let mut answer = bench::answer(&Profile::default(), asked).unwrap();
     if let Answer::Generate(answer) = &mut answer {
         for output in answer.outputs.iter_mut().flatten() {
@@ -38,8 +38,7 @@ fn passes(case: &Case, asked: &Request) -> bool {
         }
     }
     bench::broken_rules(&bench::judge(&profiles::shipped("openai").unwrap()), case, answer)
-        .unwrap()
-        .is_empty()
+        .map(|broken| broken.is_empty())
 }
 
 #[test]
@@ -50,9 +49,8 @@ fn each_is_clear_of_ties_and_tests_a_rule_that_it_cites() {
         let report = runner.run(case).report;
         match report.verdict {
             _ if !ties::is_clear(&runner.judge, &case.request()) => Err("is near a tie".into()),
-            _ if !passes(case, &case.request()) => Err("fails without its ids".into()),
+            _ if !passes(case, &case.request())? => Err("fails without its ids".into()),
             Verdict::Pass => Ok(()),
-            Verdict::Unsupported if case.rules.is_empty() => Ok(()),
             _ => Err(format!("{:?} {:?}", report.message, report.findings)),
         }
     });
@@ -80,7 +78,7 @@ fn each_fails_a_server_that_ignores_a_setting_that_it_is_for() {
         for (rule, neglect) in neglects.iter().filter(|(rule, _)| case.rules.contains(rule)) {
             let mut asked = request.clone();
             neglect(&mut asked);
-            if passes(case, &Request::Generate(asked)) {
+            if passes(case, &Request::Generate(asked))? {
                 return Err(format!("passes a server that ignores {rule}"));
             }
         }
@@ -93,7 +91,7 @@ fn one_that_claims_any_order_passes_the_reverse() {
     each_case(|case| match case.request().into_owned() {
         Request::Generate(mut request) if case.http.as_ref().unwrap().any_order => {
             request.processors.reverse();
-            passes(case, &Request::Generate(request)).then_some(()).ok_or("fails".into())
+            passes(case, &Request::Generate(request))?.then_some(()).ok_or("fails".into())
         }
         _ => Ok(()),
     });

@@ -290,7 +290,7 @@ fn a_field_that_is_silently_ignored_fails() {
         let whole = Asked { body: json!({}), ..asked.clone() };
         (asked.body["stream"] == true).then(|| whole.answer(asked.greedy(|_| {})))
     });
-    assert_says(&run(&never_streams, "", 1).0, &["expected a stream of events", "6 passed, 6 failed"]);
+    assert_says(&run(&never_streams, "", 1).0, &["expected a stream", "6 passed, 6 failed"]);
 }
 
 #[test]

@@ -52,6 +52,10 @@ pub(crate) fn blame(
     reply: &Reply,
     findings: &mut Vec<Finding>,
 ) {
+    // Without ids, another reading of a right text can fit a wrong count by chance.
+    if findings.iter().all(|finding| finding.rule == Rule::UsageGenerated.id()) {
+        return;
+    }
     let explains = |(rule, _, slip): &&Slip| {
         let mut other = request.clone();
         Endings::of(&mut other).map(slip);
