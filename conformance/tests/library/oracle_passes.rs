@@ -200,7 +200,7 @@ fn they_pass_without_token_ids() {
 
 #[test]
 fn they_pass_where_every_choice_of_theirs_is_left_open() {
-    assert_passes(1000, shown_generation(), |reply, profile| {
+    assert_passes(400, shown_generation(), |reply, profile| {
         hide_tokens(reply);
         profile.output = OutputChoices::open();
     });

@@ -20,7 +20,7 @@ pub(crate) struct Excess {
 /// Outputs whose text leaves open whether they drew from a row, or which token.
 #[derive(Default)]
 pub(crate) struct Doubts {
-    outputs: usize,
+    pub outputs: usize,
     /// How many of them may have drawn any token at all.
     unknown: usize,
     /// How many of the others may have drawn each token.

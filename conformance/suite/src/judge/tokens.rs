@@ -149,7 +149,12 @@ impl Hearing<'_> {
                 let mut counts = BTreeMap::new();
                 picks.iter().for_each(|pick| *counts.entry(pick.token).or_insert(0) += 1);
                 let probabilities = probabilities(row);
-                if could_fail(&probabilities, picks.len(), error, choosing.rows) {
+                if could_fail(
+                    &probabilities,
+                    picks.len().saturating_sub(choosing.doubts.outputs),
+                    error,
+                    choosing.rows,
+                ) {
                     self.exam.expose([choosing.frequency_rule]);
                 } else {
                     self.exam

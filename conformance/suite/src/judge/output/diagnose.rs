@@ -39,7 +39,7 @@ impl Hearing<'_> {
         let finding = match (misspelled, departure(seen, leading)) {
             (Some(finding), _) => Some(finding),
             (None, Some(departure)) => self.wrong_token(seen, leading, &departure, wrong.as_ref())?,
-            (None, None) => wrong.as_ref().filter(|_| ends_early(seen, leading)).map(|wrong| {
+            (None, None) => wrong.as_ref().filter(|_| seen.is_spelled_by(leading)).map(|wrong| {
                 wrong.under(Rule::StopOnlyForCause).because("no EOS, stop or cap is due where it ends")
             }),
         };
@@ -81,11 +81,13 @@ impl Hearing<'_> {
         let (before, request) = (&leading[..position], seen.generation.request);
         let place = seen.at(format_args!("step {}", position + 1));
         let endings = Endings::of(seen.generation, seen.prompt());
-        if endings.first(before).is_some() {
+        if let Some((_, finish)) = endings.first(before) {
+            // Without ids, an EOS that was passed over looks the same as one that was never taken.
+            let or_else = if finish == Finish::Eos { ", or does not take the EOS that is due" } else { "" };
             let overrun = endings.misplaced(&place, &[before, &[token]].concat());
             return Ok(overrun.zip(wrong).map(|(overrun, wrong)| Finding {
                 rule: overrun.rule,
-                cause: overrun.cause,
+                cause: overrun.cause.map(|cause| cause + or_else),
                 ..wrong.unexplained()
             }));
         }
@@ -118,13 +120,8 @@ fn seems_to_be(seen: &Seen, due: &Ended, wrong: &WrongText) -> bool {
             .iter()
             .zip(&due.tokens)
             .all(|(it, &token)| names.can_check(&it.chosen) && names.fits(&it.chosen, token));
-    let count = seen.output.usage.filter(|it| it.outputs == 1).and_then(|it| it.generated);
-    let are_counted = count.is_some_and(|count| usage::counts(due, seen.choices).contains(&count));
+    let are_counted = seen.own_count().is_some_and(|count| usage::counts(due, seen.choices).contains(&count));
     seen.may_have_ended_by(due.finish) && (are_named || (are_counted && wrong.differs_at_an_end()))
-}
-
-fn ends_early(seen: &Seen, leading: &[Token]) -> bool {
-    seen.lead(leading) == Some(seen.whole_lead())
 }
 
 /// Of the tokens that would spell more of the text than `leading` does, or end it, the most plausible.
@@ -137,8 +134,10 @@ fn departure(seen: &Seen, leading: &[Token]) -> Option<Departure> {
         for token in (0..logits.len() as Token).rev().filter(|token| leading.get(position) != Some(token)) {
             let (logit, tokens) = (logits[token as usize], [&leading[..position], &[token]].concat());
             let is_named = seen.entry(position).is_some_and(|it| Names(request).fits(&it.chosen, token));
-            let is_likely =
-                || logits.iter().filter(|&&other| other >= logit).count() <= 1 + MOST_RIVALS_OF_EOS;
+            let is_likely = || {
+                (request.random.is_some() && row[token as usize].is_finite())
+                    || logits.iter().filter(|&&other| other >= logit).count() <= 1 + MOST_RIVALS_OF_EOS
+            };
             let ends_it = |finish: Finish| {
                 seen.may_have_ended_by(finish)
                     && !seen

@@ -68,8 +68,7 @@ impl<'h> Hearing<'h> {
         let (mut readings, mut firsts) = (Vec::<Reading>::new(), HashMap::new());
         let has_draws = matches!(generation.request.random, Some(Random::Draws(_)));
         for (repeat, output) in outputs.iter().enumerate() {
-            let (choices, shown) = (self.profile.output, Shown::of(output));
-            let seen = Seen { generation, choosing, choices, index: (index, repeat), output, shown };
+            let seen = Seen::new(generation, choosing, self.profile.output, (index, repeat), output);
             let first =
                 if has_draws { repeat } else { *firsts.entry(format!("{output:?}")).or_insert(repeat) };
             let (ended, rivals) = match readings.get(first) {

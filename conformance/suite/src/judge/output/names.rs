@@ -6,6 +6,9 @@ use logitmus_protocol::request::Generate;
 
 use crate::show;
 
+/// How many bytes of a name are shown.
+const LONGEST_NAME: usize = 32;
+
 #[derive(Clone, Copy)]
 pub(super) struct Names<'a>(pub &'a Generate);
 
@@ -62,11 +65,12 @@ impl<'a> Names<'a> {
 /// What an engine calls a token, for a person.
 pub(super) fn given(logprob: &Logprob) -> String {
     let text = logprob.text.as_deref();
-    let bytes = logprob.bytes.as_ref().map(|it| &it.0[..]).filter(|&it| Some(it) != text.map(str::as_bytes));
+    let plain = text.filter(|text| !text.contains(char::REPLACEMENT_CHARACTER)).map(str::as_bytes);
+    let bytes = logprob.bytes.as_ref().map(|it| &it.0[..]).filter(|&it| Some(it) != plain);
     let parts = [
         logprob.token.map(|token| format!("token {token}")),
         text.map(show::quoted),
-        bytes.map(|bytes| format!("with the bytes {}", show::bytes(bytes))),
+        bytes.map(|bytes| format!("with the bytes {}", hex::encode(&bytes[..bytes.len().min(LONGEST_NAME)]))),
     ];
     let name = Vec::from_iter(parts.into_iter().flatten()).join(" ");
     if name.is_empty() { "a token without a name".into() } else { name }

@@ -1,6 +1,7 @@
 //! Finds the token sequences that a correct engine could have generated, to give an output that has no ids.
 //!
 //! The search is depth first. It goes only where the text allows, and tries the likeliest token first.
+//! Rare tokens can spell nearly anything, so sequences with fewer of them are all tried before those with more.
 
 use std::rc::Rc;
 
@@ -23,6 +24,8 @@ use crate::judge::tokens::Pick;
 pub(super) const NEGLIGIBLE: f64 = 21.0;
 /// Nor is a token whose own log-probability is below this.
 const LEAST_DRAWN: f64 = -40.0;
+/// A token is rare below this one, unless an entry names it.
+const RARE: f64 = -9.0;
 /// How many tokens a search may try, beside two for each token of the vocabulary at each step. It is counted
 /// and not timed, so that a verdict can be repeated.
 const MOST_TRIED: usize = 1 << 15;
@@ -48,47 +51,65 @@ pub(super) struct Branch<'a> {
     weight: f64,
     /// Every entry so far names its token.
     is_named: bool,
+    is_rare: bool,
     /// It conforms, with no need to ask how a tie or a draw may go.
     is_sure: bool,
+}
+
+/// The branches that are still to be tried.
+#[derive(Default)]
+struct Pending<'a> {
+    now: Vec<Branch<'a>>,
+    /// Those with one rare token more.
+    later: Vec<Branch<'a>>,
+}
+
+impl<'a> Pending<'a> {
+    fn extend(&mut self, branches: Vec<Branch<'a>>) {
+        for branch in branches {
+            if branch.is_rare { &mut self.later } else { &mut self.now }.push(branch);
+        }
+    }
+
+    fn pop(&mut self) -> Option<Branch<'a>> {
+        if self.now.is_empty() {
+            std::mem::swap(&mut self.now, &mut self.later);
+        }
+        self.now.pop()
+    }
 }
 
 impl Hearing<'_> {
     /// Ends at the first sequence; or, given a `spread`, finds all that are at most that exponent less likely.
     pub(super) fn recover(&self, seen: &Seen, spread: Option<f64>) -> Found {
-        let (generation, request) = (seen.generation, seen.generation.request);
-        let mut tries = MOST_TRIED + 2 * request.max_new_tokens * request.model.vocab_size;
-        let (mut found, mut sequences) = (Found::default(), Vec::new());
-        let (mut least_weight, mut fewest_misfits, mut longest_lead) = (f64::NEG_INFINITY, usize::MAX, 0);
-        let mut pending = branches(seen, generation.start(seen.prompt()), 0.0, true);
-        while let Some(branch) = pending.pop() {
+        let (generation, vocab_size) = (seen.generation, seen.generation.request.model.vocab_size);
+        let mut tries = MOST_TRIED + 2 * generation.request.max_new_tokens * vocab_size;
+        let (mut found, mut sequences) = (Found { is_complete: true, ..Found::default() }, Vec::new());
+        let (mut least_weight, mut fewest_misfits) = (f64::NEG_INFINITY, usize::MAX);
+        let mut pending = Pending::default();
+        pending.extend(branches(seen, generation.start(seen.prompt()), 0.0, true));
+        while let Some(branch) = pending.pop().filter(|_| spread.is_some() || sequences.is_empty()) {
             if branch.weight < least_weight || (!branch.is_named && found.nearest.is_some()) {
                 continue;
             }
             if tries == 0 {
-                pending.push(branch);
+                found.is_complete = false;
                 break;
             }
             tries -= 1;
             let tokens = [branch.after.generated(), &[branch.token]].concat();
-            let ended = generation
-                .finish(&branch.after, branch.token)
-                .map(|finish| Ended { tokens: tokens.clone(), finish });
-            let (lead, fits) = (
-                seen.lead(&tokens),
-                seen.may_begin_with(&tokens[..tokens.len() - usize::from(ended.is_some())]),
-            );
-            if !(fits && self.conforms(seen, &branch)) {
+            let finish = generation.finish(&branch.after, branch.token);
+            if !((finish.is_some() || seen.may_begin_with(&tokens)) && self.conforms(seen, &branch)) {
                 continue;
             }
-            if let Some(lead) = lead.filter(|&lead| {
-                lead > longest_lead || (lead == longest_lead && tokens.starts_with(&found.leading))
-            }) {
-                (longest_lead, found.leading) = (lead, tokens);
+            let (lead, longest) = (seen.lead(&tokens), seen.lead(&found.leading));
+            if lead > longest || (lead == longest && tokens.starts_with(&found.leading)) {
+                found.leading.clone_from(&tokens);
             }
-            let Some(ended) = ended else {
+            let Some(ended) = finish.map(|finish| Ended { tokens, finish }) else {
                 let mut sequence = Sequence::clone(&branch.after);
                 sequence.push(branch.token);
-                tries = tries.saturating_sub(request.model.vocab_size / 16);
+                tries = tries.saturating_sub(vocab_size / 16);
                 pending.extend(branches(seen, sequence, branch.weight, branch.is_named));
                 continue;
             };
@@ -99,17 +120,10 @@ impl Hearing<'_> {
             let margin = if misfits == 0 { spread.unwrap_or(0.0) } else { NEGLIGIBLE };
             least_weight = least_weight.max(branch.weight - margin);
             sequences.extend((misfits == 0).then_some((branch.weight, ended)));
-            if spread.is_none() && !sequences.is_empty() {
-                pending.clear();
-            }
         }
         sequences.retain(|(weight, _)| *weight >= least_weight);
         sequences.sort_by(|left, right| right.0.total_cmp(&left.0));
-        Found {
-            sequences: sequences.into_iter().map(|(_, it)| it).collect(),
-            is_complete: pending.is_empty(),
-            ..found
-        }
+        Found { sequences: sequences.into_iter().map(|(_, ended)| ended).collect(), ..found }
     }
 
     pub(super) fn conforms(&self, seen: &Seen, branch: &Branch) -> bool {
@@ -130,8 +144,8 @@ impl Hearing<'_> {
         }
         let mut aside = self.aside();
         aside.beside_tokens(seen, ended);
-        let count = seen.output.usage.filter(|it| it.outputs == 1).and_then(|it| it.generated);
-        let is_miscounted = count.is_some_and(|count| !usage::counts(ended, seen.choices).contains(&count));
+        let is_miscounted =
+            seen.own_count().is_some_and(|count| !usage::counts(ended, seen.choices).contains(&count));
         Some(
             aside.exam.findings.len()
                 + usize::from(is_miscounted)
@@ -171,11 +185,13 @@ pub(super) fn branches<'a>(
             Some(_) => (0.0, false),
         };
         let is_named = is_named && entry.is_none_or(|it| Names(request).fits(&it.chosen, token));
+        let is_rare = step < RARE && !(is_named && entry.is_some());
         (step >= LEAST_DRAWN).then(|| Branch {
             after: after.clone(),
             token,
             weight: weight + step,
             is_named,
+            is_rare,
             is_sure,
         })
     };

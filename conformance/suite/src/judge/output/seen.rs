@@ -48,9 +48,27 @@ pub(crate) struct Seen<'a> {
     pub index: (usize, usize),
     pub output: &'a Output,
     pub shown: Shown,
+    plain_text: String,
 }
 
-impl Seen<'_> {
+impl<'a> Seen<'a> {
+    pub(super) fn new(
+        generation: &'a Generation,
+        choosing: &'a Choosing,
+        choices: OutputChoices,
+        index: (usize, usize),
+        output: &'a Output,
+    ) -> Self {
+        let shown = Shown::of(output);
+        let plain_text = plain(shown.text.as_deref().unwrap_or_default());
+        Self { generation, choosing, choices, index, output, shown, plain_text }
+    }
+
+    /// Its count of generated tokens, if that is its alone.
+    pub(super) fn own_count(&self) -> Option<usize> {
+        self.output.usage.filter(|usage| usage.outputs == 1)?.generated
+    }
+
     pub(super) fn prompt(&self) -> &[Token] {
         &self.generation.request.prompts[self.index.0]
     }
@@ -122,21 +140,24 @@ impl Seen<'_> {
     /// How much of its text `tokens` spell, if all their bytes are in it.
     pub(super) fn lead(&self, tokens: &[Token]) -> Option<usize> {
         let rules = &self.generation.stop_rules;
-        let said = tokens.iter().filter(|token| !rules.eos.contains(token));
-        let bytes = Vec::from_iter(said.flat_map(|&token| rules.bytes(token)).copied());
-        self.length_of(&bytes).or_else(|| self.length_of(plain(&String::from_utf8_lossy(&bytes)).as_bytes()))
+        let with_eos = |has_eos: bool| {
+            let said = tokens.iter().filter(|token| has_eos || !rules.eos.contains(token));
+            let bytes = Vec::from_iter(said.flat_map(|&token| rules.bytes(token)).copied());
+            self.length_of(&bytes)
+                .or_else(|| self.length_of(plain(&String::from_utf8_lossy(&bytes)).as_bytes()))
+        };
+        with_eos(true).or_else(|| with_eos(false))
     }
 
-    /// The most that [`Self::lead`] can be.
-    pub(super) fn whole_lead(&self) -> usize {
-        plain(self.text()).len()
+    /// Whether `tokens` spell all of its text.
+    pub(super) fn is_spelled_by(&self, tokens: &[Token]) -> bool {
+        self.lead(tokens) == Some(self.plain_text.len())
     }
 
     /// The length of `start`, if the text begins with it, or would but for a leading space.
     fn length_of(&self, start: &[u8]) -> Option<usize> {
-        let text = plain(self.text());
         let mut forms = [Some(start), start.strip_prefix(b" ")].into_iter().flatten();
-        forms.find(|form| text.as_bytes().starts_with(form)).map(<[u8]>::len)
+        forms.find(|form| self.plain_text.as_bytes().starts_with(form)).map(<[u8]>::len)
     }
 }
 

@@ -25,6 +25,11 @@ fn total(each: &[Vec<Ended>], choices: OutputChoices) -> RangeInclusive<usize> {
     each.iter().filter_map(least).sum()..=each.iter().filter_map(most).sum()
 }
 
+fn place(count: &str, covered: &[Reading]) -> String {
+    let first = covered[0].seen.at(count);
+    if covered.len() == 1 { first } else { format!("{first} and the next {}", covered.len() - 1) }
+}
+
 impl Hearing<'_> {
     /// Judges the counts of all outputs of an answer, in their order.
     pub(crate) fn usage(&mut self, readings: &[Reading]) {
@@ -57,8 +62,7 @@ impl Hearing<'_> {
         let due: usize = prompts.map(|outputs| outputs[0].seen.prompt().len()).sum();
         self.exam.check(Rule::UsagePrompt);
         if count != due {
-            let finding =
-                Finding::new(Rule::UsagePrompt, covered[0].seen.at("the prompt tokens"), due, count);
+            let finding = Finding::new(Rule::UsagePrompt, place("the prompt tokens", covered), due, count);
             let is_repeated = count == covered.iter().map(|it| it.seen.prompt().len()).sum::<usize>();
             let cause = is_repeated.then(|| "the prompt is counted once for each of its sequences".into());
             self.exam.find(Finding { cause, ..finding });
@@ -85,7 +89,7 @@ impl Hearing<'_> {
         self.exam.check(Rule::UsageGenerated);
         if !total(&each, seen.choices).contains(&count) {
             let finding =
-                Finding::new(Rule::UsageGenerated, seen.at("the generated tokens"), due.end(), count);
+                Finding::new(Rule::UsageGenerated, place("the generated tokens", covered), due.end(), count);
             let cause = total(&each, OutputChoices::open()).contains(&count).then(|| undeclared("eos_usage"));
             self.exam.find(Finding { cause, ..finding });
         }
