@@ -29,7 +29,7 @@ pub const DRAWS: usize = 1 << 23;
 /// Rows × words a row: the masks of one answer.
 pub const MASK_WORDS: usize = 1 << 24;
 /// The bytes of the texts of one answer, and of the names in its log-probabilities.
-pub const TEXT_BYTES: usize = 1 << 24;
+pub const TEXT_BYTES: usize = 1 << 23;
 /// The chunks of one answer, or its log-probabilities.
 pub const ENTRIES: usize = 1 << 19;
 /// The logits that a request holds itself.

@@ -50,6 +50,7 @@ OBJECTS: Mapping[str, Collection[str]] = {
     "logits": _ROW,
     "default": [*_ROW, "prompted", "role"],
     "draft": ["model", "length"],
+    "text": ["special", "keep_special", "stream"],
     "trees": ["prompt", "prefix", "next_token", "next_sibling", "draft_tokens"],
     "script": ["accept", "rollback"],
 }

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use logitmus_oracle::generate::{Generated, Generation};
 use logitmus_oracle::processors::apply;
-use logitmus_oracle::{mask, sample};
-use logitmus_protocol::reply::Mask;
+use logitmus_oracle::{mask, output, sample};
+use logitmus_protocol::reply::{Mask, Output};
 use logitmus_protocol::request::{Action, Processor};
 use logitmus_protocol::{Profile, Real, Refusal, Request, Token};
 use logitmus_suite::show;
@@ -43,9 +43,9 @@ pub(crate) fn draw(request: &Request, profile: &Profile) -> Result<Vec<String>, 
                 if let ([only], Some(_)) = (sequences.as_slice(), &request.draft) {
                     lines.extend(at_most(blocks(only)));
                 }
-                lines.extend(tally(
-                    sequences.iter().map(|it| format!("  gives {} {}", show::list(&it.tokens), it.finish)),
-                ));
+                let outputs =
+                    sequences.into_iter().map(|it| output::of(&generation, prompt, it.tokens, it.finish));
+                lines.extend(tally(outputs.map(|output| gives(&output))));
             }
         }
         Request::ApplyMask(request) => {
@@ -119,4 +119,23 @@ fn blocks(generated: &Generated) -> impl Iterator<Item = String> {
         (added, rest) = rest.split_at(*count);
         format!("  drafts {} ─▶ adds {}", show::list(drafted), show::list(added))
     })
+}
+
+fn gives(output: &Output) -> String {
+    let mut parts = vec![show::list(&output.tokens)];
+    parts.extend(output.finish.map(|finish| finish.to_string()));
+    parts.extend(output.text.as_deref().map(show::quoted));
+    if let Some(chunks) = &output.stream {
+        parts.push(format!(
+            "in the chunks {}",
+            show::list(&Vec::from_iter(chunks.iter().map(|it| show::quoted(&it.text))))
+        ));
+    }
+    if let Some(entries) = &output.logprobs {
+        parts.push(format!(
+            "at {}",
+            show::list(&Vec::from_iter(entries.iter().map(|it| show::real(it.chosen.value.0))))
+        ));
+    }
+    format!("  gives {}", parts.join(" "))
 }

@@ -110,44 +110,42 @@ impl Spelled {
 
     /// Each character of the text, with how many bytes it takes to know it.
     pub(super) fn characters(&self) -> Vec<(char, usize)> {
-        let (mut characters, mut at) = (Vec::new(), self.shown.start);
-        for run in self.bytes[at..self.shown.end - self.dropped_at_the_end()].utf8_chunks() {
-            for character in run.valid().chars() {
-                at += character.len_utf8();
-                characters.push((character, at));
-            }
-            let invalid = run.invalid().len();
-            let each_byte = self.choices.invalid_bytes == InvalidBytes::EachByte;
-            at += invalid;
-            // Only the next byte shows that a character will not be completed.
-            let replacement = (char::REPLACEMENT_CHARACTER, at + 1);
-            characters
-                .extend(std::iter::repeat_n(replacement, if each_byte { invalid } else { invalid.min(1) }));
-        }
-        if self.choices.leading_space == LeadingSpace::Dropped && self.shown().starts_with(b" ") {
-            characters.remove(0);
-        }
-        characters
-    }
-
-    /// How many bytes at the end are neither shown nor replaced.
-    fn dropped_at_the_end(&self) -> usize {
-        let mut invalid_runs = Vec::new();
-        for run in self.shown().utf8_chunks() {
-            if !run.valid().is_empty() {
-                invalid_runs.clear();
-            }
-            invalid_runs.push(run.invalid());
-        }
-        let is_incomplete =
-            |run: &&&[u8]| str::from_utf8(run).is_err_and(|error| error.error_len().is_none());
-        match self.choices.broken_end {
+        let (shown, choices) = (self.shown(), self.choices);
+        let dropped = match choices.broken_end {
             _ if matches!(self.stops.first(), Some(Stop::String(_))) => 0,
-            BrokenEnd::IncompleteDropped => {
-                invalid_runs.last().filter(is_incomplete).map_or(0, |run| run.len())
-            }
-            BrokenEnd::InvalidDropped => invalid_runs.iter().map(|run| run.len()).sum(),
+            BrokenEnd::IncompleteDropped => unfinished_length(shown),
+            BrokenEnd::InvalidDropped => invalid_length(shown),
             _ => 0,
-        }
+        };
+        let drops_a_space = choices.leading_space == LeadingSpace::Dropped && shown.starts_with(b" ");
+        let characters =
+            read(&shown[..shown.len() - dropped], choices.invalid_bytes).skip(drops_a_space.into());
+        characters.map(|(character, known)| (character, self.shown.start + known)).collect()
     }
+}
+
+/// Bytes as UTF-8: each character, with how many of the bytes it takes to know it.
+pub fn read(bytes: &[u8], invalid_bytes: InvalidBytes) -> impl Iterator<Item = (char, usize)> {
+    let mut end = 0;
+    bytes.utf8_chunks().flat_map(move |run| {
+        let (start, invalid) = (end, run.invalid().len());
+        end += run.valid().len() + invalid;
+        let valid = run.valid().char_indices().map(move |(at, it)| (it, start + at + it.len_utf8()));
+        let marks = if invalid_bytes == InvalidBytes::EachByte { invalid } else { invalid.min(1) };
+        // Only the next byte shows that a character will not be completed.
+        valid.chain(std::iter::repeat_n((char::REPLACEMENT_CHARACTER, end + 1), marks))
+    })
+}
+
+/// How many bytes at the end begin a character and do not complete it.
+pub fn unfinished_length(bytes: &[u8]) -> usize {
+    let last = bytes.utf8_chunks().last().map_or(&[][..], |run| run.invalid());
+    if str::from_utf8(last).is_err_and(|error| error.error_len().is_none()) { last.len() } else { 0 }
+}
+
+/// How many bytes follow the last character.
+fn invalid_length(bytes: &[u8]) -> usize {
+    let runs = Vec::from_iter(bytes.utf8_chunks());
+    let last_valid = runs.iter().rposition(|run| !run.valid().is_empty()).unwrap_or(0);
+    runs[last_valid..].iter().map(|run| run.invalid().len()).sum()
 }

@@ -55,7 +55,7 @@ def generation_arguments(request: Json, rows_each: int) -> Json:
         criterion = _StopSequences(request["stop_sequences"], arguments["attention_mask"])
         arguments["stopping_criteria"] = transformers.StoppingCriteriaList([criterion])
     if request.get("stop_strings"):
-        arguments |= {"stop_strings": request["stop_strings"], "tokenizer": _tokenizer(request)}
+        arguments |= {"stop_strings": request["stop_strings"], "tokenizer": tokenizer_of(request)}
     return arguments
 
 
@@ -123,7 +123,7 @@ class _StopSequences(transformers.StoppingCriteria):  # type: ignore[misc]
         return torch.tensor([any(row[-len(stop) :] == stop for stop in self._sequences) for row in histories])
 
 
-def _tokenizer(request: Json) -> transformers.PreTrainedTokenizerFast:
+def tokenizer_of(request: Json) -> transformers.PreTrainedTokenizerFast:
     """A real byte-level tokenizer, like GPT-2's, with the request's spellings."""
     vocab_size = request["model"]["vocab_size"]
     if len(request.get("vocabulary", [])) != vocab_size:

@@ -16,6 +16,7 @@ from ..releases import release
 from . import processors
 from .arguments import FIELDS, generation_arguments, left_padded
 from .model import Model
+from .shown import ADAPTER_APPLIES, Shown
 from .version_4 import SCORER_PROFILE, CachelessModel
 
 _RELEASE = release("transformers")
@@ -43,7 +44,11 @@ adapter = Adapter(
     logits_via="model" if _HAS_CACHE else None,
     # transformers enforces what `prefix_allowed_tokens_fn` answers, but that function decides where EOS is.
     # It has no stop sequences: a stopping criterion of the adapter's matches them.
-    adapter_applies=["constraint.eos-at-members", "stop.sequences"],
+    adapter_applies=[
+        "constraint.eos-at-members",
+        "stop.sequences",
+        *(ADAPTER_APPLIES if _RELEASE >= (5,) else []),
+    ],
     refusal=_refusal,
 )
 
@@ -109,10 +114,11 @@ def generate(request: Json) -> Json:
     outputs: list[list[Json]] = [[] for _ in request["prompts"]]
     for _ in range(calls):
         arguments = generation_arguments(request, rows_each)
-        sequences = model.generate(**arguments, **options, num_return_sequences=rows_each)
-        rows = _outputs(
-            sequences, arguments["input_ids"].shape[1], model.criteria.lengths(sequences.shape[1])
-        )
+        prompts, start = arguments["input_ids"].shape
+        shown = Shown(request, prompts * rows_each)
+        result = model.generate(**arguments, **options, **shown.arguments, num_return_sequences=rows_each)
+        rows = _outputs(result.sequences, start, model.criteria.lengths(result.sequences.shape[1]))
+        shown.add_to(rows, model, result)
         for own_outputs, own_rows in zip(outputs, _grouped(rows, rows_each), strict=True):
             own_outputs += own_rows
     return {"outputs": outputs}
@@ -152,7 +158,8 @@ def sample(request: Json) -> Json:
 
 if _RELEASE >= (5,):
     _ROW_FIELDS = ["logits", "histories", "processors"]
-    adapter.op("generate", fields=[*FIELDS, "random", "count", "draft"], kinds=[*_KINDS, "seed"])(generate)
+    _GENERATE_FIELDS = [*FIELDS, "random", "count", "draft", "text", "logprobs"]
+    adapter.op("generate", fields=_GENERATE_FIELDS, kinds=[*_KINDS, "seed"])(generate)
     adapter.op("process", fields=_ROW_FIELDS, kinds=processors.KINDS)(process)
     adapter.op("sample", fields=[*_ROW_FIELDS, "random", "count"], kinds=[*processors.KINDS, "seed"])(sample)
 

@@ -4,9 +4,9 @@ use std::fmt::Display;
 
 use logitmus_oracle::generate::Generation;
 use logitmus_oracle::output::stream;
-use logitmus_oracle::output::text::Spelled;
+use logitmus_oracle::output::text::{Spelled, read, unfinished_length};
 use logitmus_protocol::Token;
-use logitmus_protocol::profile::OutputChoices;
+use logitmus_protocol::profile::{InvalidBytes, OutputChoices};
 use logitmus_protocol::reply::{Finish, LogprobEntry, Output};
 
 use crate::judge::tokens::Choosing;
@@ -133,8 +133,19 @@ impl<'a> Seen<'a> {
     /// Whether a sequence that goes on from `tokens` could show its text. It errs towards yes.
     pub(super) fn may_begin_with(&self, tokens: &[Token]) -> bool {
         let so_far = Spelled::new(self.generation, self.prompt(), tokens, Finish::Length, self.choices);
-        let settled = plain(&String::from_utf8_lossy(stream::settled(self.generation.request, &so_far)));
-        self.length_of(settled.trim_end_matches(char::REPLACEMENT_CHARACTER).as_bytes()).is_some()
+        let settled = stream::settled(self.generation.request, &so_far);
+        let (whole, unfinished) = settled.split_at(settled.len() - unfinished_length(settled));
+        let begins = |known: &str| match self.text().strip_prefix(known) {
+            Some(rest) => {
+                rest.as_bytes().starts_with(unfinished) || rest.chars().next().is_none_or(is_a_mark)
+            }
+            // Invalid bytes at the end may be dropped.
+            None => known.strip_prefix(self.text()).is_some_and(|rest| rest.chars().all(is_a_mark)),
+        };
+        InvalidBytes::DEFINITE.iter().any(|&invalid_bytes| {
+            let known = String::from_iter(read(whole, invalid_bytes).map(|(character, _)| character));
+            begins(&known) || known.strip_prefix(' ').is_some_and(begins)
+        })
     }
 
     /// How much of its text `tokens` spell, if all their bytes are in it.
@@ -161,9 +172,13 @@ impl<'a> Seen<'a> {
     }
 }
 
+fn is_a_mark(character: char) -> bool {
+    character == char::REPLACEMENT_CHARACTER
+}
+
 /// A text with one U+FFFD for each run of them, so that it does not matter how they are counted.
 fn plain(text: &str) -> String {
     let mut characters = Vec::from_iter(text.chars());
-    characters.dedup_by(|next, last| next == last && *last == char::REPLACEMENT_CHARACTER);
+    characters.dedup_by(|next, last| next == last && is_a_mark(*last));
     String::from_iter(characters)
 }
