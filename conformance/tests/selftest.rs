@@ -23,8 +23,7 @@ fn logitmus(words: &[&str], status: i32, phrases: &[&str]) -> String {
 /// Runs `selftest` on a corpus of one case.
 #[track_caller]
 fn selftest_with(request: Value, words: &[&str], status: i32, phrases: &[&str]) -> String {
-    let case =
-        json!({"id": "sample/mine", "purpose": "A test.", "rules": ["process.top-k"], "request": request});
+    let case = json!({"id": "sample/mine", "purpose": "A test.", "rules": ["protocol.reply-shape"], "request": request});
     let file = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&file, json!({"format": 1, "cases": [case]}).to_string()).unwrap();
     logitmus(&[&["selftest", "--fixtures", file.path().to_str().unwrap()], words].concat(), status, phrases)
@@ -78,13 +77,12 @@ fn a_fault_counts_as_caught_only_under_its_own_rule() {
         json!(["sample/mine"])
     );
 
-    let sample = json!({"op": "sample", "logits": [[0, 2, 1]], "processors": top_k});
-    selftest_with(
-        sample,
-        &only,
-        1,
-        &["MISSED top-k-keeps-one-more", "but sample/mine reports sample.support"],
-    );
+    // It needs both penalties, so no smaller request shows which is at fault.
+    let penalties =
+        json!([{"kind": "frequency_penalty", "penalty": 0.25}, {"kind": "presence_penalty", "penalty": 3}]);
+    let sample = json!({"op": "sample", "logits": [[0, 1, 2]], "histories": [[2]], "processors": penalties});
+    let phrases = ["MISSED presence-lost-beside-frequency", "but sample/mine reports sample.greedy"];
+    selftest_with(sample, &["--filter", "presence-lost-beside-frequency"], 1, &phrases);
     selftest_with(json!({"op": "sample", "logits": [[0, 2]]}), &only, 1, &["0 of 1 planted faults caught"]);
 }
 

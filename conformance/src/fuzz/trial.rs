@@ -67,11 +67,10 @@ impl Trial {
         if !ties::is_clear(&runner.judge, &self.request) {
             return None;
         }
-        let outcome = runner.run_without_narrowing(&self.case(
-            String::new(),
-            String::new(),
-            Rule::RequestValidIsAnswered,
-        ));
+        let mut case = self.case(String::new(), String::new(), Rule::RequestValidIsAnswered);
+        // A request that runs out of tokens tests these instead.
+        case.rules.extend([Rule::SampleNothingAllowed, Rule::BeamDiesAlone]);
+        let outcome = runner.run_without_narrowing(&case);
         let was_refused = outcome.report.breaks(Rule::RequestValidIsAnswered.id());
         (!(was_refused && ties::may_run_dry(&runner.judge, &self.request))).then_some(outcome)
     }

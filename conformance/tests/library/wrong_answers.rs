@@ -101,7 +101,8 @@ fn a_beam_that_was_not_kept_is_no_fault_of_the_hook() {
 
 #[test]
 fn a_wrong_bit_is_caught_in_a_row_and_in_the_matcher() {
-    assert_caught_in_trees(&["tree.live-row", "tree.dead-row"], |answer| {
+    // In some cases token 0 is EOS.
+    assert_caught_in_trees(&["tree.live-row", "tree.dead-row", "constraint.eos-at-members"], |answer| {
         answer.masks.last_mut()?.as_mut().map(|mask| mask[0] ^= 1)
     });
     assert_caught_in_trees(&["tree.matcher-restored"], |answer| {
@@ -111,7 +112,7 @@ fn a_wrong_bit_is_caught_in_a_row_and_in_the_matcher() {
         answer.masks_then.as_mut().filter(|_| answer.masks.len() > 1)?[0].as_mut().map(|mask| mask[0] ^= 1)
     });
     assert_caught(
-        &["mask."],
+        &["mask.", "constraint.eos-at-members"],
         |request| request.op() == "matcher",
         |answer| {
             let Answer::Matcher(answer) = answer else { return None };

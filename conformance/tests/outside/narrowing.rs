@@ -148,8 +148,8 @@ fn a_large_batch_is_halved_until_it_passes_or_one_row_fails() {
     let (asked, requests) = std::sync::mpsc::channel();
 
     let report = run(Sampler(|place, _| place >= 32, asked.clone()), &request);
-    assert_eq!(rules(&report), ["sample.greedy", "batch.independent"]);
-    assert_eq!(report.findings[1].place, "rows 0 to 61");
+    assert_eq!(rules(&report), ["batch.independent", "sample.greedy"]);
+    assert_eq!(report.findings[0].place, "rows 0 to 61");
     assert_eq!(rules(&report.in_first_release_terms()), ["sample.greedy"]);
     assert_eq!(requests.try_iter().count(), 8);
 

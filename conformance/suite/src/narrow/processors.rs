@@ -13,7 +13,7 @@ const MOST_OF_A_KIND: usize = 3;
 const CONTROL_SEEDS: [u32; 2] = [1, 2];
 /// Besides its own rule, what a processor can break by giving wrong values. It cannot put results out of order,
 /// overrun a limit or leave a cache behind: there it has only led the engine to another bug.
-const SYMPTOMS: [Rule; 11] = [
+const SYMPTOMS: [Rule; 15] = [
     Rule::BeamBestCandidates,
     Rule::BeamFinishers,
     Rule::BeamPoolKeepsBest,
@@ -25,11 +25,23 @@ const SYMPTOMS: [Rule; 11] = [
     Rule::SampleSupport,
     Rule::SampleFrequencies,
     Rule::SampleDraw,
+    Rule::SampleNothingAllowed,
+    Rule::ProcessLastPositionOnly,
+    Rule::VerifyGreedy,
+    Rule::VerifyDistribution,
 ];
-/// A right processor can break these too, by being shown a wrong history or by emptying a row. They stay first,
-/// and only gain the evidence.
-const SHARED: [Rule; 4] =
-    [Rule::SampleNothingAllowed, Rule::VerifyGreedy, Rule::VerifyDistribution, Rule::ProcessLastPositionOnly];
+
+/// Whether a right processor could lead to the finding too: by emptying a row, or by being shown the wrong position or
+/// the history of a rejected draft. Such a finding stays first, and only gains the evidence.
+fn may_not_be_its_fault(request: &Request, finding: &Finding) -> bool {
+    let has_no_draft =
+        matches!(request, Request::Verify(it) if it.trees.iter().all(|tree| tree.next_token.len() < 2));
+    match Rule::from_id(&finding.rule) {
+        Some(Rule::SampleNothingAllowed | Rule::ProcessLastPositionOnly) => true,
+        Some(Rule::VerifyGreedy | Rule::VerifyDistribution) => !has_no_draft,
+        _ => false,
+    }
+}
 
 /// One processor of each kind in a request.
 fn kinds(request: &Request) -> Vec<&Processor> {
@@ -82,7 +94,7 @@ pub(super) fn blame(
     witness: &mut Witness,
 ) {
     let kinds = kinds(request);
-    let mut symptoms = SYMPTOMS.into_iter().chain(SHARED).chain(kinds.iter().map(|it| it.rule()));
+    let mut symptoms = SYMPTOMS.into_iter().chain(kinds.iter().map(|it| it.rule()));
     if kinds.is_empty() || !symptoms.any(|rule| findings[0].rule == rule.id()) {
         return;
     }
@@ -103,7 +115,7 @@ pub(super) fn blame(
     let evidence = format!("it fails with {} alone, and passes without it", culprit.kind());
     let explained =
         |cause: Option<String>| Some(cause.map_or(evidence.clone(), |cause| format!("{evidence}; {cause}")));
-    if let Some(shared) = findings.iter().position(|it| SHARED.iter().any(|shared| it.rule == shared.id())) {
+    if let Some(shared) = findings.iter().position(|it| may_not_be_its_fault(request, it)) {
         findings[shared].cause = explained(findings[shared].cause.take());
         return findings[..=shared].rotate_right(1);
     }
