@@ -95,6 +95,7 @@ impl Source {
         let has_drafts = matches!(request, Request::Generate(it) if it.draft.is_some())
             || request.operation() == Op::Verify;
         options.extend([Relation::Plain; 2].into_iter().filter(|_| has_drafts));
+        options.extend(features::of(request).contains(&Feature::Stream).then_some(Relation::Whole));
         self.one(select(options))
     }
 }

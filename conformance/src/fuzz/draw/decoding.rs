@@ -13,6 +13,9 @@ use super::rows::{chain, randomness, written_row};
 use super::world::{MOST_EVALUATED, World};
 use super::{Part, field, fixed, merged, one_of, sometimes};
 
+/// Text and log-probabilities are asked of at most so many tokens a repeat, which keeps them within their limits.
+const MOST_SHOWN: usize = 64;
+
 /// Mostly seeded rows, with written ones for a few histories that are likely to be reached.
 pub(crate) fn model(world: &World) -> BoxedStrategy<ScriptedModel> {
     let stems = (0..=world.path.len()).map(|length| world.path[..length].to_vec());
@@ -56,6 +59,11 @@ pub(crate) fn beam_search(world: &World) -> Part {
     merged([common_parts(world, false), own_parts].concat())
 }
 
+fn text(world: &World) -> Part {
+    let text = |(special, keep_special, stream): (Vec<Token>, Option<bool>, bool)| json!({"text": {"special": special, "keep_special": keep_special, "stream": stream}});
+    (vec(world.token(), 0..3), any::<Option<bool>>(), any::<bool>()).prop_map(text).boxed()
+}
+
 pub(crate) fn generate(world: &World) -> Part {
     // A drafter with the target's seed is right except where either has a written row.
     let stranger = World { seed: !world.seed, ..world.clone() };
@@ -67,6 +75,10 @@ pub(crate) fn generate(world: &World) -> Part {
     let sampled = |most_repeats| sometimes(0.4, randomness(world, 2 * world.sizes.steps, most_repeats));
     // Engines speculate on one sequence at a time, so many repeats would pass for a hang.
     let speculative = merged(vec![draft.boxed(), sampled(50)]);
-    let own_parts = vec![prop_oneof![2 => sampled(300), 1 => speculative].boxed()];
+    let mut own_parts = vec![prop_oneof![2 => sampled(300), 1 => speculative].boxed()];
+    if world.sizes.batch * world.sizes.steps <= MOST_SHOWN {
+        own_parts
+            .extend([sometimes(0.3, text(world)), sometimes(0.2, field("logprobs", one_of([0, 1, 2, 5])))]);
+    }
     merged([own_parts, common_parts(world, true)].concat())
 }

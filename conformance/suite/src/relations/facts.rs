@@ -143,7 +143,7 @@ pub(crate) fn facts(
     }
 }
 
-/// The text, the finish reason and the chosen tokens' log-probabilities, streamed or not.
+/// The text, the finish reason and the chosen tokens' log-probabilities.
 fn shown(judge: &Judge, request: &Generate, output: &Output) -> Vec<Fact> {
     let (Shown { text, finish, entries }, dtypes) = (Shown::of(output), judge.greeting.dtype);
     let text = text.map(|text| Fact::plain(format!("the text {text:?}")));
@@ -153,6 +153,8 @@ fn shown(judge: &Judge, request: &Generate, output: &Output) -> Vec<Fact> {
         let error = tolerance.of_reported(Standing::of_sum(value, 1));
         Fact { number: Some((value, error)), ..Fact::plain(format!("entry {step}")) }
     };
+    // Where a choice is open, a stream need not have the same entries as a whole text.
+    let entries = entries.filter(|_| output.stream.is_none());
     let entries = (1..).zip(entries.into_iter().flatten()).map(entry);
     text.into_iter().chain([Fact::plain(ending(finish))]).chain(entries).collect()
 }

@@ -37,6 +37,7 @@ pub(crate) fn of(
         }
         (Relation::Whole, Request::Generate(streamed), _) => {
             let mut whole = streamed.clone();
+            whole.logprobs = None;
             std::mem::take(&mut whole.text.as_mut()?.stream).then(|| vec![Request::Generate(whole)])
         }
         (Relation::Plain | Relation::Whole, ..) => None,

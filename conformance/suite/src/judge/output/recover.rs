@@ -11,6 +11,7 @@ use logitmus_oracle::processors::{BANNED, support};
 use logitmus_oracle::sequence::Sequence;
 use logitmus_protocol::Token;
 use logitmus_protocol::profile::LogprobsStage;
+use logitmus_protocol::reply::Finish;
 use logitmus_protocol::request::Random;
 
 use super::names::Names;
@@ -96,9 +97,12 @@ impl Hearing<'_> {
                 found.is_complete = false;
                 break;
             }
+            let finish = generation.finish(&branch.after, branch.token);
+            if matches!(finish, None | Some(Finish::Length)) && !seen.may_hold(branch.token) {
+                continue;
+            }
             tries -= 1;
             let tokens = [branch.after.generated(), &[branch.token]].concat();
-            let finish = generation.finish(&branch.after, branch.token);
             if !((finish.is_some() || seen.may_begin_with(&tokens)) && self.conforms(seen, &branch)) {
                 continue;
             }

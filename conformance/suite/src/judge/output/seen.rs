@@ -49,6 +49,8 @@ pub(crate) struct Seen<'a> {
     pub output: &'a Output,
     pub shown: Shown,
     plain_text: String,
+    /// The bytes that a token may have unless a stop or EOS hides it.
+    alphabet: [bool; 256],
 }
 
 impl<'a> Seen<'a> {
@@ -61,7 +63,20 @@ impl<'a> Seen<'a> {
     ) -> Self {
         let shown = Shown::of(output);
         let plain_text = plain(shown.text.as_deref().unwrap_or_default());
-        Self { generation, choosing, choices, index, output, shown, plain_text }
+        let (request, mut alphabet) = (generation.request, std::array::from_fn(|byte| byte >= 0x80));
+        if request.text.is_some() {
+            let sequences =
+                request.stop_sequences.iter().flatten().map(|&token| generation.stop_rules.bytes(token));
+            let texts =
+                request.stop_strings.iter().map(String::as_bytes).chain([plain_text.as_bytes(), b" "]);
+            texts.chain(sequences).flatten().for_each(|&byte| alphabet[usize::from(byte)] = true);
+        }
+        Self { generation, choosing, choices, index, output, shown, plain_text, alphabet }
+    }
+
+    /// Whether a token could be in its text, or in a stop. It is quick, and errs towards yes.
+    pub(super) fn may_hold(&self, token: Token) -> bool {
+        self.generation.stop_rules.bytes(token).iter().all(|&byte| self.alphabet[usize::from(byte)])
     }
 
     /// Its count of generated tokens, if that is its alone.
