@@ -66,7 +66,9 @@ impl Hearing<'_> {
         let names = Names(seen.generation.request);
         for (step, (&token, LogprobEntry { chosen, .. })) in (1..).zip(tokens.iter().zip(entries)) {
             if !names.fits(chosen, token) {
-                let is_shifted = tokens.iter().any(|&other| names.spells(chosen, other) && other != token);
+                let neighbours = &tokens[step.max(2) - 2..tokens.len().min(step + 1)];
+                let is_shifted =
+                    neighbours.iter().any(|&other| names.spells(chosen, other) && other != token);
                 let rule = if is_shifted { Rule::LogprobsEntries } else { Rule::LogprobsNames };
                 let place = seen.at(format_args!("entry {step}"));
                 self.exam.find(Finding::new(rule, place, names.token(token), names::given(chosen)));

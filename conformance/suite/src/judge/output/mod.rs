@@ -143,7 +143,7 @@ impl<'h> Hearing<'h> {
                 Some(found.sequences).filter(|_| found.is_complete),
             ));
         }
-        if !found.is_complete && !request.stop_strings.iter().any(|stop| seen.text().contains(stop)) {
+        if !found.is_complete {
             self.exam.undecided = Some("too many token sequences could give the text".into());
             return Ok((None, None));
         }
