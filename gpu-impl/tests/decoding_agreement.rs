@@ -3,9 +3,12 @@
 mod common;
 
 use logitmus_common::model::seeded_logit;
+use logitmus_common::prompted::{self, KEYS, Role, WINDOW};
 use logitmus_cuda::{CudaBackend, Dtype, Emulation};
 use logitmus_oracle::{Answer, Backend, Oracle, Reply, Request};
+use proptest::collection::vec;
 use proptest::prelude::*;
+use proptest::sample::select;
 use serde_json::json;
 
 use common::decoding::{apply_mask, generate, matcher, process, sample, verify};
@@ -78,6 +81,32 @@ proptest! {
     #[test]
     fn matcher_scripts(request in matcher(SMALL_VOCABS), emulation in emulation(true)) {
         assert_agree(&Request::Matcher(request), &Default::default(), Dtype::F32, emulation);
+    }
+}
+
+/// A prompt of any tokens, or of so few that tracks name the same, after some keys.
+fn script() -> impl Strategy<Value = Vec<u32>> {
+    let few = vec![b'1'.into(), b'a'.into(), prompted::cue(b'1'.into()).unwrap()];
+    let tracks = prop_oneof![vec(0..500_u32, WINDOW..WINDOW + 9), vec(select(few), WINDOW)];
+    (vec(select(&KEYS[..]), 0..3), tracks).prop_map(|(keys, tracks)| [keys, tracks].concat())
+}
+
+proptest! {
+    #![proptest_config(seeded(20))]
+
+    #[test]
+    fn the_test_model(prompts in vec(script(), 1..3), dtype in dtype(), emulation in any_emulation()) {
+        let [model, draft] = [Role::Target, Role::Draft].map(|role| prompted::model(role, 500));
+        let tree = json!({"prompt": prompts[0], "next_token": [1, -1], "next_sibling": [-1, -1], "draft_tokens": [0, 49]});
+        for request in [
+            json!({"op": "beam_search", "model": model, "prompts": prompts, "beam_width": 3, "max_new_tokens": 7}),
+            json!({"op": "beam_search", "model": draft, "prompts": prompts, "beam_width": 2, "max_new_tokens": 2}),
+            json!({"op": "generate", "model": model, "prompts": prompts, "max_new_tokens": 7, "random": {"seed": 1},
+                "draft": {"model": draft, "length": 3}}),
+            json!({"op": "verify", "model": model, "trees": [tree]}),
+        ] {
+            assert_same_answer(request, json!({}), dtype, emulation);
+        }
     }
 }
 

@@ -1,4 +1,6 @@
+import json
 import math
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -24,6 +26,16 @@ def test_seeded_rows_equal_the_oracles(seed, history, state, values, total):
     assert row.sum(dtype=np.float64) == total
 
 
+def test_prompted_rows_equal_the_frozen_vectors():
+    frozen = json.loads((Path(__file__).parents[2] / "tests/frozen/test-model/1.json").read_text())
+    assert frozen["vectors"]
+    for vector in frozen["vectors"]:
+        script = Script({"vocab_size": 450, "default": {"prompted": 1, "role": vector["role"]}})
+        row = script.logits(np.array(vector["history"], np.int32))
+        assert row.dtype == np.float32
+        assert row.tolist() == [*vector["logits"], -64, -64]
+
+
 def test_a_history_may_be_an_array():
     script = Script({"vocab_size": 9, "default": {"seed": 2**32 - 1}})
     assert script.logits(np.array([3, 8], np.int32)).tolist() == script.logits([3, 8]).tolist()
@@ -45,6 +57,9 @@ def test_the_default_row_is_zeros():
     "model",
     [
         {"default": [0]},
+        {"default": {"prompted": 1}},
+        {"default": {"prompted": 2}, "vocab_size": 448},
+        {"default": {"prompted": 1, "role": "critic"}, "vocab_size": 448},
         {"default": {"fill": 0, "set": [[2, 1]]}},
         {"default": {"fill": 0, "set": [[1, 1], [1, 2]]}},
         {"rows": [{"history": [1], "logits": [0, 0]}] * 2},

@@ -93,7 +93,7 @@ def test_a_prompt_survives_text_and_the_chat_template(folder):
 
 
 @pytest.mark.parametrize(
-    ("case", "text"), [("first-eos", " the X😀é"), ("second-eos", "<think>€</think>"), ("separator", "a .")]
+    ("case", "text"), [("first-eos", " the X😀é"), ("second-eos", "x€"), ("separator", "a .")]
 )
 def test_it_says_its_script_with_no_settings_given(folder, case, text):
     request = json.loads(logitmus("explain", f"stop/test-model/{case}", "--request"))

@@ -16,6 +16,7 @@ mod saved_files;
 mod shards;
 mod speed;
 mod terminal;
+mod test_model;
 mod trials;
 mod unruly;
 mod versions;
@@ -152,6 +153,7 @@ fn main() {
         shards::TESTS,
         speed::TESTS,
         terminal::TESTS,
+        test_model::TESTS,
         trials::TESTS,
         versions::TESTS,
     ]

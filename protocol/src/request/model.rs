@@ -172,7 +172,7 @@ impl<'de> Visitor<'de> for RowVisitor {
                 Ok(Row::Prompted { prompted, role: role.unwrap_or_default() })
             }
             _ => Err(de::Error::custom(
-                "a row has `fill`, with or without `set`; `seed` alone; or `prompted`, with or without `role`",
+                "a row has either `fill`, with or without `set`; `seed` alone; or `prompted`, with or without `role`",
             )),
         }
     }

@@ -8,6 +8,7 @@ use super::{Table, many};
 
 pub(super) fn add_to(table: &mut Table) {
     bad_models(table);
+    bad_test_models(table);
     bad_generations(table);
     bad_processors(table);
     bad_constraints(table);
@@ -43,6 +44,27 @@ fn bad_models(table: &mut Table) {
             ]),
         );
     }
+}
+
+fn bad_test_models(table: &mut Table) {
+    let model = json!({"vocab_size": 448, "default": {"prompted": 1}});
+    for op in ["beam_search", "generate", "verify"] {
+        let prompt = if op == "verify" { "trees[0].prompt" } else { "prompts[0]" };
+        let mut short = json!({"model": model});
+        short[if op == "verify" { "trees/0/prompt" } else { "prompts/0" }] = many(json!(0), 199);
+        table.add(
+            Code::InvalidRequest,
+            op,
+            json!([
+                ["model.default.prompted", {"model": {"vocab_size": 448, "default": {"prompted": 2}}}],
+                ["model.default", {"model": {"vocab_size": 447, "default": {"prompted": 1}}}],
+                ["model.rows[0].logits", {"model/rows/0/logits": {"prompted": 1}}],
+                [prompt, short],
+            ]),
+        );
+    }
+    let only_the_draft = json!({"model": {"vocab_size": 448}, "draft": {"model": model, "length": 1}});
+    table.add(Code::InvalidRequest, "generate", json!([["prompts[0]", only_the_draft]]));
 }
 
 fn bad_generations(table: &mut Table) {
