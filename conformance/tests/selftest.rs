@@ -32,11 +32,11 @@ fn selftest_with(request: Value, words: &[&str], status: i32, phrases: &[&str]) 
 
 #[test]
 fn every_fault_is_caught_and_no_lawful_engine_is_accused() {
-    logitmus(
-        &["selftest", "--first"],
-        0,
-        &["caught beam-callback-slot-history", "lawful-bf16", "not planted"],
-    );
+    let phrases = ["caught beam-callback-slot-history", "lawful-bf16", "not planted"];
+    let text = logitmus(&["selftest", "--first"], 0, &phrases);
+    let (_, share) = text.split_once("of those that catch a fault, ").unwrap();
+    let percent: f64 = share.split(['(', '%']).nth(1).unwrap().parse().unwrap();
+    assert!(percent >= 95.0, "the first rule named is too often a symptom:\n{text}");
 }
 
 #[test]

@@ -98,10 +98,11 @@ impl Results {
         })
     }
 
-    /// How many failures name the fault's own rule first, and of how many.
-    pub(crate) fn first_rule_right(&self) -> (usize, usize) {
-        let failures = self.faults.iter().map(|hunt| hunt.failures).sum::<usize>();
-        (failures - self.faults.iter().map(|hunt| hunt.named_wrongly.len()).sum::<usize>(), failures)
+    /// How many cases name a fault's own rule first, of how many that catch one, and of how many that fail.
+    pub(crate) fn first_rule_right(&self) -> [usize; 3] {
+        let counts: [fn(&Hunt) -> usize; 3] =
+            [|it| it.failures - it.named_wrongly.len(), |it| it.caught_by.len(), |it| it.failures];
+        counts.map(|count| self.faults.iter().map(count).sum())
     }
 
     pub(crate) fn is_success(&self) -> bool {

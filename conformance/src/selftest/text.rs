@@ -51,12 +51,14 @@ impl Display for Text<'_> {
             let accused = trial.accusations.len();
             writeln!(out, "{:32} {:6}  {:11}  {accused:7}", trial.name, trial.passed, trial.unsupported)?;
         }
-        if let (right, failures @ 1..) = self.results.first_rule_right() {
-            let share = 100.0 * right as f64 / failures as f64;
+        if let [right, catches @ 1.., failures] = self.results.first_rule_right() {
+            let share = |all: usize| format!("{all} ({:.1}%)", 100.0 * right as f64 / all as f64);
             writeln!(
                 out,
-                "\nThe first rule named is the fault's own in {right} of {failures} failures ({share:.1}%)"
+                "\nThe first rule named is the right one in {right} cases: of those that catch a fault, {};",
+                share(catches)
             )?;
+            writeln!(out, "of those that fail under any rule, {}.", share(failures))?;
         }
         let caught = faults.iter().filter(|hunt| !hunt.caught_by.is_empty()).count();
         let cleared = variants.iter().filter(|trial| trial.is_cleared()).count();

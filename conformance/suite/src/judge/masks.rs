@@ -122,6 +122,7 @@ impl Hearing<'_> {
             let rule = or_rollback(if was_refused { Rule::MaskAccept } else { Rule::MaskAllowedNext });
             self.compare_masks(rule, &place, vocabulary, expected.mask.as_ref(), seen.mask.as_ref());
         }
+        self.name_eos_first_if_alone();
         Ok(())
     }
 }

@@ -46,6 +46,8 @@ struct Hearing<'a> {
     profile: &'a Profile,
     /// The case sits on a threshold that every format computes exactly.
     is_exact: bool,
+    /// Some mask is wrong about more than EOS, which then has no fault of its own.
+    has_wrong_mask: bool,
     exam: Examination,
 }
 
@@ -55,6 +57,7 @@ impl Judge {
             greeting: &self.greeting,
             profile: &self.profile,
             is_exact,
+            has_wrong_mask: false,
             exam: Examination::default(),
         };
         let oracle = || Oracle::new(self.profile.clone()).answer(request);

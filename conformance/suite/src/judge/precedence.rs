@@ -9,15 +9,16 @@ fn explains(cause: Rule, effect: Rule) -> bool {
     let is_a_selection =
         matches!(effect, BeamBestCandidates | BeamFinishers | BeamPoolKeepsBest | BeamStopTest);
     match cause {
-        // It is named only where the same rows pass apart.
-        BatchIndependent => true,
+        // It is named only where the same rows pass apart. Which draws belong to a row is the narrower rule.
+        BatchIndependent => effect != SampleDraw,
         // Beams are selected by their sums.
         BeamScoreIsFrozen => is_a_selection,
-        BeamDiesAlone | BeamFinishers => matches!(effect, BeamPoolKeepsBest | BeamStopTest),
+        // The softmax of a row without a candidate is NaN.
+        BeamDiesAlone => matches!(effect, BeamPoolKeepsBest | BeamStopTest | NumbersNoNan),
+        BeamFinishers => matches!(effect, BeamPoolKeepsBest | BeamStopTest),
+        StopNothingAfterEos => effect == StopFinishReason,
         // A mask that lets any token through lets EOS through.
         ConstraintOutputObeys => is_a_selection || effect == ConstraintEosAtMembers,
-        // It is named beside these only for a mask that is wrong about nothing but EOS.
-        ConstraintEosAtMembers => matches!(effect, TreeLiveRow | MaskAllowedNext),
         // A row or a mask in the wrong place is wrong where it is, too.
         TreeLiveRow => effect == TreeDeadRow,
         MaskBansUnsetBits => effect == MaskTouchesNothingElse,

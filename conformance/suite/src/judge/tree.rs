@@ -63,7 +63,18 @@ impl Hearing<'_> {
             }
             _ => {}
         }
+        self.name_eos_first_if_alone();
         Ok(())
+    }
+
+    /// Where the masks are wrong about nothing but EOS, that rule says the most.
+    pub(super) fn name_eos_first_if_alone(&mut self) {
+        let findings = &mut self.exam.findings;
+        if findings.get(1).is_some_and(|it| it.rule == Rule::ConstraintEosAtMembers.id())
+            && !self.has_wrong_mask
+        {
+            findings.swap(0, 1);
+        }
     }
 
     fn rows(&mut self, request: &DraftTree, nodes: &[Node], expected: &TreeAnswer, answer: &TreeAnswer) {
@@ -127,6 +138,7 @@ impl Hearing<'_> {
         }
         let (Some(due_words), Some(words)) = (due, seen) else {
             if due != seen {
+                self.has_wrong_mask = true;
                 self.exam.find(Finding::new(rule, place, spell(due), spell(seen)));
             }
             return;
@@ -149,6 +161,7 @@ impl Hearing<'_> {
                 parts.map(|(verb, tokens)| format!("{verb} {}", show::set(tokens.iter().copied())));
             let difference = difference.collect::<Vec<_>>().join(" and ");
             let is_about_eos = surplus.iter().chain(&missing).all(|token| eos.contains(token));
+            self.has_wrong_mask |= !is_about_eos;
             let hint = match rule {
                 Rule::TreeDeadRow => ": if that is its policy, declare it in the profile",
                 _ if is_about_eos && rule != Rule::TreeMatcherRestored => ": EOS belongs exactly at members",

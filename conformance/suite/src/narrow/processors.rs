@@ -13,7 +13,7 @@ const MOST_OF_A_KIND: usize = 3;
 const CONTROL_SEEDS: [u32; 2] = [1, 2];
 /// Besides its own rule, what a processor can break by giving wrong values. It cannot put results out of order,
 /// overrun a limit or leave a cache behind: there it has only led the engine to another bug.
-const SYMPTOMS: [Rule; 14] = [
+const SYMPTOMS: [Rule; 11] = [
     Rule::BeamBestCandidates,
     Rule::BeamFinishers,
     Rule::BeamPoolKeepsBest,
@@ -25,10 +25,11 @@ const SYMPTOMS: [Rule; 14] = [
     Rule::SampleSupport,
     Rule::SampleFrequencies,
     Rule::SampleDraw,
-    Rule::SampleNothingAllowed,
-    Rule::VerifyGreedy,
-    Rule::VerifyDistribution,
 ];
+/// A right processor can break these too, by being shown a wrong history or by emptying a row. They stay first,
+/// and only gain the evidence.
+const SHARED: [Rule; 4] =
+    [Rule::SampleNothingAllowed, Rule::VerifyGreedy, Rule::VerifyDistribution, Rule::ProcessLastPositionOnly];
 
 /// One processor of each kind in a request.
 fn kinds(request: &Request) -> Vec<&Processor> {
@@ -81,7 +82,7 @@ pub(super) fn blame(
     witness: &mut Witness,
 ) {
     let kinds = kinds(request);
-    let mut symptoms = SYMPTOMS.into_iter().chain(kinds.iter().map(|it| it.rule()));
+    let mut symptoms = SYMPTOMS.into_iter().chain(SHARED).chain(kinds.iter().map(|it| it.rule()));
     if kinds.is_empty() || !symptoms.any(|rule| findings[0].rule == rule.id()) {
         return;
     }
@@ -99,12 +100,18 @@ pub(super) fn blame(
         return;
     }
 
+    let evidence = format!("it fails with {} alone, and passes without it", culprit.kind());
+    let explained =
+        |cause: Option<String>| Some(cause.map_or(evidence.clone(), |cause| format!("{evidence}; {cause}")));
+    if let Some(shared) = findings.iter().position(|it| SHARED.iter().any(|shared| it.rule == shared.id())) {
+        findings[shared].cause = explained(findings[shared].cause.take());
+        return findings[..=shared].rotate_right(1);
+    }
     let mut finding = match findings.iter().position(|finding| finding.rule == rule) {
         Some(index) => findings.remove(index),
         None => Finding { rule: rule.into(), cause: None, ..findings[0].clone() },
     };
-    let evidence = format!("it fails with {} alone, and passes without it", culprit.kind());
-    finding.cause = Some(finding.cause.map_or(evidence.clone(), |cause| format!("{evidence}; {cause}")));
+    finding.cause = explained(finding.cause);
     // A chain of one has no other processor, and no order.
     let refuted = Vec::from_iter(kinds.iter().map(|it| it.rule().id()).chain([Rule::ProcessInOrder.id()]));
     findings.retain(|finding| !refuted.contains(&finding.rule.as_str()));
