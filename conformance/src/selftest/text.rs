@@ -51,7 +51,8 @@ impl Display for Text<'_> {
             let accused = trial.accusations.len();
             writeln!(out, "{:32} {:6}  {:11}  {accused:7}", trial.name, trial.passed, trial.unsupported)?;
         }
-        if let [right, catches @ 1.., failures] = self.results.first_rule_right() {
+        let [right, catches, failures] = self.results.first_rule_right();
+        if catches > 0 {
             let share = |all: usize| format!("{all} ({:.1}%)", 100.0 * right as f64 / all as f64);
             writeln!(
                 out,
