@@ -3,6 +3,7 @@
 //! Use [`step`] through the crate whose calls take and give those types.
 #![forbid(unsafe_code)]
 
+mod hash;
 pub mod step;
 
 // The other logitmus crates need these; they may change in any release.

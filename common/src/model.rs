@@ -5,6 +5,7 @@ use std::collections::{HashMap, HashSet};
 use logitmus_protocol::request::{Row, ScriptedModel};
 use logitmus_protocol::{Token, known};
 
+use crate::hash::mix;
 use crate::prompted;
 
 /// A valid scripted model, indexed by history.
@@ -53,13 +54,6 @@ impl<'a> Script<'a> {
 }
 
 const GOLDEN: u32 = 0x9E37_79B9;
-
-/// MurmurHash3's 32-bit finaliser.
-pub(crate) fn mix(mut value: u32) -> u32 {
-    value = (value ^ value >> 16).wrapping_mul(0x85EB_CA6B);
-    value = (value ^ value >> 13).wrapping_mul(0xC2B2_AE35);
-    value ^ value >> 16
-}
 
 /// The hash that a seeded row is drawn from.
 pub fn history_hash(seed: u32, history: &[Token]) -> u32 {

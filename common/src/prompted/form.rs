@@ -3,7 +3,7 @@
 use logitmus_protocol::Token;
 
 use super::{KEYS, Role, WINDOW, is_speakable, named, speakable};
-use crate::model::mix;
+use crate::hash::mix;
 
 /// The places of a track. Beyond them the model repeats what it has said.
 pub const STEPS: usize = WINDOW / Track::ALL.len();

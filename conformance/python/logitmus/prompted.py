@@ -33,6 +33,6 @@ def prompted_row(role: str, history: Sequence[int], vocab_size: int) -> NDArray[
     if keys := set(back.values()).intersection(_KEYS):
         row[ord("1") + _KEYS.index(max(keys))] += 4
     for lag in _ECHO_LAGS:
-        if (earlier := back.get(lag)) in _SPEAKABLE:
+        if (earlier := back.get(lag, -1)) in _SPEAKABLE:
             row[speakable] += (mix(np.uint32(lag << 20 | earlier << 10) | speakable) & 1) / 4
     return row
