@@ -11,6 +11,7 @@ mod retry;
 mod run;
 mod selection;
 mod selftest;
+mod serve;
 mod server;
 
 use std::io::{self, Write};
@@ -21,10 +22,9 @@ use anyhow::Context;
 use clap::{Parser, Subcommand};
 use logitmus_fixtures::profiles;
 use logitmus_protocol::{Rule, file};
-use logitmus_suite::{serve, show};
+use logitmus_suite::show;
 use logitmus_text::Vocabulary;
 
-use crate::builtin::{Builtin, LogitsDtype};
 use crate::status::NO_RUN;
 use crate::{bench, explain, export};
 use selection::{Corpus, Selection};
@@ -72,21 +72,8 @@ enum Command {
     Bench(bench::Arguments),
     /// Check that the cases catch each planted fault, and accuse no lawful engine
     Selftest(selftest::Arguments),
-    /// Speak the wire protocol for a built-in backend, on standard input and output
-    Serve {
-        /// The backend
-        #[arg(long, value_name = "NAME", required_unless_present = "planted")]
-        backend: Option<Builtin>,
-        /// Instead, the engine of `selftest` with this fault, or as this lawful variant
-        #[arg(long, value_name = "NAME", conflicts_with_all = ["backend", "profile", "dtype"])]
-        planted: Option<String>,
-        /// The choices that it makes
-        #[arg(long, value_name = "NAME|FILE", default_value = "reference")]
-        profile: String,
-        /// The format of a cpu or CUDA backend's logits
-        #[arg(long, default_value = "f32")]
-        dtype: LogitsDtype,
-    },
+    /// Offer a built-in backend by the wire protocol on standard input and output, or as an OpenAI-compatible server
+    Serve(serve::Arguments),
     /// List the cases, each with the fault that it is for
     List {
         #[command(flatten)]
@@ -163,13 +150,7 @@ fn execute(command: Command) -> anyhow::Result<ExitCode> {
         Command::Matrix(arguments) => arguments.run()?,
         Command::Bench(arguments) => return bench::run(&arguments),
         Command::Selftest(arguments) => return arguments.run(),
-        Command::Serve { backend, planted, profile, dtype } => {
-            let mut backend = match backend {
-                Some(backend) => backend.open(profiles::find(&profile)?, dtype)?,
-                None => Box::new(crate::selftest::engine(&planted.unwrap_or_default())?),
-            };
-            serve(&mut backend, io::stdin().lock(), io::BufWriter::new(out))?;
-        }
+        Command::Serve(arguments) => arguments.run()?,
         Command::List { selection, rules } => {
             let corpus = selection.load(false)?;
             let cases = selection.of(&corpus)?;

@@ -6,6 +6,7 @@ use std::process::ExitCode;
 use anyhow::{bail, ensure};
 use logitmus_planted::Fault;
 use logitmus_planted::faults::OUT_OF_REACH;
+use logitmus_server::BUGS;
 use wildmatch::WildMatch;
 
 use super::selection::Corpus;
@@ -38,6 +39,7 @@ impl Arguments {
         let mut variants = selftest::variants()?;
         let names: Vec<String> = Fault::all()
             .map(Fault::name)
+            .chain(BUGS.iter().map(|bug| bug.name.into()))
             .chain(OUT_OF_REACH.iter().map(|fault| fault.name.into()))
             .chain(variants.iter().map(|variant| variant.name.clone()))
             .collect();
@@ -50,6 +52,7 @@ impl Arguments {
         }
         let is_wanted = |name: &str| filters.is_empty() || filters.iter().any(|filter| filter.matches(name));
         let faults = Vec::from_iter(Fault::all().filter(|fault| is_wanted(&fault.name())));
+        let mut bugs = Vec::from_iter(BUGS.iter().copied().filter(|bug| is_wanted(bug.name)));
         let unplanted = Vec::from_iter(OUT_OF_REACH.iter().filter(|fault| is_wanted(fault.name)));
         variants.retain(|variant| is_wanted(&variant.name));
 
@@ -59,23 +62,35 @@ impl Arguments {
                 let link = fault.link.map(|link| format!(" {link}")).unwrap_or_default();
                 writeln!(out, "{}  {}  {}{link}", fault.name(), fault.rule, fault.description)?;
             }
+            bugs.iter()
+                .try_for_each(|bug| writeln!(out, "{}  {}  {}", bug.name, bug.rule, bug.description))?;
             for fault in unplanted {
                 writeln!(out, "{}  (not planted)  It needs {}. {}", fault.name, fault.needs, fault.link)?;
             }
             variants.iter().try_for_each(|variant| writeln!(out, "{}", variant.name))?;
             return Ok(ExitCode::SUCCESS);
         }
-        if let ([], [], [fault, ..]) = (&faults[..], &variants[..], &unplanted[..]) {
+        if let ([], [], [], [fault, ..]) = (&faults[..], &bugs[..], &variants[..], &unplanted[..]) {
             bail!("there is nothing to test: {} is not planted, since it needs {}", fault.name, fault.needs);
         }
         let corpus = self.corpus.load()?;
+        // Cases of one's own are seldom for servers.
+        if self.corpus.fixtures.is_some()
+            && filters.is_empty()
+            && corpus.iter().all(|case| case.http.is_none())
+        {
+            bugs.clear();
+        }
         let cases = Vec::from_iter(corpus.iter().filter(|case| !case.scale));
         let enough = match (self.first, self.all) {
             (true, _) => 1,
             (_, true) => usize::MAX,
             _ => 3,
         };
-        let results = Results::of(&cases, &faults, &unplanted, &variants, enough)?;
+        let mut results = Results::of(&cases, &faults, &unplanted, &variants, enough)?;
+        if !bugs.is_empty() {
+            results.add_server_bugs(&self.corpus.load_for_servers()?, &bugs, enough)?;
+        }
         if self.json {
             writeln!(out, "{}", serde_json::to_string_pretty(&results)?)?;
         } else {

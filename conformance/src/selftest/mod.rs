@@ -1,5 +1,6 @@
 //! Tests the suite itself: it must catch each planted fault, and accuse no lawful engine.
 
+pub(crate) mod servers;
 mod text;
 mod variants;
 
@@ -8,6 +9,7 @@ use logitmus_analysis::batch::Size;
 use logitmus_fixtures::Case;
 use logitmus_planted::faults::OutOfReach;
 use logitmus_planted::{Engine, Fault};
+use logitmus_server::Bug;
 use logitmus_suite::report::{CaseReport, Verdict};
 use logitmus_suite::runner::Runner;
 use rayon::prelude::*;
@@ -22,9 +24,9 @@ pub(crate) struct Results {
     pub variants: Vec<Trial>,
 }
 
-/// What the cases made of one fault.
+/// A fault of the planted engine, or a bug of the reference server.
 #[derive(Serialize)]
-pub(crate) struct Hunt {
+pub(crate) struct Quarry {
     pub name: String,
     pub kind: &'static str,
     pub source: &'static str,
@@ -32,6 +34,13 @@ pub(crate) struct Hunt {
     pub description: &'static str,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub link: Option<&'static str>,
+}
+
+/// What the cases made of one fault.
+#[derive(Serialize)]
+pub(crate) struct Hunt {
+    #[serde(flatten)]
+    pub quarry: Quarry,
     /// Cases that fail under its rule, and do not once it is switched off.
     pub caught_by: Vec<String>,
     /// The cases that failed until enough had caught it, and that pass once it is switched off.
@@ -98,6 +107,17 @@ impl Results {
         })
     }
 
+    pub(crate) fn add_server_bugs(
+        &mut self,
+        cases: &[Case],
+        bugs: &[&'static Bug],
+        enough: usize,
+    ) -> anyhow::Result<()> {
+        let hunts = bugs.par_iter().with_max_len(1).map(|bug| servers::hunt(cases, bug, enough));
+        self.faults.extend(hunts.collect::<anyhow::Result<Vec<_>>>()?);
+        Ok(())
+    }
+
     /// How many cases name a fault's own rule first, of how many that catch one, and of how many that fail.
     pub(crate) fn first_rule_right(&self) -> [usize; 3] {
         let counts: [fn(&Hunt) -> usize; 3] =
@@ -129,38 +149,45 @@ pub fn engine(name: &str) -> anyhow::Result<Engine> {
 
 fn hunt(cases: &[Case], fault: &'static Fault, enough: usize) -> anyhow::Result<Hunt> {
     let engine = Engine::with_fault(fault);
-    let mut mended = Runner::greet(engine.clone().mended(), None)?;
-    let mut faulty = Runner::greet(engine, None)?;
-    // Cases that cite the rule are the likeliest to catch it.
-    let mut cases = Vec::from_iter(cases.iter().filter(|case| fault.ops.contains(&case.request().op())));
-    cases.sort_by_key(|case| case.rules.iter().all(|rule| rule.id() != fault.rule));
-
-    let (mut caught_by, mut failures, mut named_wrongly) = (Vec::new(), 0, Vec::new());
-    for case in cases {
-        let report = faulty.run(case).report;
-        if !report.is_fault() || mended.run(case).report.is_fault() {
-            continue;
-        }
-        failures += 1;
-        let blamed = report.findings.first().map_or("an error", |finding| &finding.rule);
-        named_wrongly.extend((blamed != fault.rule).then(|| format!("{} reports {blamed}", report.id)));
-        caught_by.extend(report.breaks(fault.rule).then_some(report.id));
-        if caught_by.len() == enough {
-            break;
-        }
-    }
-    Ok(Hunt {
+    let runners = [Runner::greet(engine.clone(), None)?, Runner::greet(engine.mended(), None)?];
+    let quarry = Quarry {
         name: fault.name(),
         kind: fault.kind.description(),
         source: fault.source.description(),
         rule: fault.rule,
         description: fault.description,
         link: fault.link,
-        misblamed: named_wrongly.first().filter(|_| caught_by.is_empty()).cloned(),
-        failures,
-        named_wrongly,
-        caught_by,
-    })
+    };
+    let cases = cases.iter().filter(|case| fault.ops.contains(&case.request().op()));
+    Ok(Hunt::of(quarry, runners, cases.collect(), enough))
+}
+
+impl Hunt {
+    fn of(
+        quarry: Quarry,
+        [mut faulty, mut mended]: [Runner; 2],
+        mut cases: Vec<&Case>,
+        enough: usize,
+    ) -> Self {
+        // Cases that cite the rule are the likeliest to catch it.
+        cases.sort_by_key(|case| case.rules.iter().all(|rule| rule.id() != quarry.rule));
+        let (mut caught_by, mut failures, mut named_wrongly) = (Vec::new(), 0, Vec::new());
+        for case in cases {
+            let report = faulty.run(case).report;
+            if !report.is_fault() || mended.run(case).report.is_fault() {
+                continue;
+            }
+            failures += 1;
+            let blamed = report.findings.first().map_or("an error", |finding| &finding.rule);
+            named_wrongly.extend((blamed != quarry.rule).then(|| format!("{} reports {blamed}", report.id)));
+            caught_by.extend(report.breaks(quarry.rule).then_some(report.id));
+            if caught_by.len() == enough {
+                break;
+            }
+        }
+        let misblamed = named_wrongly.first().filter(|_| caught_by.is_empty()).cloned();
+        Self { quarry, caught_by, failures, named_wrongly, misblamed }
+    }
 }
 
 fn trial(cases: &[Case], variant: &Variant) -> anyhow::Result<Trial> {

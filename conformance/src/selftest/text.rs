@@ -25,7 +25,11 @@ impl Display for Text<'_> {
         let Results { faults, out_of_reach, variants } = self.results;
         for hunt in faults {
             let verdict = if hunt.caught_by.is_empty() { "MISSED" } else { "caught" };
-            writeln!(out, "{verdict} {}   rule {}   ({})", hunt.name, hunt.rule, hunt.kind)?;
+            writeln!(
+                out,
+                "{verdict} {}   rule {}   ({})",
+                hunt.quarry.name, hunt.quarry.rule, hunt.quarry.kind
+            )?;
             hunt.caught_by.iter().try_for_each(|id| writeln!(out, "  by {id}"))?;
             hunt.misblamed.iter().try_for_each(|other| writeln!(out, "  but {other}"))?;
         }
@@ -41,8 +45,8 @@ impl Display for Text<'_> {
         }
 
         if !faults.is_empty() {
-            totals(out, "Kind", faults, |hunt| hunt.kind)?;
-            totals(out, "Source", faults, |hunt| hunt.source)?;
+            totals(out, "Kind", faults, |hunt| hunt.quarry.kind)?;
+            totals(out, "Source", faults, |hunt| hunt.quarry.source)?;
         }
         if !variants.is_empty() {
             writeln!(out, "\n{:32} passed  unsupported  accused", "Lawful variant")?;
