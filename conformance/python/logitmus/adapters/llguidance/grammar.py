@@ -65,6 +65,20 @@ def new_matcher(request: Json) -> Iterator[llguidance.LLMatcher]:
             raise Unsupported("vocabulary", "the grammar forces a text that no tokens spell")
 
 
+def require_forced_bytes(request: Json, matcher: llguidance.LLMatcher) -> None:
+    """llguidance spells a forced part of a character byte by byte, and skips a byte that has no token."""
+    if request["constraint"]["kind"] not in ("regex", "grammar"):
+        return
+    copy = matcher.deep_copy()
+    forced = copy.compute_ff_bytes()
+    if forced.isascii():
+        return
+    tokens = spellings(request)
+    is_skipped = not forced.startswith(b"".join(tokens[token] for token in copy.compute_ff_tokens()))
+    if is_skipped and any(bytes([byte]) not in tokens for byte in forced):
+        raise Unsupported("vocabulary", "the grammar forces a byte that has no token of its own")
+
+
 def refusal(matcher: llguidance.LLMatcher) -> Refused:
     """A matcher's error, without the dump of its state that follows."""
     return Refused(matcher.get_error().partition("\n")[0])

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from logitmus import Adapter, Json, Unsupported, array
 
 from ..masks import GRAMMAR_FIELDS, GRAMMAR_KINDS, mask_then, view, written_rows
-from .grammar import new_matcher, refusal
+from .grammar import new_matcher, refusal, require_forced_bytes
 
 _WORD_BITS = 32
 _EXECUTOR = llguidance.LLExecutor(num_threads=1)
@@ -108,6 +108,7 @@ def _mask(request: Json, matcher: llguidance.LLMatcher) -> NDArray[np.uint32] | 
     llguidance.numpy.fill_next_token_bitmask(matcher, masks)
     if matcher.get_error().startswith("NoExtensionBias"):
         raise Unsupported("constraint", "by design, a dead end puts a matcher into its error state for good")
+    require_forced_bytes(request, matcher)
     return _own_tokens(request, masks[0])
 
 
