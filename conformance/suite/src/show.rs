@@ -11,25 +11,37 @@ pub(crate) fn digest(text: &str) -> String {
     hex::encode(&Sha256::digest(text)[..6])
 }
 
-/// The middle of a long list gives way to a digest, so that two lists read the same only if they are.
-fn shortened<T: Display>(items: &[T]) -> String {
-    let join = |items: &[T]| items.iter().map(T::to_string).collect::<Vec<_>>().join(", ");
+fn joined<T: Display>(items: &[T]) -> String {
+    items.iter().map(T::to_string).collect::<Vec<_>>().join(", ")
+}
+
+fn shortened<T: Display>(items: &[T], mark: fn(&[T]) -> String) -> String {
     match items.len().checked_sub(LONGEST_LIST) {
-        None | Some(0) => join(items),
+        None | Some(0) => joined(items),
         Some(hidden) => {
-            let half = LONGEST_LIST / 2;
-            let digest = &digest(&join(&items[half..half + hidden]))[..6];
-            format!("{}, ({hidden} more #{digest}), {}", join(&items[..half]), join(&items[half + hidden..]))
+            let (front, rest) = items.split_at(LONGEST_LIST / 2);
+            let (middle, back) = rest.split_at(hidden);
+            format!("{}, ({hidden} more{}), {}", joined(front), mark(middle), joined(back))
         }
     }
 }
 
+/// So that two long lists read the same only if they are.
+fn digest_of<T: Display>(middle: &[T]) -> String {
+    format!(" #{}", &digest(&joined(middle))[..6])
+}
+
 pub fn list<T: Display>(items: &[T]) -> String {
-    format!("[{}]", shortened(items))
+    format!("[{}]", shortened(items, digest_of))
 }
 
 pub fn set(tokens: impl IntoIterator<Item = Token>) -> String {
-    format!("{{{}}}", shortened(&Vec::from_iter(tokens)))
+    format!("{{{}}}", shortened(&Vec::from_iter(tokens), digest_of))
+}
+
+/// The tokens that lead to a place. It is made at every step, so it does not read the middle of a long list.
+pub(crate) fn path(tokens: &[Token]) -> String {
+    format!("[{}]", shortened(tokens, |_| String::new()))
 }
 
 pub fn mask(words: &[u32]) -> String {

@@ -69,7 +69,7 @@ impl Hearing<'_> {
         let mut pending = vec![(generation.start(prompt), Vec::from_iter(0..outputs.len()))];
         while let Some((sequence, repeats)) = pending.pop() {
             let position = sequence.generated().len();
-            let place = format!("{within}step {}, after {}", position + 1, show::list(sequence.generated()));
+            let place = format!("{within}step {}, after {}", position + 1, show::path(sequence.generated()));
             let mut picks = Vec::new();
             let mut by_token: BTreeMap<Token, Vec<usize>> = BTreeMap::new();
             let mut hides_which_eos = false;

@@ -53,7 +53,7 @@ impl Hearing<'_> {
             (Some(due), Some(seen)) if self.exam.has_length("masks_then", seen.len(), due.len()) => {
                 self.exam.check(restored);
                 for (index, (due, seen)) in due.iter().zip(seen).enumerate() {
-                    let place = format!("after the traversal and {}", show::list(&request.then[..=index]));
+                    let place = format!("after the traversal and {}", show::path(&request.then[..=index]));
                     self.compare_masks(later, &place, vocabulary, due.as_ref(), seen.as_ref());
                 }
             }
