@@ -146,12 +146,10 @@ impl Body<'_> {
         let Translator { server, http, .. } = self.translator;
         let text = request.text.as_ref().ok_or(Unaskable("text", "a server gives only text".into()))?;
         require(request.eos == EOS, "eos", "a server has those of the test model")?;
-        let is_spelled = request.vocabulary == Some(prompted::spelled_vocabulary(VOCAB_SIZE));
-        require(
-            is_spelled && text.special == SPECIAL,
-            "vocabulary",
-            "a server has the tokenizer of the test model",
-        )?;
+        let spell = if text.special == SPECIAL { prompted::spelled_vocabulary } else { prompted::vocabulary };
+        let is_its_own = request.vocabulary == Some(spell(VOCAB_SIZE))
+            && (text.special == SPECIAL || text.special.is_empty());
+        require(is_its_own, "vocabulary", "a server has the tokenizer of the test model")?;
         require(request.draft.is_none(), "draft", "whether a server drafts is settled when it starts")?;
         self.set("max_tokens", request.max_new_tokens);
         match &request.random {

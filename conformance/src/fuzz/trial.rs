@@ -1,7 +1,7 @@
 //! One request that the fuzzer tries, and what came of it.
 
 use logitmus_analysis::batch::Size;
-use logitmus_analysis::features::{self, Features};
+use logitmus_analysis::features::{self, Feature, Features};
 use logitmus_common::prompted::BLANK;
 use logitmus_fixtures::http::{Endpoint, Http};
 use logitmus_fixtures::{Case, Relation};
@@ -38,7 +38,13 @@ impl Trial {
     }
 
     pub(crate) fn features(&self) -> Features {
-        features::of(&self.request)
+        use Feature::{Eos, LargeVocabulary, Long, SeveralEos, Special, Text};
+        let mut features = features::of(&self.request);
+        // No request to a server is without these.
+        if self.request.model().is_some_and(|model| model.is_prompted()) {
+            features.retain(|it| ![Eos, SeveralEos, Text, Special, Long, LargeVocabulary].contains(it));
+        }
+        features
     }
 
     pub(crate) fn weight(&self) -> Weight {

@@ -28,12 +28,12 @@ impl Asked {
             distort(&mut row);
             let best = (0..).zip(row).max_by(|left, right| left.1.total_cmp(&right.1)).unwrap().0;
             if EOS.contains(&best) {
-                return (String::from_utf8(text).unwrap(), "stop");
+                return (String::from_utf8_lossy(&text).into(), "stop");
             }
             history.push(best);
             text.extend(prompted::spelling(best));
         }
-        (String::from_utf8(text).unwrap(), "length")
+        (String::from_utf8_lossy(&text).into(), "length")
     }
 
     /// A whole response, or a stream of one chunk.

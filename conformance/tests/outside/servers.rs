@@ -10,7 +10,7 @@ use serde_json::json;
 use tempfile::TempDir;
 
 use crate::mock::{Asked, Mock, STREAM, response};
-use crate::{LOGITMUS, assert_says, logitmus, read, read_json};
+use crate::{LOGITMUS, assert_says, logitmus, read, read_json, write};
 
 /// Three cases of four ways each: `cap-before-eos`, `cap-of-one` and `cap`.
 const CAPS: &str = "--filter server/end/cap*";
@@ -309,4 +309,34 @@ fn an_answer_that_is_wrong_only_beside_others_is_blamed_on_the_batch() {
     assert_eq!(text.matches("  curl ").count(), 1);
     let alone = logitmus(&folder, &format!("run --url {} {crowd} --concurrency 1", mock.url), 2);
     assert_says(&alone, &["--concurrency is 1"]);
+}
+
+#[test]
+fn frozen_cases_are_sent_as_a_frozen_profile_says() {
+    let (folder, mock) = (TempDir::new().unwrap(), Mock::start(|_, _| None));
+    write(&folder, "cases.json", include_str!("../frozen/server/cases.json"));
+    write(&folder, "profile.json", include_str!("../frozen/server/profile.json"));
+    let line = format!("run --url {} --fixtures cases.json --profile profile.json", mock.url);
+    assert_says(&logitmus(&folder, &line, 0), &["5 passed", "the profile says that it takes no list"]);
+    let mut sent = mock.asked.lock().unwrap().pop().unwrap().body;
+    sent.as_object_mut().unwrap().remove("messages").unwrap();
+    let due = json!({
+        "model": "first", "temperature": 0, "max_tokens": 3, "stream": true, "user": "me", "window": -1,
+        "k": 1, "p": 0.5, "repeat": 2.0, "least": 1, "skip": true, "guide": {"one_of": ["AB"]},
+    });
+    assert_eq!(sent, due);
+}
+
+#[test]
+fn fuzzing_shrinks_a_failure_to_a_case_that_replays() {
+    let (folder, mock) = (TempDir::new().unwrap(), Mock::start(|_, _| None));
+    let text = logitmus(&folder, &format!("fuzz --url {} --seed 1 --cases 12", mock.url), 1);
+    assert_says(&text, &["FAIL server/fuzz/generate-logprobs.entries-logprobs-", "  curl "]);
+    let replayed = logitmus(&folder, &format!("run --url {} --fixtures fuzz-failures", mock.url), 1);
+    assert_says(&replayed, &["\n0 passed"]);
+    let files = std::fs::read_dir(folder.path().join("fuzz-failures")).unwrap().map(|it| it.unwrap().path());
+    let cases = files.flat_map(|file| logitmus_fixtures::from_folder(&file).unwrap());
+    let smallest =
+        cases.filter(|case| case.id.contains("entries-logprobs-")).map(|case| json!(case.request)).next();
+    assert_eq!(smallest.unwrap()["max_new_tokens"], 1);
 }
