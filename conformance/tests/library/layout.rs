@@ -36,7 +36,8 @@ fn neither_implementation_needs_the_oracle() {
 fn the_suite_needs_no_backend_and_no_command_line_of_ours() {
     let (needed, direct) =
         (dependencies(&["logitmus-suite"]), dependencies(&["logitmus-suite", "--depth=1"]));
-    for heavy in ["logitmus-cuda", "logitmus-cpu", "logitmus-planted", "cudarc", "candle-core", "tokenizers"]
+    for heavy in
+        ["logitmus-cuda", "logitmus-cpu", "logitmus-planted", "cudarc", "candle-core", "tokenizers", "ureq"]
     {
         assert!(!needed.contains(heavy), "{heavy}");
     }
@@ -78,6 +79,7 @@ fn no_modules_use_each_other_in_a_cycle() {
         "oracle",
         "fixtures",
         "conformance/analysis",
+        "conformance/http",
         "conformance/suite",
         "conformance",
     ] {
