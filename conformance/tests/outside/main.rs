@@ -5,6 +5,7 @@ mod mock;
 mod narrowing;
 mod offline;
 mod probe;
+mod reference_server;
 mod servers;
 
 use std::fs;

@@ -1,0 +1,125 @@
+//! `serve --http`: it passes every case, and refuses what it would not do.
+
+use std::io::{BufRead, BufReader, Read, Write};
+use std::net::TcpStream;
+use std::process::{Child, Command, Stdio};
+
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+use crate::{LOGITMUS, assert_says, logitmus, read_json};
+
+struct Server {
+    process: Child,
+    url: String,
+}
+
+impl Server {
+    fn start(flags: &str) -> Self {
+        let mut command = Command::new(LOGITMUS);
+        command.args(["serve", "--http", "127.0.0.1:0"]).args(flags.split(' ')).stdout(Stdio::piped());
+        let mut server = Self { process: command.spawn().unwrap(), url: String::new() };
+        server.url = BufReader::new(server.process.stdout.take().unwrap()).lines().next().unwrap().unwrap();
+        server
+    }
+
+    fn address(&self) -> &str {
+        self.url.trim_start_matches("http://").trim_end_matches("/v1")
+    }
+
+    fn post(&self, path: &str, body: impl ToString) -> (u16, Value) {
+        let (body, mut reply) = (body.to_string(), String::new());
+        let mut connection = TcpStream::connect(self.address()).unwrap();
+        write!(connection, "POST /v1/{path} HTTP/1.0\r\nContent-Length: {}\r\n\r\n{body}", body.len())
+            .unwrap();
+        connection.read_to_string(&mut reply).unwrap();
+        let (head, body) = reply.split_once("\r\n\r\n").unwrap();
+        (head.split(' ').nth(1).unwrap().parse().unwrap(), serde_json::from_str(body).unwrap())
+    }
+
+    /// The messages of the cases that were left unsupported. None may fail.
+    #[track_caller]
+    fn judged(&self, flags: &str) -> Vec<String> {
+        let folder = TempDir::new().unwrap();
+        logitmus(&folder, &format!("run --url {} --report r.json {flags}", self.url), 0);
+        let report = read_json(&folder, "r.json");
+        let declined = report["cases"].as_array().unwrap().iter().filter(|case| case["verdict"] != "pass");
+        declined.map(|case| format!("{} {}", case["id"], case["message"])).collect()
+    }
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        _ = self.process.kill();
+        _ = self.process.wait();
+    }
+}
+
+#[test]
+fn it_passes_with_no_profile_and_declines_only_what_needs_one() {
+    let declined = Server::start("--backend oracle").judged("");
+    assert!(
+        declined.iter().all(|why| why.contains("profile") || why.contains("beam_search")),
+        "{declined:#?}"
+    );
+}
+
+#[test]
+fn it_passes_with_its_extra_fields() {
+    let declined = Server::start("--backend oracle").judged("--profile reference-server");
+    assert!(declined.iter().all(|why| why.contains("order")), "{declined:#?}");
+}
+
+#[test]
+fn other_choices_and_another_backend_pass_as_an_unknown_server() {
+    let filters =
+        ["text", "stop", "logprobs", "usage"].map(|area| format!("--filter server/{area}/*")).join(" ");
+    Server::start("--backend oracle --profile mlx-lm").judged(&filters);
+    assert_eq!(Server::start("--backend cuda-emulator").judged("--filter server/bias/ban/*"), [""; 0]);
+}
+
+#[test]
+fn an_injected_bug_is_shown_with_a_curl_command() {
+    let server = Server::start("--planted server-first-listed-stop-wins");
+    let text = logitmus(
+        &TempDir::new().unwrap(),
+        &format!("run --url {} --filter server/stop/earliest-*", server.url),
+        1,
+    );
+    assert_says(&text, &["rule text.stop-cut", "curl "]);
+}
+
+#[test]
+fn any_prompt_gets_an_answer_that_a_seed_repeats() {
+    let server = Server::start("--backend oracle");
+    let body = json!({"messages": [{"role": "user", "content": [{"type": "text", "text": "Hi"}]}], "seed": -1, "max_tokens": 9});
+    let [(status, first), (_, second)] = [(); 2].map(|()| server.post("chat/completions", &body));
+    assert_eq!((status, &first["usage"]["prompt_tokens"]), (200, &json!(2)));
+    assert_eq!(first["choices"], second["choices"]);
+}
+
+#[test]
+fn what_it_would_not_do_is_refused_by_name() {
+    let server = Server::start("--backend oracle");
+    let schema = json!({"type": "json_schema", "json_schema": {"schema": {"type": "integer", "minimum": 3}}});
+    for (field, value, phrase) in [
+        ("suffix", json!("x"), "suffix"),
+        ("temperature", json!(2.5), "from 0 to 2"),
+        ("n", json!(0), "from 1 to 128"),
+        ("max_tokens", json!(u64::MAX), "8192 tokens"),
+        ("logit_bias", json!({"x": 1}), "no token id"),
+        ("logit_bias", json!({"99999": 1}), "99999"),
+        ("prompt", json!([]), "missing or empty"),
+        ("prompt", json!([99999]), "99999"),
+        ("top_logprobs", json!(1), "other endpoint"),
+        ("response_format", schema, "`minimum` is not supported"),
+    ] {
+        let (status, reply) = server.post("completions", json!({"prompt": "Hi", field: value}));
+        assert_eq!(status, 400, "{field}: {reply}");
+        assert_says(reply["error"]["message"].as_str().unwrap(), &[phrase]);
+    }
+    assert_eq!([server.post("completions", "{").0, server.post("embeddings", "{}").0], [400, 404]);
+
+    let taken = format!("serve --backend oracle --http {}", server.address());
+    assert_says(&logitmus(&TempDir::new().unwrap(), &taken, 2), &["cannot listen on"]);
+}
