@@ -87,7 +87,7 @@ fn line(conclusion: &Conclusion) -> String {
         _ => format!("NOT SETTLED: may also be {}", rivals.join(" or ")),
     };
     let dissent = if *against > 0 { format!("; {against} against") } else { String::new() };
-    format!("{choice:21} {value:24} {grounds}{dissent}\n")
+    format!("{choice:25} {value:24} {grounds}{dissent}\n")
 }
 
 fn first_of(cases: &[&Case]) -> String {

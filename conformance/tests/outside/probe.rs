@@ -17,7 +17,7 @@ fn choices() -> Vec<(String, String, Vec<Value>)> {
     let schema = json!(schemars::schema_for!(Profile));
     let definition = |property: &Value| schema.pointer(&property["$ref"].as_str().unwrap()[1..]).unwrap();
     let mut choices = Vec::new();
-    for group in ["beam", "tree", "process", "stop"] {
+    for group in ["beam", "tree", "process", "stop", "output"] {
         for (name, choice) in definition(&schema["properties"][group])["properties"].as_object().unwrap() {
             let values = definition(choice)["oneOf"].as_array().unwrap().iter().map(|it| it["const"].clone());
             choices.push((group.into(), name.clone(), values.collect()));
