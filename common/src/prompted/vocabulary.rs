@@ -139,6 +139,11 @@ pub fn vocabulary(vocab_size: usize) -> Vec<Hex> {
     (0..vocab_size as Token).map(bytes).map(Hex).collect()
 }
 
+/// The same for a request that lists the special tokens in `text.special`, and so needs their spellings.
+pub fn spelled_vocabulary(vocab_size: usize) -> Vec<Hex> {
+    (0..vocab_size as Token).map(spelling).map(Hex).collect()
+}
+
 /// A token's spelling, or where that is not UTF-8, `0x` and its bytes: `ab`, `<eos>`, `0xe282`.
 pub fn name(token: Token) -> String {
     String::from_utf8(spelling(token)).unwrap_or_else(|error| {
