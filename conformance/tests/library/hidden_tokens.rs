@@ -2,14 +2,17 @@
 
 use std::fmt::Write;
 
+use logitmus::profile::OutputChoices;
+use logitmus::reply::{Finish, GenerateAnswer, Logprob, LogprobEntry, Output};
 use logitmus::request::{Hex, Text};
-use logitmus::{Profile, Request};
+use logitmus::{Answer, Profile, Reply, Request};
 use logitmus_fixtures::Case;
 use logitmus_planted::{Engine, Fault, Habits};
+use logitmus_suite::judge::Judgement;
 use logitmus_suite::report::{CaseReport, Verdict};
 use logitmus_suite::runner::Runner;
 
-use crate::bench::CASES;
+use crate::bench::{self, CASES};
 
 /// The small cases of `generate`, each asking for text. A token that has no spelling is spelled by its id.
 fn cases() -> Vec<Case> {
@@ -59,4 +62,43 @@ fn each_bug_is_explained() {
         first.cause.iter().for_each(|cause| _ = writeln!(text, "  cause    {cause}"));
     }
     insta::assert_snapshot!("explanations", text);
+}
+
+/// The findings for one output of a case's request, each as its rule and its cause.
+fn findings(id: &str, output: Output) -> Vec<String> {
+    let reply = Reply::Result(Answer::Generate(GenerateAnswer::new(vec![vec![output]])));
+    let mut profile = Profile::default();
+    profile.output = OutputChoices::open();
+    let Judgement::Examined(exam) = bench::judge(&profile).judge(&bench::case(id).request(), false, &reply)
+    else {
+        panic!("{id} is undecided");
+    };
+    exam.findings.into_iter().map(|it| format!("{}: {}", it.rule, it.cause.unwrap_or_default())).collect()
+}
+
+#[test]
+fn a_stop_string_that_is_cut_out_of_a_text_that_goes_on_is_no_wrong_token() {
+    assert_eq!(
+        findings("output/cut/inside-a-token", Output::of_text("abc__", Some(Finish::Length))),
+        [r#"stop.strings: it takes the stop string "END" out of the text, and goes on"#]
+    );
+}
+
+#[test]
+fn a_missing_entry_is_not_taken_for_an_eos_that_has_none() {
+    let mut eos = Logprob::new(-0.05349);
+    eos.token = Some(3);
+    let mut output = Output::of_text("a", Some(Finish::Stop));
+    output.logprobs = Some(vec![LogprobEntry::new(eos.clone(), vec![eos])]);
+    assert_eq!(findings("output/logprobs/eos", output), ["logprobs.entries: "]);
+}
+
+#[test]
+fn an_engine_that_knows_no_text_is_not_judged_and_one_that_omits_a_part_fails() {
+    let tokens_alone = GenerateAnswer::new(vec![vec![Output::new(vec![2, 3], None, Some(Finish::Eos))]]);
+    let (judge, case) = (bench::judge(&Profile::default()), bench::case("output/logprobs/eos"));
+    assert!(bench::broken_rules(&judge, case, Answer::Generate(tokens_alone)).is_err());
+    let whole = |text| Output::of_text(text, Some(Finish::Stop));
+    assert_eq!(findings(&case.id, whole("a")), ["logprobs.entries: it gives no log-probabilities"]);
+    assert_eq!(findings("output/stream/only-eos", whole("")), ["protocol.reply-shape: "]);
 }

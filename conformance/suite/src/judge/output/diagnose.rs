@@ -4,7 +4,7 @@
 use logitmus_oracle::arithmetic::maximum;
 use logitmus_oracle::sample::Distribution;
 use logitmus_oracle::sequence::Sequence;
-use logitmus_protocol::reply::Finish;
+use logitmus_protocol::reply::{Finish, Stop};
 use logitmus_protocol::{Refusal, Rule, Token};
 
 use super::names::Names;
@@ -34,7 +34,10 @@ impl Hearing<'_> {
         let wrong =
             due.as_ref().ok().map(|due| WrongText::new(seen, due, seen.text(), seen.output.stream.is_some()));
         let misspelled = due.iter().zip(&wrong).find_map(|(due, wrong)| {
-            wrong.explained().or_else(|| seems_to_be(seen, due, wrong).then(|| wrong.unexplained()))
+            wrong
+                .explained()
+                .or_else(|| goes_on_without_its_stop(seen, due, wrong))
+                .or_else(|| seems_to_be(seen, due, wrong).then(|| wrong.unexplained()))
         });
         let finding = match (misspelled, departure(seen, leading)) {
             (Some(finding), _) => Some(finding),
@@ -109,6 +112,19 @@ fn followed<'a>(seen: &'a Seen, tokens: &[Token]) -> Sequence<'a> {
     let mut sequence = seen.generation.start(seen.prompt());
     tokens.iter().for_each(|&token| sequence.push(token));
     sequence
+}
+
+/// The finding if the text lacks its stop string, and then has what the model would say next.
+fn goes_on_without_its_stop(seen: &Seen, due: &Ended, wrong: &WrongText) -> Option<Finding> {
+    let spelled = seen.spelled(due, seen.choices);
+    let Stop::String(stop) = spelled.stops.first()? else { return None };
+    let next = Distribution::new(&followed(seen, &due.tokens).row()).ok()?.best;
+    let onwards =
+        [spelled.cut_off().strip_prefix(stop.as_bytes())?, seen.generation.stop_rules.bytes(next)].concat();
+    let rest = seen.text().strip_prefix(&spelled.text())?;
+    let cause = format!("it takes the stop string {} out of the text, and goes on", show::quoted(stop));
+    (!onwards.is_empty() && rest.as_bytes().starts_with(&onwards))
+        .then(|| wrong.under(Rule::StopStrings).because(cause))
 }
 
 /// Whether the rest of the output says that it has these tokens, whatever its text says.

@@ -47,7 +47,11 @@ impl Hearing<'_> {
                 _ => Some(undeclared("cut_entries")),
             };
             let due = *counts(ended, spellings, seen.choices)[0].end();
-            return self.exam.find(Finding { cause, ..wrong_count(seen, &ended.tokens[..due], entries) });
+            return self.exam.find(Finding { cause, ..wrong_entries(seen, &ended.tokens[..due], entries) });
+        }
+        // Values that are out of step would all be wrong for that one reason.
+        if is_out_of_step(seen, &ended.tokens, entries) {
+            return self.exam.find(wrong_entries(seen, &ended.tokens, entries));
         }
         self.exam.check(Rule::LogprobsEntries);
         self.names(seen, &ended.tokens, entries);
@@ -66,12 +70,13 @@ impl Hearing<'_> {
         let names = Names(seen.generation.request);
         for (step, (&token, LogprobEntry { chosen, .. })) in (1..).zip(tokens.iter().zip(entries)) {
             if !names.fits(chosen, token) {
-                let neighbours = &tokens[step.max(2) - 2..tokens.len().min(step + 1)];
-                let is_shifted =
-                    neighbours.iter().any(|&other| names.spells(chosen, other) && other != token);
-                let rule = if is_shifted { Rule::LogprobsEntries } else { Rule::LogprobsNames };
                 let place = seen.at(format_args!("entry {step}"));
-                self.exam.find(Finding::new(rule, place, names.token(token), names::given(chosen)));
+                self.exam.find(Finding::new(
+                    Rule::LogprobsNames,
+                    place,
+                    names.token(token),
+                    names::given(chosen),
+                ));
             } else if names.can_check(chosen) {
                 self.exam.check(Rule::LogprobsNames);
             }
@@ -130,7 +135,19 @@ impl Hearing<'_> {
     }
 }
 
-fn wrong_count(seen: &Seen, due: &[Token], entries: &[LogprobEntry]) -> Finding {
+/// Whether some entry names the token before or after its own.
+fn is_out_of_step(seen: &Seen, tokens: &[Token], entries: &[LogprobEntry]) -> bool {
+    let names = Names(seen.generation.request);
+    entries.iter().zip(tokens).enumerate().any(|(index, (LogprobEntry { chosen, .. }, &own))| {
+        let neighbours = &tokens[index.saturating_sub(1)..tokens.len().min(index + 2)];
+        let is_named = |&other: &Token| {
+            other != own && chosen.token.map_or(names.spells(chosen, other), |id| id == other)
+        };
+        !names.fits(chosen, own) && neighbours.iter().any(is_named)
+    })
+}
+
+fn wrong_entries(seen: &Seen, due: &[Token], entries: &[LogprobEntry]) -> Finding {
     let names = Names(seen.generation.request);
     let (due, saw) =
         (due.iter().map(|&token| names.token(token)), entries.iter().map(|it| names::given(&it.chosen)));

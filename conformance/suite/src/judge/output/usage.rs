@@ -90,7 +90,11 @@ impl Hearing<'_> {
         if !total(&each, seen.choices).contains(&count) {
             let finding =
                 Finding::new(Rule::UsageGenerated, place("the generated tokens", covered), due.end(), count);
-            let cause = total(&each, OutputChoices::open()).contains(&count).then(|| undeclared("eos_usage"));
+            let is_of_one = |sequences: &Vec<Ended>| counts(&sequences[0], seen.choices).contains(&count);
+            let cause = match covered.len() {
+                1 => total(&each, OutputChoices::open()).contains(&count).then(|| undeclared("eos_usage")),
+                _ => each.iter().any(is_of_one).then(|| "it is the count of one of them".into()),
+            };
             self.exam.find(Finding { cause, ..finding });
         }
     }
