@@ -44,11 +44,10 @@ pub(crate) fn variants() -> anyhow::Result<Vec<Variant>> {
     add("shuffled-slots", &reference, disorderly);
     add("closed", &reference, closed);
     add("unusual-choices", &unusual, disorderly);
-    let server = Habits { is_a_server: true, ..mixed };
-    add("server", &unusual_output(), server);
+    add("server", &unusual_output(), Habits { is_a_server: true, ..in_formats(Dtype::Bf16, Dtype::Bf16) });
     let mut unknown = reference.clone();
     (unknown.name, unknown.output) = ("open".into(), OutputChoices::open());
-    add("unknown-server", &unknown, server);
+    add("unknown-server", &unknown, Habits { is_a_server: true, ..disorderly });
     for name in profiles::names() {
         add(name, &profiles::shipped(name)?, plain);
     }
