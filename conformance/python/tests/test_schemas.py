@@ -17,7 +17,7 @@ def validator(name):
     return Draft202012Validator(schema)
 
 
-@pytest.mark.parametrize("area", ["beam", "tree", "process", "sample", "stop", "output", "verify", "mask"])
+@pytest.mark.parametrize("area", ["beam", "tree", "process", "sample", "stop", "output", "verify", "mask", "server"])
 def test_the_first_cases_of_every_file_fit(area):
     files = sorted((FIXTURES / area).glob("*.json"))
     assert files
@@ -28,7 +28,7 @@ def test_the_first_cases_of_every_file_fit(area):
 
 
 def test_profiles_and_baselines_fit():
-    for file in (FIXTURES / "profiles").iterdir():
+    for file in (FIXTURES / "profiles").rglob("*.json"):
         validator("profile").validate(json.loads(file.read_text()))
     for file in (ROOT / "conformance").glob("baselines/*.toml"):
         validator("baseline").validate(tomllib.loads(file.read_text()))

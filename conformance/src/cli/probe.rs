@@ -12,7 +12,7 @@ use super::offline::Recording;
 use super::selection::Selection;
 use crate::child::ChildBackend;
 use crate::interrupt;
-use crate::probe::{Conclusion, Probed, probe};
+use crate::probe::{Conclusion, Probed, probe, server};
 
 #[derive(clap::Args)]
 #[command(mut_arg("profile", |it| it.conflicts_with("command").help("The choices that a built-in backend makes, or a server's extra fields")))]
@@ -30,8 +30,12 @@ pub(crate) struct Arguments {
 }
 
 pub(crate) fn run(arguments: &Arguments) -> anyhow::Result<()> {
-    let corpus = arguments.selection.load(arguments.engine.is_a_server())?;
-    let cases = arguments.selection.of(&corpus)?;
+    let (selection, is_a_server) = (&arguments.selection, arguments.engine.is_a_server());
+    let corpus = selection.load(is_a_server)?;
+    let mut cases = selection.of(&corpus)?;
+    if is_a_server && selection.corpus.fixtures.is_none() {
+        cases.retain(|case| server::is_telling(case));
+    }
     files::check_writable(&arguments.output)?;
     let sources = arguments.replies.iter().chain(&arguments.selection.corpus.fixtures);
     files::check_apart(std::slice::from_ref(&arguments.output), sources.map(PathBuf::as_path))?;
@@ -44,7 +48,7 @@ pub(crate) fn run(arguments: &Arguments) -> anyhow::Result<()> {
     writeln!(out, "{}", show::line(&format!("Probing {} {}", engine.name, engine.version)))?;
     opened.note.iter().try_for_each(|note| writeln!(out, "{note}"))?;
 
-    let mut probed = probe(&mut opened.runner, &cases)?;
+    let mut probed = probe(&mut opened.runner, &cases, is_a_server)?;
     ensure!(!interrupt::happened(), "interrupted");
     if let Some((_, fault)) = opened.child.iter().flat_map(ChildBackend::dismiss).next() {
         anyhow::bail!("{fault}");
@@ -55,7 +59,6 @@ pub(crate) fn run(arguments: &Arguments) -> anyhow::Result<()> {
 
     let caveat = if open.is_empty() { String::new() } else { format!(" Not settled: {}.", open.join(", ")) };
     probed.profile.description = format!("Probed from {} {}.{caveat}", engine.name, engine.version);
-    probed.profile.server = opened.server.and(opened.runner.judge.profile.server.clone());
     probed.profile.name = format!("probed-{}", engine.name);
     files::replace(&arguments.output, &(serde_json::to_string_pretty(&probed.profile)? + "\n"))?;
     let (all, file) = (probed.choices.len(), arguments.output.display());

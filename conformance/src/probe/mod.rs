@@ -4,6 +4,7 @@ mod choices;
 mod evidence;
 mod grid;
 mod search;
+pub(crate) mod server;
 mod support;
 
 use std::sync::LazyLock;
@@ -40,7 +41,11 @@ pub(crate) struct Conclusion<'a> {
     pub against: usize,
 }
 
-pub(crate) fn probe<'a>(runner: &mut Runner, cases: &[&'a Case]) -> anyhow::Result<Probed<'a>> {
+pub(crate) fn probe<'a>(
+    runner: &mut Runner,
+    cases: &[&'a Case],
+    is_a_server: bool,
+) -> anyhow::Result<Probed<'a>> {
     static GRID: LazyLock<Vec<Case>> = LazyLock::new(grid::cases);
     let mut evidence = Evidence::gather(runner, cases)?;
     if evidence.exhibits.iter().any(|exhibit| matches!(exhibit.request, Request::BeamSearch(_))) {
@@ -50,7 +55,8 @@ pub(crate) fn probe<'a>(runner: &mut Runner, cases: &[&'a Case]) -> anyhow::Resu
         let example = evidence.errors.first().map(|(case, message)| format!("; {} gave: {message}", case.id));
         bail!("the engine answers none of the cases that a probe asks{}", example.unwrap_or_default());
     }
-    let choices = Choice::all();
+    let mut choices = Choice::all();
+    choices.retain(|choice| !is_a_server || server::can_show(choice));
     let best = search::best_profile(&evidence, &choices);
     let (replies, failures) = (best.fits.len(), best.failures());
     ensure!(
@@ -64,7 +70,11 @@ pub(crate) fn probe<'a>(runner: &mut Runner, cases: &[&'a Case]) -> anyhow::Resu
     Ok(Probed {
         unexplained: failing.map(|(exhibit, _)| exhibit.case).filter(|case| !grid::has(case)).collect(),
         errors: evidence.errors.iter().map(|(case, _)| *case).filter(|case| !grid::has(case)).collect(),
-        profile: best.profile,
+        profile: if is_a_server {
+            server::amended(&runner.judge.profile, &choices, &conclusions)
+        } else {
+            best.profile
+        },
         choices: conclusions,
         replies,
     })

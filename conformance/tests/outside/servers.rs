@@ -340,3 +340,16 @@ fn fuzzing_shrinks_a_failure_to_a_case_that_replays() {
         cases.filter(|case| case.id.contains("entries-logprobs-")).map(|case| json!(case.request)).next();
     assert_eq!(smallest.unwrap()["max_new_tokens"], 1);
 }
+
+#[test]
+fn a_probe_settles_what_a_server_shows_and_leaves_the_rest_open() {
+    let trimming = Mock::start(|asked, _| {
+        let (text, finish) = asked.body.is_object().then(|| asked.greedy(|_| {}))?;
+        Some(asked.answer((text.strip_prefix(' ').unwrap_or(&text).into(), finish)))
+    });
+    let folder = TempDir::new().unwrap();
+    logitmus(&folder, &format!("probe --url {} --filter server/text/*", trimming.url), 0);
+    let output = &read_json(&folder, "probed-profile.json")["output"];
+    let choices = ["leading_space", "special_tokens", "logprobs"].map(|choice| output[choice].clone());
+    assert_eq!(choices, ["dropped", "kept", "any"]);
+}
