@@ -17,7 +17,9 @@ def validator(name):
     return Draft202012Validator(schema)
 
 
-@pytest.mark.parametrize("area", ["beam", "tree", "process", "sample", "stop", "output", "verify", "mask", "server"])
+@pytest.mark.parametrize(
+    "area", ["beam", "tree", "process", "sample", "stop", "output", "verify", "mask", "server"]
+)
 def test_the_first_cases_of_every_file_fit(area):
     files = sorted((FIXTURES / area).glob("*.json"))
     assert files
