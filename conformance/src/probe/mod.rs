@@ -57,7 +57,9 @@ pub(crate) fn probe<'a>(
     }
     let mut choices = Choice::all();
     choices.retain(|choice| !is_a_server || server::can_show(choice));
-    let best = search::best_profile(&evidence, &choices);
+    // Each choice of a server shows by itself, and trying them in pairs would take minutes.
+    let in_pairs = !is_a_server;
+    let best = search::best_profile(&evidence, &choices, in_pairs);
     let (replies, failures) = (best.fits.len(), best.failures());
     ensure!(
         2 * failures <= replies,
@@ -65,7 +67,9 @@ pub(crate) fn probe<'a>(
     );
 
     let mut conclusions = Vec::from_iter(choices.iter().map(|choice| conclude(&evidence, choice, &best)));
-    add_joint_rivals(&evidence, &choices, &best, &mut conclusions);
+    if in_pairs {
+        add_joint_rivals(&evidence, &choices, &best, &mut conclusions);
+    }
     let failing = evidence.exhibits.iter().zip(&best.fits).filter(|(_, fit)| !fit.passes());
     Ok(Probed {
         unexplained: failing.map(|(exhibit, _)| exhibit.case).filter(|case| !grid::has(case)).collect(),

@@ -6,7 +6,7 @@ use super::choices::{Choice, changes, pairs};
 use super::evidence::{Evidence, Hypothesis};
 use super::support::Support;
 
-pub(crate) fn best_profile(evidence: &Evidence, choices: &[Choice]) -> Hypothesis {
+pub(crate) fn best_profile(evidence: &Evidence, choices: &[Choice], in_pairs: bool) -> Hypothesis {
     let mut best = evidence.weigh(Profile::default());
     loop {
         let before = best.misfit();
@@ -17,7 +17,7 @@ pub(crate) fn best_profile(evidence: &Evidence, choices: &[Choice]) -> Hypothesi
         }
         if best.misfit() == before {
             // Two choices can be wrong so that changing either alone makes things worse.
-            let changes = changes(choices, &best.profile);
+            let changes = if in_pairs { changes(choices, &best.profile) } else { Vec::new() };
             let better = pairs(choices, &best.profile, &changes)
                 .find_map(|(_, profile)| improved(evidence, &best, profile));
             match better {

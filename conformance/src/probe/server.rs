@@ -6,7 +6,7 @@ use logitmus_protocol::Profile;
 use super::Conclusion;
 use super::choices::Choice;
 
-/// A reply without ids is slow to judge, and each is judged under hundreds of profiles.
+/// A reply without ids is slow to judge, and each is judged under many profiles.
 const TELLING: [&str; 13] = [
     "server/extra/repetition-penalty-and-prompt/",
     "server/extra/stop-ids/",
