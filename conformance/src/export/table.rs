@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use logitmus_common::model::Script;
-use logitmus_protocol::request::{BeamSearch, Draft, Generate, Hex, Processor, Row, ScriptedModel};
+use logitmus_protocol::request::{BeamSearch, Draft, Generate, Hex, Row, ScriptedModel};
 use logitmus_protocol::{Request, Token};
 
 use super::reach;
@@ -75,6 +75,11 @@ impl Table {
         // Only what the checkpoint needs is validated: a bad width is for the engine to refuse.
         let plain = BeamSearch::new(model.clone(), search.prompts.clone(), 1, search.max_new_tokens.max(1));
         plain.validate().map_err(|refusal| refusal.message)?;
+        if model.is_prompted() {
+            return Err(
+                "model.default: the test model is no table; `export-model --prompted` writes it".into()
+            );
+        }
         refuse_bans(model)?;
         if let Some(spellings) = search.vocabulary.as_ref().filter(|it| it.len() != vocab_size) {
             return Err(format!("vocabulary: {} spellings for {vocab_size} tokens", spellings.len()));
@@ -164,8 +169,6 @@ fn as_search(generate: &Generate) -> BeamSearch {
     (search.eos, search.pad, search.min_new_tokens) = (generate.eos, generate.pad, generate.min_new_tokens);
     (search.constraint, search.vocabulary) = (generate.constraint, generate.vocabulary);
     search.processors = generate.processors;
-    search
-        .processors
-        .retain(|it| !matches!(it, Processor::TopK { .. } | Processor::TopP { .. } | Processor::MinP { .. }));
+    search.processors.retain(|it| !it.truncates());
     search
 }
