@@ -15,13 +15,13 @@ use crate::interrupt;
 use crate::probe::{Conclusion, Probed, probe};
 
 #[derive(clap::Args)]
-#[command(mut_arg("profile", |it| it.conflicts_with("command").help("The choices that a built-in backend makes")))]
+#[command(mut_arg("profile", |it| it.conflicts_with("command").help("The choices that a built-in backend makes, or a server's extra fields")))]
 pub(crate) struct Arguments {
     /// Where to write the profile
     #[arg(long, value_name = "FILE", default_value = "probed-profile.json")]
     output: PathBuf,
     /// Probe the replies to what `logitmus requests` wrote, instead of a running engine
-    #[arg(long, value_name = "FILE", conflicts_with_all = ["backend", "command", "profile", "dtype"])]
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["url", "backend", "command", "profile", "dtype"])]
     replies: Option<PathBuf>,
     #[command(flatten)]
     selection: Selection,
@@ -30,7 +30,7 @@ pub(crate) struct Arguments {
 }
 
 pub(crate) fn run(arguments: &Arguments) -> anyhow::Result<()> {
-    let corpus = arguments.selection.corpus.load()?;
+    let corpus = arguments.selection.load(arguments.engine.is_a_server())?;
     let cases = arguments.selection.of(&corpus)?;
     files::check_writable(&arguments.output)?;
     let sources = arguments.replies.iter().chain(&arguments.selection.corpus.fixtures);
@@ -38,7 +38,7 @@ pub(crate) fn run(arguments: &Arguments) -> anyhow::Result<()> {
     interrupt::catch()?;
     let mut opened = match &arguments.replies {
         Some(file) => Recording::ignoring_its_profile(file).open(&corpus, &cases)?,
-        None => arguments.engine.open_ignoring_its_profile()?,
+        None => arguments.engine.open_ignoring_its_profile(&cases)?,
     };
     let (mut out, engine) = (io::stdout(), opened.runner.judge.greeting.engine.clone());
     writeln!(out, "{}", show::line(&format!("Probing {} {}", engine.name, engine.version)))?;
@@ -55,6 +55,7 @@ pub(crate) fn run(arguments: &Arguments) -> anyhow::Result<()> {
 
     let caveat = if open.is_empty() { String::new() } else { format!(" Not settled: {}.", open.join(", ")) };
     probed.profile.description = format!("Probed from {} {}.{caveat}", engine.name, engine.version);
+    probed.profile.server = opened.server.and(opened.runner.judge.profile.server.clone());
     probed.profile.name = format!("probed-{}", engine.name);
     files::replace(&arguments.output, &(serde_json::to_string_pretty(&probed.profile)? + "\n"))?;
     let (all, file) = (probed.choices.len(), arguments.output.display());

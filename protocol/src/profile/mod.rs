@@ -34,6 +34,10 @@ pub struct Profile {
     /// Text, log-probabilities and token counts.
     #[serde(default)]
     pub output: OutputChoices,
+    /// What its HTTP server takes beyond OpenAI's own fields. It holds no choice.
+    #[doc(hidden)]
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub server: Option<Box<Server>>,
 }
 
 fn first_format() -> u32 {
@@ -51,6 +55,7 @@ impl Default for Profile {
             process: ProcessChoices::default(),
             stop: StopChoices::default(),
             output: OutputChoices::default(),
+            server: None,
         }
     }
 }
@@ -89,11 +94,14 @@ macro_rules! choice {
 pub(crate) mod beam;
 mod output;
 mod process;
+mod server;
 pub(crate) mod stop;
 pub(crate) mod tree;
 
 pub use beam::*;
 pub use output::*;
 pub use process::*;
+#[doc(hidden)]
+pub use server::*;
 pub use stop::*;
 pub use tree::*;

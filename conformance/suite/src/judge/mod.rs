@@ -23,7 +23,7 @@ use logitmus_analysis::batch::Size;
 use logitmus_oracle::Oracle;
 use logitmus_protocol::{Answer, Code, Greeting, Profile, Refusal, Reply, Request, Rule, known};
 
-use crate::link::{Breakdown, ErrorKind};
+use crate::link::{Breakdown, ErrorKind, Flaw, Heard};
 pub(crate) use beam::FILLER_SUM;
 pub use finding::{Examination, Finding};
 pub(crate) use output::Shown;
@@ -48,15 +48,28 @@ struct Hearing<'a> {
     profile: &'a Profile,
     /// The case sits on a threshold that every format computes exactly.
     is_exact: bool,
+    /// Some mask is wrong about more than EOS, which then has no fault of its own.
+    has_wrong_mask: bool,
     exam: Examination,
 }
 
 impl Judge {
+    pub(crate) fn judge_heard(&self, request: &Request, is_exact: bool, heard: &Heard) -> Judgement {
+        let mut judgement = self.judge(request, is_exact, &heard.reply);
+        if let Judgement::Examined(exam) = &mut judgement {
+            for Flaw { place, expected, saw } in &heard.flaws {
+                exam.find(Finding::new(Rule::ProtocolReplyShape, place, expected, saw));
+            }
+        }
+        judgement
+    }
+
     pub fn judge(&self, request: &Request, is_exact: bool, reply: &Reply) -> Judgement {
         let mut hearing = Hearing {
             greeting: &self.greeting,
             profile: &self.profile,
             is_exact,
+            has_wrong_mask: false,
             exam: Examination::default(),
         };
         let oracle = || Oracle::new(self.profile.clone()).answer(request);

@@ -13,7 +13,7 @@ const MOST_OF_A_KIND: usize = 3;
 const CONTROL_SEEDS: [u32; 2] = [1, 2];
 /// Besides its own rule, what a processor can break by giving wrong values. It cannot put results out of order,
 /// overrun a limit or leave a cache behind: there it has only led the engine to another bug.
-const SYMPTOMS: [Rule; 14] = [
+const SYMPTOMS: [Rule; 15] = [
     Rule::BeamBestCandidates,
     Rule::BeamFinishers,
     Rule::BeamPoolKeepsBest,
@@ -26,9 +26,22 @@ const SYMPTOMS: [Rule; 14] = [
     Rule::SampleFrequencies,
     Rule::SampleDraw,
     Rule::SampleNothingAllowed,
+    Rule::ProcessLastPositionOnly,
     Rule::VerifyGreedy,
     Rule::VerifyDistribution,
 ];
+
+/// Whether a right processor could lead to the finding too: by emptying a row, or by being shown the wrong position or
+/// the history of a rejected draft. Such a finding stays first, and only gains the evidence.
+fn may_not_be_its_fault(request: &Request, finding: &Finding) -> bool {
+    let has_no_draft =
+        matches!(request, Request::Verify(it) if it.trees.iter().all(|tree| tree.next_token.len() < 2));
+    match Rule::from_id(&finding.rule) {
+        Some(Rule::SampleNothingAllowed | Rule::ProcessLastPositionOnly) => true,
+        Some(Rule::VerifyGreedy | Rule::VerifyDistribution) => !has_no_draft,
+        _ => false,
+    }
+}
 
 /// One processor of each kind in a request.
 fn kinds(request: &Request) -> Vec<&Processor> {
@@ -99,12 +112,18 @@ pub(super) fn blame(
         return;
     }
 
+    let evidence = format!("it fails with {} alone, and passes without it", culprit.kind());
+    let explained =
+        |cause: Option<String>| Some(cause.map_or(evidence.clone(), |cause| format!("{evidence}; {cause}")));
+    if let Some(shared) = findings.iter().position(|it| may_not_be_its_fault(request, it)) {
+        findings[shared].cause = explained(findings[shared].cause.take());
+        return findings[..=shared].rotate_right(1);
+    }
     let mut finding = match findings.iter().position(|finding| finding.rule == rule) {
         Some(index) => findings.remove(index),
         None => Finding { rule: rule.into(), cause: None, ..findings[0].clone() },
     };
-    let evidence = format!("it fails with {} alone, and passes without it", culprit.kind());
-    finding.cause = Some(finding.cause.map_or(evidence.clone(), |cause| format!("{evidence}; {cause}")));
+    finding.cause = explained(finding.cause);
     // A chain of one has no other processor, and no order.
     let refuted = Vec::from_iter(kinds.iter().map(|it| it.rule().id()).chain([Rule::ProcessInOrder.id()]));
     findings.retain(|finding| !refuted.contains(&finding.rule.as_str()));

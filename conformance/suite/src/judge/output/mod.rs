@@ -68,8 +68,7 @@ impl<'h> Hearing<'h> {
         let (mut readings, mut firsts) = (Vec::<Reading>::new(), HashMap::new());
         let has_draws = matches!(generation.request.random, Some(Random::Draws(_)));
         for (repeat, output) in outputs.iter().enumerate() {
-            let (choices, shown) = (self.profile.output, Shown::of(output));
-            let seen = Seen { generation, choosing, choices, index: (index, repeat), output, shown };
+            let seen = Seen::new(generation, choosing, self.profile.output, (index, repeat), output);
             let first =
                 if has_draws { repeat } else { *firsts.entry(format!("{output:?}")).or_insert(repeat) };
             let (ended, rivals) = match readings.get(first) {
@@ -144,7 +143,7 @@ impl<'h> Hearing<'h> {
                 Some(found.sequences).filter(|_| found.is_complete),
             ));
         }
-        if !found.is_complete && !request.stop_strings.iter().any(|stop| seen.text().contains(stop)) {
+        if !found.is_complete {
             self.exam.undecided = Some("too many token sequences could give the text".into());
             return Ok((None, None));
         }
