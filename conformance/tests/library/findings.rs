@@ -1,7 +1,8 @@
 //! `docs/findings.md` says what the baselines of the real engines say. `UPDATE_FINDINGS=1` rewrites it.
 
+use std::collections::BTreeSet;
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use logitmus_protocol::Engine;
 use logitmus_suite::baseline::Baseline;
@@ -15,9 +16,22 @@ fn baselines() -> Vec<(Engine, Baseline)> {
     let entries = fs::read_dir(Path::new(HERE).join("baselines")).unwrap();
     let mut paths = Vec::from_iter(entries.map(|entry| entry.unwrap().path()));
     paths.retain(|path| path.extension().is_some_and(|extension| extension == "toml"));
-    paths.sort();
-    let baselines = paths.iter().map(|path| Baseline::read(path).unwrap());
-    baselines.map(|baseline| (baseline.engine.clone().expect("a baseline of format 2"), baseline)).collect()
+    let named = |path: &PathBuf| {
+        let baseline = Baseline::read(path).unwrap();
+        let mut engine = baseline.engine.clone().expect("a baseline of format 2");
+        // A server may not tell its name, and may have several baselines.
+        if is_of_a_server(&baseline) {
+            engine.name = path.file_stem().unwrap().to_str().unwrap().into();
+        }
+        (engine, baseline)
+    };
+    let mut baselines = Vec::from_iter(paths.iter().map(named));
+    baselines.sort_by_key(|(engine, baseline)| (is_of_a_server(baseline), engine.name.clone()));
+    baselines
+}
+
+fn is_of_a_server(baseline: &Baseline) -> bool {
+    baseline.passing.iter().flat_map(|passing| &passing.cases).any(|case| case.starts_with("server/"))
 }
 
 fn row(cells: &[String]) -> String {
@@ -45,17 +59,21 @@ fn bug_row(baseline: &Baseline, id: &str, bug: &Bug) -> String {
 
 fn generated() -> String {
     let (baselines, corpus) = (baselines(), logitmus_fixtures::embedded().unwrap());
+    let for_servers = logitmus_fixtures::for_servers().unwrap();
     let counts = baselines.iter().map(|(Engine { name, version, .. }, baseline)| {
-        let it = baseline.summary(&corpus);
+        let it = baseline.summary(if is_of_a_server(baseline) { &for_servers } else { &corpus });
         let counts =
             [baseline.bugs.len(), it.pass, it.fail, it.error, it.unsupported].map(|count| count.to_string());
         row(&[&[format!("[{name}](#{name}) {version}")], &counts[..]].concat())
     });
     let mut text = table(&["Engine", "Bugs", "Pass", "Fail", "Error", "Unsupported"], counts);
+    let mut listed = BTreeSet::new();
     for (engine, baseline) in &baselines {
         text += &format!("\n## {}\n", engine.name);
         text.extend(baseline.notes.iter().map(|notes| format!("\n{}\n", notes.trim())));
-        let rows = baseline.bugs.iter().map(|(id, bug)| bug_row(baseline, id, bug));
+        // Two baselines of one server share most of their bugs.
+        let unlisted = baseline.bugs.iter().filter(|(id, bug)| listed.insert((*id, bug.cause.as_deref())));
+        let rows = unlisted.map(|(id, bug)| bug_row(baseline, id, bug));
         text += &table(&["Bug", "Cases", "What happens", "Cause", "Certainty"], rows);
     }
     text
