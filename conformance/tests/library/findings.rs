@@ -20,18 +20,18 @@ fn baselines() -> Vec<(Engine, Baseline)> {
         let baseline = Baseline::read(path).unwrap();
         let mut engine = baseline.engine.clone().expect("a baseline of format 2");
         // A server may not tell its name, and may have several baselines.
-        if is_of_a_server(&baseline) {
+        if is_a_server(&engine) {
             engine.name = path.file_stem().unwrap().to_str().unwrap().into();
         }
         (engine, baseline)
     };
     let mut baselines = Vec::from_iter(paths.iter().map(named));
-    baselines.sort_by_key(|(engine, baseline)| (is_of_a_server(baseline), engine.name.clone()));
+    baselines.sort_by_key(|(engine, _)| (is_a_server(engine), engine.name.clone()));
     baselines
 }
 
-fn is_of_a_server(baseline: &Baseline) -> bool {
-    baseline.passing.iter().flat_map(|passing| &passing.cases).any(|case| case.starts_with("server/"))
+fn is_a_server(engine: &Engine) -> bool {
+    engine.version == "over HTTP"
 }
 
 fn row(cells: &[String]) -> String {
@@ -60,8 +60,8 @@ fn bug_row(baseline: &Baseline, id: &str, bug: &Bug) -> String {
 fn generated() -> String {
     let (baselines, corpus) = (baselines(), logitmus_fixtures::embedded().unwrap());
     let for_servers = logitmus_fixtures::for_servers().unwrap();
-    let counts = baselines.iter().map(|(Engine { name, version, .. }, baseline)| {
-        let it = baseline.summary(if is_of_a_server(baseline) { &for_servers } else { &corpus });
+    let counts = baselines.iter().map(|(engine @ Engine { name, version, .. }, baseline)| {
+        let it = baseline.summary(if is_a_server(engine) { &for_servers } else { &corpus });
         let counts =
             [baseline.bugs.len(), it.pass, it.fail, it.error, it.unsupported].map(|count| count.to_string());
         row(&[&[format!("[{name}](#{name}) {version}")], &counts[..]].concat())
