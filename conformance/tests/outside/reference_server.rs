@@ -55,19 +55,24 @@ impl Drop for Server {
     }
 }
 
+/// The server gives an echoed prompt no log-probabilities, and says so.
+const ECHO_WITH_LOGPROBS: &str = "a prompt gets no log-probabilities";
+
+#[track_caller]
+fn assert_declines_only(flags: &str, reasons: &[&str]) {
+    let mut declined = Server::start("--backend oracle").judged(flags);
+    declined.retain(|why| !reasons.iter().any(|reason| why.contains(reason)));
+    assert_eq!(declined, [""; 0]);
+}
+
 #[test]
 fn it_passes_with_no_profile_and_declines_only_what_needs_one() {
-    let declined = Server::start("--backend oracle").judged("");
-    assert!(
-        declined.iter().all(|why| why.contains("profile") || why.contains("beam_search")),
-        "{declined:#?}"
-    );
+    assert_declines_only("", &["profile", "beam_search", ECHO_WITH_LOGPROBS]);
 }
 
 #[test]
 fn it_passes_with_its_extra_fields() {
-    let declined = Server::start("--backend oracle").judged("--profile reference-server");
-    assert!(declined.iter().all(|why| why.contains("order")), "{declined:#?}");
+    assert_declines_only("--profile reference-server", &["order", ECHO_WITH_LOGPROBS]);
 }
 
 #[test]
