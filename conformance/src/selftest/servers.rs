@@ -53,7 +53,7 @@ pub(super) fn hunt(cases: &[Case], bug: &'static Bug, enough: usize) -> anyhow::
     let quarry = Quarry {
         name: bug.name.into(),
         kind: bug.kind,
-        source: "a server's",
+        source: "in the reference server",
         rule: bug.rule.id(),
         description: bug.description,
         link: None,
