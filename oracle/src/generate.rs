@@ -1,12 +1,11 @@
 //! Greedy, sampled and speculative generation, as in `docs/spec/stopping.md`.
 
 use logitmus_common::model::{Script, extend_hash};
-use logitmus_protocol::reply::{Finish, GenerateAnswer};
+use logitmus_protocol::reply::Finish;
 use logitmus_protocol::request::Generate;
 use logitmus_protocol::{Constraint, Profile, Refusal, Token};
 use logitmus_text::Budget;
 
-use crate::output;
 use crate::sample::Distribution;
 use crate::sequence::{Decoder, Sequence};
 use crate::stop::StopRules;
@@ -79,22 +78,7 @@ impl<'a> Generation<'a> {
         self.repeats(prompt_index).collect()
     }
 
-    /// Generates for every prompt.
-    pub fn answer(&self) -> Result<GenerateAnswer, Refusal> {
-        let outputs = |(index, prompt): (usize, &Vec<Token>)| {
-            let output = |it: Generated| output::of(self, prompt, it.tokens, it.finish);
-            self.repeats(index).map(|generated| generated.map(output)).collect()
-        };
-        self.request
-            .prompts
-            .iter()
-            .enumerate()
-            .map(outputs)
-            .collect::<Result<_, _>>()
-            .map(GenerateAnswer::new)
-    }
-
-    fn repeats(&self, prompt_index: usize) -> impl Iterator<Item = Result<Generated, Refusal>> {
+    pub(crate) fn repeats(&self, prompt_index: usize) -> impl Iterator<Item = Result<Generated, Refusal>> {
         let (request, each) = (self.request, self.request.draws_each());
         let draws = request.random.as_ref().map(|random| random.draws(prompt_index, request.count * each));
         let start = self.start(&request.prompts[prompt_index]);

@@ -87,6 +87,6 @@ fn totals(
         let (caught, planted) = counts.entry(group(hunt)).or_default();
         (*caught, *planted) = (*caught + usize::from(!hunt.caught_by.is_empty()), *planted + 1);
     }
-    writeln!(out, "\n{heading:32} caught  planted")?;
-    counts.iter().try_for_each(|(name, (caught, planted))| writeln!(out, "{name:32} {caught:6}  {planted:7}"))
+    writeln!(out, "\n{heading:40} caught  planted")?;
+    counts.iter().try_for_each(|(name, (caught, planted))| writeln!(out, "{name:40} {caught:6}  {planted:7}"))
 }

@@ -5,6 +5,7 @@ use logitmus_protocol::Rule;
 
 use crate::judge::{Examination, Finding, Judge, Judgement};
 use crate::link::{Heard, Link};
+use crate::narrow::lookalike;
 
 /// The judgement of the crowd, and the number of the first member that did not pass.
 pub(crate) fn judge(judge: &Judge, link: &mut dyn Link, crowd: &[Member]) -> (Judgement, Option<usize>) {
@@ -22,9 +23,12 @@ pub(crate) fn judge(judge: &Judge, link: &mut dyn Link, crowd: &[Member]) -> (Ju
         };
         link.turn_to(case);
         let alone = link.ask(&request).map(|reply| Heard { reply, flaws: link.flaws() });
-        let exam = match alone.map(|heard| judge.judge_heard(&request, false, &heard)) {
-            Ok(Judgement::Examined(alone)) if alone.findings.is_empty() => blame_the_crowd(exam),
-            Ok(Judgement::Examined(alone)) => alone,
+        let exam = match alone.map(|heard| (judge.judge_heard(&request, false, &heard), heard.reply)) {
+            Ok((Judgement::Examined(alone), _)) if alone.findings.is_empty() => blame_the_crowd(exam),
+            Ok((Judgement::Examined(mut alone), reply)) => {
+                lookalike::blame_ignored_processor(judge, &request, false, &reply, &mut alone.findings);
+                alone
+            }
             _ => exam,
         };
         return (Judgement::Examined(of_member(number, exam)), Some(number));

@@ -158,6 +158,13 @@ impl Runner {
         narrow::lookalike::blame(&self.judge, request, is_exact, reply, &mut report.findings);
         let ask = |smaller: &Request| self.ask(smaller, is_exact).0;
         narrow::by_halves_and_chains(request, &mut report.findings, &adapter_applies, ask);
+        narrow::lookalike::blame_ignored_processor(
+            &self.judge,
+            request,
+            is_exact,
+            reply,
+            &mut report.findings,
+        );
         if rules(report) != before {
             report.rules_before_narrowing = before;
         }

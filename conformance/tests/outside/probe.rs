@@ -65,8 +65,8 @@ fn assert_recovers(truth: &Profile) {
             assert!(group == "beam" && line.split(' ').any(|word| word == value), "{id} of {due}\n{text}");
         } else {
             // The oracle does not take the liberties that these values allow.
-            let is_unused =
-                ["any", "filler", "dropped", "dropped_above_width_one", "one_split"].contains(&value);
+            let liberties = ["filler", "dropped", "dropped_above_width_one", "one_split"];
+            let is_unused = value == "any" || (group != "output" && liberties.contains(&value));
             let shown = if is_unused { values[0].as_str().unwrap() } else { value };
             assert_eq!(probed[&group][&name], shown, "{id} of {due}\n{text}");
         }

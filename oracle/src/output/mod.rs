@@ -4,12 +4,29 @@ pub mod logprobs;
 pub mod stream;
 pub mod text;
 
-use logitmus_protocol::Token;
 use logitmus_protocol::profile::EosUsage;
-use logitmus_protocol::reply::{Finish, Output, Usage};
+use logitmus_protocol::reply::{Finish, GenerateAnswer, Output, Usage};
+use logitmus_protocol::{Refusal, Token};
 
-use crate::generate::Generation;
+use crate::generate::{Generated, Generation};
 use text::Spelled;
+
+impl Generation<'_> {
+    /// Generates for every prompt.
+    pub fn answer(&self) -> Result<GenerateAnswer, Refusal> {
+        let outputs = |(index, prompt): (usize, &Vec<Token>)| {
+            let output = |it: Generated| of(self, prompt, it.tokens, it.finish);
+            self.repeats(index).map(|generated| generated.map(output)).collect()
+        };
+        self.request
+            .prompts
+            .iter()
+            .enumerate()
+            .map(outputs)
+            .collect::<Result<_, _>>()
+            .map(GenerateAnswer::new)
+    }
+}
 
 /// The output for `tokens`, which ended for the reason `finish`, with all that the request asks for.
 pub fn of(generation: &Generation, prompt: &[Token], tokens: Vec<Token>, finish: Finish) -> Output {

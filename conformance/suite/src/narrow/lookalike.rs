@@ -2,6 +2,7 @@
 
 use logitmus_protocol::{Reply, Request, Rule, Token};
 
+use super::processors::{kinds, without};
 use crate::judge::{Finding, Judge, Judgement};
 
 /// The settings that end a sequence. A search that gets one wrong merely seems to select wrongly.
@@ -59,15 +60,43 @@ pub(crate) fn blame(
     let explains = |(rule, _, slip): &&Slip| {
         let mut other = request.clone();
         Endings::of(&mut other).map(slip);
-        other != *request
-            && !judge.greeting.adapter_applies.iter().any(|applied| applied == rule.id())
-            && matches!(judge.judge(&other, is_exact, reply), Judgement::Examined(exam) if exam.findings.is_empty())
+        other != *request && fits(judge, *rule, &other, is_exact, reply)
     };
     let fitting = Vec::from_iter(SLIPS.iter().filter(explains));
     let Some((rule, slip, _)) = fitting.first().filter(|first| fitting.iter().all(|it| it.0 == first.0))
     else {
         return;
     };
+    put_first(*rule, slip, findings);
+}
+
+/// Puts a processor's rule first if a generation took a wrong token, and is right without that processor alone.
+/// This finds one that is lost only beside another, or only after an earlier request.
+pub(crate) fn blame_ignored_processor(
+    judge: &Judge,
+    request: &Request,
+    is_exact: bool,
+    reply: &Reply,
+    findings: &mut Vec<Finding>,
+) {
+    let symptoms = [Rule::SampleGreedy, Rule::SampleSupport, Rule::SampleFrequencies];
+    if !matches!(request, Request::Generate(_)) || symptoms.iter().all(|it| findings[0].rule != it.id()) {
+        return;
+    }
+    let mut ignored = kinds(request);
+    ignored.retain(|it| fits(judge, it.rule(), &without(request, it.kind()), is_exact, reply));
+    if let [culprit] = ignored[..] {
+        put_first(culprit.rule(), &format!("there were no {}", culprit.kind()), findings);
+    }
+}
+
+/// Whether the reply is right for `other`, and `rule` is the engine's to break.
+fn fits(judge: &Judge, rule: Rule, other: &Request, is_exact: bool, reply: &Reply) -> bool {
+    !judge.greeting.adapter_applies.iter().any(|applied| applied == rule.id())
+        && matches!(judge.judge(other, is_exact, reply), Judgement::Examined(exam) if exam.findings.is_empty())
+}
+
+fn put_first(rule: Rule, slip: &str, findings: &mut Vec<Finding>) {
     let own = findings.iter().position(|finding| finding.rule == rule.id());
     let finding = own.map(|index| findings.remove(index));
     let finding = finding.unwrap_or_else(|| Finding { rule: rule.id().into(), ..findings[0].clone() });

@@ -44,7 +44,7 @@ fn may_not_be_its_fault(request: &Request, finding: &Finding) -> bool {
 }
 
 /// One processor of each kind in a request.
-fn kinds(request: &Request) -> Vec<&Processor> {
+pub(super) fn kinds(request: &Request) -> Vec<&Processor> {
     let mut kinds: Vec<&Processor> = Vec::new();
     for processor in chains(request).flatten() {
         if kinds.iter().all(|earlier| earlier.kind() != processor.kind()) {
@@ -64,7 +64,7 @@ fn controls(bare: &Request) -> impl Iterator<Item = Request> {
     CONTROL_SEEDS.into_iter().filter_map(|seed| with_seeded_model(bare, seed))
 }
 
-fn without(request: &Request, kind: &str) -> Request {
+pub(super) fn without(request: &Request, kind: &str) -> Request {
     with_chains(request, |chain| chain.iter().filter(|it| it.kind() != kind).cloned().collect())
 }
 

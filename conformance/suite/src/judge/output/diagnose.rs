@@ -1,6 +1,8 @@
 //! Why no conforming sequence gives the text of an output that has no ids: its tokens were spelled wrongly,
 //! it ended in the wrong place, or it took a wrong token.
 
+use std::cmp::Ordering;
+
 use logitmus_oracle::arithmetic::maximum;
 use logitmus_oracle::sample::Distribution;
 use logitmus_oracle::sequence::Sequence;
@@ -34,8 +36,8 @@ impl Hearing<'_> {
         let wrong =
             due.as_ref().ok().map(|due| WrongText::new(seen, due, seen.text(), seen.output.stream.is_some()));
         let misspelled = due.iter().zip(&wrong).find_map(|(due, wrong)| {
-            wrong
-                .explained()
+            ends_elsewhere(seen, due, wrong)
+                .or_else(|| wrong.explained())
                 .or_else(|| goes_on_without_its_stop(seen, due, wrong))
                 .or_else(|| seems_to_be(seen, due, wrong).then(|| wrong.unexplained()))
         });
@@ -112,6 +114,19 @@ fn followed<'a>(seen: &'a Seen, tokens: &[Token]) -> Sequence<'a> {
     let mut sequence = seen.generation.start(seen.prompt());
     tokens.iter().for_each(|&token| sequence.push(token));
     sequence
+}
+
+/// The finding if the text only seems to be cut in the wrong place: the count of tokens is off in the same direction.
+fn ends_elsewhere(seen: &Seen, due: &Ended, wrong: &WrongText) -> Option<Finding> {
+    let (count, length) = (seen.own_count().filter(|_| due.finish == Finish::Stop)?, due.tokens.len());
+    let (text, saw) = (seen.spelled(due, seen.choices).text(), seen.text());
+    let rule = match count.cmp(&length) {
+        Ordering::Less if text.starts_with(saw) && saw != text => Rule::StopOnlyForCause,
+        Ordering::Greater if saw.starts_with(&text) && saw != text => Rule::StopStrings,
+        _ => return None,
+    };
+    let cause = format!("its count of tokens is {count}, and the stop is complete with token {length}");
+    seen.generation.request.stop_sequences.is_empty().then(|| wrong.under(rule).because(cause))
 }
 
 /// The finding if the text lacks its stop string, and then has what the model would say next.
