@@ -92,7 +92,8 @@ impl Hearing<'_> {
                 continue;
             }
             // A path is as long as the tree is deep, so only the first finding of a rule spells it out.
-            let is_first = self.exam.findings.iter().all(|finding| finding.rule != rule.id());
+            let is_first = self.exam.findings.iter().all(|finding| finding.rule != rule.id())
+                && !self.differ_in_free_padding(request.vocab_size, due, seen);
             let place = match (is_first, is_live) {
                 (true, true) => format!("node {index}, path {}", show::list(&path(request, nodes, index))),
                 (true, false) => format!("node {index}, {}", describe(node.status)),
@@ -103,6 +104,15 @@ impl Hearing<'_> {
         if !judged_a_dead_row {
             self.exam.leave_untested(Rule::TreeDeadRow, "the profile promises nothing about these dead rows");
         }
+    }
+
+    /// Whether two masks differ only in padding bits that the profile leaves to the engine.
+    fn differ_in_free_padding(&self, vocab_size: usize, due: Option<&Mask>, seen: Option<&Mask>) -> bool {
+        let allowed = |mask| bitmask::tokens(mask).take_while(move |&token| (token as usize) < vocab_size);
+        self.profile.tree.padding_bits != PaddingBits::Zeros
+            && due
+                .zip(seen)
+                .is_some_and(|(due, seen)| due.len() == seen.len() && allowed(due).eq(allowed(seen)))
     }
 
     fn note_mask(&mut self, rule: Rule, vocab_size: usize, due: Option<&Mask>) {
