@@ -83,6 +83,25 @@ fn the_processor_at_fault_comes_first_in_every_operation() {
 }
 
 #[test]
+fn no_processor_is_blamed_for_a_failure_that_also_needs_the_constraint() {
+    let wrong_beside_both = Misreads(|request: &Request| {
+        smaller::with_chains(request, |chain| match chain.is_empty() || request.constraint().is_none() {
+            true => chain.to_vec(),
+            false => vec![Processor::ForbiddenTokens { tokens: vec![0] }],
+        })
+    });
+    let request = json!({
+        "op": "generate", "model": {"vocab_size": 4, "default": [3, 1, 2, 0]}, "prompts": [[1]], "eos": [3],
+        "max_new_tokens": 1, "constraint": {"kind": "trie", "sequences": [[0], [2]]},
+        "processors": [{"kind": "bad_words", "sequences": [[1]]}],
+    });
+    let report = run(wrong_beside_both, &request);
+    assert_eq!(rules(&report), ["sample.greedy"]);
+    let cause = report.findings[0].cause.as_deref().unwrap();
+    assert!(cause.starts_with("it fails only with both bad_words and the constraint"), "{cause}");
+}
+
+#[test]
 fn no_processor_is_blamed_for_a_failure_that_needs_two_or_has_gone() {
     let row = json!([[0, 1, 2]]);
     let penalties =

@@ -1,5 +1,6 @@
 //! Which processor a failure comes from.
 
+use logitmus_analysis::features::{Feature, contrast};
 use logitmus_analysis::smaller::{chains, with_chains, with_seeded_model};
 use logitmus_protocol::request::Processor;
 use logitmus_protocol::{Request, Rule};
@@ -68,6 +69,11 @@ pub(super) fn without(request: &Request, kind: &str) -> Request {
     with_chains(request, |chain| chain.iter().filter(|it| it.kind() != kind).cloned().collect())
 }
 
+/// A right processor can ban all that a constraint allows, and so lead to a bug in settling that conflict.
+fn unconstrained(request: &Request) -> Option<Request> {
+    contrast(request, Feature::Constraint(request.constraint()?.kind()))
+}
+
 /// Each chain cut down to its first processor of a kind, to its second, and so on.
 fn each_alone<'a>(request: &'a Request, kind: &'a str) -> impl Iterator<Item = Request> + 'a {
     let is_of_kind = move |processor: &&Processor| processor.kind() == kind;
@@ -84,7 +90,15 @@ pub(super) fn questions(request: &Request) -> Vec<Request> {
     }
     let about =
         |it: &&Processor| [without(request, it.kind())].into_iter().chain(each_alone(request, it.kind()));
-    controls(&bare).chain([bare.clone()]).chain(kinds.iter().flat_map(about)).collect()
+    controls(&bare)
+        .chain([bare.clone()])
+        .chain(unconstrained(request))
+        .chain(kinds.iter().flat_map(about))
+        .collect()
+}
+
+fn with_evidence(evidence: &str, cause: Option<String>) -> String {
+    cause.map_or(evidence.into(), |cause| format!("{evidence}; {cause}"))
 }
 
 pub(super) fn blame(
@@ -113,17 +127,21 @@ pub(super) fn blame(
     }
 
     let evidence = format!("it fails with {} alone, and passes without it", culprit.kind());
-    let explained =
-        |cause: Option<String>| Some(cause.map_or(evidence.clone(), |cause| format!("{evidence}; {cause}")));
     if let Some(shared) = findings.iter().position(|it| may_not_be_its_fault(request, it)) {
-        findings[shared].cause = explained(findings[shared].cause.take());
+        findings[shared].cause = Some(with_evidence(&evidence, findings[shared].cause.take()));
         return findings[..=shared].rotate_right(1);
     }
-    let mut finding = match findings.iter().position(|finding| finding.rule == rule) {
+    let own = findings.iter().position(|finding| finding.rule == rule);
+    if own.is_none() && unconstrained(request).is_some_and(|free| witness.passes(&free)) {
+        let evidence = format!("it fails only with both {} and the constraint", culprit.kind());
+        findings[0].cause = Some(with_evidence(&evidence, findings[0].cause.take()));
+        return;
+    }
+    let mut finding = match own {
         Some(index) => findings.remove(index),
         None => Finding { rule: rule.into(), cause: None, ..findings[0].clone() },
     };
-    finding.cause = explained(finding.cause);
+    finding.cause = Some(with_evidence(&evidence, finding.cause));
     // A chain of one has no other processor, and no order.
     let refuted = Vec::from_iter(kinds.iter().map(|it| it.rule().id()).chain([Rule::ProcessInOrder.id()]));
     findings.retain(|finding| !refuted.contains(&finding.rule.as_str()));
