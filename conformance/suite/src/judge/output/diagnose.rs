@@ -36,8 +36,9 @@ impl Hearing<'_> {
         let wrong =
             due.as_ref().ok().map(|due| WrongText::new(seen, due, seen.text(), seen.output.stream.is_some()));
         let misspelled = due.iter().zip(&wrong).find_map(|(due, wrong)| {
-            ends_elsewhere(seen, due, wrong)
-                .or_else(|| wrong.explained())
+            wrong
+                .explained()
+                .map(|misspelled| ends_elsewhere(seen, due, wrong).unwrap_or(misspelled))
                 .or_else(|| goes_on_without_its_stop(seen, due, wrong))
                 .or_else(|| seems_to_be(seen, due, wrong).then(|| wrong.unexplained()))
         });
