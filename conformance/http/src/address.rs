@@ -4,8 +4,11 @@ use std::fmt;
 use std::str::FromStr;
 
 use anyhow::{Context, ensure};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::Value;
 use ureq::http::Uri;
+
+const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 
 /// The base of an API, such as `http://127.0.0.1:8000/v1`.
 #[derive(Clone, Debug)]
@@ -78,11 +81,13 @@ impl Key {
         self.secret.len() < 8
     }
 
-    /// The text without the key, be it plain or escaped as JSON.
+    /// The text without the key, be it plain, or escaped as in JSON or in a URL.
     pub(crate) fn hide(&self, text: &str) -> String {
         let quoted = Value::from(&*self.secret).to_string();
         let escaped = &quoted[1..quoted.len() - 1];
-        let spellings = [&escaped.replace('/', "\\/"), escaped, &self.secret];
+        let encoded = utf8_percent_encode(&self.secret, RESERVED).to_string();
+        let in_a_path = encoded.replace("%2F", "/");
+        let spellings = [&escaped.replace('/', "\\/"), escaped, &self.secret, &encoded, &in_a_path];
         let parts = spellings.iter().fold(vec![text], |parts, spelling| {
             parts.into_iter().flat_map(|part| part.split(spelling)).collect()
         });

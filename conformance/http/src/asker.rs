@@ -45,9 +45,9 @@ impl Asker {
         let (mut outputs, mut flaws) = (Vec::<Vec<Output>>::new(), Vec::new());
         for (question, received) in replies {
             outputs.resize_with(question.rows.iter().map(|(row, _)| row + 1).fold(0, usize::max), Vec::new);
-            for (row, output) in
-                (Reader { question, server: &self.server, flaws: &mut flaws }).outputs(received)?
-            {
+            let secret = self.pool.client.secret();
+            let mut reader = Reader { question, server: &self.server, secret, flaws: &mut flaws };
+            for (row, output) in reader.outputs(received)? {
                 outputs[row].push(output);
             }
         }

@@ -39,7 +39,9 @@ impl Call {
             Ok(byte @ b' '..=b'~') if byte != b'\'' => char::from(byte).to_string(),
             _ => format!("\\u{unit:04x}"),
         };
-        let body = String::from_iter(self.body.to_string().encode_utf16().map(escaped));
+        // The name of the model is the server's own word.
+        let body = client.secret().iter().fold(self.body.clone(), |body, key| key.hide_in(body));
+        let body = String::from_iter(body.to_string().encode_utf16().map(escaped));
         let key = key.unwrap_or_default();
         format!("curl -sSN --noproxy '*' {url} -H 'Content-Type: application/json'{key} -d '{body}'")
     }

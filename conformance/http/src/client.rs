@@ -11,7 +11,7 @@ use ureq::tls::TlsConfig;
 use ureq::{Agent, Body};
 
 use crate::address::{Key, Url};
-use crate::events;
+use crate::events::Events;
 use crate::trouble::Trouble;
 
 /// The longest right reply has under 1 MiB.
@@ -117,9 +117,9 @@ impl Client {
     }
 
     fn stream(&self, reader: &mut impl io::BufRead, most_events: Option<usize>) -> Result<Received, Trouble> {
-        let mut events = Vec::new();
+        let (mut stream, mut events) = (Events::new(reader), Vec::new());
         while Some(events.len()) != most_events {
-            match events::next(reader).map_err(|error| self.broken(error.into(), true))? {
+            match stream.next().map_err(|error| self.broken(error.into(), true))? {
                 Some(data) if data.trim_ascii() == b"[DONE]" => {
                     return Ok(Received::Stream { events, is_done: true });
                 }
@@ -138,6 +138,9 @@ impl Client {
                     "the server answered with a page of HTML, not JSON; a proxy or a web page may be at this URL"
                         .into()
                 }
+                Ok(text) if text.trim_start().starts_with("data:") => {
+                    "the server sends a stream of events without the Content-Type text/event-stream".into()
+                }
                 Ok(text) => format!("the server's reply is not JSON\nit begins: {}", self.quote(text)),
                 Err(_) => "the server's reply is not UTF-8".into(),
             })
@@ -145,10 +148,12 @@ impl Client {
         if !document["error"].is_null() || document["object"] == "error" {
             return Err(self.error(None, &document));
         }
-        Ok(match &self.key {
-            Some(key) if !key.is_short() => key.hide_in(document),
-            _ => document,
-        })
+        Ok(document)
+    }
+
+    /// The key, unless a right answer could hold it by chance.
+    pub(crate) fn secret(&self) -> Option<&Key> {
+        self.key.as_ref().filter(|key| !key.is_short())
     }
 
     /// Once a stream has begun there is no status, but for the `code` that some servers put in the error.

@@ -13,12 +13,28 @@ use crate::address::{Key, Url};
 use crate::asker::Asker;
 use crate::client::{Client, Received};
 use crate::link::ServerLink;
-use crate::pool::{Pool, patiently};
+use crate::pool::Pool;
 use crate::trouble::Trouble;
 use crate::{precision, preflight};
 
 const PAUSE: Duration = Duration::from_millis(250);
 const MOST_MODELS_NAMED: usize = 5;
+/// They say what a request asks for, and in which form the reply comes.
+const OUR_FIELDS: [&str; 13] = [
+    "model",
+    "prompt",
+    "messages",
+    "max_tokens",
+    "max_completion_tokens",
+    "temperature",
+    "n",
+    "best_of",
+    "echo",
+    "logprobs",
+    "top_logprobs",
+    "stream",
+    "stream_options",
+];
 
 pub struct Settings {
     pub url: Url,
@@ -38,8 +54,14 @@ pub struct Settings {
 
 /// A link to a server that has the test model, and what a person should know about it. The error says what to do.
 pub fn connect(settings: Settings, profile: &Profile) -> anyhow::Result<(ServerLink, Option<String>)> {
-    let client = Client::new(settings.url.clone(), settings.key.clone(), settings.timeout);
-    let models = match (listed_models(&client, &settings), &settings.model) {
+    let server = profile.server.as_deref().cloned().unwrap_or_default();
+    if let Some(field) = OUR_FIELDS.iter().find(|field| server.always.contains_key(**field)) {
+        bail!("the profile's server.always may not hold `{field}`, which each case sets for itself");
+    }
+    let client = Arc::new(Client::new(settings.url.clone(), settings.key.clone(), settings.timeout));
+    let Settings { concurrency, is_interrupted, .. } = settings;
+    let pool = Pool { client: client.clone(), concurrency, is_interrupted };
+    let models = match (listed_models(&pool, &settings), &settings.model) {
         (Ok(models), _) => models,
         (Err(Trouble::Refused { .. } | Trouble::Garbled(_)), Some(_)) => Vec::new(),
         (Err(trouble @ Trouble::Refused { .. }), None) => {
@@ -60,13 +82,7 @@ pub fn connect(settings: Settings, profile: &Profile) -> anyhow::Result<(ServerL
     let owner = models.iter().find(|it| it["id"] == model).and_then(|it| it["owned_by"].as_str());
     let name = owner.map_or("server".into(), |owner| client.quote(owner));
 
-    let Settings { concurrency, is_interrupted, .. } = settings;
-    let mut asker = Asker {
-        pool: Pool { client: Arc::new(client), concurrency, is_interrupted },
-        model: model.into(),
-        server: profile.server.as_deref().cloned().unwrap_or_default(),
-        eos_in_output: profile.stop.eos_in_output,
-    };
+    let mut asker = Asker { pool, model: model.into(), server, eos_in_output: profile.stop.eos_in_output };
     let endpoints = preflight::endpoints(&asker, &settings.endpoints, &advice)?;
     // It is the one default of a server that changes our rows, and that OpenAI's fields cannot turn off.
     if profile.server.is_none() && preflight::takes(&asker, &endpoints, "min_p", 0.0.into()) {
@@ -83,10 +99,10 @@ pub fn connect(settings: Settings, profile: &Profile) -> anyhow::Result<(ServerL
     Ok((ServerLink::new(asker, greeting, endpoints[0]), note))
 }
 
-fn listed_models(client: &Client, settings: &Settings) -> Result<Vec<Value>, Trouble> {
+fn listed_models(pool: &Pool, settings: &Settings) -> Result<Vec<Value>, Trouble> {
     let started = Instant::now();
     loop {
-        match patiently(client, || client.get("models")) {
+        match pool.get("models") {
             Ok(Received::Whole(mut list)) => {
                 return Ok(list
                     .get_mut("data")
@@ -95,9 +111,7 @@ fn listed_models(client: &Client, settings: &Settings) -> Result<Vec<Value>, Tro
                     .unwrap_or_default());
             }
             Ok(Received::Stream { .. }) => return Ok(Vec::new()),
-            Err(Trouble::Cut(_) | Trouble::Failed(_))
-                if started.elapsed() < settings.start_timeout && !(settings.is_interrupted)() =>
-            {
+            Err(Trouble::Cut(_) | Trouble::Failed(_)) if started.elapsed() < settings.start_timeout => {
                 thread::sleep(PAUSE);
             }
             Err(Trouble::Failed(message)) => {

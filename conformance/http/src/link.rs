@@ -48,15 +48,23 @@ impl ServerLink {
         self.session().ended.clone()
     }
 
-    /// A command for each request of a case; of those that differ only in their seed, for the first.
-    pub fn curls(&self, case: &Case) -> Vec<String> {
+    /// Ends the run unless the server still has the test model: the wrong answers may have been another model's.
+    pub fn check_model_again(&self) {
+        let session = &mut *self.session();
+        if session.ended.is_none() {
+            session.ended = preflight::still_serves(&session.asker, session.sound_endpoint).err();
+        }
+    }
+
+    /// A command for each request of a case; of those that differ only in their seed, for the one that gave `output`.
+    pub fn curls(&self, case: &Case, output: usize) -> Vec<String> {
         let asker = &self.session().asker;
         let questions =
             asker.questions(&case.request(), &case.http.clone().unwrap_or_default()).unwrap_or_default();
         let curl = |alike: &[crate::body::Question]| {
-            let note =
-                if alike.len() > 1 { format!(" # the first of {}", alike.len()) } else { String::new() };
-            alike[0].call.curl(&asker.pool.client) + &note
+            let index = (output / alike[0].n).min(alike.len() - 1);
+            let note = (alike.len() > 1).then(|| format!(" # number {} of {}", index + 1, alike.len()));
+            alike[index].call.curl(&asker.pool.client) + &note.unwrap_or_default()
         };
         questions.chunk_by(|one, next| one.rows == next.rows).map(curl).collect()
     }
@@ -143,9 +151,7 @@ impl Session {
         self.stalls += usize::from(matches!(trouble, Trouble::Stalled(_)));
         self.ended = match self.stalls {
             MOST_STALLS => Some(format!("the server has stalled {MOST_STALLS} times")),
-            _ => preflight::still_answers(&self.asker, self.sound_endpoint)
-                .err()
-                .map(|trouble| format!("the server no longer answers a plain request: {trouble}")),
+            _ => preflight::still_serves(&self.asker, self.sound_endpoint).err(),
         };
         match trouble {
             Trouble::Refused { field, message } if self.ended.is_none() => {

@@ -12,6 +12,7 @@ use logitmus_protocol::reply::{Chunk, Finish, Output, Stop, Usage};
 use logitmus_suite::link::Flaw;
 use serde_json::Value;
 
+use crate::address::Key;
 use crate::body::Question;
 use crate::client::Received;
 use crate::shapes::{Choice, Completion, Counts};
@@ -21,6 +22,8 @@ use crate::trouble::Trouble;
 pub(crate) struct Reader<'a> {
     pub question: &'a Question,
     pub server: &'a Server,
+    /// What must not get into an output.
+    pub secret: Option<&'a Key>,
     pub flaws: &'a mut Vec<Flaw>,
 }
 
@@ -39,8 +42,9 @@ impl Reader<'_> {
             Received::Stream { events, is_done } => (events, true, is_done),
         };
         let (mut gathered, mut counts) = (BTreeMap::<usize, Gathered>::new(), None);
-        for document in &documents {
-            let completion: Completion = convert(document).map_err(|misfit| {
+        for document in documents {
+            let document = self.secret.iter().fold(document, |document, key| key.hide_in(document));
+            let completion: Completion = convert(&document).map_err(|misfit| {
                 let cause = logitmus_suite::show::printable(&misfit.to_string());
                 Trouble::Garbled(format!("the server's reply does not have the API's form\n{cause}"))
             })?;
@@ -101,7 +105,7 @@ impl Reader<'_> {
             self.note("the reply", "one JSON document", "a stream of events");
         }
         if !is_done {
-            self.note("the end of the stream", "data: [DONE]", "none");
+            self.note("the end of the stream", "data: [DONE] and a blank line", "none");
         }
     }
 
@@ -119,19 +123,23 @@ impl Reader<'_> {
                 if is_streamed { choice.delta } else { choice.message }.and_then(|it| it.content)
             }
         };
-        let finish = choice.finish_reason.map(|reason| match reason.as_str() {
-            "length" => Finish::Length,
-            "stop" => Finish::Stop,
+        let finish = choice.finish_reason.and_then(|reason| match reason.as_str() {
+            "length" => Some(Finish::Length),
+            "stop" => Some(Finish::Stop),
             other => {
                 let saw = logitmus_suite::show::printable(&format!("{other:?}"));
                 self.note("finish_reason", "`stop` or `length`", saw);
-                Finish::Stop
+                // An empty one stands where null should.
+                (!other.is_empty()).then_some(Finish::Stop)
             }
         });
         let mut chunk = Chunk::new(text.unwrap_or_default(), finish);
-        chunk.logprobs.extend(
-            choice.logprobs.filter(|_| self.wants_logprobs()).into_iter().flat_map(|it| it.entries()),
-        );
+        if let Some(logprobs) = choice.logprobs.filter(|_| self.wants_logprobs()) {
+            if let Some(lengths) = logprobs.unequal_lengths() {
+                self.note("the lists of `logprobs`", "an item in each for every token", lengths);
+            }
+            chunk.logprobs = logprobs.entries();
+        }
         chunk
     }
 
@@ -148,6 +156,7 @@ impl Reader<'_> {
         if self.asked("echo") == true {
             self.remove_echo(&mut chunks, prompt);
         }
+        self.secret.iter().for_each(|key| hide_across_chunks(key, &mut chunks));
         // An empty list is judged, where an absent one would pass as something that the engine cannot show.
         let entries = chunks.iter().flat_map(|chunk| chunk.logprobs.clone());
         let logprobs = self.wants_logprobs().then(|| entries.collect());
@@ -191,5 +200,15 @@ impl Reader<'_> {
         let mut usage = Usage::new(counts.prompt_tokens, counts.completion_tokens);
         usage.outputs = outputs;
         Some(usage)
+    }
+}
+
+/// A key that comes in pieces is whole again once they are joined.
+fn hide_across_chunks(key: &Key, chunks: &mut [Chunk]) {
+    let joined = String::from_iter(chunks.iter().map(|chunk| &*chunk.text));
+    let hidden = key.hide(&joined);
+    if hidden != joined {
+        chunks.iter_mut().for_each(|chunk| chunk.text.clear());
+        chunks[0].text = hidden;
     }
 }

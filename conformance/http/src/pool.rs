@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
-use std::sync::mpsc::{self, RecvTimeoutError};
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::thread;
 use std::time::Duration;
 
@@ -46,25 +46,33 @@ impl Pool {
             });
         }
         drop(sender);
+        let mut outcomes = self.gather(&receiver).map_err(|trouble| (0, trouble))?;
+        outcomes.sort_by_key(|(index, _)| *index);
+        outcomes.into_iter().map(|(index, outcome)| outcome.map_err(|trouble| (index, trouble))).collect()
+    }
+
+    pub(crate) fn get(&self, path: &'static str) -> Result<Received, Trouble> {
+        let (client, (sender, receiver)) = (self.client.clone(), mpsc::channel());
+        thread::spawn(move || _ = sender.send(patiently(&client, || client.get(path))));
+        self.gather(&receiver)?.remove(0)
+    }
+
+    /// All that the threads send, unless the run is interrupted first.
+    fn gather<T>(&self, receiver: &Receiver<T>) -> Result<Vec<T>, Trouble> {
         let mut outcomes = Vec::new();
         loop {
             match receiver.recv_timeout(GLANCE) {
-                _ if (self.is_interrupted)() => return Err((0, Trouble::Final("interrupted".into()))),
+                _ if (self.is_interrupted)() => return Err(Trouble::Final("interrupted".into())),
                 Ok(outcome) => outcomes.push(outcome),
                 Err(RecvTimeoutError::Timeout) => {}
-                Err(RecvTimeoutError::Disconnected) => break,
+                Err(RecvTimeoutError::Disconnected) => return Ok(outcomes),
             }
         }
-        outcomes.sort_by_key(|(index, _)| *index);
-        outcomes.into_iter().map(|(index, outcome)| outcome.map_err(|trouble| (index, trouble))).collect()
     }
 }
 
 /// Tries again while the server is busy.
-pub(crate) fn patiently(
-    client: &Client,
-    exchange: impl Fn() -> Result<Received, Trouble>,
-) -> Result<Received, Trouble> {
+fn patiently(client: &Client, exchange: impl Fn() -> Result<Received, Trouble>) -> Result<Received, Trouble> {
     for seconds in PAUSE_SECONDS {
         match exchange() {
             Err(Trouble::Busy(asked)) => {

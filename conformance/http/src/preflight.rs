@@ -43,7 +43,14 @@ pub(crate) fn outputs(asker: &Asker, request: Generate, http: &Http) -> Result<V
 fn password(asker: &Asker, http: &Http) -> Result<String, Trouble> {
     let script = Script::default().with(Track::Say, PASSWORD.bytes().map(Token::from).chain([EOS[0]]));
     let request = greedy(script.prompt().expect("it is speakable"), PASSWORD.len() + 2);
-    Ok(outputs(asker, request, http)?.remove(0).text.unwrap_or_default())
+    let text = outputs(asker, request, http)?.remove(0).text;
+    text.ok_or(Trouble::Garbled("the server's reply has an empty list of `choices`".into()))
+}
+
+/// What the server said, if that shows another model.
+fn misspoken(asker: &Asker, text: &str) -> Option<String> {
+    (!text.contains(&PASSWORD[2..6]))
+        .then(|| format!("asked to say \"{PASSWORD}\", it said \"{}\"", asker.pool.client.quote(text)))
 }
 
 /// Those of the endpoints that are there. Each has the test model.
@@ -56,10 +63,13 @@ pub(crate) fn endpoints(asker: &Asker, wanted: &[Endpoint], advice: &str) -> any
                 refusal = refusal.or(Some(trouble));
                 continue;
             }
+            Err(trouble @ (Trouble::Failed(_) | Trouble::Garbled(_))) if !sound.is_empty() => bail!(
+                "/completions answers, but /chat/completions does not: {trouble}\n\
+                 --filter '*/completions*' selects the cases that do not need it"
+            ),
             Err(trouble) => bail!("{trouble}"),
         };
-        if !text.contains(&PASSWORD[2..6]) {
-            let said = format!("asked to say \"{PASSWORD}\", it said \"{}\"", asker.pool.client.quote(&text));
+        if let Some(said) = misspoken(asker, &text) {
             if !sound.is_empty() {
                 bail!(
                     "the test model answers on /completions, but not on /chat/completions: {said}\n\
@@ -87,14 +97,24 @@ pub(crate) fn takes(asker: &Asker, endpoints: &[Endpoint], field: &str, value: s
     endpoints.iter().all(|&endpoint| password(asker, &Http { with: with.clone(), ..at(endpoint) }).is_ok())
 }
 
-pub(crate) fn still_answers(asker: &Asker, endpoint: Endpoint) -> Result<(), Trouble> {
-    for _ in 1..TRIES_BEFORE_GIVING_UP {
-        match password(asker, &at(endpoint)) {
-            Err(Trouble::Refused { .. } | Trouble::Failed(_) | Trouble::Garbled(_) | Trouble::Cut(_)) => {
-                thread::sleep(PAUSE);
-            }
-            outcome => return outcome.map(drop),
+/// The error says why the run cannot go on.
+pub(crate) fn still_serves(asker: &Asker, endpoint: Endpoint) -> Result<(), String> {
+    let mut tries = 1;
+    loop {
+        let (why, may_pass) = match password(asker, &at(endpoint)) {
+            Ok(text) => match misspoken(asker, &text) {
+                Some(said) => (format!("the server no longer has the test model: {said}"), true),
+                None => return Ok(()),
+            },
+            Err(trouble) => (
+                format!("the server no longer answers a plain request: {trouble}"),
+                !matches!(trouble, Trouble::Stalled(_) | Trouble::Busy(_) | Trouble::Final(_)),
+            ),
+        };
+        if !may_pass || tries == TRIES_BEFORE_GIVING_UP {
+            return Err(why);
         }
+        tries += 1;
+        thread::sleep(PAUSE);
     }
-    password(asker, &at(endpoint)).map(drop)
 }

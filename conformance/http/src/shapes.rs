@@ -70,6 +70,15 @@ impl Entry {
 }
 
 impl Logprobs {
+    /// The lengths of a completion's lists, if they differ. Where no alternatives are asked for, theirs may be empty.
+    pub(crate) fn unequal_lengths(&self) -> Option<String> {
+        let tokens = self.tokens.as_ref().map_or(0, Vec::len);
+        let values = self.token_logprobs.as_ref().map_or(0, Vec::len);
+        let tops = self.top_logprobs.as_ref().map_or(0, Vec::len);
+        (self.content.is_none() && (tokens != values || ![0, values].contains(&tops)))
+            .then(|| format!("{tokens} in tokens, {values} in token_logprobs and {tops} in top_logprobs"))
+    }
+
     pub(crate) fn entries(self) -> Vec<LogprobEntry> {
         if let Some(content) = self.content {
             let top = |entry: &Entry| entry.top_logprobs.iter().flatten().map(Entry::logprob).collect();

@@ -1,10 +1,10 @@
-//! The body of a request. A field that is not here is refused, so none is ever ignored.
+//! The body of a request. A field that is not here is refused.
 
 use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::ops::RangeInclusive;
 
-use logitmus_common::prompted::{self, CONTEXT};
+use logitmus_common::prompted::{self, CONTEXT, VOCAB_SIZE};
 use logitmus_protocol::Token;
 use serde::Deserialize;
 
@@ -157,6 +157,12 @@ impl Body {
         for &bias in self.logit_bias.iter().flat_map(BTreeMap::values) {
             within("logit_bias", Some(bias.into()), -100.0..=100.0)?;
         }
+        for (field, cap) in
+            [("max_tokens", self.max_tokens), ("max_completion_tokens", self.max_completion_tokens)]
+        {
+            require(cap != Some(0), field, "it must be at least 1")?;
+        }
+        require(self.stops().iter().all(|stop| !stop.is_empty()), "stop", "no string may be empty")?;
         require(self.top_logprobs.is_none() || self.top().is_some(), "top_logprobs", "it needs `logprobs`")?;
         require(self.stream_options.is_none() || self.streams(), "stream_options", "it needs `stream`")?;
         require(self.candidates() == self.choices() || !self.streams(), "best_of", "it cannot be streamed")?;
@@ -168,6 +174,8 @@ impl Body {
             field,
             "it is missing or empty",
         )?;
+        let why = format!("each id must be below {VOCAB_SIZE}");
+        require(prompts.iter().flatten().all(|&id| (id as usize) < VOCAB_SIZE), field, why)?;
         let why = format!("the prompt and the output must fit in {CONTEXT} tokens");
         require(self.longest_prompt().saturating_add(self.cap().max(1)) <= CONTEXT, field, why)
     }

@@ -72,7 +72,7 @@ pub(crate) fn run(arguments: &Arguments) -> anyhow::Result<ExitCode> {
         let repeat = report.repeat_command(opened.verb, Some(&kept.file), &opened.words);
         write!(out, "\n{}", messages::failure(report, &repeat))?;
         let case = kept.failure.trial.case(String::new(), String::new(), Rule::RequestValidIsAnswered);
-        write!(out, "{}", curls(server, &case))?;
+        write!(out, "{}", curls(server, &case, report))?;
         kept.caveat.iter().try_for_each(|caveat| writeln!(out, "  note: {caveat}"))?;
     }
     write!(out, "\n{}", show::inert(&summary(&campaign, started.elapsed())))?;

@@ -8,8 +8,9 @@ use std::time::Instant;
 use anyhow::Context;
 use indicatif::{ProgressBar, ProgressStyle};
 use logitmus_fixtures::Case;
+use logitmus_http::ServerLink;
 use logitmus_suite::link::{Breakdown, ErrorKind};
-use logitmus_suite::report::{CaseReport, Report, RetryOutcome};
+use logitmus_suite::report::{CaseReport, Report, Retry, RetryOutcome, Verdict};
 use logitmus_suite::{files, show};
 
 use super::engine::Opened;
@@ -30,7 +31,7 @@ pub(crate) struct Arguments {
     /// Stop at the first case that fails the run
     #[arg(long, conflicts_with = "write_baseline")]
     fail_fast: bool,
-    /// How many of COMMAND's failures are retried in a fresh process [default: 8, or 0 with --write-baseline]
+    /// How many failures are retried: COMMAND's in a fresh process, a server's at once [default: 8, or 0 with --write-baseline]
     #[arg(long, value_name = "N", default_value_t = 8, hide_default_value = true)]
     #[arg(default_value_if("write_baseline", "true", "0"))]
     retries: usize,
@@ -67,8 +68,11 @@ pub(crate) fn run(
     opened.note.iter().try_for_each(|note| writeln!(out, "{note}"))?;
 
     let reports = arguments.run_cases(&mut opened, &cases, &mut gate)?;
-    let is_cut_short = interrupt::happened() || reports.len() < cases.len();
+    if reports.iter().any(|report| report.is_fault() && report.fails_the_run()) && !interrupt::happened() {
+        opened.server.iter().for_each(ServerLink::check_model_again);
+    }
     gate.ended = opened.ended();
+    let is_cut_short = interrupt::happened() || reports.len() < cases.len() || gate.ended.is_some();
     let report = Report { shard, ..Report::new(&opened.runner.judge, &corpus, reports, is_cut_short) };
     gate.close(report, &corpus, cases.len(), Some(started.elapsed().as_secs_f64()))
 }
@@ -93,6 +97,7 @@ impl Arguments {
             progress,
             reports: Vec::new(),
             held: Held::default(),
+            resent: 0,
         };
         for number in 0..cases.len() {
             if !run.run_case(number) {
@@ -116,6 +121,8 @@ struct Run<'a, 'g> {
     progress: ProgressBar,
     reports: Vec<CaseReport>,
     held: Held,
+    /// How many of a server's failures were sent again.
+    resent: usize,
 }
 
 impl Run<'_, '_> {
@@ -147,7 +154,9 @@ impl Run<'_, '_> {
         });
         let has_late_fault = self.enter_late_faults(late_faults);
 
-        let (text, report) = (self.weigh(number), &self.reports[number]);
+        let text = self.weigh(number);
+        let text = if self.passes_on_a_second_try(number) { self.weigh(number) } else { text };
+        let report = &self.reports[number];
         let is_worth_a_retry =
             report.is_fault() && report.fails_the_run() && !report.never_reached_the_engine();
         if is_worth_a_retry
@@ -157,8 +166,11 @@ impl Run<'_, '_> {
         {
             self.say(&format!("failed: {}\n", show::line(&case.id)));
         } else if let Some(text) = text {
-            let commands =
-                if report.is_fault() { curls(self.opened.server.as_ref(), sent) } else { String::new() };
+            let commands = if report.is_fault() {
+                curls(self.opened.server.as_ref(), sent, report)
+            } else {
+                String::new()
+            };
             self.say(&format!("\n{text}{commands}"));
         }
         if was_answered {
@@ -166,6 +178,24 @@ impl Run<'_, '_> {
         }
         self.opened.ended().is_none()
             && !(self.arguments.fail_fast && (has_late_fault || report.fails_the_run()))
+    }
+
+    /// A server cannot be started afresh, so its failure is only sent again. If it passes, its report says so.
+    fn passes_on_a_second_try(&mut self, number: usize) -> bool {
+        let (case, report) = (self.cases[number], &mut self.reports[number]);
+        let is_due = report.verdict == Verdict::Fail && report.fails_the_run() && case.crowd.is_empty();
+        if !is_due || self.opened.server.is_none() || self.resent == self.arguments.retries {
+            return false;
+        }
+        self.resent += 1;
+        if self.opened.runner.run_without_narrowing(case).report.verdict != Verdict::Pass {
+            return false;
+        }
+        let record =
+            held::record(&self.arguments.selection, &self.cases[..number], case, RetryOutcome::PassesAlone);
+        let message = "it passed when it was sent again, so state leaks or it fails at random; the command was not tried";
+        report.retry = Some(Retry { message: message.into(), ..record });
+        true
     }
 
     /// Gives whether one of them fails the run.

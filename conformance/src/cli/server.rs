@@ -7,6 +7,8 @@ use logitmus_fixtures::Case;
 use logitmus_fixtures::http::Endpoint;
 use logitmus_http::{Key, ServerLink, Settings, Url};
 use logitmus_protocol::Profile;
+use logitmus_suite::judge::Finding;
+use logitmus_suite::report::CaseReport;
 
 use crate::interrupt;
 
@@ -74,6 +76,7 @@ impl Server {
 }
 
 /// The lines that send a case's requests, if the engine is a server.
-pub(crate) fn curls(server: Option<&ServerLink>, case: &Case) -> String {
-    server.iter().flat_map(|server| server.curls(case)).map(|curl| format!("  {curl}\n")).collect()
+pub(crate) fn curls(server: Option<&ServerLink>, case: &Case, report: &CaseReport) -> String {
+    let output = report.findings.first().and_then(Finding::output).unwrap_or(0);
+    server.iter().flat_map(|server| server.curls(case, output)).map(|curl| format!("  {curl}\n")).collect()
 }

@@ -101,6 +101,10 @@ impl Runner {
                 exam.findings.extend(narrow::by_single_rows(&request, |row| self.ask(row, case.exact).0));
             } else if let (Some(relation), Some(Reply::Result(answer))) = (case.relation, &given) {
                 match self.check_relation(relation, &request, answer) {
+                    // What an engine draws without regard to its seed differs from run to run.
+                    Ok(Some(finding)) if matches!(relation, Relation::Again) => {
+                        exam.find_with(finding, ["another answer to the same seed".into()]);
+                    }
                     Ok(Some(finding)) => exam.find(finding),
                     // No reply alone shows it.
                     Ok(None) if matches!(relation, Relation::Again) => exam.check(Rule::SampleSeedRepeats),

@@ -112,10 +112,11 @@ fn what_it_would_not_do_is_refused_by_name() {
         ("temperature", json!(2.5), "from 0 to 2"),
         ("n", json!(0), "from 1 to 128"),
         ("max_tokens", json!(u64::MAX), "8192 tokens"),
+        ("max_tokens", json!(0), "max_tokens: it must be at least 1"),
         ("logit_bias", json!({"x": 1}), "no token id"),
         ("logit_bias", json!({"99999": 1}), "99999"),
         ("prompt", json!([]), "missing or empty"),
-        ("prompt", json!([99999]), "99999"),
+        ("prompt", json!([99999]), "prompt: each id must be below 448"),
         ("top_logprobs", json!(1), "other endpoint"),
         ("response_format", schema, "`minimum` is not supported"),
     ] {

@@ -2,7 +2,7 @@
 
 use std::io::{Read, Write};
 use std::net::{TcpListener, TcpStream};
-use std::process::Command;
+use std::process::{Command, Stdio};
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, Barrier};
 
@@ -75,6 +75,98 @@ fn a_server_without_the_test_model_is_not_judged() {
 }
 
 #[test]
+fn a_model_that_is_swapped_during_the_run_is_not_held_against_the_server() {
+    let is_swapped = AtomicBool::new(false);
+    let mock = Mock::start(move |asked, _| {
+        (is_swapped.fetch_or(is_marked(asked), SeqCst)).then(|| asked.answer(("Hello".into(), "stop")))
+    });
+    assert_says(&run(&mock, "", 2).0, &["no longer has the test model", "Hello"]);
+}
+
+#[test]
+fn an_endpoint_that_fails_the_first_check_is_named() {
+    for (sent, phrase) in
+        [(response(500, "no template"), "no template"), (response(200, r#"{"choices": []}"#), "empty list")]
+    {
+        let mock = Mock::start(move |asked, _| asked.body.get("messages").map(|_| sent.clone()));
+        refused(&mock.url, &["/chat/completions does not", phrase, "'*/completions*'"]);
+    }
+}
+
+#[test]
+fn a_profile_may_not_set_what_each_case_sets() {
+    let (folder, mock) = (TempDir::new().unwrap(), Mock::start(|_, _| None));
+    write(&folder, "p.json", r#"{"format": 1, "name": "m", "server": {"always": {"n": 2}}}"#);
+    let text = logitmus(&folder, &format!("run --url {} --profile p.json", mock.url), 2);
+    assert_says(&text, &["server.always may not hold `n`"]);
+}
+
+#[test]
+fn an_interrupt_does_not_wait_for_the_list_of_models() {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let url = format!("http://{}/v1", listener.local_addr().unwrap());
+    let child = Command::new(LOGITMUS).args(["run", "--url", &url]).stderr(Stdio::piped()).spawn().unwrap();
+    let _unanswered = listener.accept().unwrap();
+    assert!(Command::new("kill").args(["-TERM", &child.id().to_string()]).status().unwrap().success());
+    let output = child.wait_with_output().unwrap();
+    assert_eq!(output.status.code(), Some(2));
+    assert_says(&String::from_utf8(output.stderr).unwrap(), &["interrupted"]);
+}
+
+#[test]
+fn a_failure_that_does_not_come_again_says_so_and_is_repeated_with_the_cases_before_it() {
+    let has_failed = AtomicBool::new(false);
+    let mock = Mock::start(move |asked, _| {
+        (is_marked(asked) && !has_failed.swap(true, SeqCst)).then(|| asked.answer(("Q".into(), "length")))
+    });
+    let phrases = ["it passed when it was sent again", "--until server/end/cap-of-one/chat ", "1 failed"];
+    assert_says(&run(&mock, "", 1).0, &phrases);
+}
+
+#[test]
+fn the_printed_command_is_that_of_the_draw_that_failed() {
+    let mock =
+        Mock::start(|asked, _| (asked.body["seed"] == 3).then(|| asked.answer(("Q".into(), "length"))));
+    let line = format!("run --url {} --filter server/top-p/cross*", mock.url);
+    let text = logitmus(&TempDir::new().unwrap(), &line, 1);
+    assert_says(&text, &[r#""seed":3"#, "# number 3 of"]);
+}
+
+#[test]
+fn a_seed_that_is_ignored_fails_in_the_same_way_each_time() {
+    let (folder, seen) = (TempDir::new().unwrap(), AtomicUsize::new(0));
+    let mock = Mock::start(move |asked, _| {
+        let turn = asked.body.get("seed").map(|_| seen.fetch_add(1, SeqCst))?;
+        // Each run of the case goes another way, by a token that the script makes likely.
+        let (steps, turn) = (std::cell::Cell::new(0), turn % 5);
+        Some(asked.answer(asked.greedy(|row| {
+            if steps.replace(steps.get() + 1) == turn {
+                let best = row.iter_mut().max_by(|left, right| left.total_cmp(right));
+                *best.unwrap() = f32::NEG_INFINITY;
+            }
+        })))
+    });
+    let line = format!("run --url {} --filter server/seed/zero/chat-stream --baseline b.toml", mock.url);
+    assert_says(&logitmus(&folder, &format!("{line} --write-baseline"), 0), &["rule sample.seed-repeats"]);
+    assert_says(&logitmus(&folder, &line, 0), &["All is as b.toml says"]);
+}
+
+#[test]
+fn lists_of_log_probabilities_must_be_equally_long() {
+    let mock = twisting_one_case(|asked, _| {
+        let logprobs = json!({"tokens": [], "token_logprobs": [0]});
+        let choice = json!({"index": 0, "text": asked.greedy(|_| {}).0, "finish_reason": "length", "logprobs": logprobs});
+        response(200, &json!({"choices": [choice]}).to_string())
+    });
+    let request = json!({"op": "generate", "max_new_tokens": 1, "logprobs": 0, "prompts": [{"say": ["cde", "A", "<eos>"]}]});
+    let case = json!({"id": "server/own", "purpose": "", "rules": ["logprobs.entries"], "http": {"ways": ["completions"]}, "generate": {"prompted": request}});
+    let folder = TempDir::new().unwrap();
+    write(&folder, "case.json", &json!({"format": 1, "cases": [case]}).to_string());
+    let text = logitmus(&folder, &format!("run --url {} --fixtures case.json", mock.url), 1);
+    assert_says(&text, &["0 in tokens, 1 in token_logprobs"]);
+}
+
+#[test]
 fn a_quantised_model_is_not_judged() {
     let coarse = |row: &mut [f32]| row.iter_mut().for_each(|logit| *logit = (*logit / 2.0).round());
     let mock =
@@ -126,6 +218,7 @@ fn a_broken_reply_is_the_error_of_its_case_and_the_run_goes_on() {
         (format!("{STREAM}data: {{\"error\": \"overheated\"}}\n\n"), "it says: overheated"),
         ("HTTP/1.1 200 OK\r\nContent-Length: 99\r\n\r\n{".into(), "cut its reply short"),
         (String::new(), "the connection failed before any reply"),
+        (response(200, &format!("{cut_chunk}\n\n")), "without the Content-Type text/event-stream"),
     ] {
         let (text, counts) = run(&twisting_one_case(move |_, _| sent.clone()), "", 1);
         assert_says(&text, &["ERROR server/end/cap-of-one/chat\n", phrase]);
@@ -269,6 +362,30 @@ fn a_key_is_sent_and_never_shown_and_the_printed_command_works() {
     mock.asked.lock().unwrap().clear();
     assert_says(&shell(curl, KEY), &["\"choices\""]);
     assert_eq!(last(&mock)["prompt"], sent["prompt"]);
+}
+
+#[test]
+fn a_key_is_hidden_across_chunks_and_in_a_url_but_not_from_the_server() {
+    const KEY: &str = "sk-top/secret+123";
+    let mock = Mock::start(|asked, _| {
+        let chunk = |text, finish| json!({"choices": [{"index": 0, "text": text, "finish_reason": finish}]});
+        match asked.body["stream"] == true {
+            _ if asked.body.is_null() => Some(response(200, &json!({"data": [{"id": KEY}]}).to_string())),
+            _ if asked.body["model"] != KEY => Some(response(404, "{}")),
+            _ if !is_marked(asked) => None,
+            false => Some(response(500, "at /?key=sk-top%2Fsecret%2B123")),
+            true => {
+                let (start, end) = (chunk(&KEY[..9], None), chunk(&KEY[9..], Some("length")));
+                Some(format!("{STREAM}data: {start}\n\ndata: {end}\n\ndata: [DONE]\n\n"))
+            }
+        }
+    });
+    let words =
+        ["run", "--url", &mock.url, "--api-key-env", "K", "--filter", "server/end/cap-of-one/completions*"];
+    let text =
+        String::from_utf8(Command::new(LOGITMUS).args(words).env("K", KEY).output().unwrap().stdout).unwrap();
+    assert_says(&text, &["1 failed", "1 errors", "?key=[key]", r#""[key]""#]);
+    assert!(!text.contains("secret"), "{text}");
 }
 
 #[test]

@@ -34,6 +34,11 @@ impl Finding {
         }
     }
 
+    /// The number of the output that its place names.
+    pub fn output(&self) -> Option<usize> {
+        self.place.split_once("output ")?.1.split([' ', ',']).next()?.parse().ok()
+    }
+
     pub fn because(self, cause: impl Display) -> Self {
         Self { cause: Some(cause.to_string()), ..self }
     }
