@@ -17,6 +17,17 @@ pub const LEADING: f32 = 0.001_326_472_7;
 #[expect(clippy::approx_constant, reason = "the fitted coefficient is near ln 2, but not equal to it")]
 pub const COEFFICIENTS: [f32; 5] = [0.009_671_513, 0.055_507_336, 0.240_222_42, 0.693_147, 1.0];
 
+/// e^gap · 2^bits for gap ≤ 0. A gap below -40, or NaN (from -inf less -inf), counts as -40.
+#[inline(always)]
+pub fn scaled_exp(gap: f32, bits: i32) -> f32 {
+    let rounder = ROUNDER + bits as f32;
+    let gap = if gap > LEAST_GAP { gap } else { LEAST_GAP };
+    let shifted = gap.mul_add(std::f32::consts::LOG2_E, rounder);
+    let fraction = gap.mul_add(std::f32::consts::LOG2_E, rounder - shifted);
+    let power = COEFFICIENTS.iter().fold(LEADING, |sum, &coefficient| sum.mul_add(fraction, coefficient));
+    f32::from_bits(power.to_bits().wrapping_add(shifted.to_bits() << 23))
+}
+
 /// ln(total / 2^40) for total > 0, by the series of 2 · atanh((m - 1) / (m + 1)) on the mantissa m.
 pub fn ln_total(total: u64) -> f64 {
     let bits = (total as f64).to_bits();

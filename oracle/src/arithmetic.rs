@@ -3,20 +3,8 @@
 //! Exponentials are summed as integers, so a sum does not depend on the order of its terms. Only
 //! IEEE operations are used, each rounded once, so it does not depend on the platform either.
 
-use logitmus_common::arithmetic::{
-    COEFFICIENTS, LEADING, LEAST_GAP, ROUNDER, ROW_BITS, TILE, TILE_BITS, ln_total,
-};
-
-/// e^gap · 2^bits for gap ≤ 0. A gap below -40, or NaN (from -inf less -inf), counts as -40.
-#[inline(always)]
-pub fn scaled_exp(gap: f32, bits: i32) -> f32 {
-    let rounder = ROUNDER + bits as f32;
-    let gap = if gap > LEAST_GAP { gap } else { LEAST_GAP };
-    let shifted = gap.mul_add(std::f32::consts::LOG2_E, rounder);
-    let fraction = gap.mul_add(std::f32::consts::LOG2_E, rounder - shifted);
-    let power = COEFFICIENTS.iter().fold(LEADING, |sum, &coefficient| sum.mul_add(fraction, coefficient));
-    f32::from_bits(power.to_bits().wrapping_add(shifted.to_bits() << 23))
-}
+pub use logitmus_common::arithmetic::scaled_exp;
+use logitmus_common::arithmetic::{ROW_BITS, TILE, TILE_BITS, ln_total};
 
 /// The largest value, or -inf.
 pub fn maximum(values: &[f32]) -> f32 {

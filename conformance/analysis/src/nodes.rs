@@ -39,6 +39,10 @@ impl Nodes {
         self.0.len()
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     pub fn push(&mut self, parent: Option<usize>, token: i64) {
         self.0.push((parent, token));
     }

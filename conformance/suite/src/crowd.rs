@@ -18,7 +18,7 @@ pub(crate) fn judge(judge: &Judge, link: &mut dyn Link, crowd: &[Member]) -> (Ju
         let request = case.request();
         let exam = match judge.judge_heard(&request, false, &heard) {
             Judgement::Examined(exam) if exam.findings.is_empty() => continue,
-            Judgement::Examined(exam) => exam,
+            Judgement::Examined(exam) => *exam,
             other => return (other, Some(number)),
         };
         link.turn_to(case);
@@ -27,15 +27,15 @@ pub(crate) fn judge(judge: &Judge, link: &mut dyn Link, crowd: &[Member]) -> (Ju
             Ok((Judgement::Examined(alone), _)) if alone.findings.is_empty() => blame_the_crowd(exam),
             Ok((Judgement::Examined(mut alone), reply)) => {
                 lookalike::blame_ignored_processor(judge, &request, false, &reply, &mut alone.findings);
-                alone
+                *alone
             }
             _ => exam,
         };
-        return (Judgement::Examined(of_member(number, exam)), Some(number));
+        return (Judgement::Examined(of_member(number, exam).into()), Some(number));
     }
     let mut all = Examination::default();
     all.check(Rule::BatchIndependent);
-    (Judgement::Examined(all), None)
+    (Judgement::Examined(all.into()), None)
 }
 
 /// Which request suffers, and how, depends on timing, so a baseline keeps neither.

@@ -179,7 +179,7 @@ fn enter(report: &mut CaseReport, case: &Case, judgement: Judgement) {
     match judgement {
         Judgement::Unsupported(why) => report.decline(why),
         Judgement::Error(breakdown) => *report = CaseReport::of_error(case, &report.op, breakdown),
-        Judgement::Examined(exam) => report.conclude(case, exam),
+        Judgement::Examined(exam) => report.conclude(case, *exam),
     }
 }
 

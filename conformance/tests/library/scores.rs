@@ -15,7 +15,7 @@ fn examine(request: &Request, dtype: Dtype, change: impl Fn(f32) -> f32) -> Opti
     let mut judge = bench::judge(&profile);
     (judge.greeting.dtype.logits, judge.greeting.dtype.sums) = (dtype, dtype);
     match judge.judge(request, false, &Reply::Result(Answer::BeamSearch(answer))) {
-        Judgement::Examined(exam) => Some(exam),
+        Judgement::Examined(exam) => Some(*exam),
         _ => None,
     }
 }

@@ -7,8 +7,9 @@ use std::f32::consts::LOG2_E;
 
 use fearless_simd::prelude::*;
 use half::bf16;
-use logitmus_common::arithmetic::{COEFFICIENTS, LEADING, LEAST_GAP, ROUNDER, ROW_BITS, TILE, TILE_BITS};
-use logitmus_oracle::arithmetic::scaled_exp;
+use logitmus_common::arithmetic::{
+    COEFFICIENTS, LEADING, LEAST_GAP, ROUNDER, ROW_BITS, TILE, TILE_BITS, scaled_exp,
+};
 
 use super::x86;
 

@@ -85,7 +85,9 @@ def list_mutants(root: Path, config: Path, tools: Path) -> list[Mutant]:
     install = ["cargo", "install", "--quiet", "--debug", "--locked", f"cargo-mutants@{VERSION}"]
     subprocess.run([*install, f"--root={tools}"], check=True)
     command = [str(tools / "bin" / "cargo-mutants"), "mutants", "--list", "--json", f"--config={config}"]
-    listed = json.loads(subprocess.check_output([*command, *(f"--package=logitmus-{it}" for it in CRATES)], cwd=root))
+    listed = json.loads(
+        subprocess.check_output([*command, *(f"--package=logitmus-{it}" for it in CRATES)], cwd=root)
+    )
     # One kind of mutant replaces a whole body, and so says where that is.
     bodies = {(it["file"], str(it["function"])): it["span"] for it in listed if it["genre"] == "FnValue"}
     mutants = []

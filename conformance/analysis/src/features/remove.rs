@@ -151,7 +151,7 @@ pub fn limit_steps(request: &mut Request, most: usize) {
 }
 
 fn replace_stop_test(request: &mut Request, old: EarlyStopping, new: EarlyStopping) {
-    with!(request, Part::EarlyStopping(when) => if *when == old { *when = new });
+    with!(request, Part::EarlyStopping(when) => *when = if *when == old { new } else { *when });
 }
 
 fn prune_trees(request: &mut Request, pruned: impl Fn(Nodes) -> Nodes) {

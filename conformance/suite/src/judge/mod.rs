@@ -36,7 +36,7 @@ pub struct Judge {
 }
 
 pub enum Judgement {
-    Examined(Examination),
+    Examined(Box<Examination>),
     /// Nothing was put to the test, and why.
     Unsupported(String),
     Error(Breakdown),
@@ -98,7 +98,7 @@ impl Judge {
         for rule in self.greeting.adapter_applies.iter().filter_map(|id| Rule::from_id(id)) {
             exam.leave_untested(rule, "the adapter applies it, not the engine");
         }
-        Judgement::Examined(exam)
+        Judgement::Examined(exam.into())
     }
 }
 

@@ -52,7 +52,7 @@ pub(crate) fn relied_on(judge: &Judge, case: &Case, reply: &Reply) -> BTreeMap<S
     let examine = |profile| {
         let judge = Judge { greeting: judge.greeting.clone(), profile, is_bit_exact: false };
         match judge.judge(&request, case.exact, reply) {
-            Judgement::Examined(exam) => exam,
+            Judgement::Examined(exam) => *exam,
             _ => Examination::default(),
         }
     };
