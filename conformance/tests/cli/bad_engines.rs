@@ -235,6 +235,14 @@ fn interrupt(desk: &Desk, signal: &str, flags: &[&str]) -> Ran {
     let _ = std::fs::remove_file(&hanging);
     let mut command =
         desk.command_with_fake(&[&["run"], flags, &FEW].concat(), "unruly:hangs-with-children-once");
+    // The tests may themselves be under nohup.
+    let heed_hangups = || {
+        // SAFETY: no handler is installed, and `signal` may be called between fork and exec.
+        unsafe { libc::signal(libc::SIGHUP, libc::SIG_DFL) };
+        Ok(())
+    };
+    // SAFETY: as above.
+    unsafe { std::os::unix::process::CommandExt::pre_exec(&mut command, heed_hangups) };
     let mut run = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
     while !hanging.exists() && run.try_wait().unwrap().is_none() {
         std::thread::sleep(Duration::from_millis(10));
