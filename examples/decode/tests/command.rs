@@ -7,7 +7,7 @@ use std::process::Command;
 use candle_core::{D, DType, Device, Tensor};
 use candle_nn::{VarBuilder, VarMap};
 use candle_transformers::models::llama::{Cache, Config, Llama, LlamaConfig};
-use logitmus_oracle::internal::seeded_logit;
+use logitmus_common::model::seeded_logit;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 

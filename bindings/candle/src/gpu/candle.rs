@@ -14,14 +14,14 @@ use crate::Error;
 use crate::error::invalid;
 
 #[derive(Clone)]
-pub struct CandleGpu {
+pub(crate) struct CandleGpu {
     ours: Device,
     theirs: CudaDevice,
     stream: Arc<CudaStream>,
 }
 
 impl CandleGpu {
-    pub fn open(device: &CudaDevice) -> Result<Self, Error> {
+    pub(crate) fn open(device: &CudaDevice) -> Result<Self, Error> {
         let stream = device.cuda_stream();
         Ok(Self { ours: Device::gpu(stream.context().ordinal())?, theirs: device.clone(), stream })
     }

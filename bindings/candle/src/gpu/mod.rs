@@ -2,7 +2,7 @@
 
 pub(crate) mod beam;
 #[cfg(feature = "cuda")]
-pub mod candle;
+pub(crate) mod candle;
 #[cfg(all(test, not(feature = "cuda")))]
 mod emulated;
 
