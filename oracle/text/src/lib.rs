@@ -23,6 +23,7 @@
 mod error;
 mod grammar;
 mod regex;
+mod schema;
 #[cfg(feature = "tokenizer")]
 mod tokenizer;
 mod vocabulary;
