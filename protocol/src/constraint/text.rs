@@ -13,11 +13,13 @@ use crate::{Code, Refusal, Token, limits};
 pub(super) struct Text<R> {
     pub recogniser: R,
     pub vocabulary: Vocabulary,
+    /// The field of the request that states the language.
+    field: &'static str,
 }
 
 impl<R: Recogniser> Text<R> {
     pub(crate) fn new(
-        field: &str,
+        field: &'static str,
         parsed: Result<R, TextError>,
         spellings: &[Hex],
         eos: &[Token],
@@ -26,7 +28,7 @@ impl<R: Recogniser> Text<R> {
         let mut bytes: Vec<_> = spellings.iter().map(|spelling| spelling.0.clone()).collect();
         // A token of no bytes is never allowed, and neither is an EOS id as ordinary text.
         eos.iter().for_each(|&token| bytes[token as usize].clear());
-        Ok(Self { recogniser, vocabulary: Vocabulary::new(bytes) })
+        Ok(Self { recogniser, vocabulary: Vocabulary::new(bytes), field })
     }
 
     pub(crate) fn for_each_allowed(&self, state: &R::State, mut visit: impl FnMut(Token)) {
@@ -57,7 +59,7 @@ impl Text<Grammar> {
         read: impl FnOnce(&Vocabulary, &Metered) -> T,
     ) -> Result<T, Refusal> {
         let outcome = budget.spend(&self.recogniser, |grammar| read(&self.vocabulary, grammar));
-        outcome.map_err(|error| refusal("constraint.gbnf", error))
+        outcome.map_err(|error| refusal(self.field, error))
     }
 }
 

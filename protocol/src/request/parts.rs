@@ -1,6 +1,10 @@
 //! The parts that several operations have, whichever a request is.
 
+use std::borrow::Cow;
+
 use super::{ConstraintSpec, Random, Request, ScriptedModel};
+use crate::Profile;
+use crate::profile::EosBeforeMarker;
 
 #[doc(hidden)]
 impl Request {
@@ -27,6 +31,34 @@ impl Request {
             Self::Matcher(it) => Some(&it.constraint),
             Self::Hello(_) | Self::Process(_) | Self::Sample(_) | Self::ApplyMask(_) => None,
         }
+    }
+
+    /// The request with the profile's choice about EOS written into its constraint, which is compiled without one.
+    pub fn under(&self, profile: &Profile) -> Cow<'_, Self> {
+        let mut request = Cow::Borrowed(self);
+        if profile.stop.eos_before_marker == EosBeforeMarker::Allowed
+            && self.constraint().is_some_and(ConstraintSpec::starts_late)
+            && let Some(ConstraintSpec::After { may_end, .. }) = request.to_mut().constraint_mut()
+        {
+            *may_end = true;
+        }
+        request
+    }
+
+    /// Whether a choice about the free part of a constraint, which only the oracle follows, is in force.
+    pub fn has_a_choice_before_marker(&self, profile: &Profile) -> bool {
+        self.constraint().is_some_and(ConstraintSpec::starts_late) && profile.stop.departs_before_marker()
+    }
+
+    /// The request with any text allowed in place of a JSON Schema. It is valid even if the oracle lacks a keyword.
+    pub fn without_schemas(&self) -> Cow<'_, Self> {
+        let mut request = Cow::Borrowed(self);
+        if self.constraint().is_some_and(|it| it.schema().is_some())
+            && let Some(constraint) = request.to_mut().constraint_mut()
+        {
+            *constraint.innermost_mut() = ConstraintSpec::Regex { pattern: "(?s).*".into() };
+        }
+        request
     }
 
     pub fn stop_strings(&self) -> &[String] {

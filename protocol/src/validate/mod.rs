@@ -76,7 +76,7 @@ impl DraftTree {
     pub fn validate(&self) -> Result<Constraint, Refusal> {
         let constraint = self.validate_fields()?;
         // Whether a grammar keeps to its budget shows only by following it.
-        if matches!(self.constraint, ConstraintSpec::Grammar { .. }) {
+        if self.constraint.is_context_free() {
             tree::within_budget(self, &constraint)?;
         }
         Ok(constraint)

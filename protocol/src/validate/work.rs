@@ -27,11 +27,10 @@ impl Row<'_> {
 
     /// A text constraint reads every token's bytes, and sorts those that it allows.
     pub(crate) fn constraint_reads(self, constraint: Option<&ConstraintSpec>) -> usize {
-        match constraint {
-            Some(ConstraintSpec::Regex { .. } | ConstraintSpec::Grammar { .. }) => {
-                self.token_lengths().sum::<usize>() + READS_A_SORT * self.vocab_size
-            }
-            Some(ConstraintSpec::Trie { .. } | ConstraintSpec::Automaton { .. }) | None => 0,
+        match constraint.is_some_and(ConstraintSpec::needs_vocabulary) {
+            true => self.token_lengths().sum::<usize>() + READS_A_SORT * self.vocab_size,
+            false if constraint.is_some_and(ConstraintSpec::starts_late) => self.vocab_size,
+            false => 0,
         }
     }
 
