@@ -73,8 +73,6 @@ rules! {
         "Every generated token is one that the constraint allows there.",
     ConstraintEosAtMembers = "constraint.eos-at-members":
         "EOS is allowed exactly where the sequence so far is a member.",
-    ConstraintStartsAtMarker = "constraint.starts-at-marker":
-        "A late constraint bans nothing before its marker, and binds every token after it, from the first.",
     SchemaFinishedIsValid = "schema.finished-is-valid":
         "A text that may end under a JSON Schema is valid under it: each keyword is enforced or refused.",
     SchemaPlainIsPossible = "schema.plain-is-possible":

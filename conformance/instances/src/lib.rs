@@ -26,7 +26,7 @@ mod syntax;
 use serde_json::Value;
 
 use document::Document;
-pub use syntax::is_json_prefix;
+pub use syntax::{JsonPrefix, is_json_prefix};
 
 /// A compiled JSON Schema.
 #[derive(Debug)]

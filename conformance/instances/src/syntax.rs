@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use logitmus_text::{Grammar, Recogniser};
+use logitmus_text::{Grammar, GrammarState, Recogniser};
 
 /// No two runs of whitespace meet, so the grammar is unambiguous and a byte takes constant time.
 const JSON: &str = r#"
@@ -18,8 +18,23 @@ space  ::= [ \t\n\r]*
 
 static GRAMMAR: LazyLock<Grammar> = LazyLock::new(|| Grammar::parse(JSON).expect("the grammar is valid"));
 
-/// Whether some JSON text, in UTF-8 and with any whitespace, begins with these bytes.
+/// Bytes that begin some JSON text, in UTF-8 and with any whitespace.
+#[derive(Clone, Debug)]
+pub struct JsonPrefix(GrammarState);
+
+impl JsonPrefix {
+    /// None if no JSON text begins so.
+    pub fn of(text: &[u8]) -> Option<Self> {
+        Self(GRAMMAR.start()?).then(text)
+    }
+
+    /// The same with more bytes.
+    pub fn then(&self, bytes: &[u8]) -> Option<Self> {
+        bytes.iter().try_fold(self.0.clone(), |state, &byte| GRAMMAR.step(&state, byte)).map(Self)
+    }
+}
+
+/// Whether some JSON text begins with these bytes.
 pub fn is_json_prefix(text: &[u8]) -> bool {
-    let step = |state, &byte| GRAMMAR.step(&state, byte);
-    GRAMMAR.start().and_then(|start| text.iter().try_fold(start, step)).is_some()
+    JsonPrefix::of(text).is_some()
 }

@@ -132,7 +132,7 @@ impl Decoder<'_> {
         loop {
             let proposals = drafter.logits(&slot.sequence.cache);
             let draft = (block.len() < length).then(|| engine.greedy(&proposals).unwrap_or(0));
-            let row = self.row(&self.within_block(&start, &slot.sequence, block.len()))?;
+            let row = self.row(&self.within_block(&start, &slot.sequence, block.len(), draft.is_none()))?;
             // If the sequence gets this far, the next block begins with the refusal.
             if is_empty(&row) && !block.is_empty() {
                 return Ok(block);
@@ -162,16 +162,34 @@ impl Decoder<'_> {
                     .extend(Some(rejected).filter(|_| engine.has(&REJECTED_DRAFT_STAYS_PENALISED)));
                 slot.sequence.length += engine.one_if(&REJECTED_DRAFT_COUNTS_AS_LENGTH);
             }
+            let before = slot.sequence.clone();
             self.push(&mut slot.sequence, token);
             block.push(token);
             if draft != Some(token) {
+                self.settle_marker(&start, &before, draft.filter(|&it| it != token), &mut slot.sequence);
                 return Ok(block);
             }
         }
     }
 
+    /// Where the matcher is left after a block from `start`, whose last token followed `before`.
+    fn settle_marker(&self, start: &Sequence, before: &Sequence, rejected: Option<Token>, now: &mut Sequence) {
+        let (engine, Some(language)) = (self.engine, self.language) else { return };
+        let would_begin = |token| before.place.iter().any(|it| !language.follow(it, token).is_waiting());
+        if start.is_waiting() && !before.is_waiting() {
+            if engine.has(&MARKER_INSIDE_A_BLOCK_IS_MISSED) {
+                now.place.clone_from(&start.place);
+            }
+            if engine.has(&TOKENS_AFTER_THE_MARKER_SKIP_THE_MATCHER) {
+                now.place = Some(language.inner_start());
+            }
+        } else if now.is_waiting() && engine.has(&REJECTED_MARKER_COUNTS) && rejected.is_some_and(would_begin) {
+            now.place = Some(language.inner_start());
+        }
+    }
+
     /// The sequence as the row at `offset` in a block sees it.
-    fn within_block<'s>(&self, start: &Sequence, now: &Sequence<'s>, offset: usize) -> Sequence<'s> {
+    fn within_block<'s>(&self, start: &Sequence, now: &Sequence<'s>, offset: usize, is_bonus: bool) -> Sequence<'s> {
         let (engine, mut view) = (self.engine, now.clone());
         if engine.has(&BLOCK_SHARES_ONE_HISTORY) {
             view.seen.clone_from(&start.seen);
@@ -182,7 +200,7 @@ impl Decoder<'_> {
         if engine.has(&BLOCK_SHARES_ONE_LENGTH) {
             view.length = start.length;
         }
-        if engine.has(&BLOCK_HAS_EIGHT_MASKS) && offset >= 8 {
+        if (engine.has(&BLOCK_HAS_EIGHT_MASKS) && offset >= 8) || self.overlooks_marker(start, now, is_bonus) {
             view.place = None;
         }
         view

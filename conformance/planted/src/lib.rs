@@ -35,6 +35,7 @@ mod matcher;
 mod numbers;
 mod report;
 mod rows;
+mod schema;
 mod stopping;
 mod tree;
 mod truncate;

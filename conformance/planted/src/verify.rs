@@ -42,6 +42,7 @@ impl Engine {
             sequences: &[],
             strings: &[],
             spellings: &[],
+            constraint: None,
         };
         let (model, chains) = (Script::new(&request.model), self.chains_of_trees(request));
 
@@ -92,12 +93,15 @@ impl<'a> Decoder<'a> {
             sequence.place = self.start(&tree.prompt).place;
         }
         let (mut tokens, mut nodes) = (Vec::new(), Vec::<usize>::new());
+        let root = sequence.clone();
         loop {
             let children = children(tree, nodes.last().copied().unwrap_or(0));
             let children = engine.fitted(&ONLY_THE_FIRST_CHILD_IS_TRIED, 1, &children);
             let children = engine.fitted(&VERIFIER_TRIES_16_SIBLINGS, 16, children);
             let padding = children.iter().copied().find(|&child| tree.draft_tokens[child] == -1);
-            if padding.is_some() && engine.has(&BONUS_ROW_UNCONSTRAINED) {
+            if (padding.is_some() && engine.has(&BONUS_ROW_UNCONSTRAINED))
+                || self.overlooks_marker(&root, &sequence, children.is_empty())
+            {
                 sequence.place = None;
             }
             if children.is_empty() && !nodes.is_empty() && engine.has(&NO_BONUS_AFTER_A_LEAF) {

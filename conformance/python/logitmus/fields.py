@@ -28,6 +28,8 @@ KINDS: Mapping[str, Collection[str]] = {
     "automaton": ["start", "accepting", "edges"],
     "regex": ["pattern"],
     "grammar": ["gbnf"],
+    "json_schema": ["schema"],
+    "after": ["marker", "constraint"],
     "temperature": ["value"],
     "top_k": ["k"],
     "top_p": ["p"],
@@ -78,7 +80,9 @@ def _check_nested(field: str, name: str, value: Any, kinds: Collection[str]) -> 
         for key, item in nested.items():
             if key not in known:
                 raise Unsupported(f"{path}.{key}", f"the engine has no {name}.{key}")
-            _check_nested(f"{path}.{key}", key, item, kinds)
+            # A schema is a document of its own, whose keywords are the engine's to refuse.
+            if key != "schema":
+                _check_nested(f"{path}.{key}", key, item, kinds)
 
 
 def _objects(path: str, value: Any) -> Iterator[tuple[str, Json]]:

@@ -9,6 +9,7 @@ mod tree;
 mod upload;
 mod verify;
 
+use logitmus_common::step::CHOICE_BEFORE_MARKER;
 use logitmus_protocol::{
     Answer, Backend, Dtype, Greeting, LogitsVia, Profile, ProfileSource, Reply, Request,
 };
@@ -58,6 +59,9 @@ impl CudaBackend {
 
     fn answer(&self, request: &Request) -> Result<Answer> {
         match request {
+            _ if request.has_a_choice_before_marker(&self.profile) => {
+                Err(Error::unsupported("profile.stop", CHOICE_BEFORE_MARKER))
+            }
             Request::Hello(_) => Ok(Answer::Hello(self.greeting())),
             Request::BeamSearch(search) => self.beam_search(search).map(Answer::BeamSearch),
             Request::DraftTree(tree) => self.draft_tree(tree).map(Answer::DraftTree),

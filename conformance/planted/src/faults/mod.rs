@@ -26,6 +26,7 @@ mod paths;
 mod reported;
 mod shown;
 mod state;
+mod structured;
 
 pub(crate) use boundaries::*;
 pub(crate) use observed::*;
@@ -34,6 +35,7 @@ pub use reported::OUT_OF_REACH;
 pub(crate) use reported::*;
 pub(crate) use shown::*;
 pub(crate) use state::*;
+pub(crate) use structured::*;
 
 use crate::Engine;
 
@@ -54,7 +56,7 @@ pub struct Fault {
 
 impl Fault {
     pub fn all() -> impl Iterator<Item = &'static Self> {
-        [REPORTED, OBSERVED, STATE, BOUNDARIES, PATHS, SHOWN_BY_SERVERS, SHOWN].into_iter().flatten().copied()
+        [REPORTED, REPORTED_AT_MARKERS, OBSERVED, STATE, BOUNDARIES, PATHS, STRUCTURED, SHOWN_BY_SERVERS, SHOWN].into_iter().flatten().copied()
     }
 
     pub fn named(name: &str) -> Option<&'static Self> {

@@ -1,10 +1,12 @@
 """Hands a request's constraint to xgrammar's compiler."""
 
+import json
+
 import xgrammar
 
 from logitmus import Automaton, Json, Unsupported
 
-from ..masks import spellings, tokens_by_target
+from ..masks import parts, spellings, tokens_by_target
 from ..releases import release
 
 # With a rule for each state, more take xgrammar from many seconds to minutes to compile.
@@ -20,7 +22,22 @@ def compile_constraint(request: Json) -> xgrammar.CompiledGrammar:
         return compiler.compile_regex(constraint["pattern"])
     if constraint["kind"] == "grammar":
         return compiler.compile_grammar(constraint["gbnf"])
+    if constraint["kind"] == "json_schema":
+        return compiler.compile_json_schema(json.dumps(constraint["schema"]))
+    if constraint["kind"] == "after":
+        grammars = [_grammar(part, vocabulary) for part in parts(request)]
+        return compiler.compile_grammar(xgrammar.Grammar.concat(*grammars))
     return compiler.compile_grammar(_right_linear(Automaton(constraint), vocabulary))
+
+
+def _grammar(constraint: Json, vocabulary: list[bytes]) -> xgrammar.Grammar:
+    if constraint["kind"] == "regex":
+        return xgrammar.Grammar.from_regex(constraint["pattern"])
+    if constraint["kind"] == "grammar":
+        return xgrammar.Grammar.from_ebnf(constraint["gbnf"])
+    if constraint["kind"] == "json_schema":
+        return xgrammar.Grammar.from_json_schema(json.dumps(constraint["schema"]))
+    return xgrammar.Grammar.from_ebnf(_right_linear(Automaton(constraint), vocabulary))
 
 
 def _right_linear(automaton: Automaton, vocabulary: list[bytes]) -> str:
