@@ -5,7 +5,7 @@ mod budget;
 mod earley;
 mod lexer;
 mod parser;
-mod rules;
+pub(crate) mod rules;
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
@@ -47,7 +47,7 @@ impl Grammar {
         Ok(Self::lay_out(&rules, root))
     }
 
-    fn lay_out(rules: &Rules, root: RuleId) -> Self {
+    pub(crate) fn lay_out(rules: &Rules, root: RuleId) -> Self {
         let productive = rules.productive();
         let can_finish = |symbol: &Symbol| symbol.rule().is_none_or(|rule| productive[rule]);
         let mut slots = vec![Slot::Expect(Symbol::Rule(root)), Slot::Accept];
