@@ -146,7 +146,9 @@ fn has_a_schema_beyond_the_oracle(request: &Request) -> bool {
 /// The CPU implementation has beam search without a grammar, and draft trees.
 fn is_beyond_the_cpu(request: &Request) -> bool {
     match request {
-        Request::BeamSearch(search) => search.constraint.as_ref().is_some_and(ConstraintSpec::is_context_free),
+        Request::BeamSearch(search) => {
+            search.constraint.as_ref().is_some_and(ConstraintSpec::is_context_free)
+        }
         _ => !matches!(request, Request::DraftTree(_)),
     }
 }

@@ -115,7 +115,13 @@ impl DeviceConstraint {
             words: bitmask::words(vocab_size) as u32,
         };
         let accept = device.kernel(&TREE, c"constraint_accept")?;
-        Ok(Self(Arc::new(Uploaded { args, starts_late: constraint.starts_late(), eos: constraint.eos().to_vec(), accept, arena })))
+        Ok(Self(Arc::new(Uploaded {
+            args,
+            starts_late: constraint.starts_late(),
+            eos: constraint.eos().to_vec(),
+            accept,
+            arena,
+        })))
     }
 
     /// Queues one launch that advances each of `sequences` states over its `length` tokens. A token of -1

@@ -44,8 +44,15 @@ impl<'a> Generation<'a> {
             constraint: request.validate()?,
             script: Script::new(&request.model),
             drafter: request.draft.as_ref().map(|draft| (Script::new(&draft.model), draft.length)),
-            stop_rules: StopRules::new(eos, stop_sequences, stop_strings, vocabulary.as_deref(), request.constraint.as_ref(), profile)
-                .skipping(skipped),
+            stop_rules: StopRules::new(
+                eos,
+                stop_sequences,
+                stop_strings,
+                vocabulary.as_deref(),
+                request.constraint.as_ref(),
+                profile,
+            )
+            .skipping(skipped),
             budget: Budget::default(),
             request,
             profile,

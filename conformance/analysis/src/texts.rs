@@ -77,7 +77,11 @@ impl<'a> Texts<'a> {
     }
 
     fn after_free(&self, tokens: Vec<Token>) -> Place {
-        if self.spec.start_in(&tokens).is_some() { Place::Text(self.bytes.start()) } else { Place::Before(tokens) }
+        if self.spec.start_in(&tokens).is_some() {
+            Place::Text(self.bytes.start())
+        } else {
+            Place::Before(tokens)
+        }
     }
 
     fn advance(&self, place: &Place, token: Token) -> Option<Place> {
@@ -85,7 +89,9 @@ impl<'a> Texts<'a> {
         match place {
             Place::Before(tokens) => (!is_eos).then(|| self.after_free([tokens, &[token][..]].concat())),
             Place::Text(state) if is_eos => self.bytes.advance(state, END).map(Place::Text),
-            Place::Text(state) => self.spell(state, spelling).filter(|_| !spelling.0.is_empty()).map(Place::Text),
+            Place::Text(state) => {
+                self.spell(state, spelling).filter(|_| !spelling.0.is_empty()).map(Place::Text)
+            }
         }
     }
 
@@ -108,7 +114,10 @@ impl<'a> Texts<'a> {
     }
 
     fn across_tree(&self, tree: &DraftTree) -> Option<Vec<Option<Place>>> {
-        let root = tree.prefix.iter().try_fold(self.after_free(Vec::new()), |state, &it| self.advance(&state, it))?;
+        let root = tree
+            .prefix
+            .iter()
+            .try_fold(self.after_free(Vec::new()), |state, &it| self.advance(&state, it))?;
         let mut states = vec![None; tree.draft_tokens.len()];
         let mut pending = Vec::from_iter((!states.is_empty()).then(|| (0, root.clone())));
         while let Some((node, state)) = pending.pop() {

@@ -173,7 +173,13 @@ impl Decoder<'_> {
     }
 
     /// Where the matcher is left after a block from `start`, whose last token followed `before`.
-    fn settle_marker(&self, start: &Sequence, before: &Sequence, rejected: Option<Token>, now: &mut Sequence) {
+    fn settle_marker(
+        &self,
+        start: &Sequence,
+        before: &Sequence,
+        rejected: Option<Token>,
+        now: &mut Sequence,
+    ) {
         let (engine, Some(language)) = (self.engine, self.language) else { return };
         let would_begin = |token| before.place.iter().any(|it| !language.follow(it, token).is_waiting());
         if start.is_waiting() && !before.is_waiting() {
@@ -183,13 +189,20 @@ impl Decoder<'_> {
             if engine.has(&TOKENS_AFTER_THE_MARKER_SKIP_THE_MATCHER) {
                 now.place = Some(language.inner_start());
             }
-        } else if now.is_waiting() && engine.has(&REJECTED_MARKER_COUNTS) && rejected.is_some_and(would_begin) {
+        } else if now.is_waiting() && engine.has(&REJECTED_MARKER_COUNTS) && rejected.is_some_and(would_begin)
+        {
             now.place = Some(language.inner_start());
         }
     }
 
     /// The sequence as the row at `offset` in a block sees it.
-    fn within_block<'s>(&self, start: &Sequence, now: &Sequence<'s>, offset: usize, is_bonus: bool) -> Sequence<'s> {
+    fn within_block<'s>(
+        &self,
+        start: &Sequence,
+        now: &Sequence<'s>,
+        offset: usize,
+        is_bonus: bool,
+    ) -> Sequence<'s> {
         let (engine, mut view) = (self.engine, now.clone());
         if engine.has(&BLOCK_SHARES_ONE_HISTORY) {
             view.seen.clone_from(&start.seen);
@@ -200,7 +213,8 @@ impl Decoder<'_> {
         if engine.has(&BLOCK_SHARES_ONE_LENGTH) {
             view.length = start.length;
         }
-        if (engine.has(&BLOCK_HAS_EIGHT_MASKS) && offset >= 8) || self.overlooks_marker(start, now, is_bonus) {
+        if (engine.has(&BLOCK_HAS_EIGHT_MASKS) && offset >= 8) || self.overlooks_marker(start, now, is_bonus)
+        {
             view.place = None;
         }
         view

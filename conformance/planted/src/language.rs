@@ -27,7 +27,10 @@ pub(crate) struct Language<'a> {
 #[derive(Clone)]
 pub(crate) enum Place {
     /// Marker number `awaited` has not come yet. `recent` are the last tokens, which may begin it.
-    Waiting { awaited: usize, recent: Vec<Token> },
+    Waiting {
+        awaited: usize,
+        recent: Vec<Token>,
+    },
     /// The last marker has come, and the engine will notice after one more token.
     Lagging,
     Node(u32),
@@ -164,7 +167,10 @@ impl<'a> Language<'a> {
 
     /// Whether a token is white space after a whole JSON text, which an engine may allow.
     fn is_padding(&self, place: &Place, token: Token) -> bool {
-        self.pads_json && self.spellings[token as usize].0 == b" " && self.is_member(place) && self.is_closed(place)
+        self.pads_json
+            && self.spellings[token as usize].0 == b" "
+            && self.is_member(place)
+            && self.is_closed(place)
     }
 
     fn is_closed(&self, place: &Place) -> bool {
@@ -179,7 +185,7 @@ impl<'a> Language<'a> {
 
     pub(crate) fn allowed(&self, place: &Place) -> Vec<Token> {
         let (engine, eos) = (self.engine, self.compiled.eos());
-        let mut tokens = match place {
+        let mut tokens: Vec<Token> = match place {
             &Place::Node(node) => {
                 self.edges.range((node, 0)..=(node, Token::MAX)).map(|(edge, _)| edge.1).collect()
             }

@@ -63,7 +63,8 @@ impl Engine {
             let value = schema.remove(keyword);
             schema.extend(taken_for.map(String::from).zip(value));
         }
-        for (fault, keyword) in [(&SCHEMA_TAKES_FIRST_OF_ALL_OF, "allOf"), (&SCHEMA_TAKES_FIRST_TYPE, "type")] {
+        for (fault, keyword) in [(&SCHEMA_TAKES_FIRST_OF_ALL_OF, "allOf"), (&SCHEMA_TAKES_FIRST_TYPE, "type")]
+        {
             if let Some(Value::Array(list)) = schema.get_mut(keyword).filter(|_| self.has(fault)) {
                 list.truncate(1);
             }

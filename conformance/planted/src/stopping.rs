@@ -131,8 +131,8 @@ impl Stopping<'_> {
 
     /// Why `token` ends the sequence, the cap aside.
     pub(crate) fn finish(&self, tail: &Tail, token: Token) -> Option<Finish> {
-        let is_held_back =
-            tail.awaits_marker || (tail.generated < self.min_new_tokens && self.engine.has(&MINIMUM_HOLDS_BACK_STOP_RULES));
+        let is_held_back = tail.awaits_marker
+            || (tail.generated < self.min_new_tokens && self.engine.has(&MINIMUM_HOLDS_BACK_STOP_RULES));
         let stops =
             || !is_held_back && (self.completes_sequence(tail, token) || self.completes_string(tail, token));
         match self.is_eos(token) {

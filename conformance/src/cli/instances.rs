@@ -19,10 +19,15 @@ pub(crate) fn cases(path: &Path, is_for_a_server: bool) -> anyhow::Result<Vec<Ca
     let (mut cases, mut names) = (Vec::new(), HashMap::new());
     for (file, text) in logitmus_fixtures::json_files(path, &[])? {
         let schema = Document::json(&file, &text)?.value;
-        let instances = Schema::new(&schema).map_err(|why| anyhow!("{}: {why}", file.display()))?.instances(INSTANCES);
+        let instances =
+            Schema::new(&schema).map_err(|why| anyhow!("{}: {why}", file.display()))?.instances(INSTANCES);
         let (name, before) = (name(path, &file), cases.len());
         if let Some(other) = names.insert(name.clone(), file.clone()) {
-            anyhow::bail!("{} and {} would both be schema/{name}; rename one", other.display(), file.display());
+            anyhow::bail!(
+                "{} and {} would both be schema/{name}; rename one",
+                other.display(),
+                file.display()
+            );
         }
         let mut counts = HashMap::new();
         for Instance { text, breaks } in instances {
@@ -41,7 +46,8 @@ pub(crate) fn cases(path: &Path, is_for_a_server: bool) -> anyhow::Result<Vec<Ca
                     "op": "generate", "max_new_tokens": say.len(), "prompts": [{"say": say}], "text": {},
                     "constraint": {"kind": "json_schema", "schema": schema},
                 }});
-                case["http"] = json!({"endpoint": "chat", "with": {"response_format": response_format(&schema)}});
+                case["http"] =
+                    json!({"endpoint": "chat", "with": {"response_format": response_format(&schema)}});
             }
             cases.push(serde_json::from_value(case)?);
         }
@@ -75,7 +81,8 @@ fn script(text: &str) -> Option<Vec<String>> {
     let spellings: Vec<(Token, Vec<u8>)> = ordinary.map(|it| (it, prompted::spelling(it))).collect();
     let (mut rest, mut tokens) = (text.as_bytes(), Vec::new());
     while !rest.is_empty() {
-        let (token, bytes) = spellings.iter().filter(|it| rest.starts_with(&it.1)).max_by_key(|it| it.1.len())?;
+        let (token, bytes) =
+            spellings.iter().filter(|it| rest.starts_with(&it.1)).max_by_key(|it| it.1.len())?;
         tokens.push(*token);
         rest = &rest[bytes.len()..];
     }

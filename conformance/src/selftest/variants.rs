@@ -62,7 +62,8 @@ fn unusual_choices() -> Profile {
     profile.beam.short_list = ShortList::Filler;
     (profile.stop.eos_in_output, profile.stop.conflict) =
         (EosInOutput::DroppedAboveWidthOne, Conflict::ConstraintWins);
-    (profile.stop.eos_before_marker, profile.stop.before_marker) = (EosBeforeMarker::Allowed, StopsBeforeMarker::Wait);
+    (profile.stop.eos_before_marker, profile.stop.before_marker) =
+        (EosBeforeMarker::Allowed, StopsBeforeMarker::Wait);
     (profile.process.top_k_ties, profile.process.top_p_ties) = (TopKTies::Cut, TopPTies::Kept);
     profile.process.draw_order = DrawOrder::Any;
     (profile.tree.rejected_row, profile.tree.eos_row) = (DeadRow::Ones, DeadRow::EosOnly);

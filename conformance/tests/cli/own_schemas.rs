@@ -21,7 +21,8 @@ fn a_failure_names_the_schema_and_shows_the_instance(desk: &Desk) {
 fn a_file_that_is_no_schema_is_named(desk: &Desk) {
     let refused = |text: &str, phrase: &str| {
         desk.write("bad.json", text);
-        desk.logitmus(&["run", "--schemas", "bad.json", "--backend", "oracle"]).assert(2, &["bad.json", phrase]);
+        desk.logitmus(&["run", "--schemas", "bad.json", "--backend", "oracle"])
+            .assert(2, &["bad.json", phrase]);
     };
     refused("{\n\"type\": }", "line 2");
     refused(r#"{"type": "text"}"#, "text");

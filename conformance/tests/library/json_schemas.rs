@@ -30,7 +30,8 @@ fn request(mut fields: Value) -> Request {
 /// The first rule that is broken, or the verdict.
 fn verdict(request: &Request, reply: Reply) -> String {
     let greeting = Greeting::new("written", "1", Request::OPS);
-    match (Judge { greeting, profile: Profile::default(), is_bit_exact: false }).judge(request, false, &reply) {
+    match (Judge { greeting, profile: Profile::default(), is_bit_exact: false }).judge(request, false, &reply)
+    {
         Judgement::Examined(exam) => exam.findings.first().map_or("pass".into(), |it| it.rule.clone()),
         Judgement::Unsupported(_) => "unsupported".into(),
         Judgement::Error(_) => "error".into(),
@@ -104,7 +105,8 @@ fn each_instance_of_our_cases_is_what_its_id_says() {
     for case in logitmus_fixtures::embedded().unwrap() {
         let Some(Recipe::Instance(recipe)) = &case.generate else { continue };
         let (schema, text) = (Schema::new(&recipe.schema).unwrap(), recipe.text.as_bytes());
-        let holds = if case.id.contains("/valid-") { schema.is_plain(text) } else { schema.check(text).is_err() };
+        let holds =
+            if case.id.contains("/valid-") { schema.is_plain(text) } else { schema.check(text).is_err() };
         wrong.extend((!holds).then(|| case.id.clone()));
         count += usize::from(Oracle::default().answer(&case.request()).is_ok());
     }

@@ -25,7 +25,8 @@ pub(super) fn validate(config: &BeamConfig, prompts: &[Vec<Token>]) -> Result<()
         &[rows, config.max_new_tokens],
         MAX_HISTORY_TOKENS,
     )?;
-    if config.constraint.iter().any(CpuConstraint::starts_late) && config.profile.stop.departs_before_marker() {
+    if config.constraint.iter().any(CpuConstraint::starts_late) && config.profile.stop.departs_before_marker()
+    {
         return Err(no_fast_path("profile.stop", "a choice about what precedes a marker"));
     }
     config.constraint.iter().try_for_each(|constraint| constraint.require_fit(config.vocab_size, &config.eos))

@@ -50,7 +50,8 @@ impl Spelled {
         }
         let shown = offsets[first]..bytes.len();
         let first_for_stops = generation.stop_rules.first_in(&tokens, first).unwrap_or(tokens.len());
-        let mut spelled = Self { tokens, first, first_for_stops, bytes, offsets, shown, stops: Vec::new(), choices };
+        let mut spelled =
+            Self { tokens, first, first_for_stops, bytes, offsets, shown, stops: Vec::new(), choices };
         if finish == Finish::Stop {
             spelled.cut(generation.request);
         }
@@ -81,7 +82,8 @@ impl Spelled {
             });
         let strings = request.stop_strings.iter().filter_map(|string| {
             let mut ends = self.offsets[count - 1] + 1..=end;
-            let end = ends.find(|&end| self.bytes[self.offsets[from].min(end)..end].ends_with(string.as_bytes()))?;
+            let end =
+                ends.find(|&end| self.bytes[self.offsets[from].min(end)..end].ends_with(string.as_bytes()))?;
             Some((end - string.len()..end, Stop::String(string.clone())))
         });
         sequences.chain(strings).collect()

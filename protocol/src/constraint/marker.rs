@@ -27,7 +27,8 @@ impl Markers {
     /// The state after `token`: the longest beginning of the awaited marker that the tokens now end with.
     pub(super) fn follow(&self, state: usize, token: Token) -> usize {
         let (first, matched) = (self.firsts[state], &self.tokens[self.firsts[state]..state]);
-        let goes_on = |&next: &usize| self.tokens[next] == token && matched.ends_with(&self.tokens[first..next]);
+        let goes_on =
+            |&next: &usize| self.tokens[next] == token && matched.ends_with(&self.tokens[first..next]);
         (first..=state).rev().find(goes_on).map_or(first, |next| next + 1)
     }
 

@@ -171,7 +171,11 @@ impl Constraint {
             Language::Regex(text) => Cow::Owned(text.table()?),
             Language::Grammar(_) => return Ok(None),
         };
-        Ok(Some(if self.starts_late() { Cow::Owned(self.markers.before(&table, self.ordinary())?) } else { table }))
+        Ok(Some(if self.starts_late() {
+            Cow::Owned(self.markers.before(&table, self.ordinary())?)
+        } else {
+            table
+        }))
     }
 
     pub fn starts_late(&self) -> bool {

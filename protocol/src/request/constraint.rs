@@ -103,7 +103,8 @@ impl ConstraintSpec {
 
     /// In the order in which they must come.
     pub fn markers(&self) -> impl Iterator<Item = &[Token]> {
-        self.layers().filter_map(|it| if let Self::After { marker, .. } = it { Some(&**marker) } else { None })
+        self.layers()
+            .filter_map(|it| if let Self::After { marker, .. } = it { Some(&**marker) } else { None })
     }
 
     pub fn starts_late(&self) -> bool {

@@ -56,7 +56,20 @@ pub struct Fault {
 
 impl Fault {
     pub fn all() -> impl Iterator<Item = &'static Self> {
-        [REPORTED, REPORTED_AT_MARKERS, OBSERVED, STATE, BOUNDARIES, PATHS, STRUCTURED, SHOWN_BY_SERVERS, SHOWN].into_iter().flatten().copied()
+        [
+            REPORTED,
+            REPORTED_AT_MARKERS,
+            OBSERVED,
+            STATE,
+            BOUNDARIES,
+            PATHS,
+            STRUCTURED,
+            SHOWN_BY_SERVERS,
+            SHOWN,
+        ]
+        .into_iter()
+        .flatten()
+        .copied()
     }
 
     pub fn named(name: &str) -> Option<&'static Self> {

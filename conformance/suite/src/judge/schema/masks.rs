@@ -45,7 +45,9 @@ impl Hearing<'_> {
         let mut answer = answer.clone();
         let is_whole = match (request, &mut answer) {
             (Request::Matcher(request), Answer::Matcher(answer)) => survey.script(request, answer).is_some(),
-            (Request::DraftTree(request), Answer::DraftTree(answer)) => survey.tree(request, answer).is_some(),
+            (Request::DraftTree(request), Answer::DraftTree(answer)) => {
+                survey.tree(request, answer).is_some()
+            }
             _ => return self.exactly(request, &answer),
         };
         for (history, allowed) in &survey.masks {
@@ -65,7 +67,8 @@ impl Hearing<'_> {
     fn within_bounds(&mut self, survey: &Survey, text: &[u8], allowed: &BTreeSet<Token>) {
         let bounds = survey.bounds;
         let place = if text.is_empty() { "at the start".into() } else { format!("after {}", shown(text)) };
-        let (eos, ordinary): (Vec<Token>, Vec<Token>) = allowed.iter().partition(|it| bounds.eos.contains(it));
+        let (eos, ordinary): (Vec<Token>, Vec<Token>) =
+            allowed.iter().partition(|it| bounds.eos.contains(it));
         self.exam.check(Rule::SchemaFinishedIsValid);
         if !eos.is_empty() {
             self.may_finish(bounds, "a text that may end", text);
@@ -82,7 +85,8 @@ impl Hearing<'_> {
             self.exam.check(Rule::SchemaPlainIsPossible);
             if !missing.is_empty() {
                 let (due, saw) = (shown(plain), format!("a mask without {}", survey.named(&missing)));
-                let finding = Finding::new(Rule::SchemaPlainIsPossible, &place, format!("a way to {due}"), saw);
+                let finding =
+                    Finding::new(Rule::SchemaPlainIsPossible, &place, format!("a way to {due}"), saw);
                 self.exam.find(finding.because("that instance is valid, and plainly spelled"));
             }
         }
@@ -90,12 +94,14 @@ impl Hearing<'_> {
         // The token that left JSON has been named already.
         let Some(prefix) = JsonPrefix::of(text) else { return };
         self.exam.check(Rule::SchemaNoDeadEnd);
-        let strays = |token: &&Token| bounds.bytes(**token).is_empty() || prefix.then(bounds.bytes(**token)).is_none();
+        let strays =
+            |token: &&Token| bounds.bytes(**token).is_empty() || prefix.then(bounds.bytes(**token)).is_none();
         let strays = Vec::from_iter(ordinary.iter().filter(strays).copied());
         let spells_any_text = || (0..=u8::MAX).all(|byte| bounds.vocabulary.iter().any(|it| it.0 == [byte]));
         if !strays.is_empty() {
             let saw = format!("a mask with {}", survey.named(&strays));
-            let finding = Finding::new(Rule::SchemaNoDeadEnd, &place, "only tokens that JSON allows here", saw);
+            let finding =
+                Finding::new(Rule::SchemaNoDeadEnd, &place, "only tokens that JSON allows here", saw);
             self.exam.find(finding.because("no JSON text goes on so"));
         } else if allowed.is_empty() && !text.is_empty() && !bounds.eos.is_empty() && spells_any_text() {
             self.exam.find(Finding::new(Rule::SchemaNoDeadEnd, &place, "a token or EOS", "an empty mask"));
@@ -127,7 +133,8 @@ fn offered(request: &Request, vocab_size: usize) -> Result<Vec<Vec<Token>>, Refu
         let mut pending = Vec::from_iter(tree.draft_tokens.first().map(|_| (0, tree.prefix.clone())));
         while let Some((node, history)) = pending.pop() {
             add(&history)?;
-            pending.extend(drafts(tree, node).map(|(child, token)| (child, [&history[..], &[token]].concat())));
+            pending
+                .extend(drafts(tree, node).map(|(child, token)| (child, [&history[..], &[token]].concat())));
         }
     }
     Ok(histories)
@@ -171,8 +178,10 @@ impl Survey<'_> {
         let mut pending = Vec::from_iter(request.draft_tokens.first().map(|_| (0, root.clone())));
         while let Some((node, history)) = pending.pop() {
             self.see(&history, answer.masks.get_mut(node).and_then(Option::as_mut));
-            for (child, token) in drafts(request, node).filter(|(_, token)| !self.bounds.eos.contains(token)) {
-                pending.extend(self.allows(&history, token).then(|| (child, [&history[..], &[token]].concat())));
+            for (child, token) in drafts(request, node).filter(|(_, token)| !self.bounds.eos.contains(token))
+            {
+                pending
+                    .extend(self.allows(&history, token).then(|| (child, [&history[..], &[token]].concat())));
             }
         }
         self.see(&root, answer.mask_after.as_mut().and_then(Option::as_mut));
@@ -196,7 +205,9 @@ impl Survey<'_> {
     fn see(&mut self, history: &[Token], mask: Option<&mut Mask>) {
         let Some(mask) = mask.filter(|_| !self.bounds.has_ended(history)) else { return };
         let tokens = |mask: &Mask| {
-            BTreeSet::from_iter(bitmask::tokens(mask).filter(|&it| (it as usize) < self.bounds.vocabulary.len()))
+            BTreeSet::from_iter(
+                bitmask::tokens(mask).filter(|&it| (it as usize) < self.bounds.vocabulary.len()),
+            )
         };
         if let ([only], Some(text)) = (&Vec::from_iter(tokens(mask))[..], self.bounds.text(history)) {
             for token in self.other_splits(&text, *only) {
@@ -230,7 +241,9 @@ impl Survey<'_> {
         match self.bounds.constraint.start_in(history) {
             _ if self.bounds.has_ended(history) => false,
             Some(_) => self.masks.get(history).is_some_and(|mask| mask.contains(&token)),
-            None if self.bounds.eos.contains(&token) => self.profile.stop.eos_before_marker == EosBeforeMarker::Allowed,
+            None if self.bounds.eos.contains(&token) => {
+                self.profile.stop.eos_before_marker == EosBeforeMarker::Allowed
+            }
             None => (token as usize) < self.bounds.vocabulary.len(),
         }
     }
@@ -241,7 +254,8 @@ impl Survey<'_> {
         allowed.extend(self.masks.clone());
         allowed.retain(|history, _| !self.bounds.has_ended(history));
         for (history, tokens) in allowed.iter_mut().filter(|it| self.bounds.text(it.0).is_none()) {
-            *tokens = (0..self.bounds.vocabulary.len() as Token).filter(|&it| self.allows(history, it)).collect();
+            *tokens =
+                (0..self.bounds.vocabulary.len() as Token).filter(|&it| self.allows(history, it)).collect();
         }
         allowed
     }

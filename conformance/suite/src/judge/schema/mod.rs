@@ -65,7 +65,12 @@ pub(super) fn may_be_refused(request: &Request, due: Option<&Refusal>) -> bool {
 }
 
 impl Hearing<'_> {
-    pub(super) fn by_bounds(&mut self, schema: &Value, request: &Request, answer: &Answer) -> Result<(), Refusal> {
+    pub(super) fn by_bounds(
+        &mut self,
+        schema: &Value,
+        request: &Request,
+        answer: &Answer,
+    ) -> Result<(), Refusal> {
         request.without_schemas().validate()?;
         let (vocabulary, eos) = match request {
             Request::BeamSearch(it) => (&it.vocabulary, &it.eos),
@@ -82,11 +87,15 @@ impl Hearing<'_> {
             Ok(schema) => {
                 let bounds = &Bounds { schema, constraint, vocabulary, eos };
                 match answer {
-                    Answer::Matcher(_) | Answer::DraftTree(_) => self.masks_by_bounds(bounds, request, answer)?,
+                    Answer::Matcher(_) | Answer::DraftTree(_) => {
+                        self.masks_by_bounds(bounds, request, answer)?
+                    }
                     _ => self.outputs_by_bounds(bounds, request, answer)?,
                 }
             }
-            Err(why) => self.exam.undecided = Some(format!("no text can be checked against this schema: {why}")),
+            Err(why) => {
+                self.exam.undecided = Some(format!("no text can be checked against this schema: {why}"))
+            }
         }
         Ok(())
     }

@@ -36,7 +36,12 @@ impl Hearing<'_> {
             if *is_finished {
                 self.may_finish(bounds, place, text);
             } else if JsonPrefix::of(text.strip_suffix("\u{FFFD}".as_bytes()).unwrap_or(text)).is_none() {
-                self.exam.find(Finding::new(Rule::SchemaNoDeadEnd, place, "the start of a JSON text", shown(text)));
+                self.exam.find(Finding::new(
+                    Rule::SchemaNoDeadEnd,
+                    place,
+                    "the start of a JSON text",
+                    shown(text),
+                ));
             }
         }
         if !self.exam.findings.is_empty() {
@@ -47,7 +52,10 @@ impl Hearing<'_> {
         match (exact, request) {
             (Ok(exam), _) if exam.is_clean() => {
                 self.exam.absorb(exam);
-                outputs.iter().filter(|it| is_plain(it)).for_each(|_| self.exam.check(Rule::SchemaPlainIsPossible));
+                outputs
+                    .iter()
+                    .filter(|it| is_plain(it))
+                    .for_each(|_| self.exam.check(Rule::SchemaPlainIsPossible));
             }
             (_, Request::Generate(generate)) if depends_only_on_its_own_tokens(generate, &outputs) => {
                 self.exactly(&bounds.allowing(request, outputs.iter()), answer)?;
@@ -59,11 +67,15 @@ impl Hearing<'_> {
                         break;
                     }
                     self.exam.check(Rule::SchemaPlainIsPossible);
-                    let wider = self.tried(&bounds.allowing(request, outputs.iter().chain([plain])), answer)?;
+                    let wider =
+                        self.tried(&bounds.allowing(request, outputs.iter().chain([plain])), answer)?;
                     if !wider.findings.is_empty() {
                         let (due, saw) = (shown(&plain.text), shown(&own.text));
                         let finding = Finding::new(Rule::SchemaPlainIsPossible, &own.place, due, saw);
-                        self.exam.find(finding.because("the model prefers the first, which is valid and plainly spelled"));
+                        self.exam.find(
+                            finding
+                                .because("the model prefers the first, which is valid and plainly spelled"),
+                        );
                     }
                 }
             }
@@ -87,7 +99,8 @@ impl Hearing<'_> {
 /// Whether the tokens that a mask allows, other than the one that is taken, leave no trace in the reply.
 fn depends_only_on_its_own_tokens(request: &Generate, outputs: &[Bound]) -> bool {
     let has_stops = !(request.stop_strings.is_empty() && request.stop_sequences.is_empty());
-    let is_whole = |it: &Bound| it.tokens.is_some() || !(has_stops || it.text.ends_with("\u{FFFD}".as_bytes()));
+    let is_whole =
+        |it: &Bound| it.tokens.is_some() || !(has_stops || it.text.ends_with("\u{FFFD}".as_bytes()));
     request.random.is_none() && request.logprobs.is_none() && outputs.iter().all(is_whole)
 }
 
@@ -98,15 +111,18 @@ impl Bounds<'_> {
             (_, Answer::BeamSearch(answer)) => answer.outputs.clone(),
             (_, Answer::Generate(answer)) => answer.outputs.clone(),
             (Request::Verify(request), Answer::Verify(answer)) => {
-                let whole = |prefix: &[Token], tokens: &[Token]| Output::new([prefix, tokens].concat(), None, None);
+                let whole =
+                    |prefix: &[Token], tokens: &[Token]| Output::new([prefix, tokens].concat(), None, None);
                 let rows = request.trees.iter().zip(&answer.outputs);
-                rows.map(|(tree, row)| row.iter().map(|it| whole(&tree.prefix, &it.tokens)).collect()).collect()
+                rows.map(|(tree, row)| row.iter().map(|it| whole(&tree.prefix, &it.tokens)).collect())
+                    .collect()
             }
             _ => Vec::new(),
         };
         // Where nothing else stops a sequence, that is a server's word for EOS.
         let stop_is_eos = matches!(request, Request::Generate(it) if it.stop_strings.is_empty() && it.stop_sequences.is_empty());
-        let numbered = rows.iter().enumerate().flat_map(|(row, it)| it.iter().enumerate().map(move |it| (row, it)));
+        let numbered =
+            rows.iter().enumerate().flat_map(|(row, it)| it.iter().enumerate().map(move |it| (row, it)));
         let bound = |(row, (index, output)): (usize, (usize, &Output))| {
             let place = format!("{}output {index}", crate::show::within("row", row, rows.len()));
             let chunks = || output.stream.iter().flatten();
@@ -116,11 +132,22 @@ impl Bounds<'_> {
                 || (finish == Some(Finish::Stop) && stop_is_eos);
             if output.hides_tokens {
                 let text = output.text.clone().unwrap_or_else(|| chunks().map(|it| &*it.text).collect());
-                return Some(Bound { place, text: self.past_markers(text.as_bytes())?.into(), tokens: None, is_finished });
+                return Some(Bound {
+                    place,
+                    text: self.past_markers(text.as_bytes())?.into(),
+                    tokens: None,
+                    is_finished,
+                });
             }
             let tokens = output.tokens[self.constraint.start_in(&output.tokens)?..].iter().copied();
-            let tokens = tokens.take_while(|it| !self.eos.contains(it) && (*it as usize) < self.vocabulary.len());
-            Some(Bound { place, text: self.text(&output.tokens)?, tokens: Some(tokens.collect()), is_finished })
+            let tokens =
+                tokens.take_while(|it| !self.eos.contains(it) && (*it as usize) < self.vocabulary.len());
+            Some(Bound {
+                place,
+                text: self.text(&output.tokens)?,
+                tokens: Some(tokens.collect()),
+                is_finished,
+            })
         };
         numbered.filter_map(bound).collect()
     }
@@ -136,7 +163,10 @@ impl Bounds<'_> {
     fn allowing<'o>(&self, request: &Request, outputs: impl Iterator<Item = &'o Bound> + Clone) -> Request {
         let inner = if outputs.clone().any(|it| it.tokens.is_none()) {
             let escaped = |text: &[u8]| {
-                String::from_utf8_lossy(text).chars().map(|it| format!("\\x{{{:x}}}", it as u32)).collect::<String>()
+                String::from_utf8_lossy(text)
+                    .chars()
+                    .map(|it| format!("\\x{{{:x}}}", it as u32))
+                    .collect::<String>()
             };
             ConstraintSpec::Regex { pattern: Vec::from_iter(outputs.map(|it| escaped(&it.text))).join("|") }
         } else {
