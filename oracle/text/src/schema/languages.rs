@@ -9,6 +9,9 @@ use super::nodes::{Kind, Language, LanguageId, NodeId};
 use super::shape::Claim;
 use super::solver::Solver;
 
+/// To ignore case in a class visits each of its characters.
+const STEPS_A_FOLDED_CLASS: usize = 1 << 15;
+
 impl<'s> Solver<'s> {
     pub(super) fn automaton(&mut self, language: LanguageId) -> Result<Rc<Automaton>> {
         if let Some(automaton) = self.automata.get(&language) {
@@ -17,7 +20,7 @@ impl<'s> Solver<'s> {
         let automaton = match &self.formula.languages[language] {
             Language::Words(words) => Automaton::of_words(words, self.steps)?.into(),
             Language::Patterns(patterns, place) => self.search(patterns, *place)?.into(),
-            Language::Format(format) => format.automaton(self.steps)?.into(),
+            Language::Format { format, .. } => format.automaton(self.steps)?.into(),
             Language::Outside(others) => {
                 self.strings(&Vec::from_iter(others.iter().map(|&it| (it, false))))?
             }
@@ -45,17 +48,20 @@ impl<'s> Solver<'s> {
     }
 
     pub(super) fn is_exact(&self, language: LanguageId) -> bool {
-        !matches!(self.formula.languages[language], Language::Format(format) if !format.is_exact())
+        !matches!(self.formula.languages[language], Language::Format { is_exact: false, .. })
     }
 
     fn search(&self, patterns: &[String], Place(argument): Place) -> Result<Automaton> {
         patterns.iter().try_fold(Automaton::anything(), |strings, pattern| {
+            let has_flags = pattern.split("(?").skip(1).any(|rest| rest.starts_with(char::is_alphabetic));
+            let classes = pattern.matches(['[', '{']).count();
+            self.steps.take(if has_flags { STEPS_A_FOLDED_CLASS * classes } else { 0 })?;
             match Automaton::of_pattern(&format!("(?s:.*)(?:{pattern})(?s:.*)"), self.steps) {
                 Ok(found) => strings.filter(&found, true, self.steps),
                 Err(error) if error.is_over_limit() => Err(error),
-                Err(_) => {
-                    Err(self.document.unsupported(argument, "it needs look-around or a back-reference"))
-                }
+                Err(_) => Err(self
+                    .document
+                    .unsupported(argument, "it needs look-around, a word boundary or a back-reference")),
             }
         })
     }

@@ -9,22 +9,25 @@ use rustc_hash::FxHashMap;
 use serde_json::{Map, Value};
 
 use super::document::{Base, Document, Draft, Place};
-use super::nodes::{ANYTHING, Atom, Formula, Kind, Language, NOTHING, Node, NodeId, Precedence};
+use super::nodes::{
+    ANYTHING, Atom, ENDLESS, Formula, Kind, Language, LanguageId, NOTHING, Node, NodeId, Source,
+};
 use super::numbers::{self, Divisor};
 use super::{Result, Steps};
 
 /// The formula, and its node for the whole schema.
 pub(super) fn read<'s>(document: &'s Document<'s>, steps: &'s Steps) -> Result<(Formula<'s>, NodeId)> {
-    let (formula, targets, mentions, definitions) = Default::default();
-    let mut reader = Reader { document, steps, formula, targets, mentions, definitions };
+    let (formula, targets, mentions, definitions, patterns) = Default::default();
+    let mut reader =
+        Reader { document, steps, formula, is_used: true, targets, mentions, definitions, patterns };
     assert_eq!([reader.node(Node::All(Vec::new())), reader.node(Node::Any(Vec::new()))], [ANYTHING, NOTHING]);
     let root = reader.subschema(document.root, &document.root_base())?;
-    while let Some((reference, base)) = reader.targets.pop() {
-        let (target, base) = document.resolve(reference, &base)?;
+    while let Some((target, base)) = reader.targets.pop() {
         reader.subschema(target, &base)?;
     }
     chains::check(&reader)?;
     // Unused definitions must be well formed too, but their references are not followed.
+    reader.is_used = false;
     while let Some((definition, base)) = reader.definitions.pop() {
         reader.subschema(definition, &base)?;
     }
@@ -35,11 +38,13 @@ struct Reader<'s> {
     document: &'s Document<'s>,
     steps: &'s Steps,
     formula: Formula<'s>,
-    /// The references that are still to be followed.
+    is_used: bool,
+    /// The subschemas that are referred to, and still to be read.
     targets: Vec<(&'s Value, Base)>,
     /// For each subschema that is referred to, the argument of one `$ref` that does so.
     mentions: FxHashMap<Place<'s>, &'s Value>,
     definitions: Vec<(&'s Value, Base)>,
+    patterns: FxHashMap<&'s str, LanguageId>,
 }
 
 /// One keyword of a subschema.
@@ -68,6 +73,10 @@ impl<'s> Reader<'s> {
                 let base = &self.document.enter(schema, outer)?;
                 let hides_siblings = self.document.draft <= Draft::V7 && keywords.contains_key("$ref");
                 let mut parts = Vec::new();
+                if let Some(members) = schema["properties"].as_object().filter(|_| !hides_siblings) {
+                    let keys = members.keys().map(String::as_str).collect();
+                    parts.push(self.atom(Kind::Object, Atom::Order(Source::PropertiesFirst, keys)));
+                }
                 for (name, argument) in keywords {
                     if self.knows(name) && (!hides_siblings || name == "$ref" || name == "definitions") {
                         parts.push(self.keyword(Keyword { name, argument, schema, base })?);
@@ -124,10 +133,10 @@ impl<'s> Reader<'s> {
                 self.definitions.extend(self.table(argument)?.values().map(|it| (it, base.clone())));
                 ANYTHING
             }
+            "$ref" if !self.is_used => self.text(argument).map(|_| NOTHING)?,
             "$ref" => {
-                self.targets.push((argument, base.clone()));
-                // A reference that leads nowhere is refused once it is followed.
-                let Ok((target, _)) = self.document.resolve(argument, base) else { return Ok(NOTHING) };
+                let (target, base) = self.document.resolve(argument, base)?;
+                self.targets.push((target, base));
                 self.mentions.insert(Place(target), argument);
                 self.node(Node::Reference(Place(target)))
             }
@@ -152,7 +161,7 @@ impl<'s> Reader<'s> {
             kinds.extend_from_slice(match name.as_str() {
                 Some("null") => &[Kind::Null],
                 Some("boolean") => &[Kind::True, Kind::False],
-                Some("integer") if self.document.draft == Draft::V4 => &[Kind::Integer],
+
                 Some("integer" | "number") => &[Kind::Integer, Kind::Float],
                 Some("string") => &[Kind::String],
                 Some("array") => &[Kind::Array],
@@ -160,10 +169,20 @@ impl<'s> Reader<'s> {
                 _ => return Err(self.document.malformed(name, "the name of a type")),
             });
         }
-        let whole = (kinds.contains(&Kind::Float) && !has_fractions)
-            .then(|| self.atom(Kind::Float, Atom::Multiple(Divisor::ONE)));
+        let whole = (kinds.contains(&Kind::Float) && !has_fractions).then(|| self.whole_floats());
         let kinds = self.node(Node::Kinds(Kind::ALL.into_iter().filter(|it| kinds.contains(it)).collect()));
         Ok(self.all([kinds].into_iter().chain(whole).collect()))
+    }
+
+    /// The floats that are integers. Draft 4 goes by the spelling, which a reader loses beyond 64 bits.
+    fn whole_floats(&mut self) -> NodeId {
+        if self.document.draft > Draft::V4 {
+            return self.atom(Kind::Float, Atom::Multiple(Divisor::ONE));
+        }
+        let least = numbers::rank(-(i64::MIN as f64));
+        let ranges = [(-ENDLESS, -least), (least, ENDLESS)];
+        let branches = ranges.map(|(low, high)| self.atom(Kind::Float, Atom::Within(low, high, None)));
+        self.any(branches.into())
     }
 
     /// Any one of the values.
@@ -196,8 +215,7 @@ impl<'s> Reader<'s> {
                     let keys = Vec::from_iter(members.keys().map(String::as_str));
                     let words = self.formula.languages.number(Language::Words(keys.clone()));
                     let others = self.formula.languages.number(Language::Outside(vec![words]));
-                    let mut atoms =
-                        vec![Atom::Order(Precedence::Constant, keys), Atom::Members(others, NOTHING)];
+                    let mut atoms = vec![Atom::Order(Source::Constant, keys), Atom::Members(others, NOTHING)];
                     for (key, member) in members {
                         let member = self.constants(std::slice::from_ref(member));
                         atoms.extend([Atom::Has(key), Atom::Member(key, member)]);
