@@ -41,8 +41,10 @@ const HEX: &str = "[0-9A-Fa-f]";
 const POINTER: &str = "(/([^~/]|~[01])*)*";
 
 impl Format {
-    /// `None` if the draft has no such format, which makes it an annotation.
-    pub(super) fn named(name: &str, draft: Draft) -> Option<Self> {
+    /// The format, and whether its automaton has every valid string. `None` if no draft defines it.
+    ///
+    /// A format of a later draft is enforced too, as some validators and all engines do.
+    pub(super) fn named(name: &str, draft: Draft) -> Option<(Self, bool)> {
         let uri = |is_international, may_be_relative| Self::Uri { is_international, may_be_relative };
         let (format, since) = match name {
             "date" => (Self::Date, Draft::V4),
@@ -63,12 +65,11 @@ impl Format {
             "relative-json-pointer" => (Self::RelativePointer, Draft::V7),
             _ => return None,
         };
-        (draft >= since).then_some(format)
-    }
-
-    /// Whether its automaton has every valid string. The others lack rare ones, and so cannot be negated.
-    pub(super) fn is_exact(self) -> bool {
-        !matches!(self, Self::Time | Self::DateTime | Self::Email | Self::Hostname { has_punycode: true })
+        let lacks_rare_forms = matches!(
+            format,
+            Self::Time | Self::DateTime | Self::Email | Self::Hostname { has_punycode: true }
+        );
+        Some((format, draft >= since && !lacks_rare_forms))
     }
 
     pub(super) fn automaton(self, steps: &Steps) -> Result<Automaton> {

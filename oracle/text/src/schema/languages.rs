@@ -17,7 +17,7 @@ impl<'s> Solver<'s> {
         let automaton = match &self.formula.languages[language] {
             Language::Words(words) => Automaton::of_words(words, self.steps)?.into(),
             Language::Patterns(patterns, place) => self.search(patterns, *place)?.into(),
-            Language::Format(format) => format.automaton(self.steps)?.into(),
+            Language::Format { format, .. } => format.automaton(self.steps)?.into(),
             Language::Outside(others) => {
                 self.strings(&Vec::from_iter(others.iter().map(|&it| (it, false))))?
             }
@@ -45,7 +45,7 @@ impl<'s> Solver<'s> {
     }
 
     pub(super) fn is_exact(&self, language: LanguageId) -> bool {
-        !matches!(self.formula.languages[language], Language::Format(format) if !format.is_exact())
+        !matches!(self.formula.languages[language], Language::Format { is_exact: false, .. })
     }
 
     fn search(&self, patterns: &[String], Place(argument): Place) -> Result<Automaton> {
@@ -53,9 +53,9 @@ impl<'s> Solver<'s> {
             match Automaton::of_pattern(&format!("(?s:.*)(?:{pattern})(?s:.*)"), self.steps) {
                 Ok(found) => strings.filter(&found, true, self.steps),
                 Err(error) if error.is_over_limit() => Err(error),
-                Err(_) => {
-                    Err(self.document.unsupported(argument, "it needs look-around or a back-reference"))
-                }
+                Err(_) => Err(self
+                    .document
+                    .unsupported(argument, "it needs look-around, a word boundary or a back-reference")),
             }
         })
     }

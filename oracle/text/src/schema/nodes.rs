@@ -67,7 +67,7 @@ pub(super) enum Atom<'s> {
     Multiple(Divisor),
     Matches(LanguageId),
     /// Always true. It gives keys their order.
-    Order(Precedence, Vec<&'s str>),
+    Order(Source, Vec<&'s str>),
     Has(&'s str),
     /// If the key is there, its value fits.
     Member(&'s str, NodeId),
@@ -81,11 +81,14 @@ pub(super) enum Atom<'s> {
     Refused(Place<'s>, &'static str),
 }
 
-/// Whose order of keys comes first.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(super) enum Precedence {
+/// Where an order of keys comes from.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) enum Source {
     Constant,
+    /// `properties`, at its place among the keywords.
     Properties,
+    /// The same, as if it were the first keyword, and so before `allOf`, `$ref` and their like.
+    PropertiesFirst,
     Required,
 }
 
@@ -95,7 +98,11 @@ pub(super) enum Language<'s> {
     Words(Vec<&'s str>),
     /// The strings in which each of the patterns is found. They are in the syntax of the `regex` crate.
     Patterns(Vec<String>, Place<'s>),
-    Format(Format),
+    /// One that is not exact lacks some valid strings, and so cannot be negated.
+    Format {
+        format: Format,
+        is_exact: bool,
+    },
     /// The strings that are in none of these.
     Outside(Vec<LanguageId>),
     /// The strings that do not fit a node.

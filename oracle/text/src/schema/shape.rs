@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::document::Place;
-use super::nodes::{ANYTHING, Atom, ENDLESS, Kind, LanguageId, NOTHING, NodeId, Precedence};
+use super::nodes::{ANYTHING, Atom, ENDLESS, Kind, LanguageId, NOTHING, NodeId, Source};
 use super::numbers::{Divisor, rank};
 
 /// That a value fits a node, or that it does not.
@@ -54,7 +54,7 @@ pub(super) struct Shape<'s> {
     /// What is true of every item from an index on, and what is true of at least one.
     pub(super) every_item: Vec<(usize, Claim<'s>)>,
     pub(super) some_item: Vec<(usize, Claim<'s>)>,
-    pub(super) orders: Vec<(Precedence, &'s [&'s str])>,
+    pub(super) orders: Vec<(Source, &'s [&'s str])>,
     pub(super) required: BTreeSet<&'s str>,
     pub(super) member: BTreeMap<&'s str, Vec<Claim<'s>>>,
     /// What is true of the value of every key of a language, and what is true of that of at least one.
@@ -111,8 +111,8 @@ impl<'s> Shape<'s> {
             Atom::Within(low, high, place) => return self.within(low, high, claim.negation.or(place)),
             Atom::Multiple(divisor) => add(&mut self.divisors, divisor, true)?,
             Atom::Matches(language) => add(&mut self.languages, language, true)?,
-            Atom::Order(precedence, ref keys) => {
-                self.orders.extend(claim.negation.is_none().then_some((precedence, &keys[..])));
+            Atom::Order(source, ref keys) => {
+                self.orders.extend(claim.negation.is_none().then_some((source, &keys[..])));
             }
             Atom::Has(key) => drop(self.required.insert(key)),
             Atom::Member(key, node) => self.member.entry(key).or_default().push(claim.about(node)),

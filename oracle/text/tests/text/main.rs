@@ -3,6 +3,8 @@
 mod grammar;
 mod properties;
 mod regex;
+mod schema;
+mod schema_properties;
 #[cfg(feature = "tokenizer")]
 mod tokenizer;
 mod vocabulary;

@@ -5,7 +5,7 @@ use serde_json::Value;
 use super::{Keyword, Reader};
 use crate::schema::Result;
 use crate::schema::document::{Draft, Place};
-use crate::schema::nodes::{ANYTHING, Atom, ENDLESS, Kind, Language, NOTHING, Node, NodeId, Precedence};
+use crate::schema::nodes::{ANYTHING, Atom, ENDLESS, Kind, Language, NOTHING, Node, NodeId, Source};
 
 /// The keywords through which other subschemas can evaluate the same items or keys.
 const IN_PLACE: [&str; 9] = [
@@ -100,11 +100,11 @@ impl<'s> Reader<'s> {
             "required" => {
                 let keys = self.keys(argument)?;
                 atoms.extend(keys.iter().map(|key| Atom::Has(key)));
-                atoms.push(Atom::Order(Precedence::Required, keys));
+                atoms.push(Atom::Order(Source::Required, keys));
             }
             "properties" => {
                 let members = self.table(argument)?;
-                atoms.push(Atom::Order(Precedence::Properties, members.keys().map(String::as_str).collect()));
+                atoms.push(Atom::Order(Source::Properties, members.keys().map(String::as_str).collect()));
                 for (key, schema) in members {
                     atoms.push(Atom::Member(key, self.subschema(schema, base)?));
                 }

@@ -9,7 +9,7 @@ use rustc_hash::FxHashMap;
 use serde_json::{Map, Value};
 
 use super::document::{Base, Document, Draft, Place};
-use super::nodes::{ANYTHING, Atom, Formula, Kind, Language, NOTHING, Node, NodeId, Precedence};
+use super::nodes::{ANYTHING, Atom, Formula, Kind, Language, NOTHING, Node, NodeId, Source};
 use super::numbers::{self, Divisor};
 use super::{Result, Steps};
 
@@ -68,6 +68,10 @@ impl<'s> Reader<'s> {
                 let base = &self.document.enter(schema, outer)?;
                 let hides_siblings = self.document.draft <= Draft::V7 && keywords.contains_key("$ref");
                 let mut parts = Vec::new();
+                if let Some(members) = schema["properties"].as_object().filter(|_| !hides_siblings) {
+                    let keys = members.keys().map(String::as_str).collect();
+                    parts.push(self.atom(Kind::Object, Atom::Order(Source::PropertiesFirst, keys)));
+                }
                 for (name, argument) in keywords {
                     if self.knows(name) && (!hides_siblings || name == "$ref" || name == "definitions") {
                         parts.push(self.keyword(Keyword { name, argument, schema, base })?);
@@ -196,8 +200,7 @@ impl<'s> Reader<'s> {
                     let keys = Vec::from_iter(members.keys().map(String::as_str));
                     let words = self.formula.languages.number(Language::Words(keys.clone()));
                     let others = self.formula.languages.number(Language::Outside(vec![words]));
-                    let mut atoms =
-                        vec![Atom::Order(Precedence::Constant, keys), Atom::Members(others, NOTHING)];
+                    let mut atoms = vec![Atom::Order(Source::Constant, keys), Atom::Members(others, NOTHING)];
                     for (key, member) in members {
                         let member = self.constants(std::slice::from_ref(member));
                         atoms.extend([Atom::Has(key), Atom::Member(key, member)]);

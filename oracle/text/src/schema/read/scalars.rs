@@ -25,7 +25,9 @@ impl<'s> Reader<'s> {
             "format" => match self.text(argument)? {
                 "regex" | "idn-email" | "idn-hostname" => refused("no automaton can check this format"),
                 name => match Format::named(name, self.document.draft) {
-                    Some(format) => Atom::Matches(self.formula.languages.number(Language::Format(format))),
+                    Some((format, is_exact)) => {
+                        Atom::Matches(self.formula.languages.number(Language::Format { format, is_exact }))
+                    }
                     None => return Ok(None),
                 },
             },
@@ -42,11 +44,12 @@ impl<'s> Reader<'s> {
         // The translation may read the pattern again for each escape.
         self.steps.take(pattern.len().saturating_mul(8 + pattern.matches('\\').count()) / 8)?;
         let parts = jsonschema_regex::split_leading_lookaheads(pattern).unwrap_or(vec![pattern.to_owned()]);
-        let translate = |part: &String| jsonschema_regex::to_standard_regex(part).ok().map(String::from);
+        // This leaves `\b` as the Unicode one, which is refused later: validators differ on what it means.
+        let translate = |part: &String| jsonschema_regex::to_rust_regex(part).ok().map(String::from);
         let expected = || format!("in the syntax of ECMA-262, which {pattern:?} is not");
         let parts = match parts.iter().map(translate).collect() {
             Some(parts) => parts,
-            // The engine refuses it, if it is ever needed.
+            // It is well formed, so it is refused only if it is needed, as look-around is.
             None if jsonschema_regex::is_valid_ecma_regex(pattern) => vec![r"(?!)".to_owned()],
             None => return Err(self.document.malformed(argument, expected())),
         };

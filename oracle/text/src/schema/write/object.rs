@@ -11,7 +11,7 @@ use crate::grammar::rules::Symbol;
 use crate::schema::Result;
 use crate::schema::automaton::Automaton;
 use crate::schema::document::Place;
-use crate::schema::nodes::{Kind, Precedence};
+use crate::schema::nodes::{Kind, Source};
 use crate::schema::shape::{Claim, Shape};
 
 /// Up to this many required keys that `properties` does not name may come in any order.
@@ -40,7 +40,16 @@ struct State {
 impl<'s> Writer<'s> {
     pub(super) fn object(&mut self, shape: &Shape<'s>) -> Result<Symbol> {
         self.solver.steps.take(shape.size())?;
-        let (ordered, unordered) = named_keys(shape);
+        let mut orders =
+            vec![named_keys(shape, Source::Properties), named_keys(shape, Source::PropertiesFirst)];
+        orders.dedup();
+        let objects =
+            orders.iter().map(|(ordered, unordered)| Ok(vec![self.in_order(shape, ordered, unordered)?]));
+        let objects = objects.collect::<Result<_>>()?;
+        self.rules.choice(objects)
+    }
+
+    fn in_order(&mut self, shape: &Shape<'s>, ordered: &[&str], unordered: &[&str]) -> Result<Symbol> {
         let ordered = ordered.iter().map(|key| self.named(shape, key)).collect::<Result<Vec<_>>>()?;
         let mut others = unordered.iter().map(|key| self.named(shape, key)).collect::<Result<Vec<_>>>()?;
         others.extend(self.unnamed(shape)?);
@@ -147,12 +156,12 @@ impl<'s> Writer<'s> {
 }
 
 /// The keys that have an order, in it, and the others that the shape names.
-fn named_keys<'s>(shape: &Shape<'s>) -> (Vec<&'s str>, Vec<&'s str>) {
+fn named_keys<'s>(shape: &Shape<'s>, properties: Source) -> (Vec<&'s str>, Vec<&'s str>) {
     let (mut ordered, mut seen) = (Vec::new(), FxHashSet::default());
-    for precedence in [Precedence::Constant, Precedence::Properties, Precedence::Required] {
+    for source in [Source::Constant, properties, Source::Required] {
         let unordered = shape.required.iter().filter(|key| !seen.contains(*key)).count();
-        if precedence != Precedence::Required || unordered > UNORDERED_KEYS {
-            let lists = shape.orders.iter().filter(|(other, _)| *other == precedence);
+        if source != Source::Required || unordered > UNORDERED_KEYS {
+            let lists = shape.orders.iter().filter(|(other, _)| *other == source);
             ordered.extend(lists.flat_map(|(_, keys)| *keys).filter(|key| seen.insert(**key)));
         }
     }
