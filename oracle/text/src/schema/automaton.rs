@@ -17,6 +17,8 @@ pub(super) const CHARACTERS: [(u32, u32); 2] = [(0, 0xD7FF), (0xE000, 0x10_FFFF)
 /// What a state costs beside its edges, and what a state of a pattern's DFA has cost.
 const STEPS_A_STATE: usize = 4;
 const STEPS_A_BYTE_STATE: usize = 64;
+/// A DFA's state sets can grow with the square of its states, until they reach a limit of their own.
+const STEPS_FOR_STATE_SETS: usize = 1 << 19;
 
 /// State 0 is the start, and every state leads to an accepting one. The empty language has no state.
 #[derive(Clone)]
@@ -87,7 +89,12 @@ impl Automaton {
     /// The strings that a pattern in the syntax of the `regex` crate matches whole.
     pub(super) fn of_pattern(pattern: &str, steps: &Steps) -> Result<Self> {
         let regex = Regex::new(pattern)?;
-        steps.take(STEPS_A_BYTE_STATE * (regex.state_count() + pattern.len()))?;
+        let count = regex.state_count();
+        steps.take(
+            STEPS_A_BYTE_STATE * count
+                + 8 * pattern.len()
+                + STEPS_FOR_STATE_SETS.min(count.saturating_mul(count) / 8),
+        )?;
         let Some(start) = regex.start() else { return Ok(Self { states: Vec::new() }) };
         let mut decoder = Decoder { regex: &regex, tails: FxHashMap::default() };
         Self::explore(start, steps, |&state| (regex.is_match(&state), decoder.characters(state)))
@@ -122,6 +129,24 @@ impl Automaton {
         })?;
         steps.take(passed / 4)?;
         Ok(product)
+    }
+
+    /// Merges the states that have the same edges, from the last to the first. That minimises one without cycles,
+    /// if its edges lead to later states.
+    pub(super) fn merged(&self, steps: &Steps) -> Result<Self> {
+        if self.is_empty() {
+            return Ok(self.clone());
+        }
+        let mut twins = Vec::from_iter(0..self.states.len());
+        let row = |state: usize, twins: &[usize]| {
+            let State { accepts, edges } = &self.states[state];
+            (*accepts, joined(edges.iter().map(|&(first, last, next)| (first, last, twins[next]))))
+        };
+        let mut rows = FxHashMap::default();
+        for state in (0..twins.len()).rev() {
+            twins[state] = *rows.entry(row(state, &twins)).or_insert(state);
+        }
+        Self::explore(twins[0], steps, |&state| row(state, &twins))
     }
 
     pub(super) fn is_empty(&self) -> bool {

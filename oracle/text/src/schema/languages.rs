@@ -9,6 +9,9 @@ use super::nodes::{Kind, Language, LanguageId, NodeId};
 use super::shape::Claim;
 use super::solver::Solver;
 
+/// To ignore case in a class visits each of its characters.
+const STEPS_A_FOLDED_CLASS: usize = 1 << 15;
+
 impl<'s> Solver<'s> {
     pub(super) fn automaton(&mut self, language: LanguageId) -> Result<Rc<Automaton>> {
         if let Some(automaton) = self.automata.get(&language) {
@@ -50,6 +53,9 @@ impl<'s> Solver<'s> {
 
     fn search(&self, patterns: &[String], Place(argument): Place) -> Result<Automaton> {
         patterns.iter().try_fold(Automaton::anything(), |strings, pattern| {
+            let has_flags = pattern.split("(?").skip(1).any(|rest| rest.starts_with(char::is_alphabetic));
+            let classes = pattern.matches(['[', '{']).count();
+            self.steps.take(if has_flags { STEPS_A_FOLDED_CLASS * classes } else { 0 })?;
             match Automaton::of_pattern(&format!("(?s:.*)(?:{pattern})(?s:.*)"), self.steps) {
                 Ok(found) => strings.filter(&found, true, self.steps),
                 Err(error) if error.is_over_limit() => Err(error),

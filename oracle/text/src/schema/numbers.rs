@@ -3,6 +3,7 @@
 //! A reader rounds a float to the nearest `f64`. Rounding keeps the order, so a text that lies between the
 //! spellings of two floats is read as a float between them, however many digits it has.
 
+use rustc_hash::FxHashMap;
 use serde_json::Number;
 
 use super::automaton::Automaton;
@@ -69,14 +70,20 @@ impl Divisor {
 }
 
 /// The numbers of a kind with measures from `low`, which is not negative, to `high`. Each divisor comes with
-/// whether they are its multiples.
+/// whether they are its multiples. `patterns` keeps automata for later calls.
 pub(super) fn magnitudes(
     kind: Kind,
     (low, high): (i128, i128),
     divisors: &[(Divisor, bool)],
+    patterns: &mut FxHashMap<String, Automaton>,
     steps: &Steps,
 ) -> Result<Automaton> {
-    let pattern = |pattern: &str| Automaton::of_pattern(pattern, steps);
+    let mut pattern = |pattern: &str| -> Result<Automaton> {
+        if !patterns.contains_key(pattern) {
+            patterns.insert(pattern.into(), Automaton::of_pattern(pattern, steps)?);
+        }
+        Ok(patterns[pattern].clone())
+    };
     let spelled = |measure: i128| match kind {
         Kind::Float => serde_json::Value::from(f64::from_bits(measure as u64)).to_string(),
         _ => measure.to_string(),
@@ -84,7 +91,7 @@ pub(super) fn magnitudes(
     let mut texts = if low == high {
         Automaton::of_words(&[&spelled(low)], steps)?
     } else {
-        let mut texts = if kind == Kind::Float { floats(steps)? } else { pattern(INTEGER)? };
+        let mut texts = if kind == Kind::Float { pattern(&floats())? } else { pattern(INTEGER)? };
         if low > 0 {
             texts = texts.filter(&pattern(&Decimal::new(&spelled(low)).beyond(true))?, true, steps)?;
         }
@@ -102,18 +109,18 @@ pub(super) fn magnitudes(
         if kind == Kind::Float {
             texts = texts.filter(&pattern(SHORT_FLOAT)?, true, steps)?;
         }
-        texts = texts.filter(&divisor.multiples(steps)?, divides, steps)?;
+        texts = texts.filter(&divisor.multiples(steps)?.merged(steps)?, divides, steps)?.merged(steps)?;
     }
     Ok(texts)
 }
 
-fn floats(steps: &Steps) -> Result<Automaton> {
-    let too_large = format!("0|[1-9][0-9]{{{WHOLE_DIGITS}}}.*");
-    let spellings = format!(
-        r"({INTEGER})\.[0-9]+|{}|[1-9](\.[0-9]+)?e[+-]?(0[1-9]|[1-9][0-9]{{0,2}})",
-        integers_above(&u64::MAX.to_string())
-    );
-    Automaton::of_pattern(&spellings, steps)?.filter(&Automaton::of_pattern(&too_large, steps)?, false, steps)
+fn floats() -> String {
+    let widest = u64::MAX.to_string();
+    let as_long = departures(&widest, true).map(|(start, left)| format!("{start}[0-9]{{{left}}}|"));
+    let too_wide =
+        format!("{}[1-9][0-9]{{{},{}}}", String::from_iter(as_long), widest.len(), WHOLE_DIGITS - 1);
+    let with_point = format!(r"(0|[1-9][0-9]{{0,{}}})\.[0-9]+", WHOLE_DIGITS - 1);
+    format!(r"{too_wide}|{with_point}|[1-9](\.[0-9]+)?e[+-]?(0[1-9]|[1-9][0-9]{{0,2}})")
 }
 
 /// `digits` with a point after the first, × 10^`exponent`. They neither begin nor end with a zero.

@@ -76,6 +76,7 @@ fn bounds_hold_after_rounding() {
         "9007199254740994 9007199254740993.1",
     );
     check(json!({"$schema": DRAFT_4, "minimum": 1, "exclusiveMinimum": true}), "1.01 2", "1 1.0");
+    check(json!({"multipleOf": 1000, "minimum": 1}), "1000 25000.0", "0 100 1001");
     check(json!({"multipleOf": 7}), "0 -14 21.0 18446744073709551614", "1 7.5 15");
     check(json!({"multipleOf": 0.05, "maximum": 2}), "0.35 1 1.1 -0.050", "0.36 0.051 2.05");
 }
@@ -91,6 +92,7 @@ fn strings() {
     check(json!({"pattern": r"^\d+$|^x"}), r#""12" "xé""#, r#""1a" "١" "12\n" "axa""#);
     check(json!({"pattern": "^(ab)+$", "minLength": 3, "maxLength": 5}), r#""abab""#, r#""ab" "ababab""#);
     check(json!({"pattern": "^(?=.*[0-9])(?=.*[a-z]).{3}$"}), r#""a1_""#, r#""abc" "a1""#);
+    check(json!({"format": "uri", "maxLength": 2083}), r#""https://example.com/a?b""#, r#""/a" "a://[::1]""#);
     check(json!({"format": "int32"}), r#""x""#, "");
     check(
         json!({"$schema": DRAFT_7, "format": "uuid"}),
@@ -287,6 +289,7 @@ fn what_cannot_be_enforced_is_refused_by_name() {
         (json!({"$schema": DRAFT_7, "contentEncoding": "base64"}), "`contentEncoding` at #/contentEncoding"),
         (json!({"$dynamicRef": "#a"}), "`$dynamicRef` at #/$dynamicRef"),
         (json!({"items": {"$ref": "https://example.com/a.json"}}), "`$ref` at #/items/$ref"),
+        (json!({"$ref": "#a", "anyOf": [{"$anchor": "a"}, {"$anchor": "a"}]}), "`$ref` at #/$ref"),
         (json!({"$ref": "other.json#/a"}), "`$ref` at #/$ref"),
         (json!({"not": {"$ref": "#"}}), "`$ref` at #/not/$ref"),
         (json!({"$schema": "http://json-schema.org/draft-03/schema#"}), "`$schema` at #/$schema"),

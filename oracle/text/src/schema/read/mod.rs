@@ -9,22 +9,23 @@ use rustc_hash::FxHashMap;
 use serde_json::{Map, Value};
 
 use super::document::{Base, Document, Draft, Place};
-use super::nodes::{ANYTHING, Atom, Formula, Kind, Language, NOTHING, Node, NodeId, Source};
+use super::nodes::{ANYTHING, Atom, Formula, Kind, Language, LanguageId, NOTHING, Node, NodeId, Source};
 use super::numbers::{self, Divisor};
 use super::{Result, Steps};
 
 /// The formula, and its node for the whole schema.
 pub(super) fn read<'s>(document: &'s Document<'s>, steps: &'s Steps) -> Result<(Formula<'s>, NodeId)> {
-    let (formula, targets, mentions, definitions) = Default::default();
-    let mut reader = Reader { document, steps, formula, targets, mentions, definitions };
+    let (formula, targets, mentions, definitions, patterns) = Default::default();
+    let mut reader =
+        Reader { document, steps, formula, is_used: true, targets, mentions, definitions, patterns };
     assert_eq!([reader.node(Node::All(Vec::new())), reader.node(Node::Any(Vec::new()))], [ANYTHING, NOTHING]);
     let root = reader.subschema(document.root, &document.root_base())?;
-    while let Some((reference, base)) = reader.targets.pop() {
-        let (target, base) = document.resolve(reference, &base)?;
+    while let Some((target, base)) = reader.targets.pop() {
         reader.subschema(target, &base)?;
     }
     chains::check(&reader)?;
     // Unused definitions must be well formed too, but their references are not followed.
+    reader.is_used = false;
     while let Some((definition, base)) = reader.definitions.pop() {
         reader.subschema(definition, &base)?;
     }
@@ -35,11 +36,13 @@ struct Reader<'s> {
     document: &'s Document<'s>,
     steps: &'s Steps,
     formula: Formula<'s>,
-    /// The references that are still to be followed.
+    is_used: bool,
+    /// The subschemas that are referred to, and still to be read.
     targets: Vec<(&'s Value, Base)>,
     /// For each subschema that is referred to, the argument of one `$ref` that does so.
     mentions: FxHashMap<Place<'s>, &'s Value>,
     definitions: Vec<(&'s Value, Base)>,
+    patterns: FxHashMap<&'s str, LanguageId>,
 }
 
 /// One keyword of a subschema.
@@ -128,10 +131,10 @@ impl<'s> Reader<'s> {
                 self.definitions.extend(self.table(argument)?.values().map(|it| (it, base.clone())));
                 ANYTHING
             }
+            "$ref" if !self.is_used => self.text(argument).map(|_| NOTHING)?,
             "$ref" => {
-                self.targets.push((argument, base.clone()));
-                // A reference that leads nowhere is refused once it is followed.
-                let Ok((target, _)) = self.document.resolve(argument, base) else { return Ok(NOTHING) };
+                let (target, base) = self.document.resolve(argument, base)?;
+                self.targets.push((target, base));
                 self.mentions.insert(Place(target), argument);
                 self.node(Node::Reference(Place(target)))
             }

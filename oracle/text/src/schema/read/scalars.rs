@@ -40,7 +40,10 @@ impl<'s> Reader<'s> {
         Ok(Some(self.atom(Kind::String, atom)))
     }
 
-    pub(super) fn pattern(&mut self, pattern: &str, argument: &'s Value) -> Result<LanguageId> {
+    pub(super) fn pattern(&mut self, pattern: &'s str, argument: &'s Value) -> Result<LanguageId> {
+        if let Some(&language) = self.patterns.get(pattern) {
+            return Ok(language);
+        }
         // The translation may read the pattern again for each escape.
         self.steps.take(pattern.len().saturating_mul(8 + pattern.matches('\\').count()) / 8)?;
         let parts = jsonschema_regex::split_leading_lookaheads(pattern).unwrap_or(vec![pattern.to_owned()]);
@@ -53,7 +56,9 @@ impl<'s> Reader<'s> {
             None if jsonschema_regex::is_valid_ecma_regex(pattern) => vec![r"(?!)".to_owned()],
             None => return Err(self.document.malformed(argument, expected())),
         };
-        Ok(self.formula.languages.number(Language::Patterns(parts, Place(argument))))
+        let language = self.formula.languages.number(Language::Patterns(parts, Place(argument)));
+        self.patterns.insert(pattern, language);
+        Ok(language)
     }
 
     fn bound(&mut self, Keyword { name, argument, schema, .. }: Keyword<'s, '_>) -> Result<NodeId> {

@@ -9,6 +9,7 @@ use std::hash::Hash;
 use rustc_hash::FxHashMap;
 
 use super::Result;
+use super::automaton::Automaton;
 use super::document::Place;
 use super::nodes::{ENDLESS, Kind, NodeId, Numbered};
 use super::numbers::Divisor;
@@ -21,8 +22,8 @@ const BLOCK: i128 = 256;
 
 /// The rules, and the one for the values that fit `root`.
 pub(super) fn write(solver: Solver, root: NodeId) -> Result<(Rules, RuleId)> {
-    let (rules, values, pending, shapes, classes, magnitudes) = Default::default();
-    let mut writer = Writer { solver, rules, values, pending, shapes, classes, magnitudes };
+    let (rules, values, pending, shapes, classes, magnitudes, patterns) = Default::default();
+    let mut writer = Writer { solver, rules, values, pending, shapes, classes, magnitudes, patterns };
     let root = writer.value(&[Claim::fits(root)])?;
     while let Some((claims, rule)) = writer.pending.pop() {
         let mut alternatives = Vec::new();
@@ -45,6 +46,7 @@ struct Writer<'s> {
     shapes: FxHashMap<Shape<'s>, Symbol>,
     classes: FxHashMap<Vec<(u32, u32)>, Symbol>,
     magnitudes: FxHashMap<Magnitudes, Symbol>,
+    patterns: FxHashMap<String, Automaton>,
 }
 
 type Magnitudes = (Kind, (i128, i128), Vec<(Divisor, bool)>);

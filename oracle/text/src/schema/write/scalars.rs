@@ -9,13 +9,18 @@ use super::{Writer, bytes, one_more};
 use crate::grammar::rules::Symbol;
 use crate::schema::Result;
 use crate::schema::automaton::{Automaton, CHARACTERS};
-use crate::schema::nodes::Kind;
+use crate::schema::formats::Format;
+use crate::schema::nodes::{ENDLESS, Kind, Language, LanguageId};
 use crate::schema::numbers;
 use crate::schema::shape::Shape;
 
 const ESCAPED: [(u32, u32); 3] = [(0x00, 0x1F), (0x22, 0x22), (0x5C, 0x5C)];
 const ASCII_UNESCAPED: [(u32, u32); 3] = [(0x20, 0x21), (0x23, 0x5B), (0x5D, 0x7F)];
 const WIDE: [(u32, u32); 1] = [(0x80, 0x10_FFFF)];
+
+/// From this `maxLength` on, a URI may have no host in brackets. Those take nine in ten of its states, and each
+/// state takes a rule for each length.
+const LONG_URI: i128 = 256;
 
 impl Writer<'_> {
     pub(super) fn number(&mut self, shape: &Shape) -> Result<Symbol> {
@@ -27,7 +32,13 @@ impl Writer<'_> {
         for (sign, range) in signs.into_iter().filter(|(_, (low, high))| low <= high) {
             let key = (shape.kind, range, shape.divisors.clone());
             if !self.magnitudes.contains_key(&key) {
-                let texts = numbers::magnitudes(shape.kind, range, &shape.divisors, self.solver.steps)?;
+                let texts = numbers::magnitudes(
+                    shape.kind,
+                    range,
+                    &shape.divisors,
+                    &mut self.patterns,
+                    self.solver.steps,
+                )?;
                 let symbol = self.spell(&texts, "", &Shape::any(Kind::String))?;
                 self.magnitudes.insert(key.clone(), symbol);
             }
@@ -42,7 +53,19 @@ impl Writer<'_> {
             let characters = self.repeat(character, shape.low, shape.high)?;
             return self.rules.choice(vec![[bytes("\""), characters, bytes("\"")].concat()]);
         }
-        let strings = self.solver.strings(&shape.languages)?;
+        let mut strings = self.solver.strings(&shape.languages)?;
+        let is_uri = |&(language, is_in): &(LanguageId, bool)| {
+            is_in
+                && matches!(
+                    self.solver.formula.languages[language],
+                    Language::Format { format: Format::Uri { .. }, .. }
+                )
+        };
+        if (LONG_URI..ENDLESS).contains(&shape.high) && shape.languages.iter().any(is_uri) {
+            strings = strings
+                .filter(&Automaton::of_pattern(r"[^\[]*", self.solver.steps)?, true, self.solver.steps)?
+                .into();
+        }
         self.spell(&strings, "\"", shape)
     }
 
