@@ -43,7 +43,7 @@ const POINTER: &str = "(/([^~/]|~[01])*)*";
 impl Format {
     /// The format, and whether its automaton has every valid string. `None` if no draft defines it.
     ///
-    /// A format of a later draft is enforced too, as some validators and all engines do.
+    /// A format of a later draft is enforced too, as some validators do.
     pub(super) fn named(name: &str, draft: Draft) -> Option<(Self, bool)> {
         let uri = |is_international, may_be_relative| Self::Uri { is_international, may_be_relative };
         let (format, since) = match name {

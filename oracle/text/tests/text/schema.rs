@@ -43,11 +43,7 @@ fn types_and_constants() {
     );
     check(json!({"type": ["boolean", "null"]}), "true false null", r#"0 "" [] {}"#);
     check(json!({"type": "integer"}), "0 -7 2.0 1e+21 18446744073709551616", "1.5 1e-1 -0");
-    check(
-        json!({"$schema": DRAFT_4, "type": "integer"}),
-        "2 18446744073709551615",
-        "2.0 18446744073709551616",
-    );
+    check(json!({"$schema": DRAFT_4, "type": "integer"}), "2 18446744073709551616", "2.0 1e+18");
     check(
         json!({"enum": ["a\"", 1, null, [1, {"b": 0, "a": 2.5}]]}),
         r#""a\"" 1 1.0 null [1,{"b":0,"a":2.5}]"#,
@@ -341,6 +337,9 @@ fn limits() {
     let either = |at| json!({"anyOf": [{"required": [format!("a{at}")]}, {"required": [format!("b{at}")]}]});
     check(nested(128), "[[]]", "");
     check(linked(120, |next| json!({"type": "null", "allOf": [next]})), "null", "1");
+    let wrapped = |inner, _| json!({"type": "null", "anyOf": [inner, {"const": 1}]});
+    let outermost = (0..60).fold(json!({"$ref": "#/$defs/inner"}), wrapped);
+    compile(&json!({"allOf": [outermost], "$defs": {"inner": (0..60).fold(json!({}), wrapped)}}));
     compile(&linked(2000, |next| json!({"type": "array", "items": next})));
     for (schema, what) in [
         (nested(129), "nesting"),

@@ -9,7 +9,9 @@ use rustc_hash::FxHashMap;
 use serde_json::{Map, Value};
 
 use super::document::{Base, Document, Draft, Place};
-use super::nodes::{ANYTHING, Atom, Formula, Kind, Language, LanguageId, NOTHING, Node, NodeId, Source};
+use super::nodes::{
+    ANYTHING, Atom, ENDLESS, Formula, Kind, Language, LanguageId, NOTHING, Node, NodeId, Source,
+};
 use super::numbers::{self, Divisor};
 use super::{Result, Steps};
 
@@ -159,7 +161,7 @@ impl<'s> Reader<'s> {
             kinds.extend_from_slice(match name.as_str() {
                 Some("null") => &[Kind::Null],
                 Some("boolean") => &[Kind::True, Kind::False],
-                Some("integer") if self.document.draft == Draft::V4 => &[Kind::Integer],
+
                 Some("integer" | "number") => &[Kind::Integer, Kind::Float],
                 Some("string") => &[Kind::String],
                 Some("array") => &[Kind::Array],
@@ -167,10 +169,20 @@ impl<'s> Reader<'s> {
                 _ => return Err(self.document.malformed(name, "the name of a type")),
             });
         }
-        let whole = (kinds.contains(&Kind::Float) && !has_fractions)
-            .then(|| self.atom(Kind::Float, Atom::Multiple(Divisor::ONE)));
+        let whole = (kinds.contains(&Kind::Float) && !has_fractions).then(|| self.whole_floats());
         let kinds = self.node(Node::Kinds(Kind::ALL.into_iter().filter(|it| kinds.contains(it)).collect()));
         Ok(self.all([kinds].into_iter().chain(whole).collect()))
+    }
+
+    /// The floats that are integers. Draft 4 goes by the spelling, which a reader loses beyond 64 bits.
+    fn whole_floats(&mut self) -> NodeId {
+        if self.document.draft > Draft::V4 {
+            return self.atom(Kind::Float, Atom::Multiple(Divisor::ONE));
+        }
+        let least = numbers::rank(-(i64::MIN as f64));
+        let ranges = [(-ENDLESS, -least), (least, ENDLESS)];
+        let branches = ranges.map(|(low, high)| self.atom(Kind::Float, Atom::Within(low, high, None)));
+        self.any(branches.into())
     }
 
     /// Any one of the values.

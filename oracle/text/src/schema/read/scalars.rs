@@ -23,7 +23,7 @@ impl<'s> Reader<'s> {
             "maxLength" => Atom::Within(0, self.count(argument)?, None),
             "pattern" => Atom::Matches(self.pattern(self.text(argument)?, argument)?),
             "format" => match self.text(argument)? {
-                "regex" | "idn-email" | "idn-hostname" => refused("no automaton can check this format"),
+                "regex" | "idn-email" | "idn-hostname" => refused("there is no automaton for this format"),
                 name => match Format::named(name, self.document.draft) {
                     Some((format, is_exact)) => {
                         Atom::Matches(self.formula.languages.number(Language::Format { format, is_exact }))
