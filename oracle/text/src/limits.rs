@@ -21,7 +21,7 @@ pub const STATE_BYTES: usize = 1 << 30;
 pub const SCHEMA_SIZE: usize = 1 << 20;
 pub const SCHEMA_NESTING: usize = 128;
 /// References and combinations that apply to one value, each inside the one before.
-pub const SCHEMA_CHAIN: usize = 256;
+pub const SCHEMA_CHAIN: usize = 128;
 /// The alternatives for one kind of value, once combinations are multiplied out.
 pub const SCHEMA_SHAPES: usize = 1 << 12;
 pub const SCHEMA_STEPS: usize = 1 << 24;

@@ -8,8 +8,8 @@ use std::rc::Rc;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::automaton::Automaton;
-use super::document::Document;
-use super::nodes::{ANYTHING, Atom, Formula, Kind, LanguageId, NOTHING, Node};
+use super::document::{Document, Place};
+use super::nodes::{ANYTHING, Atom, Formula, Kind, LanguageId, NOTHING, Node, NodeId};
 use super::shape::{Claim, Shape};
 use super::{Result, Steps};
 use crate::{TextError, limits};
@@ -80,56 +80,76 @@ impl<'s> Solver<'s> {
         self.distinct(done)
     }
 
+    /// The values of the shape of which the claim is true. It recurses, so its frame is kept small.
     fn narrow(&self, mut shape: Shape<'s>, claim: Claim<'s>) -> Result<Vec<Shape<'s>>> {
         self.steps.take(2)?;
-        let each = |nodes: &'s [usize]| nodes.iter().map(move |&node| claim.about(node));
+        let each = |nodes: &'s [NodeId]| nodes.iter().map(move |&node| claim.about(node));
         match (&self.formula.nodes[claim.node], claim.holds) {
             (Node::All(nodes), true) | (Node::Any(nodes), false) => self.all(shape, each(nodes)),
             (Node::Any(nodes), true) | (Node::All(nodes), false) => {
                 self.any(each(nodes).map(|claim| self.narrow(self.copy(&shape)?, claim)))
             }
-            (Node::One(nodes, place), true) => self.any(each(nodes).enumerate().map(|(index, chosen)| {
-                let mut shapes = self.narrow(self.copy(&shape)?, chosen)?;
-                for shape in &mut shapes {
-                    self.steps.take(nodes.len())?;
-                    let others = nodes[..index].iter().chain(&nodes[index + 1..]);
-                    shape.excluded.extend(others.map(|&other| claim.excluding(other, *place)));
-                }
-                Ok(shapes)
-            })),
-            (Node::One(nodes, _), false) => {
-                let pairs = (0..nodes.len()).flat_map(|second| (0..second).map(move |first| [first, second]));
-                let both = |pair: [usize; 2]| pair.map(|index| claim.opposite().about(nodes[index]));
-                let several = pairs.map(|pair| self.all(self.copy(&shape)?, both(pair)));
-                let mut none = self.copy(&shape)?;
-                none.excluded.extend(each(nodes));
-                self.any(several.chain([Ok(vec![none])]))
-            }
+            (Node::One(nodes, place), true) => self.exactly_one(&shape, nodes, *place, claim),
+            (Node::One(nodes, _), false) => self.none_or_several(&shape, nodes, claim),
             (Node::Not(node, place), true) => {
                 shape.excluded.push(claim.excluding(*node, *place));
                 Ok(vec![shape])
             }
             (Node::Not(node, _), false) => self.narrow(shape, claim.opposite().about(*node)),
             (Node::Reference(target), _) => self.narrow(shape, claim.about(self.formula.subschemas[target])),
-            (Node::Kinds(kinds), holds) => {
-                Ok(Vec::from_iter((kinds.contains(&shape.kind) == holds).then_some(shape)))
-            }
-            (Node::For(kind, _), holds) if *kind != shape.kind => Ok(Vec::from_iter(holds.then_some(shape))),
-            (Node::For(_, atom), true) => {
-                self.steps.take((shape.languages.len() + shape.divisors.len()) / 8)?;
-                Ok(Vec::from_iter(shape.with(atom, claim)))
-            }
-            (Node::For(_, atom), false) => {
-                if let (Atom::Matches(language), Some(place)) = (atom, claim.negation)
-                    && !self.is_exact(*language)
-                {
-                    shape.refusal.get_or_insert((place, "it negates a format that is enforced too strictly"));
-                    return Ok(vec![shape]);
-                }
-                self.steps.take(shape.size())?;
-                Ok(shape.without(atom, claim))
-            }
+            (Node::Kinds(kinds), holds) if kinds.contains(&shape.kind) == holds => Ok(vec![shape]),
+            (Node::For(kind, atom), _) if *kind == shape.kind => self.atom(shape, atom, claim),
+            (Node::For(..), true) => Ok(vec![shape]),
+            (Node::Kinds(_) | Node::For(..), _) => Ok(Vec::new()),
         }
+    }
+
+    fn exactly_one(
+        &self,
+        shape: &Shape<'s>,
+        nodes: &[NodeId],
+        place: Place<'s>,
+        claim: Claim<'s>,
+    ) -> Result<Vec<Shape<'s>>> {
+        self.any(nodes.iter().enumerate().map(|(index, &chosen)| {
+            let mut shapes = self.narrow(self.copy(shape)?, claim.about(chosen))?;
+            for shape in &mut shapes {
+                self.steps.take(nodes.len())?;
+                let others = nodes[..index].iter().chain(&nodes[index + 1..]);
+                shape.excluded.extend(others.map(|&other| claim.excluding(other, place)));
+            }
+            Ok(shapes)
+        }))
+    }
+
+    fn none_or_several(
+        &self,
+        shape: &Shape<'s>,
+        nodes: &[NodeId],
+        claim: Claim<'s>,
+    ) -> Result<Vec<Shape<'s>>> {
+        let pairs = (0..nodes.len()).flat_map(|second| (0..second).map(move |first| [first, second]));
+        let both = |pair: [usize; 2]| pair.map(|index| claim.opposite().about(nodes[index]));
+        let mut shapes = self.any(pairs.map(|pair| self.all(self.copy(shape)?, both(pair))))?;
+        let mut none = self.copy(shape)?;
+        none.excluded.extend(nodes.iter().map(|&node| claim.about(node)));
+        shapes.push(none);
+        Ok(shapes)
+    }
+
+    fn atom(&self, mut shape: Shape<'s>, atom: &'s Atom<'s>, claim: Claim<'s>) -> Result<Vec<Shape<'s>>> {
+        if claim.holds {
+            self.steps.take((shape.languages.len() + shape.divisors.len()) / 8)?;
+            return Ok(Vec::from_iter(shape.with(atom, claim)));
+        }
+        if let (Atom::Matches(language), Some(place)) = (atom, claim.negation)
+            && !self.is_exact(*language)
+        {
+            shape.refusal.get_or_insert((place, "it negates a format that is enforced too strictly"));
+            return Ok(vec![shape]);
+        }
+        self.steps.take(shape.size())?;
+        Ok(shape.without(atom, claim))
     }
 
     fn all(&self, shape: Shape<'s>, claims: impl IntoIterator<Item = Claim<'s>>) -> Result<Vec<Shape<'s>>> {

@@ -336,17 +336,17 @@ fn limits() {
     };
     let either = |at| json!({"anyOf": [{"required": [format!("a{at}")]}, {"required": [format!("b{at}")]}]});
     check(nested(128), "[[]]", "");
-    check(linked(120, |next| json!({"type": "null", "allOf": [next]})), "null", "1");
-    let wrapped = |inner, _| json!({"type": "null", "anyOf": [inner, {"const": 1}]});
-    let outermost = (0..60).fold(json!({"$ref": "#/$defs/inner"}), wrapped);
-    compile(&json!({"allOf": [outermost], "$defs": {"inner": (0..60).fold(json!({}), wrapped)}}));
+    check(linked(60, |next| json!({"type": "null", "allOf": [next]})), "null", "1");
+    let wrapped = |inner, _| json!({"type": "null", "oneOf": [inner, {"const": 1}]});
+    let outermost = (0..30).fold(json!({"$ref": "#/$defs/inner"}), wrapped);
+    compile(&json!({"allOf": [outermost], "$defs": {"inner": (0..30).fold(json!({}), wrapped)}}));
     compile(&linked(2000, |next| json!({"type": "array", "items": next})));
     for (schema, what) in [
         (nested(129), "nesting"),
         (json!({"description": "x".repeat(1 << 20)}), "size"),
-        (linked(300, |next| next), "chain"),
+        (linked(130, |next| next), "chain"),
         (json!({"allOf": Vec::from_iter((0..13).map(either))}), "alternatives"),
-        (linked(60, |next| json!({"allOf": [next, next]})), "steps"),
+        (linked(40, |next| json!({"allOf": [next, next]})), "steps"),
         (json!({"pattern": "^[ab]*$", "maxLength": 1 << 30}), "symbols"),
         (json!({"pattern": "a[ab]{30}$"}), "DFA"),
     ] {
