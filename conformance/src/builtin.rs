@@ -145,9 +145,12 @@ fn is_beyond_the_cpu(request: &Request) -> bool {
     }
 }
 
-/// The kernels follow neither grammars nor stop strings, and give only tokens.
+/// The kernels follow neither grammars nor stop strings, and give only tokens. A batch has one constraint,
+/// and a draft is certain.
 fn is_beyond_the_kernels(request: &Request) -> bool {
     !request.stop_strings().is_empty()
         || request.output_field().is_some()
+        || !request.row_constraints().is_empty()
+        || request.has_draft_probs()
         || matches!(request.constraint(), Some(ConstraintSpec::Grammar { .. }))
 }

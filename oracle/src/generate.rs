@@ -1,9 +1,10 @@
 //! Greedy, sampled and speculative generation, as in `docs/spec/stopping.md`.
 
 use logitmus_common::model::{Script, extend_hash};
+use logitmus_protocol::constraint::RowConstraints;
 use logitmus_protocol::reply::Finish;
 use logitmus_protocol::request::Generate;
-use logitmus_protocol::{Constraint, Profile, Refusal, Token};
+use logitmus_protocol::{Profile, Refusal, Token};
 use logitmus_text::Budget;
 
 use crate::sample::Distribution;
@@ -17,7 +18,7 @@ pub struct Generation<'a> {
     /// What ends a sequence before `max_new_tokens`.
     pub stop_rules: StopRules<'a>,
     pub(crate) profile: &'a Profile,
-    constraint: Option<Constraint>,
+    constraints: RowConstraints,
     script: Script<'a>,
     drafter: Option<(Script<'a>, usize)>,
     budget: Budget,
@@ -41,7 +42,7 @@ impl<'a> Generation<'a> {
         let Generate { eos, stop_sequences, stop_strings, vocabulary, .. } = request;
         let skipped = request.text.as_ref().map_or(&[][..], |text| text.skipped(profile));
         Ok(Self {
-            constraint: request.validate()?,
+            constraints: request.validate_rows()?,
             script: Script::new(&request.model),
             drafter: request.draft.as_ref().map(|draft| (Script::new(&draft.model), draft.length)),
             stop_rules: StopRules::new(eos, stop_sequences, stop_strings, vocabulary.as_deref(), profile)
@@ -52,17 +53,17 @@ impl<'a> Generation<'a> {
         })
     }
 
-    /// The sequence that holds only `prompt`.
-    pub fn start(&self, prompt: &[Token]) -> Sequence<'_> {
+    /// The sequence that holds only one of the prompts.
+    pub fn start(&self, prompt_index: usize) -> Sequence<'_> {
         let decoder = Decoder {
             script: &self.script,
-            constraint: self.constraint.as_ref(),
+            constraint: self.constraints.of(prompt_index),
             chain: &self.request.processors,
             eos: &self.request.eos,
             min_new_tokens: self.request.min_new_tokens,
             profile: self.profile,
         };
-        Sequence::new(decoder, prompt)
+        Sequence::new(decoder, &self.request.prompts[prompt_index])
     }
 
     /// Why `token` would end a sequence, if it would.
@@ -81,7 +82,7 @@ impl<'a> Generation<'a> {
     pub(crate) fn repeats(&self, prompt_index: usize) -> impl Iterator<Item = Result<Generated, Refusal>> {
         let (request, each) = (self.request, self.request.draws_each());
         let draws = request.random.as_ref().map(|random| random.draws(prompt_index, request.count * each));
-        let start = self.start(&request.prompts[prompt_index]);
+        let start = self.start(prompt_index);
         (0..request.count).map(move |repeat| {
             self.generate(start.clone(), draws.as_ref().map(|draws| &draws[repeat * each..][..each]))
         })

@@ -145,6 +145,8 @@ rules! {
         "Greedy verification emits what plain greedy decoding would.",
     VerifyDistribution = "verify.distribution":
         "Sampled verification emits each token with the target's probability.",
+    VerifyAcceptance = "verify.acceptance":
+        "A draft that was drawn from q is accepted with probability min(1, p/q), and a rejection leaves the residual.",
     VerifyDraftedPath = "verify.drafted-path":
         "The accepted tokens are a path of the tree from its root.",
     VerifyBonus = "verify.bonus":

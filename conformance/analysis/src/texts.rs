@@ -19,14 +19,14 @@ pub struct Texts<'a> {
 }
 
 impl<'a> Texts<'a> {
-    /// None for any other request, and for one that the oracle refuses.
+    /// None for any other request, for a grammar that names tokens, and for one that the oracle refuses.
     pub fn of(request: &'a Request) -> Option<Self> {
         let (spec, vocabulary, eos) = match request {
             Request::Matcher(it) => (&it.constraint, it.vocabulary.as_deref()?, &it.eos),
             Request::DraftTree(it) => (&it.constraint, it.vocabulary.as_deref()?, &it.eos),
             _ => return None,
         };
-        let bytes = over_bytes(spec)?;
+        let bytes = over_bytes(Some(spec).filter(|it| !it.names_tokens())?)?;
         // What the oracle can answer within its budget needs none here.
         let mut answer = Oracle::default().answer(request).ok()?;
         let texts = Self { bytes, vocabulary, eos, places: Vec::new() };

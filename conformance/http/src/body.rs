@@ -151,6 +151,7 @@ impl Body<'_> {
             && (text.special == SPECIAL || text.special.is_empty());
         require(is_its_own, "vocabulary", "a server has the tokenizer of the test model")?;
         require(request.draft.is_none(), "draft", "whether a server drafts is settled when it starts")?;
+        require(request.row_constraints.is_empty(), "row_constraints", "all prompts are sent with one body")?;
         self.set("max_tokens", request.max_new_tokens);
         match &request.random {
             None => {

@@ -54,13 +54,11 @@ pub(crate) fn of(
         Generation::new(&shown, profile).map_err(|refusal| Failure::new(400, refusal.message))?;
 
     let mut all = Vec::new();
-    for ((outputs, padded), prompt) in
-        outputs(ask(&request))?.into_iter().zip(&shown.prompts).zip(body.prompts())
-    {
+    for ((index, outputs), prompt) in outputs(ask(&request))?.into_iter().enumerate().zip(body.prompts()) {
         let mut choices = Vec::new();
         for Output { tokens, finish, .. } in outputs {
             let finish = finish.ok_or(Failure::new(500, "the backend gives no finish reason"))?;
-            let Output { tokens, stream, stop, usage, .. } = output::of(&generation, padded, tokens, finish);
+            let Output { tokens, stream, stop, usage, .. } = output::of(&generation, index, tokens, finish);
             let completion_tokens = usage.and_then(|usage| usage.generated).unwrap_or_default();
             let chunks = stream.unwrap_or_default();
             choices.push(Choice { tokens, chunks, stop, prompt_tokens: 0, completion_tokens });

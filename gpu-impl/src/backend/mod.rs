@@ -9,6 +9,7 @@ mod tree;
 mod upload;
 mod verify;
 
+use logitmus_protocol::request::ConstraintSpec;
 use logitmus_protocol::{
     Answer, Backend, Dtype, Greeting, LogitsVia, Profile, ProfileSource, Reply, Request,
 };
@@ -68,6 +69,15 @@ impl CudaBackend {
             Request::ApplyMask(masks) => self.apply_mask(masks).map(Answer::ApplyMask),
             Request::Matcher(matcher) => self.matcher(matcher).map(Answer::Matcher),
             other => Err(Error::unsupported("op", format!("there are no CUDA kernels for {}", other.op()))),
+        }
+    }
+}
+
+fn refuse_row_constraints(rows: &[Option<ConstraintSpec>]) -> Result<()> {
+    match rows {
+        [] => Ok(()),
+        _ => {
+            Err(Error::unsupported("row_constraints", "the kernels follow one constraint for a whole batch"))
         }
     }
 }

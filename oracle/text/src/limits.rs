@@ -4,7 +4,7 @@ pub const PATTERN_BYTES: usize = 64 << 10;
 pub const NFA_BYTES: usize = 4 << 20;
 pub const DFA_BYTES: usize = 32 << 20;
 /// The state sets of a DFA that is being built.
-pub const SUBSET_BYTES: usize = 2 << 20;
+pub const SUBSET_BYTES: usize = 5 << 19;
 /// Wide classes in a pattern that ignores case.
 pub const FOLDED_CLASSES: usize = 100;
 pub const NESTING: usize = 250;

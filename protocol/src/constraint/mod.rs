@@ -1,5 +1,7 @@
 //! Constraints: which tokens may follow a sequence.
 
+mod references;
+mod rows;
 mod steps;
 mod table;
 mod text;
@@ -9,6 +11,10 @@ use std::borrow::Cow;
 
 pub use logitmus_text::is_left_recursive;
 use logitmus_text::{Budget, Grammar, GrammarState, Recogniser, Regex};
+#[doc(hidden)]
+pub use references::with_references;
+#[doc(hidden)]
+pub use rows::RowConstraints;
 pub use table::Table;
 use text::Text;
 
@@ -80,7 +86,8 @@ impl Constraint {
                 Language::Regex(Text::new("constraint.pattern", Regex::new(pattern), spellings, eos)?.into())
             }
             ConstraintSpec::Grammar { gbnf } => {
-                Language::Grammar(Text::new("constraint.gbnf", Grammar::parse(gbnf), spellings, eos)?.into())
+                let grammar = references::grammar(gbnf, spellings, eos);
+                Language::Grammar(Text::new("constraint.gbnf", grammar, spellings, eos)?.into())
             }
         };
         Ok(Self::new(vocab_size, eos, language))

@@ -48,6 +48,11 @@ impl ConstraintSpec {
         }
     }
 
+    /// Whether it is a grammar that names a token.
+    pub fn names_tokens(&self) -> bool {
+        matches!(self, Self::Grammar { gbnf } if !logitmus_text::token_references(gbnf).is_empty())
+    }
+
     pub fn needs_vocabulary(&self) -> bool {
         match self {
             Self::Trie { .. } | Self::Automaton { .. } => false,
@@ -61,7 +66,8 @@ impl ConstraintSpec {
             Self::Automaton { start, accepting, edges } => {
                 vec![Parameter::State(start), Parameter::States(accepting), Parameter::Edges(edges)]
             }
-            Self::Regex { pattern: text } | Self::Grammar { gbnf: text } => vec![Parameter::Text(text)],
+            Self::Regex { pattern } => vec![Parameter::Text(pattern)],
+            Self::Grammar { gbnf } => vec![Parameter::Gbnf(gbnf)],
         }
     }
 }

@@ -29,6 +29,29 @@ impl Request {
         }
     }
 
+    pub fn row_constraints(&self) -> &[Option<ConstraintSpec>] {
+        match self {
+            Self::Generate(it) => &it.row_constraints,
+            Self::Verify(it) => &it.row_constraints,
+            Self::Hello(_)
+            | Self::BeamSearch(_)
+            | Self::DraftTree(_)
+            | Self::Process(_)
+            | Self::Sample(_)
+            | Self::ApplyMask(_)
+            | Self::Matcher(_) => &[],
+        }
+    }
+
+    /// The constraint that all rows share, or each row's own.
+    pub fn constraints(&self) -> impl Iterator<Item = &ConstraintSpec> {
+        self.constraint().into_iter().chain(self.row_constraints().iter().flatten())
+    }
+
+    pub fn has_draft_probs(&self) -> bool {
+        matches!(self, Self::Verify(it) if it.trees.iter().any(|tree| !tree.draft_probs.is_empty()))
+    }
+
     pub fn stop_strings(&self) -> &[String] {
         match self {
             Self::BeamSearch(it) => &it.stop_strings,

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from logitmus import Json, Unsupported
 
 GRAMMAR_FIELDS = ["vocab_size", "eos", "constraint", "vocabulary"]
-GRAMMAR_KINDS = ["trie", "automaton", "regex", "grammar"]
+GRAMMAR_KINDS = ["trie", "automaton", "regex", "grammar", "token_references"]
 
 
 def spellings(request: Json) -> list[bytes]:
@@ -20,6 +20,12 @@ def spellings(request: Json) -> list[bytes]:
     if len(request.get("vocabulary", [])) != request["vocab_size"]:
         raise Unsupported("vocabulary", "no tokenizer can be built without a spelling for each token")
     return [bytes.fromhex(spelling) for spelling in request["vocabulary"]]
+
+
+def left_out(request: Json, token: int) -> str:
+    """The tokens that `!<[token]>` does not match, such as `1,31`: itself, EOS, and those without bytes."""
+    silent = (other for other, spelling in enumerate(request["vocabulary"]) if not spelling)
+    return ",".join(map(str, sorted({token, *request["eos"], *silent})))
 
 
 def tokens_by_target(edges: dict[int, int]) -> dict[int, str]:

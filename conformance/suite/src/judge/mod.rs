@@ -1,5 +1,6 @@
 //! Holds a reply against the specification, under the engine's profile and within its tolerance.
 
+mod acceptance;
 mod bans;
 mod beam;
 mod chain;

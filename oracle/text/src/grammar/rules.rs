@@ -4,6 +4,7 @@ use std::collections::HashSet;
 
 use regex_syntax::{hir::ClassUnicode, utf8::Utf8Sequences};
 
+use super::TokenSet;
 use crate::{TextError, limits};
 
 pub(super) type RuleId = usize;
@@ -12,6 +13,8 @@ pub(super) type RuleId = usize;
 pub(super) enum Symbol {
     /// One byte from the first to the second, both included.
     Byte(u8, u8),
+    /// One whole token.
+    Token(TokenSet),
     Rule(RuleId),
 }
 
@@ -19,7 +22,7 @@ impl Symbol {
     pub(super) fn rule(self) -> Option<RuleId> {
         match self {
             Self::Rule(rule) => Some(rule),
-            Self::Byte(..) => None,
+            Self::Byte(..) | Self::Token(_) => None,
         }
     }
 }

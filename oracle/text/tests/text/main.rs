@@ -2,6 +2,7 @@
 
 mod grammar;
 mod properties;
+mod references;
 mod regex;
 #[cfg(feature = "tokenizer")]
 mod tokenizer;

@@ -8,8 +8,9 @@ from contextlib import contextmanager
 import llguidance
 
 from logitmus import Automaton, Json, Refused, Unsupported
+from logitmus.references import with_references
 
-from ..masks import spellings, tokens_by_target
+from ..masks import left_out, spellings, tokens_by_target
 
 
 class _Vocabulary:
@@ -50,7 +51,7 @@ def new_matcher(request: Json) -> Iterator[llguidance.LLMatcher]:
     if constraint["kind"] in ("trie", "automaton"):
         lark = _left_linear(Automaton(constraint))
     else:
-        lark = _from_text(constraint)
+        lark = _from_text(request, constraint)
     vocabulary = _Vocabulary(spellings(request), eos)
     tokenizer = llguidance.LLTokenizer(llguidance.TokenizerWrapper(vocabulary), eos_token=eos or None)
     # Building them tries the tokenizer on texts of llguidance's own.
@@ -84,14 +85,27 @@ def refusal(matcher: llguidance.LLMatcher) -> Refused:
     return Refused(matcher.get_error().partition("\n")[0])
 
 
-def _from_text(constraint: Json) -> str:
+def _from_text(request: Json, constraint: Json) -> str:
     if constraint["kind"] == "regex":
         (grammar,) = json.loads(llguidance.grammar_from("regex", constraint["pattern"]))["grammars"]
         return str(grammar["lark_grammar"])
+    # Its Lark has token references, and its converter has none. So each passes through as a rule that is
+    # only itself, which the converter cannot make a lexeme of.
+    references: dict[str, str] = {}
+
+    def stand_in(token: int, is_negated: bool) -> str:
+        name = f"reference_{len(references)}_"
+        references[name] = f"<[^{left_out(request, token)}]>" if is_negated else f"<[{token}]>"
+        return f" {name} "
+
+    gbnf = with_references(constraint["gbnf"], stand_in)
     try:
-        return str(llguidance.grammar_from("gbnf", constraint["gbnf"]))
+        lark = str(llguidance.grammar_from("gbnf", gbnf + "".join(f"\n{it} ::= {it}" for it in references)))
     except ValueError as cause:
         raise Refused(str(cause)) from cause
+    for name, reference in references.items():
+        lark = lark.replace(f"{name}: {name}", f"{name}: {reference}")
+    return lark
 
 
 def _left_linear(automaton: Automaton) -> str:

@@ -3,8 +3,9 @@
 import xgrammar
 
 from logitmus import Automaton, Json, Unsupported
+from logitmus.references import with_references
 
-from ..masks import spellings, tokens_by_target
+from ..masks import left_out, spellings, tokens_by_target
 from ..releases import release
 
 # With a rule for each state, more take xgrammar from many seconds to minutes to compile.
@@ -19,8 +20,19 @@ def compile_constraint(request: Json) -> xgrammar.CompiledGrammar:
     if constraint["kind"] == "regex":
         return compiler.compile_regex(constraint["pattern"])
     if constraint["kind"] == "grammar":
-        return compiler.compile_grammar(constraint["gbnf"])
+        return compiler.compile_grammar(_with_macros(request, constraint["gbnf"]))
     return compiler.compile_grammar(_right_linear(Automaton(constraint), vocabulary))
+
+
+def _with_macros(request: Json, gbnf: str) -> str:
+    """Token references as xgrammar writes them."""
+
+    def macro(token: int, is_negated: bool) -> str:
+        if release("xgrammar") < (0, 2):
+            raise Unsupported("constraint.gbnf", "this release has no macros for tokens")
+        return f" ExcludeToken({left_out(request, token)})" if is_negated else f" Token({token})"
+
+    return with_references(gbnf, macro)
 
 
 def _right_linear(automaton: Automaton, vocabulary: list[bytes]) -> str:

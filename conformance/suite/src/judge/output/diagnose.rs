@@ -58,7 +58,7 @@ impl Hearing<'_> {
 
     /// The most promising conforming sequence that begins with `leading`.
     fn completed(&self, seen: &Seen, leading: &[Token]) -> Result<Ended, Refusal> {
-        let mut sequence = seen.generation.start(seen.prompt());
+        let mut sequence = seen.generation.start(seen.index.0);
         loop {
             let token = match leading.get(sequence.generated().len()) {
                 Some(&token) => token,
@@ -112,7 +112,7 @@ impl Hearing<'_> {
 }
 
 fn followed<'a>(seen: &'a Seen, tokens: &[Token]) -> Sequence<'a> {
-    let mut sequence = seen.generation.start(seen.prompt());
+    let mut sequence = seen.generation.start(seen.index.0);
     tokens.iter().for_each(|&token| sequence.push(token));
     sequence
 }
