@@ -45,8 +45,15 @@ impl<'a> Generation<'a> {
             constraints: request.validate_rows()?,
             script: Script::new(&request.model),
             drafter: request.draft.as_ref().map(|draft| (Script::new(&draft.model), draft.length)),
-            stop_rules: StopRules::new(eos, stop_sequences, stop_strings, vocabulary.as_deref(), profile)
-                .skipping(skipped),
+            stop_rules: StopRules::new(
+                eos,
+                stop_sequences,
+                stop_strings,
+                vocabulary.as_deref(),
+                request.constraint.as_ref(),
+                profile,
+            )
+            .skipping(skipped),
             budget: Budget::default(),
             request,
             profile,
@@ -62,14 +69,20 @@ impl<'a> Generation<'a> {
             eos: &self.request.eos,
             min_new_tokens: self.request.min_new_tokens,
             profile: self.profile,
+            row: prompt_index,
         };
         Sequence::new(decoder, &self.request.prompts[prompt_index])
+    }
+
+    /// The stop rules of one prompt, which may wait for the marker of its own constraint.
+    pub fn stop_rules_of(&self, prompt_index: usize) -> StopRules<'a> {
+        self.stop_rules.under(self.request.constraint_of(prompt_index), self.profile)
     }
 
     /// Why `token` would end a sequence, if it would.
     pub fn finish(&self, sequence: &Sequence, token: Token) -> Option<Finish> {
         let is_last = sequence.generated().len() + 1 == self.request.max_new_tokens;
-        self.stop_rules
+        self.stop_rules_of(sequence.decoder.row)
             .finish(&sequence.history, sequence.prompt_length, token)
             .or(is_last.then_some(Finish::Length))
     }

@@ -52,6 +52,7 @@ impl<'a> Verification<'a> {
             eos: &self.request.eos,
             min_new_tokens: 0,
             profile: self.profile,
+            row: index,
         };
         let tree = &self.request.trees[index];
         let mut sequence = Sequence::new(decoder, &tree.prompt);

@@ -21,7 +21,7 @@ impl Engine {
             _ => None,
         });
         for constraint in request.to_mut().constraints_mut() {
-            self.misread(constraint, vocabulary.as_deref().unwrap_or_default());
+            self.misparse(constraint.innermost_mut(), vocabulary.as_deref().unwrap_or_default());
         }
         if let Request::Matcher(matcher) = request.to_mut()
             && matches!(matcher.constraint, ConstraintSpec::Grammar { .. })
@@ -31,7 +31,7 @@ impl Engine {
         request
     }
 
-    fn misread(&self, constraint: &mut ConstraintSpec, spellings: &[Hex]) {
+    fn misparse(&self, constraint: &mut ConstraintSpec, spellings: &[Hex]) {
         let is_bad =
             |it: &ConstraintSpec| Constraint::compile(it, spellings.len(), &[], Some(spellings)).is_err();
         let is_ignored = match constraint {

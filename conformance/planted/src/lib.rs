@@ -38,6 +38,7 @@ mod numbers;
 mod report;
 mod row_languages;
 mod rows;
+mod schema;
 mod stopping;
 mod tree;
 mod truncate;

@@ -50,7 +50,7 @@ fn covers(exclusion: Exclusion, request: &Request) -> bool {
         },
         known::Exclusion::LeftRecursion => request
             .constraints()
-            .any(|it| matches!(it, ConstraintSpec::Grammar { gbnf } if is_left_recursive(gbnf))),
+            .any(|it| matches!(it.innermost(), ConstraintSpec::Grammar { gbnf } if is_left_recursive(gbnf))),
         known::Exclusion::TokenReferences => request.constraints().any(ConstraintSpec::names_tokens),
         known::Exclusion::LogitsWiderThanMask => {
             matches!(request, Request::ApplyMask(it) if it.view_columns().div_ceil(32) > it.view_words())

@@ -26,7 +26,8 @@ impl Generation<'_> {
 pub fn of(generation: &Generation, prompt_index: usize, tokens: Vec<Token>, finish: Finish) -> Output {
     let prompt = &generation.request.prompts[prompt_index];
     let (request, choices) = (generation.request, generation.profile.output);
-    let spelled = request.text.as_ref().map(|_| Spelled::new(generation, prompt, &tokens, finish, choices));
+    let spelled =
+        request.text.as_ref().map(|_| Spelled::new(generation, prompt_index, &tokens, finish, choices));
     let mut output = Output::new(tokens, None, Some(finish));
     output.logprobs = request.logprobs.map(|top| {
         let entered = logprobs::entered(output.tokens.len(), finish, spelled.as_ref(), choices);

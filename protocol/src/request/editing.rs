@@ -113,7 +113,13 @@ impl Request {
         self.parts_mut().into_iter().find_map(|part| if let Part::Model(it) = part { Some(it) } else { None })
     }
 
-    /// The constraint that all rows share, or each row's own.
+    /// The constraint that all rows share.
+    pub fn constraint_mut(&mut self) -> Option<&mut ConstraintSpec> {
+        let is_shared = self.constraint().is_some();
+        self.constraints_mut().into_iter().next().filter(|_| is_shared)
+    }
+
+    /// That constraint, or each row's own.
     pub fn constraints_mut(&mut self) -> Vec<&mut ConstraintSpec> {
         let constraints = self.parts_mut().into_iter().flat_map(|part| match part {
             Part::Constraint(it) => it.iter_mut().collect(),

@@ -27,17 +27,17 @@ impl Row<'_> {
 
     /// A text constraint reads every token's bytes, and sorts those that it allows.
     pub(crate) fn constraint_reads(self, constraint: Option<&ConstraintSpec>) -> usize {
-        match constraint {
-            Some(ConstraintSpec::Regex { .. } | ConstraintSpec::Grammar { .. }) => {
-                self.token_lengths().sum::<usize>() + READS_A_SORT * self.vocab_size
-            }
-            Some(ConstraintSpec::Trie { .. } | ConstraintSpec::Automaton { .. }) | None => 0,
+        match constraint.is_some_and(ConstraintSpec::needs_vocabulary) {
+            true => self.token_lengths().sum::<usize>() + READS_A_SORT * self.vocab_size,
+            false if constraint.is_some_and(ConstraintSpec::starts_late) => self.vocab_size,
+            false => 0,
         }
     }
 
     /// What the costliest of a request's constraints reads.
     fn row_constraint_reads(self, shared: &Option<ConstraintSpec>, own: &[Option<ConstraintSpec>]) -> usize {
-        self.constraint_reads(own.iter().chain([shared]).flatten().max_by_key(|it| it.needs_vocabulary()))
+        let all = own.iter().chain([shared]).flatten();
+        self.constraint_reads(all.max_by_key(|it| (it.needs_vocabulary(), it.starts_late())))
     }
 
     fn token_lengths(self) -> impl Iterator<Item = usize> {

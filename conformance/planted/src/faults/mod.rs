@@ -28,6 +28,7 @@ mod reported;
 mod shown;
 mod speculation;
 mod state;
+mod structured;
 
 pub(crate) use boundaries::*;
 pub(crate) use grammars::*;
@@ -38,6 +39,7 @@ pub(crate) use reported::*;
 pub(crate) use shown::*;
 pub(crate) use speculation::*;
 pub(crate) use state::*;
+pub(crate) use structured::*;
 
 use crate::Engine;
 
@@ -60,6 +62,7 @@ impl Fault {
     pub fn all() -> impl Iterator<Item = &'static Self> {
         [
             REPORTED,
+            REPORTED_AT_MARKERS,
             OBSERVED,
             STATE,
             BOUNDARIES,
@@ -67,6 +70,7 @@ impl Fault {
             GRAMMARS_OBSERVED,
             GRAMMARS,
             SPECULATION,
+            STRUCTURED,
             SHOWN_BY_SERVERS,
             SHOWN,
         ]

@@ -129,8 +129,7 @@ impl Hearing<'_> {
         told: &[Told],
     ) -> Result<(), Refusal> {
         let request = generation.request;
-        let prompt = &request.prompts[index];
-        let endings = Endings::of(generation, prompt);
+        let endings = Endings::of(generation, index);
         let within = show::within("prompt", index, request.prompts.len());
         let doubtful =
             Vec::from_iter(told.iter().filter(|it| it.rivals.as_ref().is_none_or(|it| !it.is_empty())));

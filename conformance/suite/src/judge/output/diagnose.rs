@@ -86,7 +86,7 @@ impl Hearing<'_> {
     ) -> Result<Option<Finding>, Refusal> {
         let (before, request) = (&leading[..position], seen.generation.request);
         let place = seen.at(format_args!("step {}", position + 1));
-        let endings = Endings::of(seen.generation, seen.prompt());
+        let endings = Endings::of(seen.generation, seen.index.0);
         if let Some((_, finish)) = endings.first(before) {
             // Without ids, an EOS that was passed over looks the same as one that was never taken.
             let or_else = if finish == Finish::Eos { ", or does not take the EOS that is due" } else { "" };
