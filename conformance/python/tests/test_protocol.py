@@ -95,8 +95,16 @@ def test_what_was_not_declared_never_reaches_the_handler(fields, path):
     ("fields", "needed", "path"),
     [
         ({"trees": [{"prompt": [0], "draft_probs": [[1.0]]}]}, "draft_probs", "trees[0].draft_probs"),
-        ({"constraint": {"kind": "grammar", "gbnf": "root ::= !<[1]>"}}, "token_references", "constraint.gbnf"),
-        ({"constraint": {"kind": "grammar", "gbnf": "root ::= <think>"}}, "token_references", "constraint.gbnf"),
+        (
+            {"constraint": {"kind": "grammar", "gbnf": "root ::= !<[1]>"}},
+            "token_references",
+            "constraint.gbnf",
+        ),
+        (
+            {"constraint": {"kind": "grammar", "gbnf": "root ::= <think>"}},
+            "token_references",
+            "constraint.gbnf",
+        ),
         ({"row_constraints": [None, {"kind": "trie", "sequences": []}]}, "trie", "row_constraints[1].kind"),
     ],
 )
@@ -111,7 +119,7 @@ def test_an_adapter_gets_what_is_new_only_if_it_asks(fields, needed, path):
 
 
 def test_a_reference_is_not_looked_for_in_literals_classes_or_comments():
-    text = r'''root ::= "\"<[1]>" [\]<] # <[1]>'''
+    text = r"""root ::= "\"<[1]>" [\]<] # <[1]>"""
     assert with_references(f"{text}\n<[2]> !<[3]>", lambda *it: str(it)) == f"{text}\n(2, False) (3, True)"
 
 

@@ -26,7 +26,9 @@ def _until(marker: list[int], tokens: list[int]) -> Json:
     """Its members end with their first marker. A state counts how much of one has just come."""
 
     def matched(recent: list[int]) -> int:
-        return max(count for count in range(len(recent) + 1) if recent[len(recent) - count :] == marker[:count])
+        return max(
+            count for count in range(len(recent) + 1) if recent[len(recent) - count :] == marker[:count]
+        )
 
     edges = [[state, it, matched([*marker[:state], it])] for state in range(len(marker)) for it in tokens]
     return {"kind": "automaton", "start": 0, "accepting": [len(marker)], "edges": edges}

@@ -68,7 +68,8 @@ def require_forced_bytes(request: Json, matcher: llguidance.LLMatcher) -> None:
     if not is_on_text(request["constraint"]):
         return
     copy = matcher.deep_copy()
-    forced = copy.compute_ff_bytes()
+    # A token that is forced by its id follows the byte FF, and is not spelled.
+    forced = copy.compute_ff_bytes().partition(b"\xff")[0]
     if forced.isascii():
         return
     tokens = spellings(request)
