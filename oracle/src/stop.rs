@@ -32,9 +32,14 @@ impl<'a> StopRules<'a> {
         profile: &Profile,
     ) -> Self {
         let (vocabulary, match_from) = (vocabulary.unwrap_or_default(), profile.stop.match_from);
+        Self { eos, sequences, strings, vocabulary, skipped: &[], match_from, awaited: None }
+            .under(constraint, profile)
+    }
+
+    /// The same rules, for a sequence under `constraint`.
+    pub(crate) fn under(self, constraint: Option<&'a ConstraintSpec>, profile: &Profile) -> Self {
         let waits = profile.stop.before_marker == StopsBeforeMarker::Wait;
-        let awaited = constraint.filter(|it| waits && it.starts_late());
-        Self { eos, sequences, strings, vocabulary, skipped: &[], match_from, awaited }
+        Self { awaited: constraint.filter(|it| waits && it.starts_late()), ..self }
     }
 
     /// The first token of a history in which a stop may begin. None while the rules wait for a marker.

@@ -48,10 +48,10 @@ fn covers(exclusion: Exclusion, request: &Request) -> bool {
             Request::Generate(it) => it.min_new_tokens > it.max_new_tokens,
             _ => false,
         },
-        known::Exclusion::LeftRecursion => {
-            let innermost = request.constraint().map(ConstraintSpec::innermost);
-            matches!(innermost, Some(ConstraintSpec::Grammar { gbnf }) if is_left_recursive(gbnf))
-        }
+        known::Exclusion::LeftRecursion => request
+            .constraints()
+            .any(|it| matches!(it.innermost(), ConstraintSpec::Grammar { gbnf } if is_left_recursive(gbnf))),
+        known::Exclusion::TokenReferences => request.constraints().any(ConstraintSpec::names_tokens),
         known::Exclusion::LogitsWiderThanMask => {
             matches!(request, Request::ApplyMask(it) if it.view_columns().div_ceil(32) > it.view_words())
         }

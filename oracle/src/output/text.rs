@@ -33,11 +33,12 @@ pub struct Spelled {
 impl Spelled {
     pub fn new(
         generation: &Generation,
-        prompt: &[Token],
+        prompt_index: usize,
         generated: &[Token],
         finish: Finish,
         choices: OutputChoices,
     ) -> Self {
+        let prompt = &generation.request.prompts[prompt_index][..];
         let before = if generation.profile.stop.match_from == MatchFrom::Prompt { prompt } else { &[] };
         let (tokens, first) = ([before, generated].concat(), before.len());
         let (mut bytes, mut offsets) = (Vec::new(), vec![0]);
@@ -49,7 +50,8 @@ impl Spelled {
             offsets.push(bytes.len());
         }
         let shown = offsets[first]..bytes.len();
-        let first_for_stops = generation.stop_rules.first_in(&tokens, first).unwrap_or(tokens.len());
+        let first_for_stops =
+            generation.stop_rules_of(prompt_index).first_in(&tokens, first).unwrap_or(tokens.len());
         let mut spelled =
             Self { tokens, first, first_for_stops, bytes, offsets, shown, stops: Vec::new(), choices };
         if finish == Finish::Stop {

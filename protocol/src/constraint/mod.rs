@@ -1,6 +1,8 @@
 //! Constraints: which tokens may follow a sequence.
 
 mod marker;
+mod references;
+mod rows;
 mod steps;
 mod table;
 mod text;
@@ -11,6 +13,10 @@ use std::borrow::Cow;
 pub use logitmus_text::is_left_recursive;
 use logitmus_text::{Budget, Grammar, GrammarState, Recogniser, Regex};
 use marker::Markers;
+#[doc(hidden)]
+pub use references::with_references;
+#[doc(hidden)]
+pub use rows::RowConstraints;
 pub use table::Table;
 use text::Text;
 
@@ -101,7 +107,7 @@ impl Constraint {
                 Language::Regex(Text::new("constraint.pattern", Regex::new(pattern), spellings, eos)?.into())
             }
             ConstraintSpec::Grammar { gbnf } => {
-                Language::Grammar(grammar("constraint.gbnf", Grammar::parse(gbnf))?)
+                Language::Grammar(grammar("constraint.gbnf", references::grammar(gbnf, spellings, eos))?)
             }
             ConstraintSpec::JsonSchema { schema } => {
                 Language::Grammar(grammar("constraint.schema", Grammar::from_json_schema(schema))?)

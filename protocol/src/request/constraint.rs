@@ -127,6 +127,11 @@ impl ConstraintSpec {
         matches!(self.innermost(), Self::Grammar { .. } | Self::JsonSchema { .. })
     }
 
+    /// Whether it is, or ends in, a grammar that names a token.
+    pub fn names_tokens(&self) -> bool {
+        matches!(self.innermost(), Self::Grammar { gbnf } if !logitmus_text::token_references(gbnf).is_empty())
+    }
+
     pub fn needs_vocabulary(&self) -> bool {
         match self {
             Self::Trie { .. } | Self::Automaton { .. } => false,
@@ -141,7 +146,8 @@ impl ConstraintSpec {
             Self::Automaton { start, accepting, edges } => {
                 vec![Parameter::State(start), Parameter::States(accepting), Parameter::Edges(edges)]
             }
-            Self::Regex { pattern: text } | Self::Grammar { gbnf: text } => vec![Parameter::Text(text)],
+            Self::Regex { pattern } => vec![Parameter::Text(pattern)],
+            Self::Grammar { gbnf } => vec![Parameter::Gbnf(gbnf)],
             Self::JsonSchema { .. } => Vec::new(),
             Self::After { marker, constraint, .. } => {
                 [Parameter::Tokens(marker)].into_iter().chain(constraint.parameters_mut()).collect()

@@ -21,19 +21,23 @@ macro_rules! faults {
 }
 
 mod boundaries;
+mod grammars;
 mod observed;
 mod paths;
 mod reported;
 mod shown;
+mod speculation;
 mod state;
 mod structured;
 
 pub(crate) use boundaries::*;
+pub(crate) use grammars::*;
 pub(crate) use observed::*;
 pub(crate) use paths::*;
 pub use reported::OUT_OF_REACH;
 pub(crate) use reported::*;
 pub(crate) use shown::*;
+pub(crate) use speculation::*;
 pub(crate) use state::*;
 pub(crate) use structured::*;
 
@@ -63,6 +67,9 @@ impl Fault {
             STATE,
             BOUNDARIES,
             PATHS,
+            GRAMMARS_OBSERVED,
+            GRAMMARS,
+            SPECULATION,
             STRUCTURED,
             SHOWN_BY_SERVERS,
             SHOWN,

@@ -1,5 +1,6 @@
 //! Holds a reply against the specification, under the engine's profile and within its tolerance.
 
+mod acceptance;
 mod bans;
 mod beam;
 mod chain;
@@ -110,6 +111,7 @@ impl Hearing<'_> {
     fn examine(&mut self, request: &Request, answer: &Answer) -> Result<(), Refusal> {
         match request.constraint().and_then(ConstraintSpec::schema) {
             Some(schema) => self.by_bounds(schema, request, answer),
+            None if request.constraints().any(|it| it.schema().is_some()) => self.row_by_row(request, answer),
             None => self.exactly(request, answer),
         }
     }

@@ -2,6 +2,7 @@
 
 mod grammar;
 mod properties;
+mod references;
 mod regex;
 mod schema;
 mod schema_properties;

@@ -3,6 +3,7 @@
 
 mod masks;
 mod outputs;
+mod rows;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -59,7 +60,7 @@ impl Bounds<'_> {
 
 /// An engine may refuse a schema rather than enforce it.
 pub(super) fn may_be_refused(request: &Request, due: Option<&Refusal>) -> bool {
-    request.constraint().and_then(ConstraintSpec::schema).is_some()
+    request.constraints().any(|it| it.schema().is_some())
         && due.is_none_or(|due| due.code != Code::NoAllowedToken)
         && request.without_schemas().validate().is_ok()
 }
