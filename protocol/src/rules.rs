@@ -201,6 +201,16 @@ rules! {
         "The count of prompt tokens is the prompt's length, once for all of its sequences.",
     UsageGenerated = "usage.generated":
         "The count of generated tokens includes those that a stop cuts, and none beyond the end.",
+    ChatParts = "chat.parts":
+        "Reasoning, content and calls each hold their own part of the text, with nothing lost or doubled.",
+    ChatToolChoice = "chat.tool-choice":
+        "A message has a call where the request demands one, and none that the request rules out.",
+    ChatArguments = "chat.arguments":
+        "The arguments in a call of a strict tool are valid under that tool's schema.",
+    ChatFinishReason = "chat.finish-reason":
+        "A message ends with length at the cap, or else with tool_calls if the model chose to call, or else with stop.",
+    ChatStreamJoins = "chat.stream-joins":
+        "The pieces of a stream join to the reasoning, content and calls of the whole message.",
 }
 
 impl Rule {

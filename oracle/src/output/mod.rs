@@ -1,6 +1,7 @@
 //! What an output shows of its tokens, as in `docs/spec/output.md`.
 
 pub mod logprobs;
+pub mod message;
 pub mod stream;
 pub mod text;
 

@@ -10,6 +10,7 @@ mod forced;
 mod frequencies;
 mod generate;
 mod masks;
+pub(crate) mod message;
 mod output;
 pub(crate) mod precedence;
 mod process;
