@@ -39,7 +39,11 @@ impl Asker {
     }
 
     /// The inner error is the reply to a request that cannot be sent.
-    pub(crate) fn message(&self, request: &Request, http: &Http) -> Result<Result<Said, Box<Reply>>, Trouble> {
+    pub(crate) fn message(
+        &self,
+        request: &Request,
+        http: &Http,
+    ) -> Result<Result<Said, Box<Reply>>, Trouble> {
         let call = match self.questions(request, http) {
             Ok(mut questions) => questions.remove(0).call,
             Err(unsupported) => return Ok(Err(unsupported)),

@@ -56,7 +56,8 @@ pub struct Settings {
 pub fn connect(settings: Settings, profile: &Profile) -> anyhow::Result<(ServerLink, Option<String>)> {
     let server = profile.server.as_deref().cloned().unwrap_or_default();
     for (name, fields) in [("always", Some(&server.always)), ("reasoning", server.reasoning.as_ref())] {
-        if let Some(field) = OUR_FIELDS.iter().find(|field| fields.is_some_and(|it| it.contains_key(**field))) {
+        if let Some(field) = OUR_FIELDS.iter().find(|field| fields.is_some_and(|it| it.contains_key(**field)))
+        {
             bail!("the profile's server.{name} may not hold `{field}`, which each case sets for itself");
         }
     }

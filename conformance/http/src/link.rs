@@ -92,7 +92,11 @@ impl Link for ServerLink {
         self.session().flaws.clone()
     }
 
-    fn ask_for_message(&mut self, request: &Generate, http: &Http) -> Result<Result<Said, String>, Breakdown> {
+    fn ask_for_message(
+        &mut self,
+        request: &Generate,
+        http: &Http,
+    ) -> Result<Result<Said, String>, Breakdown> {
         let session = &mut *self.session();
         session.check_open()?;
         let declined = match session.asker.message(&Request::Generate(request.clone()), http) {

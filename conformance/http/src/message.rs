@@ -99,7 +99,8 @@ impl Gathered {
             if is_streamed && index.is_none() {
                 self.note("a piece of a call", "its `index`", "none");
             }
-            let (known_id, call) = self.calls.entry(index.filter(|_| is_streamed).unwrap_or(place)).or_default();
+            let (known_id, call) =
+                self.calls.entry(index.filter(|_| is_streamed).unwrap_or(place)).or_default();
             let function = function.unwrap_or_default();
             *known_id = known_id.take().or(id.filter(|id| !id.is_empty()));
             call.name += &function.name.unwrap_or_default();
@@ -114,7 +115,11 @@ impl Gathered {
         }
         let ids = BTreeSet::from_iter(self.calls.values().filter_map(|(id, _)| id.as_ref())).len();
         if ids < indices.len() {
-            self.note("the calls", "an `id` of its own for each", format_args!("{ids} for {}", indices.len()));
+            self.note(
+                "the calls",
+                "an `id` of its own for each",
+                format_args!("{ids} for {}", indices.len()),
+            );
         }
         let message = &mut self.said.message;
         message.calls = self.calls.into_values().map(|(_, call)| call).collect();

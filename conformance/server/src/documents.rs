@@ -72,7 +72,8 @@ impl Writer<'_> {
         all.logprobs.extend(self.choice.entries().cloned());
         let mut part = self.part(&all);
         if let Some(message) = &self.choice.message {
-            (part["message"], part["finish_reason"]) = (message.whole(&self.id), message.finish_reason.into());
+            (part["message"], part["finish_reason"]) =
+                (message.whole(&self.id), message.finish_reason.into());
         }
         part
     }
@@ -86,7 +87,8 @@ impl Writer<'_> {
         let mut last = self.whole();
         last.as_object_mut().map(|fields| fields.shift_remove("message"));
         last["delta"] = json!({});
-        let part = |delta| json!({"index": self.index, "logprobs": null, "finish_reason": null, "delta": delta});
+        let part =
+            |delta| json!({"index": self.index, "logprobs": null, "finish_reason": null, "delta": delta});
         message.deltas(&self.id).into_iter().map(part).chain([last]).collect()
     }
 

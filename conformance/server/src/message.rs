@@ -47,7 +47,9 @@ impl Message {
                 Part::Call(call) => {
                     let characters = Vec::from_iter(call.arguments.chars());
                     pieces.push(Piece::Call(calls, call.name));
-                    pieces.extend(characters.chunks(PIECE).map(|it| Piece::Arguments(calls, it.iter().collect())));
+                    pieces.extend(
+                        characters.chunks(PIECE).map(|it| Piece::Arguments(calls, it.iter().collect())),
+                    );
                     calls += 1;
                 }
             }
@@ -63,14 +65,18 @@ impl Message {
     /// `id` is the choice's own, and begins those of its calls.
     pub(crate) fn whole(&self, id: &str) -> Value {
         let (mut message, mut calls) = (json!({"role": "assistant", "content": null}), Vec::<Value>::new());
-        let append = |to: &mut Value, text: &str| *to = (to.as_str().unwrap_or_default().to_owned() + text).into();
+        let append =
+            |to: &mut Value, text: &str| *to = (to.as_str().unwrap_or_default().to_owned() + text).into();
         for piece in &self.pieces {
             match piece {
                 Piece::Reasoning(text) => append(&mut message["reasoning_content"], text),
                 Piece::Content(text) => append(&mut message["content"], text),
                 Piece::Call(index, name) => calls.push(opening(id, *index, name)),
                 Piece::Arguments(_, text) => {
-                    calls.last_mut().into_iter().for_each(|call| append(&mut call["function"]["arguments"], text));
+                    calls
+                        .last_mut()
+                        .into_iter()
+                        .for_each(|call| append(&mut call["function"]["arguments"], text));
                 }
             }
         }

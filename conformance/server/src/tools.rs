@@ -65,11 +65,17 @@ pub(crate) fn constraint(body: &Body) -> Result<Option<ConstraintSpec>, Failure>
         require(arguments["type"] == "object", "tools", "`parameters` must have the type `object`")?;
         move_references(&mut arguments, &format!("#/anyOf/{index}/properties/arguments"));
         let properties = json!({"name": {"const": function.name}, "arguments": arguments});
-        Ok(json!({"type": "object", "properties": properties, "required": ["name", "arguments"], "additionalProperties": false}))
+        Ok(
+            json!({"type": "object", "properties": properties, "required": ["name", "arguments"], "additionalProperties": false}),
+        )
     };
     let calls: Vec<Value> = functions.into_iter().enumerate().map(call).collect::<Result<_, Failure>>()?;
     let constraint = ConstraintSpec::JsonSchema { schema: json!({"anyOf": calls}) }.into();
-    Ok(Some(ConstraintSpec::After { marker: prompted::encode(TOOL_CALL[0]), constraint, may_end: !is_forced }))
+    Ok(Some(ConstraintSpec::After {
+        marker: prompted::encode(TOOL_CALL[0]),
+        constraint,
+        may_end: !is_forced,
+    }))
 }
 
 /// A schema that becomes part of another must refer to itself by its new place.

@@ -22,7 +22,9 @@ const TIME_LIMIT: Duration = Duration::from_secs(60);
 /// The server with the bug of this name, or in front of the engine with that fault, which then speculates.
 pub(crate) fn service(name: &str) -> anyhow::Result<Service> {
     if let Some(fault) = Fault::named(name) {
-        return Ok(Service::new(Box::new(Engine::with_fault(fault)), Profile::default()).with_drafts(DRAFT_LENGTH));
+        return Ok(
+            Service::new(Box::new(Engine::with_fault(fault)), Profile::default()).with_drafts(DRAFT_LENGTH)
+        );
     }
     let bug = BUGS.iter().find(|bug| bug.name == name).with_context(|| {
         format!(
@@ -39,7 +41,8 @@ fn correct() -> Service {
 /// As an unknown server is judged, of which it is only known that it parses reasoning and calls.
 fn runner(server: &Listening) -> anyhow::Result<Runner> {
     let mut profile = profiles::find_for_server("openai")?;
-    let (server, own) = (profile.server.insert(Box::default()), profiles::find_for_server("reference-server")?);
+    let (server, own) =
+        (profile.server.insert(Box::default()), profiles::find_for_server("reference-server")?);
     (server.tools, server.reasoning) = (true, own.server.and_then(|own| own.reasoning));
     let settings = Settings {
         url: server.url().parse()?,

@@ -23,7 +23,8 @@ pub(crate) fn judge(judge: &Judge, link: &mut dyn Link, request: &Request, http:
         Ok(examined) => examined,
         Err(instead) => return instead,
     };
-    let mut if_right = |request: &Generate, http: &Http| ask(request, http).ok().filter(|it| it.exam.is_clean());
+    let mut if_right =
+        |request: &Generate, http: &Http| ask(request, http).ok().filter(|it| it.exam.is_clean());
 
     if request.text.as_ref().is_some_and(|text| text.stream) && !due.has_a_loose_end() {
         let mut whole = request.clone();
@@ -53,8 +54,14 @@ pub(crate) fn judge(judge: &Judge, link: &mut dyn Link, request: &Request, http:
     }
 }
 
-fn examine(judge: &Judge, link: &mut dyn Link, request: &Generate, http: &Http) -> Result<Examined, Judgement> {
-    let said = link.ask_for_message(request, http).map_err(Judgement::Error)?.map_err(Judgement::Unsupported)?;
+fn examine(
+    judge: &Judge,
+    link: &mut dyn Link,
+    request: &Generate,
+    http: &Http,
+) -> Result<Examined, Judgement> {
+    let said =
+        link.ask_for_message(request, http).map_err(Judgement::Error)?.map_err(Judgement::Unsupported)?;
     let due = Due::new(request, http, &judge.profile).map_err(Judgement::Unsupported)?;
     Ok(Examined { exam: due.examine(&said), said, due })
 }

@@ -6,7 +6,8 @@ use tempfile::TempDir;
 use crate::mock::{Mock, STREAM, response};
 use crate::{assert_says, logitmus};
 
-const PROFILE: &str = r#"{"format": 1, "name": "mine", "server": {"tools": true, "reasoning": {"thinks": true}}}"#;
+const PROFILE: &str =
+    r#"{"format": 1, "name": "mine", "server": {"tools": true, "reasoning": {"thinks": true}}}"#;
 
 /// Runs one case against a server that gives `whole`, or streams `deltas`, and gives what is printed.
 #[track_caller]
@@ -17,7 +18,9 @@ fn run(case: &str, (whole, finish): (Value, &'static str), deltas: Vec<Value>, s
         let events = String::from_iter(deltas.iter().map(|delta| event(json!({"delta": delta}))));
         Some(match asked.body["stream"] == true {
             true => format!("{STREAM}{events}{}data: [DONE]\n\n", event(json!({"finish_reason": finish}))),
-            false => response(200, &json!({"choices": [{"message": whole, "finish_reason": finish}]}).to_string()),
+            false => {
+                response(200, &json!({"choices": [{"message": whole, "finish_reason": finish}]}).to_string())
+            }
         })
     });
     let folder = TempDir::new().unwrap();
@@ -52,7 +55,8 @@ fn reasoning_has_either_name_or_both_and_its_ends_may_be_stripped() {
 
 #[test]
 fn a_marker_that_leaks_is_blamed_on_the_stream_only_if_the_whole_message_is_right() {
-    let (right, leaky) = (json!({"reasoning": "AB", "content": "CD"}), json!({"reasoning": "AB", "content": "</think>CD"}));
+    let (right, leaky) =
+        (json!({"reasoning": "AB", "content": "CD"}), json!({"reasoning": "AB", "content": "</think>CD"}));
     for (whole, rule) in [(right, "rule chat.stream-joins"), (leaky.clone(), "rule chat.parts")] {
         let text = run("reasoning/then-content/chat-stream", (whole, "stop"), vec![leaky.clone()], 1);
         assert_says(&text, &[rule, "\"</think>CD\"", "curl "]);
@@ -89,7 +93,8 @@ fn a_streamed_call_needs_an_index_and_an_id() {
         call["function"] = whole["tool_calls"][0]["function"].clone();
         vec![json!({"tool_calls": [call]})]
     };
-    let run = |call, status| run("tools/auto/call/chat-stream", (whole.clone(), "tool_calls"), piece(call), status);
+    let run =
+        |call, status| run("tools/auto/call/chat-stream", (whole.clone(), "tool_calls"), piece(call), status);
     run(json!({"index": 0, "id": "1"}), 0);
     for (call, phrase) in [
         (json!({"id": "1"}), "its `index`"),

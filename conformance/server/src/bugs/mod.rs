@@ -33,8 +33,9 @@ use crate::message::Message;
 /// How long a request waits for others to join its batch.
 const BATCH_WINDOW: Duration = Duration::from_millis(15);
 
-pub static BUGS: LazyLock<Vec<&Bug>> =
-    LazyLock::new(|| [fields::BUGS, text::BUGS, numbers::BUGS, others::BUGS, chat::BUGS].into_iter().flatten().collect());
+pub static BUGS: LazyLock<Vec<&Bug>> = LazyLock::new(|| {
+    [fields::BUGS, text::BUGS, numbers::BUGS, others::BUGS, chat::BUGS].into_iter().flatten().collect()
+});
 
 pub struct Bug {
     pub name: &'static str,

@@ -92,7 +92,8 @@ impl Due {
         let reasoning = texts(Rule::ChatParts, "the reasoning", &self.message.reasoning, &message.reasoning);
         // Servers force a call in spellings of their own, which the script cannot foresee.
         if reasoning.is_none() && self.forces_a_call() && is_cut && !self.reaches_the_cap {
-            exam.undecided = Some("the server's own spelling of a forced call does not end within the cap".into());
+            exam.undecided =
+                Some("the server's own spelling of a forced call does not end within the cap".into());
             return exam;
         }
         let finding = reasoning
@@ -153,7 +154,9 @@ impl Due {
             Err(_) if !logitmus_instances::is_json_prefix(content.as_bytes()) => {
                 under(Rule::SchemaNoDeadEnd).because("no JSON text begins so")
             }
-            _ => under(Rule::SchemaPlainIsPossible).because("it leaves the valid text that the model prefers"),
+            _ => {
+                under(Rule::SchemaPlainIsPossible).because("it leaves the valid text that the model prefers")
+            }
         })
     }
 
@@ -175,7 +178,8 @@ impl Due {
             () if self.message.calls.is_empty() => &["stop"],
             () => &["tool_calls"],
         };
-        let finding = Finding::new(Rule::ChatFinishReason, "the finish reason", due.join(" or "), reason(finish));
+        let finding =
+            Finding::new(Rule::ChatFinishReason, "the finish reason", due.join(" or "), reason(finish));
         finish.is_none_or(|finish| !due.contains(&finish)).then_some(finding)
     }
 }
@@ -205,7 +209,9 @@ fn is_same(due: &Call, call: &Call) -> bool {
 }
 
 fn listed(calls: &[Call]) -> String {
-    let each = calls.iter().map(|call| format!("{} with {}", show::quoted(&call.name), show::quoted(&call.arguments)));
+    let each = calls
+        .iter()
+        .map(|call| format!("{} with {}", show::quoted(&call.name), show::quoted(&call.arguments)));
     if calls.is_empty() { "no call".into() } else { show::list(&Vec::from_iter(each)) }
 }
 
