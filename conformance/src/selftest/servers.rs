@@ -41,9 +41,8 @@ fn correct() -> Service {
 /// As an unknown server is judged, of which it is only known that it parses reasoning and calls.
 fn runner(server: &Listening) -> anyhow::Result<Runner> {
     let mut profile = profiles::find_for_server("openai")?;
-    let (server, own) =
-        (profile.server.insert(Box::default()), profiles::find_for_server("reference-server")?);
-    (server.tools, server.reasoning) = (true, own.server.and_then(|own| own.reasoning));
+    let (api, own) = (profile.server.insert(Box::default()), profiles::find_for_server("reference-server")?);
+    (api.tools, api.reasoning) = (true, own.server.and_then(|own| own.reasoning));
     let settings = Settings {
         url: server.url().parse()?,
         key: None,

@@ -41,7 +41,10 @@ pub(crate) fn judge(judge: &Judge, link: &mut dyn Link, request: &Request, http:
         let (mut free, mut http) = (request.clone(), http.clone());
         free.constraint = None;
         if http.with.shift_remove("response_format").is_some() && if_right(&free, &http).is_some() {
-            let finding = Finding { rule: Rule::ConstraintStartsAtMarker.id().into(), ..finding.clone() };
+            // The reasoning is free, so a mask that changes it has banned the best token.
+            let is_early = !due.has_the_reasoning_of(&said);
+            let rule = if is_early { Rule::SampleGreedy } else { Rule::ConstraintOutputObeys };
+            let finding = Finding { rule: rule.id().into(), ..finding.clone() };
             exam = only(finding.because("without `response_format`, the message is right"));
         }
     }

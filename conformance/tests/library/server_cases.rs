@@ -71,7 +71,6 @@ fn each_fails_a_server_that_ignores_a_setting_that_it_is_for() {
             (Rule::StopMinLength, Box::new(|it| it.min_new_tokens = 0)),
             (Rule::StopMaxLength, Box::new(|it| it.max_new_tokens += 1)),
             (Rule::ConstraintOutputObeys, Box::new(|it| it.constraint = None)),
-            (Rule::ConstraintStartsAtMarker, Box::new(|it| it.constraint = None)),
             (Rule::ChatArguments, Box::new(|it| it.constraint = None)),
             (Rule::ProcessInOrder, Box::new(|it| it.processors.reverse())),
         ];

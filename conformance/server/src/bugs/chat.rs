@@ -55,11 +55,11 @@ bugs! { "a format, a tool or a chat's message is mishandled":
         Body(|body| edit_format(body, |schema| if let Some(Value::Object(properties)) = schema.get("properties") {
             schema.insert("required".into(), properties.keys().cloned().collect());
         }));
-    "format-is-lost-beside-reasoning", ConstraintStartsAtMarker, "The mask is never switched on after reasoning.",
+    "format-is-lost-beside-reasoning", ConstraintOutputObeys, "The mask is never switched on after reasoning.",
         Body(|body| if body.reasons() {
             body.response_format = None;
         });
-    "format-binds-the-reasoning", ConstraintStartsAtMarker, "Under a format, the mask applies from the first token.",
+    "format-binds-the-reasoning", SampleGreedy, "Under a format, the mask applies from the first token.",
         Body(|body| if body.response_format.is_some() {
             body.reasoning_effort = None;
         });

@@ -82,6 +82,10 @@ impl Due {
         !self.tools.is_empty() && self.message.content.contains(TOOL_CALL[0])
     }
 
+    pub(crate) fn has_the_reasoning_of(&self, said: &Said) -> bool {
+        self.message.reasoning.trim() == said.message.reasoning.trim()
+    }
+
     fn forces_a_call(&self) -> bool {
         matches!(self.choice, ToolChoice::Required | ToolChoice::Named(_))
     }
@@ -104,13 +108,15 @@ impl Due {
             .or_else(|| self.wrong_finish(said.finish.as_deref()));
         exam.find_any(finding);
 
-        [Rule::ProtocolReplyShape, Rule::ChatParts, Rule::ChatFinishReason].map(|rule| exam.check(rule));
+        [Rule::ProtocolReplyShape, Rule::ChatParts, Rule::ChatFinishReason]
+            .into_iter()
+            .for_each(|rule| exam.check(rule));
         if !self.tools.is_empty() {
             exam.expose([Rule::ChatToolChoice, Rule::ChatArguments]);
         }
         if self.format.is_some() {
             exam.expose([Rule::SchemaFinishedIsValid, Rule::SchemaPlainIsPossible]);
-            exam.expose(self.has_reasoning.then_some(Rule::ConstraintStartsAtMarker));
+            exam.expose(self.has_reasoning.then_some(Rule::ConstraintOutputObeys));
         }
         exam
     }
