@@ -249,7 +249,7 @@ fn bad_rows(table: &mut Table) {
         json!([["row_constraints: different constraints on text", edits]]),
     );
 
-    let with = |rows: Value| {
+    let with = |rows: serde_json::Value| {
         let tree = json!({"prompt": [1], "next_token": [1, -1], "next_sibling": [-1, -1], "draft_tokens": [1, 2], "draft_probs": rows});
         json!({"trees/0": tree})
     };
