@@ -3,12 +3,12 @@
 use std::collections::HashMap;
 use std::path::Path;
 
-use anyhow::{anyhow, ensure};
+use anyhow::{Context, anyhow, ensure};
 use logitmus_common::prompted;
 use logitmus_fixtures::Case;
 use logitmus_instances::{Instance, Schema};
+use logitmus_protocol::Rule;
 use logitmus_protocol::file::Document;
-use logitmus_protocol::{Rule, Token};
 use serde_json::{Value, json};
 
 /// The most instances of one schema.
@@ -21,7 +21,15 @@ pub(crate) fn cases(path: &Path, is_for_a_server: bool) -> anyhow::Result<Vec<Ca
         let schema = Document::json(&file, &text)?.value;
         let instances =
             Schema::new(&schema).map_err(|why| anyhow!("{}: {why}", file.display()))?.instances(INSTANCES);
-        let (name, before) = (name(path, &file), cases.len());
+        if instances.iter().all(|it| it.breaks.is_none()) {
+            eprintln!(
+                "{} is not tested: no text was found that it rules out. If it holds a schema under a key such as \
+                 `schema` or `parameters`, give that alone",
+                file.display()
+            );
+            continue;
+        }
+        let (name, before, all) = (name(path, &file), cases.len(), instances.len());
         if let Some(other) = names.insert(name.clone(), file.clone()) {
             anyhow::bail!(
                 "{} and {} would both be schema/{name}; rename one",
@@ -29,7 +37,7 @@ pub(crate) fn cases(path: &Path, is_for_a_server: bool) -> anyhow::Result<Vec<Ca
                 file.display()
             );
         }
-        let mut counts = HashMap::new();
+        let (mut counts, mut has_a_valid_one) = (HashMap::new(), false);
         for Instance { text, breaks } in instances {
             let (kind, rule) = match breaks {
                 None => ("valid".into(), Rule::SchemaPlainIsPossible),
@@ -49,11 +57,16 @@ pub(crate) fn cases(path: &Path, is_for_a_server: bool) -> anyhow::Result<Vec<Ca
                 case["http"] =
                     json!({"endpoint": "chat", "with": {"response_format": response_format(&schema)}});
             }
-            cases.push(serde_json::from_value(case)?);
+            has_a_valid_one |= rule == Rule::SchemaPlainIsPossible;
+            cases.push(serde_json::from_value(case).with_context(|| file.display().to_string())?);
         }
-        if cases.len() == before {
-            let why = if is_for_a_server { "that the test model can say" } else { "of it" };
-            eprintln!("{} is not tested: no instance was found {why}", file.display());
+        let kept = cases.len() - before;
+        // A server would pass on the few that are left, such as `null`, with hardly a look at the schema.
+        if kept < all && !has_a_valid_one {
+            cases.truncate(before);
+            eprintln!("{} is not tested: the test model can say no valid instance of it", file.display());
+        } else if kept < all {
+            eprintln!("{}: the test model can say {kept} of its {all} instances", file.display());
         }
     }
     ensure!(!cases.is_empty(), "{} holds no schema to test", path.display());
@@ -75,17 +88,11 @@ fn response_format(schema: &Value) -> Value {
     json!({"type": "json_schema", "json_schema": {"name": "output", "schema": schema}})
 }
 
-/// The names of the test model's tokens that spell a text and end it, if they fit a track.
+/// The names of the tokens that spell a text and end it, if they fit a track. They are the tokenizer's own split,
+/// which a server may force.
 fn script(text: &str) -> Option<Vec<String>> {
-    let ordinary = prompted::speakable().iter().copied().filter(|it| !prompted::SPECIAL.contains(it));
-    let spellings: Vec<(Token, Vec<u8>)> = ordinary.map(|it| (it, prompted::spelling(it))).collect();
-    let (mut rest, mut tokens) = (text.as_bytes(), Vec::new());
-    while !rest.is_empty() {
-        let (token, bytes) =
-            spellings.iter().filter(|it| rest.starts_with(&it.1)).max_by_key(|it| it.1.len())?;
-        tokens.push(*token);
-        rest = &rest[bytes.len()..];
-    }
-    tokens.push(prompted::EOS[0]);
-    (tokens.len() <= prompted::STEPS).then(|| tokens.into_iter().map(prompted::name).collect())
+    let tokens = prompted::encode(text);
+    let is_ordinary = |token| prompted::speakable().contains(token) && !prompted::SPECIAL.contains(token);
+    let fits = tokens.len() < prompted::STEPS && tokens.iter().all(is_ordinary);
+    fits.then(|| tokens.iter().chain(&prompted::EOS[..1]).copied().map(prompted::name).collect())
 }

@@ -26,6 +26,7 @@ fn a_file_that_is_no_schema_is_named(desk: &Desk) {
     };
     refused("{\n\"type\": }", "line 2");
     refused(r#"{"type": "text"}"#, "text");
+    refused(r#"{"name": "f", "parameters": {"type": "null"}}"#, "give that alone");
     refused(r#"{"$ref": "other.json"}"#, "other.json");
     desk.logitmus(&["run", "--schemas", "none.json", "--backend", "oracle"]).assert(2, &["none.json"]);
 }

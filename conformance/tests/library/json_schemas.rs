@@ -68,6 +68,34 @@ fn a_matcher_accepts_what_it_allows() {
 #[test]
 fn an_engine_that_requires_white_space_is_not_failed() {
     assert_eq!(of_matcher("[", &[('[', 1, " "), (']', 0, " ")]), "unsupported");
+    assert_eq!(of_generation("[ 1]$", without_a_liking_for_space()), "unsupported");
+}
+
+#[test]
+fn nor_is_it_passed_for_refusing_an_invalid_text() {
+    assert_eq!(of_matcher("[", &[('[', 1, " "), ('x', 0, " ")]), "unsupported");
+}
+
+fn without_a_liking_for_space() -> Value {
+    json!({"model": {"vocab_size": 8, "default": [1, 2, 3, 0.5, 4, 0, 0, 5]}})
+}
+
+/// The verdict on an engine that takes `8` under `maximum: 7`, and then allows these bytes.
+fn after_a_digit_too_high(bytes: &[u8]) -> String {
+    let recipe = json!({"instance": {"schema": {"type": "integer", "maximum": 7}, "text": "8"}});
+    let case = json!({"id": "schema/own/breaks", "purpose": "", "rules": [], "generate": recipe});
+    let request = json::convert::<logitmus_fixtures::Case>(&case).unwrap().request();
+    let mask = |bytes: &[u8]| bitmask::from_tokens(257, bytes.iter().map(|&byte| u32::from(byte)));
+    let answer = json!({"mask": mask(b"012345678"), "steps": [{"accepted": 1, "mask": mask(bytes)}]});
+    verdict(&request, Reply::Result(logitmus_protocol::Answer::Matcher(json::convert(&answer).unwrap())))
+}
+
+#[test]
+fn a_text_that_nothing_can_mend_is_a_dead_end() {
+    assert_eq!(after_a_digit_too_high(b""), "schema.no-dead-end");
+    assert_eq!(after_a_digit_too_high(b" \n"), "schema.no-dead-end");
+    // 8e-1 is a way on, as far as its masks show.
+    assert_eq!(after_a_digit_too_high(b" e"), "pass");
 }
 
 #[test]

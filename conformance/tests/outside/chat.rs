@@ -110,3 +110,12 @@ fn an_ignored_keyword_is_named() {
     let text = run("schema/maximum/chat", (json!({"content": r#"{"k":26}"#}), "stop"), Vec::new(), 1);
     assert_says(&text, &["rule schema.finished-is-valid", "it breaks `maximum`"]);
 }
+
+#[test]
+fn a_server_that_puts_a_space_after_a_colon_is_failed_only_for_an_invalid_text() {
+    let run = |text: &str, status| {
+        run("schema/maximum/chat", (json!({"content": text}), "stop"), Vec::new(), status)
+    };
+    assert_says(&run(r#"{"k": 5}"#, 2), &["unsupported"]);
+    assert_says(&run(r#"{"k": 26}"#, 1), &["rule schema.finished-is-valid"]);
+}

@@ -168,3 +168,18 @@ fn what_it_would_not_do_is_refused_by_name() {
     let taken = format!("serve --backend oracle --http {}", server.address());
     assert_says(&logitmus(&TempDir::new().unwrap(), &taken, 2), &["cannot listen on"]);
 }
+
+#[test]
+fn a_users_schemas_are_sent_as_they_are_and_those_out_of_reach_are_named() {
+    let (server, folder) = (Server::start("--backend oracle"), TempDir::new().unwrap());
+    let long = "k".repeat(40);
+    for (name, schema) in [
+        ("say", json!({"type": "object", "properties": {"say": {"type": "integer", "maximum": 7}}})),
+        ("token", json!({"const": {"token": "A"}})),
+        ("long", json!({"type": "object", "required": [long]})),
+    ] {
+        std::fs::write(folder.path().join(format!("{name}.json")), schema.to_string()).unwrap();
+    }
+    let text = logitmus(&folder, &format!("run --url {} --schemas .", server.url), 0);
+    assert_says(&text, &["0 failed", "long.json is not tested: the test model can say no valid instance"]);
+}

@@ -9,6 +9,7 @@ use logitmus_protocol::request::Generate;
 use logitmus_protocol::{Answer, Profile, Request, Rule};
 use serde_json::{Value, json};
 
+use super::schema::space;
 use super::{Examination, Finding, Shown};
 use crate::link::Said;
 use crate::show;
@@ -100,6 +101,10 @@ impl Due {
                 Some("the server's own spelling of a forced call does not end within the cap".into());
             return exam;
         }
+        if reasoning.is_none() && self.is_lawfully_spaced(message.content.trim().as_bytes(), is_cut) {
+            exam.undecided = Some(space::IS_REQUIRED.into());
+            return exam;
+        }
         let finding = reasoning
             .or_else(|| self.wrong_choice(&message.calls))
             .or_else(|| message.calls.iter().filter(|_| !is_cut).find_map(|call| self.wrong_arguments(call)))
@@ -119,6 +124,15 @@ impl Due {
             exam.expose(self.has_reasoning.then_some(Rule::ConstraintOutputObeys));
         }
         exam
+    }
+
+    /// Such white space puts the rest of the script out of step.
+    fn is_lawfully_spaced(&self, content: &[u8], is_cut: bool) -> bool {
+        let is_lawful = |format: &Schema| {
+            format.check(content).is_ok() || (is_cut && logitmus_instances::is_json_prefix(content))
+        };
+        self.format.as_ref().is_some_and(is_lawful)
+            && space::leads_away(self.message.content.trim().as_bytes(), content)
     }
 
     fn wrong_choice(&self, calls: &[Call]) -> Option<Finding> {

@@ -9,6 +9,7 @@ use crate::TextError;
 /// The tokens that a reference matches.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum TokenSet {
+    /// The token of this id.
     Only(u32),
     /// Every other token that has bytes.
     AllBut(u32),
@@ -28,7 +29,9 @@ impl TokenSet {
 pub struct TokenReference {
     /// Its bytes in the grammar, from `<` to `>`. They spell its token unless it has an `id`.
     pub span: Range<usize>,
+    /// The number in `<[10]>`.
     pub id: Option<u32>,
+    /// Whether `!` comes before it.
     pub is_negated: bool,
 }
 

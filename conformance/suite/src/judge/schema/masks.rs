@@ -11,7 +11,7 @@ use logitmus_protocol::reply::{Mask, MatcherAnswer, TreeAnswer};
 use logitmus_protocol::request::{DraftTree, Matcher, children};
 use logitmus_protocol::{Answer, Profile, Refusal, Request, Rule, Token, bitmask, known, limits};
 
-use super::{Bounds, Finding, Hearing, shown};
+use super::{Bounds, Finding, Hearing, shown, space};
 use crate::show;
 
 /// The tokens of a script or a tree. Each one's text is spelled out and checked by itself.
@@ -50,6 +50,10 @@ impl Hearing<'_> {
             }
             _ => return self.exactly(request, &answer),
         };
+        let requires_space = survey.requires_space();
+        if requires_space {
+            survey.plain.clear();
+        }
         for (history, allowed) in &survey.masks {
             bounds.text(history).inspect(|text| self.within_bounds(&survey, text, allowed));
         }
@@ -58,6 +62,9 @@ impl Hearing<'_> {
         own.constraint_mut().into_iter().for_each(|it| *it = bounds.automaton(&survey.allowed()));
         if !is_whole || self.exactly(&own, &answer).is_err() {
             self.exam.undecided = Some("the request goes on from a text that the engine did not take".into());
+        }
+        if requires_space {
+            self.exam.undecided = Some(space::IS_REQUIRED.into());
         }
         // Those masks were compared with themselves.
         self.exam.withdraw(&[Rule::MaskAllowedNext, Rule::TreeLiveRow]);
@@ -74,14 +81,8 @@ impl Hearing<'_> {
             self.may_finish(bounds, "a text that may end", text);
         }
 
-        let is_space = |&token: &Token| bounds.bytes(token).first().is_some_and(u8::is_ascii_whitespace);
-        let wants_space = !allowed.is_empty() && allowed.iter().all(is_space);
         for plain in survey.plain.iter().filter(|plain| plain.starts_with(text)) {
             let missing = Vec::from_iter(survey.towards(plain, text).filter(|it| !allowed.contains(it)));
-            if !missing.is_empty() && wants_space && text.last().is_some_and(|last| b"{[:,".contains(last)) {
-                self.exam.undecided = Some("the engine requires white space, and the case has none".into());
-                continue;
-            }
             self.exam.check(Rule::SchemaPlainIsPossible);
             if !missing.is_empty() {
                 let (due, saw) = (shown(plain), format!("a mask without {}", survey.named(&missing)));
@@ -105,6 +106,13 @@ impl Hearing<'_> {
             self.exam.find(finding.because("no JSON text goes on so"));
         } else if allowed.is_empty() && !text.is_empty() && !bounds.eos.is_empty() && spells_any_text() {
             self.exam.find(Finding::new(Rule::SchemaNoDeadEnd, &place, "a token or EOS", "an empty mask"));
+        } else if eos.is_empty()
+            && !ordinary.is_empty()
+            && ordinary.iter().all(|&token| survey.is_space(token))
+            && bounds.schema.check(text).is_err_and(|flaw| flaw.keyword.is_some())
+        {
+            let finding = Finding::new(Rule::SchemaNoDeadEnd, &place, "a way to an end", "only white space");
+            self.exam.find(finding.because("the value is whole and invalid, and white space cannot mend it"));
         }
     }
 }
@@ -234,6 +242,18 @@ impl Survey<'_> {
         (0..bounds.vocabulary.len() as Token).filter(move |token| match bounds.bytes(*token) {
             [] => rest.is_empty() && bounds.eos.contains(token),
             bytes => rest.starts_with(bytes),
+        })
+    }
+
+    fn is_space(&self, token: Token) -> bool {
+        self.bounds.bytes(token).first().is_some_and(u8::is_ascii_whitespace)
+    }
+
+    fn requires_space(&self) -> bool {
+        self.masks.iter().any(|(history, allowed)| {
+            !allowed.is_empty()
+                && allowed.iter().all(|&token| self.is_space(token))
+                && self.bounds.text(history).is_some_and(|text| space::may_be_required_after(&text))
         })
     }
 

@@ -4,6 +4,7 @@
 mod masks;
 mod outputs;
 mod rows;
+pub(super) mod space;
 
 use std::collections::{BTreeMap, BTreeSet};
 

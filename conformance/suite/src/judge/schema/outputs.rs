@@ -7,11 +7,12 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use logitmus_instances::JsonPrefix;
 use logitmus_oracle::Oracle;
+use logitmus_protocol::profile::ForcedText;
 use logitmus_protocol::reply::{Finish, Output};
 use logitmus_protocol::request::{ConstraintSpec, Generate};
 use logitmus_protocol::{Answer, Refusal, Request, Rule, Token};
 
-use super::{Bounds, Finding, Hearing, shown};
+use super::{Bounds, Finding, Hearing, shown, space};
 use crate::judge::Examination;
 
 /// The part of an output that the schema binds.
@@ -69,7 +70,14 @@ impl Hearing<'_> {
                     self.exam.check(Rule::SchemaPlainIsPossible);
                     let wider =
                         self.tried(&bounds.allowing(request, outputs.iter().chain([plain])), answer)?;
-                    if !wider.findings.is_empty() {
+                    let is_another_split =
+                        own.text == plain.text && self.profile.tree.forced_text == ForcedText::OneSplit;
+                    if wider.findings.is_empty() || is_another_split {
+                        continue;
+                    }
+                    if space::leads_away(&plain.text, &own.text) {
+                        self.exam.undecided = Some(space::IS_REQUIRED.into());
+                    } else {
                         let (due, saw) = (shown(&plain.text), shown(&own.text));
                         let finding = Finding::new(Rule::SchemaPlainIsPossible, &own.place, due, saw);
                         self.exam.find(
