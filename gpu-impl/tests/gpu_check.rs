@@ -97,3 +97,14 @@ fn a_run_that_is_cut_short_leaves_its_archive() {
         }
     }
 }
+
+#[test]
+fn packed_binaries_are_unpacked_for_the_run_alone() {
+    let bundle = Bundle::new("packed");
+    let pack = "tar -czhf binaries.tar.gz logitmus tests && rm -r logitmus tests";
+    assert!(Command::new("sh").args(["-c", pack]).current_dir(&bundle.0).status().unwrap().success());
+    let (status, text) = bundle.run(&["--stage", "suite", "--stage", "test-contract"], "");
+    assert_eq!((status, text.matches("passed").count()), (Some(0), 2), "{text}");
+    // The archive, two tools and `out`.
+    assert_eq!(fs::read_dir(&bundle.0).unwrap().count(), 4);
+}
