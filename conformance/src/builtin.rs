@@ -10,6 +10,7 @@ use logitmus_protocol::request::ConstraintSpec;
 use logitmus_protocol::{Backend, Profile, Reply, Request};
 use logitmus_suite::link::{self, Breakdown, Link};
 use logitmus_suite::runner::Runner;
+use logitmus_text::Grammar;
 
 /// A backend, by its name on the command line.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
@@ -82,7 +83,7 @@ impl Builtin {
     /// One trial for each case.
     pub fn trials(self) -> Vec<libtest_mimic::Trial> {
         let may_decline = match self {
-            Self::Oracle => |_: &Request| false,
+            Self::Oracle => has_a_schema_beyond_the_oracle,
             Self::Cpu => is_beyond_the_cpu,
             Self::Cuda | Self::CudaEmulator => is_beyond_the_kernels,
         };
@@ -137,17 +138,27 @@ impl Link for CpuLink {
     }
 }
 
+fn has_a_schema_beyond_the_oracle(request: &Request) -> bool {
+    let schema = request.constraint().and_then(ConstraintSpec::schema);
+    schema.is_some_and(|it| Grammar::from_json_schema(it).is_err_and(|error| error.is_unsupported()))
+}
+
 /// The CPU implementation has beam search without a grammar, and draft trees.
 fn is_beyond_the_cpu(request: &Request) -> bool {
     match request {
-        Request::BeamSearch(search) => matches!(search.constraint, Some(ConstraintSpec::Grammar { .. })),
+        Request::BeamSearch(search) => {
+            search.constraint.as_ref().is_some_and(ConstraintSpec::is_context_free)
+        }
         _ => !matches!(request, Request::DraftTree(_)),
     }
 }
 
-/// The kernels follow neither grammars nor stop strings, and give only tokens.
+/// The kernels follow neither grammars nor stop strings, and give only tokens. A batch has one constraint,
+/// and a draft is certain.
 fn is_beyond_the_kernels(request: &Request) -> bool {
     !request.stop_strings().is_empty()
         || request.output_field().is_some()
-        || matches!(request.constraint(), Some(ConstraintSpec::Grammar { .. }))
+        || !request.row_constraints().is_empty()
+        || request.has_draft_probs()
+        || request.constraint().is_some_and(ConstraintSpec::is_context_free)
 }

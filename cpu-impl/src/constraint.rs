@@ -61,6 +61,10 @@ impl CpuConstraint {
         self.0.dense_masks.get(&state).map(Vec::as_slice)
     }
 
+    pub(crate) fn starts_late(&self) -> bool {
+        self.0.source.starts_late()
+    }
+
     pub(crate) fn is_accepting(&self, state: u32) -> bool {
         self.table().accepting[state as usize]
     }

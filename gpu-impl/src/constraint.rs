@@ -3,9 +3,9 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use logitmus_common::step::checks;
+use logitmus_common::step::{CHOICE_BEFORE_MARKER, checks};
 use logitmus_protocol::constraint::Table;
-use logitmus_protocol::{Constraint, Token, bitmask};
+use logitmus_protocol::{Constraint, Profile, Token, bitmask};
 
 use crate::device::{Arena, Device, DevicePtr, Grid, Kernel, Module, Stream, module};
 use crate::error::{Error, Result, require, supported_up_to};
@@ -25,6 +25,7 @@ pub struct DeviceConstraint(Arc<Uploaded>);
 struct Uploaded {
     args: ConstraintArgs,
     eos: Vec<Token>,
+    starts_late: bool,
     accept: Kernel,
     arena: Arena,
 }
@@ -114,7 +115,13 @@ impl DeviceConstraint {
             words: bitmask::words(vocab_size) as u32,
         };
         let accept = device.kernel(&TREE, c"constraint_accept")?;
-        Ok(Self(Arc::new(Uploaded { args, eos: constraint.eos().to_vec(), accept, arena })))
+        Ok(Self(Arc::new(Uploaded {
+            args,
+            starts_late: constraint.starts_late(),
+            eos: constraint.eos().to_vec(),
+            accept,
+            arena,
+        })))
     }
 
     /// Queues one launch that advances each of `sequences` states over its `length` tokens. A token of -1
@@ -151,6 +158,13 @@ impl DeviceConstraint {
 
     pub(crate) fn args(&self) -> ConstraintArgs {
         self.0.args
+    }
+
+    pub(crate) fn require_choices(&self, profile: &Profile) -> Result<()> {
+        if self.0.starts_late && profile.stop.departs_before_marker() {
+            return Err(Error::unsupported("profile.stop", CHOICE_BEFORE_MARKER));
+        }
+        Ok(())
     }
 
     pub(crate) fn require_fit(&self, device: &Device, vocab_size: usize, eos: &[Token]) -> Result<()> {

@@ -109,6 +109,7 @@ pub struct Generator {
 impl Generator {
     /// Checks the settings, allocates all that the sequences will need, and starts them.
     pub fn new(device: &Device, config: &GenerateConfig, prompts: &[Vec<Token>]) -> Result<Self> {
+        config.constraint.iter().try_for_each(|it| it.require_choices(&config.profile))?;
         config.validate(prompts)?;
         let (sequences, profile, mut arena) = (prompts.len(), &config.profile, Arena::new(device));
         let constraint =

@@ -95,6 +95,7 @@ pub struct Verifier {
 impl Verifier {
     /// Checks the settings, and allocates all that a batch will need.
     pub fn new(device: &Device, config: &VerifyConfig) -> Result<Self> {
+        config.constraint.iter().try_for_each(|it| it.require_choices(&config.profile))?;
         let VerifyConfig { vocab_size, trees, nodes, levels, count, .. } = *config;
         require((1..=nodes).contains(&levels), || {
             format!("levels is {levels} and nodes {nodes}: it must be 1 ≤ levels ≤ nodes")

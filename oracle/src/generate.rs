@@ -1,9 +1,10 @@
 //! Greedy, sampled and speculative generation, as in `docs/spec/stopping.md`.
 
 use logitmus_common::model::{Script, extend_hash};
+use logitmus_protocol::constraint::RowConstraints;
 use logitmus_protocol::reply::Finish;
 use logitmus_protocol::request::Generate;
-use logitmus_protocol::{Constraint, Profile, Refusal, Token};
+use logitmus_protocol::{Profile, Refusal, Token};
 use logitmus_text::Budget;
 
 use crate::sample::Distribution;
@@ -17,7 +18,7 @@ pub struct Generation<'a> {
     /// What ends a sequence before `max_new_tokens`.
     pub stop_rules: StopRules<'a>,
     pub(crate) profile: &'a Profile,
-    constraint: Option<Constraint>,
+    constraints: RowConstraints,
     script: Script<'a>,
     drafter: Option<(Script<'a>, usize)>,
     budget: Budget,
@@ -41,34 +42,47 @@ impl<'a> Generation<'a> {
         let Generate { eos, stop_sequences, stop_strings, vocabulary, .. } = request;
         let skipped = request.text.as_ref().map_or(&[][..], |text| text.skipped(profile));
         Ok(Self {
-            constraint: request.validate()?,
+            constraints: request.validate_rows()?,
             script: Script::new(&request.model),
             drafter: request.draft.as_ref().map(|draft| (Script::new(&draft.model), draft.length)),
-            stop_rules: StopRules::new(eos, stop_sequences, stop_strings, vocabulary.as_deref(), profile)
-                .skipping(skipped),
+            stop_rules: StopRules::new(
+                eos,
+                stop_sequences,
+                stop_strings,
+                vocabulary.as_deref(),
+                request.constraint.as_ref(),
+                profile,
+            )
+            .skipping(skipped),
             budget: Budget::default(),
             request,
             profile,
         })
     }
 
-    /// The sequence that holds only `prompt`.
-    pub fn start(&self, prompt: &[Token]) -> Sequence<'_> {
+    /// The sequence that holds only one of the prompts.
+    pub fn start(&self, prompt_index: usize) -> Sequence<'_> {
         let decoder = Decoder {
             script: &self.script,
-            constraint: self.constraint.as_ref(),
+            constraint: self.constraints.of(prompt_index),
             chain: &self.request.processors,
             eos: &self.request.eos,
             min_new_tokens: self.request.min_new_tokens,
             profile: self.profile,
+            row: prompt_index,
         };
-        Sequence::new(decoder, prompt)
+        Sequence::new(decoder, &self.request.prompts[prompt_index])
+    }
+
+    /// The stop rules of one prompt, which may wait for the marker of its own constraint.
+    pub fn stop_rules_of(&self, prompt_index: usize) -> StopRules<'a> {
+        self.stop_rules.under(self.request.constraint_of(prompt_index), self.profile)
     }
 
     /// Why `token` would end a sequence, if it would.
     pub fn finish(&self, sequence: &Sequence, token: Token) -> Option<Finish> {
         let is_last = sequence.generated().len() + 1 == self.request.max_new_tokens;
-        self.stop_rules
+        self.stop_rules_of(sequence.decoder.row)
             .finish(&sequence.history, sequence.prompt_length, token)
             .or(is_last.then_some(Finish::Length))
     }
@@ -81,7 +95,7 @@ impl<'a> Generation<'a> {
     pub(crate) fn repeats(&self, prompt_index: usize) -> impl Iterator<Item = Result<Generated, Refusal>> {
         let (request, each) = (self.request, self.request.draws_each());
         let draws = request.random.as_ref().map(|random| random.draws(prompt_index, request.count * each));
-        let start = self.start(&request.prompts[prompt_index]);
+        let start = self.start(prompt_index);
         (0..request.count).map(move |repeat| {
             self.generate(start.clone(), draws.as_ref().map(|draws| &draws[repeat * each..][..each]))
         })

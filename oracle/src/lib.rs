@@ -26,6 +26,8 @@ pub mod mask;
 #[doc(hidden)]
 pub mod output;
 pub mod processors;
+#[doc(hidden)]
+pub mod rejection;
 pub mod sample;
 pub mod sequence;
 pub mod stop;

@@ -21,7 +21,7 @@ impl Oracle {
     /// The right answer to a request, or why it has none.
     pub fn answer(&self, request: &Request) -> Result<Answer, Refusal> {
         let profile = &self.profile;
-        Ok(match request.known() {
+        Ok(match request.under(profile).known() {
             known::Request::Hello(_) => Answer::Hello(self.greeting()),
             known::Request::BeamSearch(search) => {
                 Answer::BeamSearch(beam::Search::new(search, profile)?.answer()?)

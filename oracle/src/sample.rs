@@ -30,6 +30,11 @@ impl Distribution {
             .unwrap_or(self.best)
     }
 
+    pub(crate) fn probabilities(&self) -> Vec<f64> {
+        let total = self.weights.iter().sum::<u64>() as f64;
+        self.weights.iter().map(|&weight| weight as f64 / total).collect()
+    }
+
     /// Speculative sampling: the drafted tokens, in order, take their shares of the first draw; if it lies
     /// beyond them all, the second draws from what remains. Every token keeps its probability.
     pub fn draw_among_drafts(mut self, drafted: &[Token], draws: [f64; 2]) -> Token {

@@ -16,6 +16,8 @@ pub struct Decoder<'a> {
     pub(crate) script: &'a Script<'a>,
     pub(crate) constraint: Option<&'a Constraint>,
     pub(crate) profile: &'a Profile,
+    /// Its place in the batch.
+    pub(crate) row: usize,
     /// The processors.
     pub chain: &'a [Processor],
     /// The EOS ids.

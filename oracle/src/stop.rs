@@ -2,9 +2,9 @@
 
 use std::cell::LazyCell;
 
-use logitmus_protocol::profile::MatchFrom;
+use logitmus_protocol::profile::{MatchFrom, StopsBeforeMarker};
 use logitmus_protocol::reply::Finish;
-use logitmus_protocol::request::Hex;
+use logitmus_protocol::request::{ConstraintSpec, Hex};
 use logitmus_protocol::{Profile, Token};
 
 /// The EOS ids and stop rules of a valid request.
@@ -18,6 +18,8 @@ pub struct StopRules<'a> {
     /// The special tokens that add no bytes.
     skipped: &'a [Token],
     match_from: MatchFrom,
+    /// The constraint whose marker they wait for.
+    awaited: Option<&'a ConstraintSpec>,
 }
 
 impl<'a> StopRules<'a> {
@@ -26,10 +28,26 @@ impl<'a> StopRules<'a> {
         sequences: &'a [Vec<Token>],
         strings: &'a [String],
         vocabulary: Option<&'a [Hex]>,
+        constraint: Option<&'a ConstraintSpec>,
         profile: &Profile,
     ) -> Self {
         let (vocabulary, match_from) = (vocabulary.unwrap_or_default(), profile.stop.match_from);
-        Self { eos, sequences, strings, vocabulary, skipped: &[], match_from }
+        Self { eos, sequences, strings, vocabulary, skipped: &[], match_from, awaited: None }
+            .under(constraint, profile)
+    }
+
+    /// The same rules, for a sequence under `constraint`.
+    pub(crate) fn under(self, constraint: Option<&'a ConstraintSpec>, profile: &Profile) -> Self {
+        let waits = profile.stop.before_marker == StopsBeforeMarker::Wait;
+        Self { awaited: constraint.filter(|it| waits && it.starts_late()), ..self }
+    }
+
+    /// The first token of a history in which a stop may begin. None while the rules wait for a marker.
+    pub(crate) fn first_in(&self, history: &[Token], prompt_length: usize) -> Option<usize> {
+        match self.awaited {
+            Some(constraint) => Some(prompt_length + constraint.start_in(&history[prompt_length..])?),
+            None => Some(if self.match_from == MatchFrom::Prompt { 0 } else { prompt_length }),
+        }
     }
 
     /// The same rules, for a text that leaves some tokens out.
@@ -49,7 +67,8 @@ impl<'a> StopRules<'a> {
 
     /// The same for any number of tokens after one history.
     pub(crate) fn after(&self, history: &[Token], prompt_length: usize) -> impl Fn(Token) -> Option<Finish> {
-        let before = if self.match_from == MatchFrom::Prompt { history } else { &history[prompt_length..] };
+        let first = self.first_in(history, prompt_length);
+        let before = first.map_or(&[][..], |first| &history[first..]);
         let text = LazyCell::new(|| self.last_bytes(before));
         move |token| {
             let completes = |sequence: &Vec<Token>| {
@@ -65,8 +84,9 @@ impl<'a> StopRules<'a> {
             };
             if self.eos.contains(&token) {
                 Some(Finish::Eos)
-            } else if self.sequences.iter().any(completes)
-                || self.strings.iter().map(String::as_bytes).any(completes_string)
+            } else if first.is_some()
+                && (self.sequences.iter().any(completes)
+                    || self.strings.iter().map(String::as_bytes).any(completes_string))
             {
                 Some(Finish::Stop)
             } else {

@@ -1,11 +1,13 @@
 //! The acceptance of draft trees, as in `docs/spec/verification.md`.
 
 use logitmus_common::model::Script;
+use logitmus_protocol::constraint::RowConstraints;
 use logitmus_protocol::reply::{Accepted, VerifyAnswer};
 use logitmus_protocol::request::{Verify, VerifyTree, children};
-use logitmus_protocol::{Constraint, Profile, Refusal, Token};
+use logitmus_protocol::{Profile, Refusal, Token};
 use logitmus_text::Budget;
 
+use crate::rejection::{Outcomes, Proposal};
 use crate::sequence::{Decoder, Sequence};
 
 /// A valid request under a profile.
@@ -13,7 +15,7 @@ pub struct Verification<'a> {
     /// The request.
     pub request: &'a Verify,
     profile: &'a Profile,
-    constraint: Option<Constraint>,
+    constraints: RowConstraints,
     script: Script<'a>,
 }
 
@@ -23,21 +25,34 @@ pub fn drafts(tree: &VerifyTree, node: usize) -> impl Iterator<Item = (usize, To
         .filter_map(|child| Some((child, Token::try_from(tree.draft_tokens[child]).ok()?)))
 }
 
+/// Those of them that are in the vocabulary, each with its row of `draft_probs`. None if the tree has no rows.
+#[doc(hidden)]
+pub fn proposals(tree: &VerifyTree, node: usize) -> Vec<Proposal<'_>> {
+    let with_row = |(child, token): (usize, Token)| Some((token, &tree.draft_probs.get(child - 1)?[..]));
+    drafts(tree, node).filter_map(with_row).filter(|(token, q)| (*token as usize) < q.len()).collect()
+}
+
 impl<'a> Verification<'a> {
     /// Validates a request.
     pub fn new(request: &'a Verify, profile: &'a Profile) -> Result<Self, Refusal> {
-        Ok(Self { constraint: request.validate()?, script: Script::new(&request.model), request, profile })
+        Ok(Self {
+            constraints: request.validate_rows()?,
+            script: Script::new(&request.model),
+            request,
+            profile,
+        })
     }
 
     /// The sequence at the root of one tree.
     pub fn start(&self, index: usize) -> Sequence<'_> {
         let decoder = Decoder {
             script: &self.script,
-            constraint: self.constraint.as_ref(),
+            constraint: self.constraints.of(index),
             chain: self.request.chain(index),
             eos: &self.request.eos,
             min_new_tokens: 0,
             profile: self.profile,
+            row: index,
         };
         let tree = &self.request.trees[index];
         let mut sequence = Sequence::new(decoder, &tree.prompt);
@@ -71,8 +86,13 @@ impl<'a> Verification<'a> {
         let (mut node, mut tokens, mut nodes) = (0, Vec::new(), Vec::new());
         loop {
             let (distribution, depth) = (sequence.distribution(budget)?, tokens.len());
+            let proposals = proposals(tree, node);
             let token = match draws {
                 None => distribution.best,
+                Some(draws) if !proposals.is_empty() => {
+                    let outcomes = Outcomes::new(distribution.probabilities(), &proposals);
+                    outcomes.draw([draws[2 * depth], draws[2 * depth + 1]])
+                }
                 Some(draws) => {
                     let drafted: Vec<Token> = drafts(tree, node).map(|(_, token)| token).collect();
                     distribution.draw_among_drafts(&drafted, [draws[2 * depth], draws[2 * depth + 1]])

@@ -194,10 +194,20 @@ pub(crate) fn constraint(
             each("constraint.edges", edges, |field, &(_, id, _)| ordinary(field, id, vocab_size, eos))?;
             spellings(vocabulary, vocab_size, None)
         }
-        ConstraintSpec::Regex { .. } | ConstraintSpec::Grammar { .. } => {
+        ConstraintSpec::Regex { .. } | ConstraintSpec::Grammar { .. } | ConstraintSpec::JsonSchema { .. } => {
             spellings(vocabulary, vocab_size, Some("a text constraint"))
         }
+        ConstraintSpec::After { constraint: inner, .. } => constraint(inner, vocab_size, eos, vocabulary),
     }
+}
+
+pub(crate) fn markers(spec: &ConstraintSpec, vocab_size: usize, eos: &[Token]) -> Checked {
+    limits::check("constraint.marker", &[spec.markers().map(<[_]>::len).sum()], limits::MARKER_TOKENS)?;
+    spec.markers().enumerate().try_for_each(|(level, marker)| {
+        let field = format!("{}marker", "constraint.".repeat(level + 1));
+        count(&field, marker.len(), limits::MARKER_TOKENS)?;
+        each(&field, marker, |field, &id| ordinary(field, id, vocab_size, eos))
+    })
 }
 
 pub(crate) fn trie<'a>(

@@ -175,6 +175,8 @@ open_enum! {
         LogitsWiderThanMask,
         /// A mask at a text that is no member, and that the bytes of an EOS id would make one.
         EosAsText,
+        /// A grammar that names a token, as in `<[10]>`.
+        TokenReferences,
     }
 }
 

@@ -14,7 +14,11 @@ pub const BATCH: usize = 4096;
 pub const TOKENS: usize = 1 << 16;
 pub const EOS_IDS: usize = 4096;
 pub const PROCESSORS: usize = 64;
+/// The different constraints on text among the rows of a batch.
+pub const TEXT_CONSTRAINTS: usize = 64;
 pub const DRAFT_LENGTH: usize = 256;
+/// The tokens of all markers of a constraint.
+pub const MARKER_TOKENS: usize = 64;
 pub const NODES: usize = 1 << 20;
 /// The edges of a constraint's table.
 pub const EDGES: usize = 1 << 27;

@@ -50,6 +50,17 @@ impl Refusal {
     pub fn invalid(field: impl fmt::Display, cause: impl fmt::Display) -> Self {
         Self::at(Code::InvalidRequest, field, cause)
     }
+
+    /// The same refusal of a field of `name`, where `name` lies so many levels within itself.
+    pub(crate) fn nested(self, name: &str, levels: usize) -> Self {
+        let outer = format!("{name}.").repeat(levels);
+        match self.field {
+            Some(field) if field.starts_with(name) => {
+                Self { field: Some(outer.clone() + &field), message: outer + &self.message, ..self }
+            }
+            _ => self,
+        }
+    }
 }
 
 impl fmt::Display for Code {

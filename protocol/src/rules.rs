@@ -73,6 +73,12 @@ rules! {
         "Every generated token is one that the constraint allows there.",
     ConstraintEosAtMembers = "constraint.eos-at-members":
         "EOS is allowed exactly where the sequence so far is a member.",
+    SchemaFinishedIsValid = "schema.finished-is-valid":
+        "A text that may end under a JSON Schema is valid under it: each keyword is enforced or refused.",
+    SchemaPlainIsPossible = "schema.plain-is-possible":
+        "The plain spelling of a valid instance is allowed, and may end.",
+    SchemaNoDeadEnd = "schema.no-dead-end":
+        "A text that is allowed under a JSON Schema begins a JSON text, and something may follow it.",
     TreeLiveRow = "tree.live-row":
         "A live node's row holds exactly the tokens allowed after the path to it.",
     TreeDeadRow = "tree.dead-row":
@@ -145,6 +151,8 @@ rules! {
         "Greedy verification emits what plain greedy decoding would.",
     VerifyDistribution = "verify.distribution":
         "Sampled verification emits each token with the target's probability.",
+    VerifyAcceptance = "verify.acceptance":
+        "A draft that was drawn from q is accepted with probability min(1, p/q), and a rejection leaves the residual.",
     VerifyDraftedPath = "verify.drafted-path":
         "The accepted tokens are a path of the tree from its root.",
     VerifyBonus = "verify.bonus":
@@ -193,6 +201,16 @@ rules! {
         "The count of prompt tokens is the prompt's length, once for all of its sequences.",
     UsageGenerated = "usage.generated":
         "The count of generated tokens includes those that a stop cuts, and none beyond the end.",
+    ChatParts = "chat.parts":
+        "Reasoning, content and calls each hold their own part of the text, with nothing lost or doubled.",
+    ChatToolChoice = "chat.tool-choice":
+        "A message has a call where the request demands one, and none that the request rules out.",
+    ChatArguments = "chat.arguments":
+        "The arguments in a call of a strict tool are valid under that tool's schema.",
+    ChatFinishReason = "chat.finish-reason":
+        "A message ends with length at the cap, or else with tool_calls if the model chose to call, or else with stop.",
+    ChatStreamJoins = "chat.stream-joins":
+        "The pieces of a stream join to the reasoning, content and calls of the whole message.",
 }
 
 impl Rule {

@@ -12,3 +12,8 @@ pub use tree::NodeStatus;
 
 #[doc(hidden)]
 pub mod checks;
+
+/// Why a step interface declines a late constraint under some profiles.
+#[doc(hidden)]
+pub const CHOICE_BEFORE_MARKER: &str =
+    "here a late constraint needs the reference's `stop.eos_before_marker` and `stop.before_marker`";

@@ -85,6 +85,8 @@ fn by_row(request: &mut Request) -> Vec<&mut dyn List> {
         match part {
             Histories(histories) if histories.is_empty() && !needs_histories => None,
             RowProcessors(chains) if chains.is_empty() => None,
+            RowConstraints(rows) if rows.is_empty() => None,
+            RowConstraints(rows) => Some(rows),
             Prompts(rows) | Histories(rows) | Masks(rows) => Some(rows),
             RowProcessors(chains) => Some(chains),
             Logits(self::Logits::Rows(rows)) | LogitRows(rows) => Some(rows),

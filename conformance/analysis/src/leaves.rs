@@ -23,6 +23,7 @@ pub fn of(part: Part<'_>) -> Vec<Parameter<'_>> {
         Processors(chain) => of_chain(chain),
         RowProcessors(chains) => chains.iter_mut().flat_map(|chain| of_chain(chain)).collect(),
         Constraint(constraint) => constraint.iter_mut().flat_map(|it| it.parameters_mut()).collect(),
+        RowConstraints(rows) => rows.iter_mut().flatten().flat_map(|it| it.parameters_mut()).collect(),
         NeededConstraint(constraint) => constraint.parameters_mut(),
         Random(random) => random.iter_mut().map(|it| it.parameter_mut()).collect(),
         Script(calls) => calls.iter_mut().map(|call| call.parameter_mut()).collect(),

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
+use logitmus_protocol::constraint::with_references;
 use logitmus_protocol::request::{Parameter, Part, ScriptedModel};
 use logitmus_protocol::{Request, Token};
 
@@ -63,12 +64,14 @@ impl<F: FnMut(Token) -> Option<Token>> Renumbering<'_, F> {
                     self.tokens(&mut tree.prompt);
                     self.parameter(Parameter::Tokens(&mut tree.prefix));
                     self.drafts(&mut tree.draft_tokens);
+                    tree.draft_probs.iter_mut().for_each(|row| self.reorder(row));
                 }
             }
             Eos(_) | BeamWidth(_) | NumReturn(_) | MaxNewTokens(_) | MinNewTokens(_) | LengthPenalty(_)
-            | EarlyStopping(_) | Processors(_) | RowProcessors(_) | Constraint(_) | NeededConstraint(_)
-            | StopSequences(_) | StopStrings(_) | Random(_) | Count(_) | Prefix(_) | Then(_) | Logits(_)
-            | LogitRows(_) | Masks(_) | MaskWords(_) | Indices(_) | Script(_) | Text(_) | Logprobs(_) => {}
+            | EarlyStopping(_) | Processors(_) | RowProcessors(_) | RowConstraints(_) | Constraint(_)
+            | NeededConstraint(_) | StopSequences(_) | StopStrings(_) | Random(_) | Count(_) | Prefix(_)
+            | Then(_) | Logits(_) | LogitRows(_) | Masks(_) | MaskWords(_) | Indices(_) | Script(_)
+            | Text(_) | Logprobs(_) => {}
         }
     }
 
@@ -80,6 +83,12 @@ impl<F: FnMut(Token) -> Option<Token>> Renumbering<'_, F> {
             TokenValues(pairs) => pairs.retain_mut(|(token, _)| self.token(token)),
             Edges(edges) => edges.retain_mut(|(_, token, _)| self.token(token)),
             Logits(row) => self.reorder(row),
+            Gbnf(gbnf) => {
+                *gbnf = with_references(gbnf, |reference| {
+                    let token = (self.new_id)(reference.id?).unwrap_or(0);
+                    Some(format!("{}<[{token}]>", if reference.is_negated { "!" } else { "" }))
+                });
+            }
             Amount(_) | Length(_) | Rank(_) | Mass(_) | Ratio(_) | Fill(_) | Seed(_) | Draws(_)
             | State(_) | States(_) | Text(_) => {}
         }

@@ -24,12 +24,14 @@ pub fn with_rows(request: &Request, rows: Range<usize>) -> Option<Request> {
         known::Request::Generate(whole) => {
             let mut part = whole.clone();
             (part.prompts, part.random) = (some(&whole.prompts, &rows)?, draws(&whole.random)?);
+            part.row_constraints = some(&whole.row_constraints, &rows)?;
             Request::Generate(part)
         }
         known::Request::Verify(whole) => {
             let mut part = whole.clone();
             (part.trees, part.random) = (some(&whole.trees, &rows)?, draws(&whole.random)?);
             part.row_processors = some(&whole.row_processors, &rows)?;
+            part.row_constraints = some(&whole.row_constraints, &rows)?;
             Request::Verify(part)
         }
         known::Request::Sample(whole) => {

@@ -9,9 +9,17 @@ use logitmus_protocol::{Answer, Constraint, Request, Token, bitmask, known};
 /// The EOS id of a vocabulary whose other tokens are the 256 bytes.
 const END: Token = 256;
 
+#[derive(Clone)]
+enum Place {
+    /// The tokens so far, among which a marker is still missing.
+    Before(Vec<Token>),
+    Text(State),
+}
+
 pub struct Texts<'a> {
     /// The request's constraint, over that vocabulary.
     bytes: Constraint,
+    spec: &'a ConstraintSpec,
     vocabulary: &'a [Hex],
     eos: &'a [Token],
     /// Where each text stands in `bytes`, and the tokens allowed there; in the order of [`masks`].
@@ -19,23 +27,26 @@ pub struct Texts<'a> {
 }
 
 impl<'a> Texts<'a> {
-    /// None for any other request, and for one that the oracle refuses.
+    /// None for any other request, for a grammar that names tokens, and for one that the oracle refuses.
     pub fn of(request: &'a Request) -> Option<Self> {
         let (spec, vocabulary, eos) = match request {
             Request::Matcher(it) => (&it.constraint, it.vocabulary.as_deref()?, &it.eos),
             Request::DraftTree(it) => (&it.constraint, it.vocabulary.as_deref()?, &it.eos),
             _ => return None,
         };
-        let bytes = over_bytes(spec)?;
+        let bytes = over_bytes(Some(spec).filter(|it| !it.names_tokens())?)?;
         // What the oracle can answer within its budget needs none here.
         let mut answer = Oracle::default().answer(request).ok()?;
-        let texts = Self { bytes, vocabulary, eos, places: Vec::new() };
+        let texts = Self { bytes, spec, vocabulary, eos, places: Vec::new() };
         let states = match request {
             Request::Matcher(matcher) => texts.along_script(matcher),
             Request::DraftTree(tree) => texts.across_tree(tree)?,
             _ => return None,
         };
-        let place = |(state, mask): (Option<State>, Option<&mut Mask>)| state.zip(mask.map(std::mem::take));
+        let place = |(place, mask): (Option<Place>, Option<&mut Mask>)| match place? {
+            Place::Text(state) => Some((state, std::mem::take(mask?))),
+            Place::Before(_) => None,
+        };
         Some(Self { places: states.into_iter().zip(masks(&mut answer)).map(place).collect(), ..texts })
     }
 
@@ -65,15 +76,27 @@ impl<'a> Texts<'a> {
         text.0.iter().try_fold(state.clone(), |state, &byte| self.bytes.advance(&state, byte.into()))
     }
 
-    fn advance(&self, state: &State, token: Token) -> Option<State> {
-        if self.eos.contains(&token) {
-            return self.bytes.advance(state, END);
+    fn after_free(&self, tokens: Vec<Token>) -> Place {
+        if self.spec.start_in(&tokens).is_some() {
+            Place::Text(self.bytes.start())
+        } else {
+            Place::Before(tokens)
         }
-        self.spell(state, self.vocabulary.get(token as usize).filter(|text| !text.0.is_empty())?)
     }
 
-    fn along_script(&self, matcher: &Matcher) -> Vec<Option<State>> {
-        let mut trail = vec![self.bytes.start()];
+    fn advance(&self, place: &Place, token: Token) -> Option<Place> {
+        let (spelling, is_eos) = (self.vocabulary.get(token as usize)?, self.eos.contains(&token));
+        match place {
+            Place::Before(tokens) => (!is_eos).then(|| self.after_free([tokens, &[token][..]].concat())),
+            Place::Text(state) if is_eos => self.bytes.advance(state, END).map(Place::Text),
+            Place::Text(state) => {
+                self.spell(state, spelling).filter(|_| !spelling.0.is_empty()).map(Place::Text)
+            }
+        }
+    }
+
+    fn along_script(&self, matcher: &Matcher) -> Vec<Option<Place>> {
+        let mut trail = vec![self.after_free(Vec::new())];
         let mut states = vec![trail.last().cloned()];
         for action in &matcher.script {
             match action.known() {
@@ -90,8 +113,11 @@ impl<'a> Texts<'a> {
         states
     }
 
-    fn across_tree(&self, tree: &DraftTree) -> Option<Vec<Option<State>>> {
-        let root = tree.prefix.iter().try_fold(self.bytes.start(), |state, &it| self.advance(&state, it))?;
+    fn across_tree(&self, tree: &DraftTree) -> Option<Vec<Option<Place>>> {
+        let root = tree
+            .prefix
+            .iter()
+            .try_fold(self.after_free(Vec::new()), |state, &it| self.advance(&state, it))?;
         let mut states = vec![None; tree.draft_tokens.len()];
         let mut pending = Vec::from_iter((!states.is_empty()).then(|| (0, root.clone())));
         while let Some((node, state)) = pending.pop() {
@@ -113,6 +139,9 @@ impl<'a> Texts<'a> {
 fn over_bytes(spec: &ConstraintSpec) -> Option<Constraint> {
     match spec.known() {
         known::ConstraintSpec::Trie { .. } | known::ConstraintSpec::Automaton { .. } => None,
+        // An engine's own texts need not be the oracle's.
+        known::ConstraintSpec::JsonSchema { .. } => None,
+        known::ConstraintSpec::After { .. } => over_bytes(spec.innermost()),
         known::ConstraintSpec::Regex { .. } | known::ConstraintSpec::Grammar { .. } => {
             let bytes = Vec::from_iter((0..=u8::MAX).map(|byte| Hex(vec![byte])).chain([Hex::default()]));
             Constraint::compile(spec, bytes.len(), &[END], Some(&bytes)).ok()

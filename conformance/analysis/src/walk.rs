@@ -33,8 +33,8 @@ pub fn explore(request: &Request, profile: &Profile, mut choose: impl FnMut(usiz
             let Ok(generation) = Generation::new(request, profile) else { return };
             let follow =
                 |sequence: &Sequence, _, token| generation.finish(sequence, token).is_none().then_some(0);
-            for (index, prompt) in request.prompts.iter().enumerate() {
-                from(index, generation.start(prompt), &follow);
+            for index in 0..request.prompts.len() {
+                from(index, generation.start(index), &follow);
             }
         }
         known::Request::Verify(request) => {

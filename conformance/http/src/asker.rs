@@ -5,10 +5,11 @@ use logitmus_fixtures::http::Http;
 use logitmus_protocol::profile::{EosInOutput, Server};
 use logitmus_protocol::reply::{BeamAnswer, Finish, GenerateAnswer, Output};
 use logitmus_protocol::{Answer, Reply, Request};
-use logitmus_suite::link::Heard;
+use logitmus_suite::link::{Heard, Said};
 
 use crate::body::{Question, Translator, Unaskable};
 use crate::client::Received;
+use crate::message;
 use crate::outputs::Reader;
 use crate::pool::Pool;
 use crate::trouble::Trouble;
@@ -35,6 +36,21 @@ impl Asker {
         let calls = Vec::from_iter(questions.iter().map(|question| question.call.clone()));
         let received = self.pool.send(&calls).map_err(|(_, trouble)| trouble)?;
         self.hear(request, questions.iter().zip(received))
+    }
+
+    /// The inner error is the reply to a request that cannot be sent.
+    pub(crate) fn message(
+        &self,
+        request: &Request,
+        http: &Http,
+    ) -> Result<Result<Said, Box<Reply>>, Trouble> {
+        let call = match self.questions(request, http) {
+            Ok(mut questions) => questions.remove(0).call,
+            Err(unsupported) => return Ok(Err(unsupported)),
+        };
+        let wants_stream = call.body["stream"] == true;
+        let received = self.pool.send(&[call]).map_err(|(_, trouble)| trouble)?.remove(0);
+        message::read(received, wants_stream, self.pool.client.secret()).map(Ok)
     }
 
     pub(crate) fn hear<'a>(

@@ -1,7 +1,7 @@
 //! From a request to the bodies that ask a server for it.
 
 use logitmus_common::prompted::{self, EOS, Role, SPECIAL, VOCAB_SIZE};
-use logitmus_fixtures::http::{Endpoint, Http, PromptForm};
+use logitmus_fixtures::http::{Endpoint, Http, MessageForm, PromptForm};
 use logitmus_protocol::profile::{Server, ServerField};
 use logitmus_protocol::request::{BeamSearch, ConstraintSpec, EarlyStopping, Generate, Processor, Random};
 use logitmus_protocol::{Request, Token};
@@ -50,6 +50,7 @@ impl Translator<'_> {
         match request {
             Request::Generate(generate) => {
                 body.generation(generate)?;
+                body.message(generate)?;
                 self.spread(body.finish(), &generate.prompts, generate.count)
             }
             Request::BeamSearch(search) => {
@@ -151,6 +152,7 @@ impl Body<'_> {
             && (text.special == SPECIAL || text.special.is_empty());
         require(is_its_own, "vocabulary", "a server has the tokenizer of the test model")?;
         require(request.draft.is_none(), "draft", "whether a server drafts is settled when it starts")?;
+        require(request.row_constraints.is_empty(), "row_constraints", "all prompts are sent with one body")?;
         self.set("max_tokens", request.max_new_tokens);
         match &request.random {
             None => {
@@ -182,6 +184,22 @@ impl Body<'_> {
         }
         if text.stream {
             self.set("stream", true);
+        }
+        Ok(())
+    }
+
+    /// A server that parses neither reasoning nor calls is correct, so the profile must say that it does.
+    fn message(&mut self, request: &Generate) -> Outcome {
+        let Translator { server, http, .. } = self.translator;
+        let Some(form) = http.message else { return Ok(()) };
+        let is_one = request.prompts.len() == 1 && request.count == 1 && request.random.is_none();
+        let why = "it is judged only in a greedy chat with one choice";
+        require(is_one && self.translator.endpoint() == Endpoint::Chat, "http.message", why)?;
+        let why = "the profile does not say that the server parses calls";
+        require(server.tools || !http.with.contains_key("tools"), "tools", why)?;
+        if form == MessageForm::AfterReasoning {
+            let why = "the profile does not say that the server splits it off";
+            self.fields.extend(server.reasoning.clone().ok_or(Unaskable("reasoning", why.into()))?);
         }
         Ok(())
     }
@@ -235,7 +253,7 @@ impl Body<'_> {
     fn constraint(&mut self, constraint: &ConstraintSpec) -> Outcome {
         let Translator { server: Server { fields, .. }, http, .. } = self.translator;
         match constraint {
-            _ if http.with.contains_key("response_format") => Ok(()),
+            _ if http.with.contains_key("response_format") || http.with.contains_key("tools") => Ok(()),
             _ if !http.choice.is_empty() => self.extra("choice", &fields.choice, json!(http.choice)),
             ConstraintSpec::Regex { pattern } => self.extra("regex", &fields.regex, json!(pattern)),
             ConstraintSpec::Grammar { gbnf } => self.extra("grammar", &fields.grammar, json!(gbnf)),

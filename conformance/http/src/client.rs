@@ -30,6 +30,16 @@ pub(crate) enum Received {
     },
 }
 
+impl Received {
+    /// Also whether they were streamed, and whether they ended as they should.
+    pub(crate) fn into_documents(self) -> (Vec<Value>, bool, bool) {
+        match self {
+            Self::Whole(document) => (vec![document], false, true),
+            Self::Stream { events, is_done } => (events, true, is_done),
+        }
+    }
+}
+
 pub(crate) struct Client {
     agent: Agent,
     pub url: Url,

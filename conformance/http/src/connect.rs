@@ -55,8 +55,11 @@ pub struct Settings {
 /// A link to a server that has the test model, and what a person should know about it. The error says what to do.
 pub fn connect(settings: Settings, profile: &Profile) -> anyhow::Result<(ServerLink, Option<String>)> {
     let server = profile.server.as_deref().cloned().unwrap_or_default();
-    if let Some(field) = OUR_FIELDS.iter().find(|field| server.always.contains_key(**field)) {
-        bail!("the profile's server.always may not hold `{field}`, which each case sets for itself");
+    for (name, fields) in [("always", Some(&server.always)), ("reasoning", server.reasoning.as_ref())] {
+        if let Some(field) = OUR_FIELDS.iter().find(|field| fields.is_some_and(|it| it.contains_key(**field)))
+        {
+            bail!("the profile's server.{name} may not hold `{field}`, which each case sets for itself");
+        }
     }
     let client = Arc::new(Client::new(settings.url.clone(), settings.key.clone(), settings.timeout));
     let Settings { concurrency, is_interrupted, .. } = settings;

@@ -13,6 +13,7 @@ mod client;
 mod connect;
 mod events;
 mod link;
+mod message;
 mod order;
 mod outputs;
 mod pool;

@@ -5,8 +5,9 @@ use std::time::Duration;
 
 use logitmus_fixtures::http::{Endpoint, Http};
 use logitmus_fixtures::{Case, Member};
+use logitmus_protocol::request::Generate;
 use logitmus_protocol::{Answer, Greeting, Reply, Request};
-use logitmus_suite::link::{Breakdown, ErrorKind, Flaw, Heard, Link};
+use logitmus_suite::link::{Breakdown, ErrorKind, Flaw, Heard, Link, Said};
 
 use crate::asker::Asker;
 use crate::call::Call;
@@ -89,6 +90,22 @@ impl Link for ServerLink {
 
     fn flaws(&self) -> Vec<Flaw> {
         self.session().flaws.clone()
+    }
+
+    fn ask_for_message(
+        &mut self,
+        request: &Generate,
+        http: &Http,
+    ) -> Result<Result<Said, String>, Breakdown> {
+        let session = &mut *self.session();
+        session.check_open()?;
+        let declined = match session.asker.message(&Request::Generate(request.clone()), http) {
+            Ok(Ok(said)) => return Ok(Ok(said)),
+            Ok(Err(unsupported)) => *unsupported,
+            Err(trouble) => session.weigh(trouble)?,
+        };
+        let Reply::Unsupported { field, message } = declined else { unreachable!("it is declined") };
+        Ok(Err(format!("{field}: {message}")))
     }
 
     fn ask_together(&mut self, crowd: &[Member]) -> Result<Vec<(usize, Heard)>, (usize, Breakdown)> {

@@ -6,7 +6,6 @@ use std::fmt::Display;
 use logitmus_common::prompted;
 use logitmus_fixtures::http::Endpoint;
 use logitmus_protocol::Token;
-use logitmus_protocol::json::convert;
 use logitmus_protocol::profile::Server;
 use logitmus_protocol::reply::{Chunk, Finish, Output, Stop, Usage};
 use logitmus_suite::link::Flaw;
@@ -15,7 +14,7 @@ use serde_json::Value;
 use crate::address::Key;
 use crate::body::Question;
 use crate::client::Received;
-use crate::shapes::{Choice, Completion, Counts};
+use crate::shapes::{self, Choice, Completion, Counts};
 use crate::trouble::Trouble;
 
 /// Reads the reply to one question, and notes where it departs from the API in ways that no output can show.
@@ -37,17 +36,10 @@ struct Gathered {
 impl Reader<'_> {
     /// Each output with its row of the batch, in the order of their indices.
     pub(crate) fn outputs(&mut self, received: Received) -> Result<Vec<(usize, Output)>, Trouble> {
-        let (documents, is_streamed, is_done) = match received {
-            Received::Whole(document) => (vec![document], false, true),
-            Received::Stream { events, is_done } => (events, true, is_done),
-        };
+        let (documents, is_streamed, is_done) = received.into_documents();
         let (mut gathered, mut counts) = (BTreeMap::<usize, Gathered>::new(), None);
         for document in documents {
-            let document = self.secret.iter().fold(document, |document, key| key.hide_in(document));
-            let completion: Completion = convert(&document).map_err(|misfit| {
-                let cause = logitmus_suite::show::printable(&misfit.to_string());
-                Trouble::Garbled(format!("the server's reply does not have the API's form\n{cause}"))
-            })?;
+            let completion: Completion = shapes::read(document, self.secret)?;
             if completion.choices.is_none() && !is_streamed {
                 return Err(Trouble::Garbled("the server's reply has no `choices`".into()));
             }
@@ -63,9 +55,7 @@ impl Reader<'_> {
         }
         let has_finished = |it: &Gathered| it.chunks.iter().any(|chunk| chunk.finish.is_some());
         if !is_done && (gathered.is_empty() || !gathered.values().all(has_finished)) {
-            return Err(Trouble::Cut(
-                "the server cut its stream short: no finish reason and no [DONE]".into(),
-            ));
+            return Err(Trouble::cut_stream());
         }
         self.check_framing(is_streamed, is_done);
         if !is_streamed && !gathered.values().all(has_finished) {

@@ -1,9 +1,22 @@
 //! The parts of a reply that are read, as OpenAI's API gives them.
 
+use logitmus_protocol::json::convert;
 use logitmus_protocol::reply::{Logprob, LogprobEntry};
 use logitmus_protocol::request::Hex;
 use serde::Deserialize;
+use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
+
+use crate::address::Key;
+use crate::trouble::Trouble;
+
+/// `secret` is what must not get into an output.
+pub(crate) fn read<T: DeserializeOwned>(document: Value, secret: Option<&Key>) -> Result<T, Trouble> {
+    convert(&secret.iter().fold(document, |document, key| key.hide_in(document))).map_err(|misfit| {
+        let cause = logitmus_suite::show::printable(&misfit.to_string());
+        Trouble::Garbled(format!("the server's reply does not have the API's form\n{cause}"))
+    })
+}
 
 /// A whole reply, or one event of a stream.
 #[derive(Deserialize)]

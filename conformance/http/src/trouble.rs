@@ -22,6 +22,12 @@ pub(crate) enum Trouble {
     Final(String),
 }
 
+impl Trouble {
+    pub(crate) fn cut_stream() -> Self {
+        Self::Cut("the server cut its stream short: no finish reason and no [DONE]".into())
+    }
+}
+
 impl fmt::Display for Trouble {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         formatter.write_str(match self {

@@ -35,6 +35,12 @@ pub(crate) struct Sequence<'a> {
     pub place: Option<Place>,
 }
 
+impl Sequence<'_> {
+    pub(crate) fn is_waiting(&self) -> bool {
+        self.place.as_ref().is_some_and(Place::is_waiting)
+    }
+}
+
 impl Engine {
     /// The part of a prompt that processors see.
     pub(crate) fn seen_of<'a>(&self, prompt: &'a [Token]) -> &'a [Token] {
@@ -44,7 +50,7 @@ impl Engine {
 
 impl<'a> Decoder<'a> {
     pub(crate) fn start(&self, prompt: &'a [Token]) -> Sequence<'a> {
-        let place = self.language.map(|language| language.start.clone());
+        let place = self.language.map(|language| language.start(prompt));
         Sequence {
             prompt,
             cache: prompt.to_vec(),
@@ -60,6 +66,13 @@ impl<'a> Decoder<'a> {
         sequence.length += 1;
         sequence.place =
             self.language.zip(sequence.place.as_ref()).map(|(language, place)| language.follow(place, token));
+    }
+
+    /// Whether a row goes unmasked, because its block began at `start`, before the marker.
+    pub(crate) fn overlooks_marker(&self, start: &Sequence, now: &Sequence, is_bonus: bool) -> bool {
+        let is_faulty = self.engine.has(&ROWS_AFTER_THE_MARKER_ARE_FREE)
+            || (is_bonus && self.engine.has(&BONUS_ROW_AFTER_THE_MARKER_IS_FREE));
+        is_faulty && start.is_waiting() && !now.is_waiting()
     }
 
     pub(crate) fn row(&self, sequence: &Sequence) -> Result<Vec<f32>, Declined> {

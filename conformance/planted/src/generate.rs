@@ -10,14 +10,15 @@ use crate::declined::Declined;
 use crate::decoder::{Decoder, Sequence};
 use crate::draw::Draws;
 use crate::faults::*;
-use crate::language::Language;
 use crate::numbers::is_empty;
 use crate::report::Produced;
+use crate::row_languages::RowLanguages;
 use crate::stopping::{Stopping, stopping_of};
 
 struct Slot<'a> {
     /// The prompt's index, and which of its `count` sequences this is.
     owner: (usize, usize),
+    decoder: Decoder<'a>,
     sequence: Sequence<'a>,
     tokens: Vec<Token>,
     draws: Option<Draws<'a>>,
@@ -30,25 +31,31 @@ struct Slot<'a> {
 
 impl Engine {
     pub(crate) fn generate(&self, request: &Generate) -> Result<GenerateAnswer, Declined> {
-        let language = request.constraint.as_ref().zip(request.validate()?);
-        let language = language
-            .map(|(spec, compiled)| Language::new(self, spec, compiled, request.vocabulary.as_deref()));
+        let specs = (&request.constraint, &request.row_constraints[..]);
+        let languages =
+            RowLanguages::new(self, specs, &request.validate_rows()?, request.vocabulary.as_deref());
         let mut chain = request.processors.clone();
         if request.draft.is_some() && self.has(&SPECULATION_SKIPS_THE_TEMPERATURE) {
             chain.retain(|processor| !matches!(processor, Processor::Temperature { .. }));
         }
         let (model, spellings) = (Script::new(&request.model), self.spellings(request));
         let stopping = Stopping { spellings: &spellings, ..stopping_of!(self, request) };
-        let decoder =
-            Decoder { engine: self, model: &model, language: language.as_ref(), chain: &chain, stopping };
+        let decoder = |row| Decoder {
+            engine: self,
+            model: &model,
+            language: languages.of(row),
+            chain: &chain,
+            stopping: Stopping { constraint: request.constraint_of(row), ..stopping },
+        };
         let drafter = request.draft.as_ref().map(|draft| (Script::new(&draft.model), draft.length));
 
-        let mut slots = self.admit(request, &decoder);
+        let mut slots = self.admit(request, decoder);
         let mut outputs = vec![vec![Output::default(); request.count]; request.prompts.len()];
         let mut produced = Vec::new();
         while !slots.is_empty() {
             let mut ended = Vec::new();
             for (index, slot) in slots.iter_mut().enumerate() {
+                let decoder = slot.decoder;
                 let block = match &drafter {
                     Some((drafter, length)) => decoder.speculate(slot, drafter, *length)?,
                     None => vec![decoder.step(slot)?],
@@ -67,7 +74,7 @@ impl Engine {
         Ok(GenerateAnswer::new(outputs))
     }
 
-    fn admit<'a>(&self, request: &'a Generate, decoder: &Decoder<'a>) -> Vec<Slot<'a>> {
+    fn admit<'a>(&self, request: &'a Generate, decoder: impl Fn(usize) -> Decoder<'a>) -> Vec<Slot<'a>> {
         let owners =
             (0..request.prompts.len()).flat_map(|row| (0..request.count).map(move |repeat| (row, repeat)));
         let slot = |(row, repeat): (usize, usize)| {
@@ -75,7 +82,8 @@ impl Engine {
             let draws = request.random.as_ref().map(|random| Draws { random, row, first });
             Slot {
                 owner: (row, repeat),
-                sequence: decoder.start(&request.prompts[row]),
+                decoder: decoder(row),
+                sequence: decoder(row).start(&request.prompts[row]),
                 tokens: Vec::new(),
                 draws,
                 request,
@@ -99,7 +107,13 @@ impl Engine {
             if self.has(&DRAWS_STAY_WITH_A_FREED_SLOT) {
                 moved.draws = left.draws;
             }
-            if self.has(&GRAMMAR_STATE_SHARED_ACROSS_ROWS) {
+            let has_one_constraint = moved.request.row_constraints.is_empty();
+            if self.has(if has_one_constraint {
+                &GRAMMAR_STATE_SHARED_ACROSS_ROWS
+            } else {
+                &CONSTRAINT_STAYS_WITH_A_FREED_SLOT
+            }) {
+                moved.decoder = left.decoder;
                 // The state from before the token that ended the other sequence.
                 moved.sequence.place.clone_from(&left.sequence.place);
             }
@@ -132,7 +146,7 @@ impl Decoder<'_> {
         loop {
             let proposals = drafter.logits(&slot.sequence.cache);
             let draft = (block.len() < length).then(|| engine.greedy(&proposals).unwrap_or(0));
-            let row = self.row(&self.within_block(&start, &slot.sequence, block.len()))?;
+            let row = self.row(&self.within_block(&start, &slot.sequence, block.len(), draft.is_none()))?;
             // If the sequence gets this far, the next block begins with the refusal.
             if is_empty(&row) && !block.is_empty() {
                 return Ok(block);
@@ -162,16 +176,47 @@ impl Decoder<'_> {
                     .extend(Some(rejected).filter(|_| engine.has(&REJECTED_DRAFT_STAYS_PENALISED)));
                 slot.sequence.length += engine.one_if(&REJECTED_DRAFT_COUNTS_AS_LENGTH);
             }
+            let before = slot.sequence.clone();
             self.push(&mut slot.sequence, token);
             block.push(token);
             if draft != Some(token) {
+                self.settle_marker(&start, &before, draft.filter(|&it| it != token), &mut slot.sequence);
                 return Ok(block);
             }
         }
     }
 
+    /// Where the matcher is left after a block from `start`, whose last token followed `before`.
+    fn settle_marker(
+        &self,
+        start: &Sequence,
+        before: &Sequence,
+        rejected: Option<Token>,
+        now: &mut Sequence,
+    ) {
+        let (engine, Some(language)) = (self.engine, self.language) else { return };
+        let would_begin = |token| before.place.iter().any(|it| !language.follow(it, token).is_waiting());
+        if start.is_waiting() && !before.is_waiting() {
+            if engine.has(&MARKER_INSIDE_A_BLOCK_IS_MISSED) {
+                now.place.clone_from(&start.place);
+            }
+            if engine.has(&TOKENS_AFTER_THE_MARKER_SKIP_THE_MATCHER) {
+                now.place = Some(language.inner_start());
+            }
+        } else if now.is_waiting() && engine.has(&REJECTED_MARKER_COUNTS) && rejected.is_some_and(would_begin)
+        {
+            now.place = Some(language.inner_start());
+        }
+    }
+
     /// The sequence as the row at `offset` in a block sees it.
-    fn within_block<'s>(&self, start: &Sequence, now: &Sequence<'s>, offset: usize) -> Sequence<'s> {
+    fn within_block<'s>(
+        &self,
+        start: &Sequence,
+        now: &Sequence<'s>,
+        offset: usize,
+        is_bonus: bool,
+    ) -> Sequence<'s> {
         let (engine, mut view) = (self.engine, now.clone());
         if engine.has(&BLOCK_SHARES_ONE_HISTORY) {
             view.seen.clone_from(&start.seen);
@@ -182,7 +227,8 @@ impl Decoder<'_> {
         if engine.has(&BLOCK_SHARES_ONE_LENGTH) {
             view.length = start.length;
         }
-        if engine.has(&BLOCK_HAS_EIGHT_MASKS) && offset >= 8 {
+        if (engine.has(&BLOCK_HAS_EIGHT_MASKS) && offset >= 8) || self.overlooks_marker(start, now, is_bonus)
+        {
             view.place = None;
         }
         view

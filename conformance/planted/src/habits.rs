@@ -13,6 +13,8 @@ pub struct Habits {
     pub is_closed: bool,
     /// Where it is asked for text, it reports as OpenAI's API does: no ids, no `eos`, and -9999 for -inf.
     pub is_a_server: bool,
+    /// Under a JSON Schema it allows spaces after the value.
+    pub pads_json: bool,
 }
 
 /// Which of several equal values comes first.

@@ -19,12 +19,14 @@
 #![forbid(unsafe_code)]
 #![allow(missing_docs)]
 
+mod acceptance;
 mod apply;
 mod beam;
 mod chain;
 mod declined;
 mod decoder;
 mod detokenizer;
+mod dialect;
 mod draw;
 pub mod faults;
 mod generate;
@@ -34,7 +36,9 @@ mod logprobs;
 mod matcher;
 mod numbers;
 mod report;
+mod row_languages;
 mod rows;
+mod schema;
 mod stopping;
 mod tree;
 mod truncate;
@@ -104,7 +108,7 @@ impl Engine {
     }
 
     fn answer(&self, request: &Request) -> Result<Answer, Declined> {
-        Ok(match request {
+        Ok(match &*self.as_read(request) {
             Request::Hello(_) => Answer::Hello(self.greeting()),
             Request::BeamSearch(request) => Answer::BeamSearch(self.beam_search(request)?),
             Request::DraftTree(request) => Answer::DraftTree(self.draft_tree(request)?),

@@ -20,7 +20,7 @@ pub(crate) struct Matcher<'a> {
 
 impl<'a> Matcher<'a> {
     pub(crate) fn new(engine: &'a Engine, language: &'a Language<'a>) -> Self {
-        Self { engine, language, place: language.start.clone(), trail: Vec::new(), has_ended: false }
+        Self { engine, language, place: language.start(&[]), trail: Vec::new(), has_ended: false }
     }
 
     pub(crate) fn has_ended(&self) -> bool {
@@ -48,7 +48,8 @@ impl<'a> Matcher<'a> {
             _ => self.trail.len().saturating_sub(count),
         };
         if let Some(place) = self.trail.drain(kept..).next() {
-            self.place = place;
+            let stays_begun = self.engine.has(&ROLLBACK_KEEPS_THE_MARKER) && !self.place.is_waiting();
+            self.place = if stays_begun && place.is_waiting() { self.language.inner_start() } else { place };
         }
         self.has_ended &= self.engine.has(&TERMINATED_FLAG_SURVIVES_ROLLBACK);
     }

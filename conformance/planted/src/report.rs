@@ -43,7 +43,7 @@ impl Engine {
             }
             if let Some(text) = &request.text {
                 self.report_text(
-                    stopping,
+                    &Stopping { constraint: request.constraint_of(produced.owner.0), ..*stopping },
                     &request.prompts[produced.owner.0],
                     text.stream,
                     &mut produced,

@@ -1,9 +1,9 @@
 //! What ends a sequence, and how sequences are handed back.
 
 use logitmus_protocol::Token;
-use logitmus_protocol::profile::{EosInOutput, MatchFrom};
+use logitmus_protocol::profile::{EosInOutput, MatchFrom, StopsBeforeMarker};
 use logitmus_protocol::reply::{Finish, Output};
-use logitmus_protocol::request::Hex;
+use logitmus_protocol::request::{ConstraintSpec, Hex};
 
 use crate::Engine;
 use crate::faults::*;
@@ -19,6 +19,7 @@ pub(crate) struct Stopping<'a> {
     pub sequences: &'a [Vec<Token>],
     pub strings: &'a [String],
     pub spellings: &'a [Hex],
+    pub constraint: Option<&'a ConstraintSpec>,
 }
 
 /// The stop rules of a `beam_search` or a `generate` request, which name their fields alike.
@@ -33,6 +34,7 @@ macro_rules! stopping_of {
             sequences: &$request.stop_sequences,
             strings: &$request.stop_strings,
             spellings: $request.vocabulary.as_deref().unwrap_or_default(),
+            constraint: $request.constraint.as_ref(),
         }
     };
 }
@@ -44,6 +46,7 @@ pub(crate) struct Tail {
     tokens: Vec<Token>,
     text: Vec<u8>,
     generated: usize,
+    awaits_marker: bool,
 }
 
 impl Stopping<'_> {
@@ -87,12 +90,20 @@ impl Stopping<'_> {
         let with_prompt = engine.profile.stop.match_from == MatchFrom::Prompt
             || engine.has(&STOP_RULE_BEGINS_IN_THE_PROMPT);
         let mut tokens = [if with_prompt { prompt } else { &[] }, generated].concat();
+        let waits = engine.profile.stop.before_marker == StopsBeforeMarker::Wait
+            || engine.has(&STOP_RULES_WAIT_FOR_THE_MARKER);
+        if let Some(constraint) = self.constraint.filter(|it| waits && it.starts_late()) {
+            let Some(start) = constraint.start_in(generated) else {
+                return Tail { awaits_marker: true, ..Tail::default() };
+            };
+            tokens = generated[start..].into();
+        }
         if engine.has(&STOP_WINDOW_OF_EIGHT_TOKENS) {
             tokens.drain(..tokens.len().saturating_sub(7));
         }
         let spelt = tokens.iter().filter_map(|&token| self.spellings.get(token as usize));
         let text = spelt.flat_map(|spelling| &spelling.0).copied().collect();
-        Tail { tokens, text, generated: generated.len() }
+        Tail { tokens, text, generated: generated.len(), awaits_marker: false }
     }
 
     pub(crate) fn completes_sequence(&self, tail: &Tail, token: Token) -> bool {
@@ -120,8 +131,8 @@ impl Stopping<'_> {
 
     /// Why `token` ends the sequence, the cap aside.
     pub(crate) fn finish(&self, tail: &Tail, token: Token) -> Option<Finish> {
-        let is_held_back =
-            tail.generated < self.min_new_tokens && self.engine.has(&MINIMUM_HOLDS_BACK_STOP_RULES);
+        let is_held_back = tail.awaits_marker
+            || (tail.generated < self.min_new_tokens && self.engine.has(&MINIMUM_HOLDS_BACK_STOP_RULES));
         let stops =
             || !is_held_back && (self.completes_sequence(tail, token) || self.completes_string(tail, token));
         match self.is_eos(token) {

@@ -10,7 +10,7 @@ use crate::declined::Declined;
 use crate::decoder::Decoder;
 use crate::draw::Draws;
 use crate::faults::*;
-use crate::language::Language;
+use crate::row_languages::RowLanguages;
 use crate::stopping::Stopping;
 
 fn children(tree: &VerifyTree, node: usize) -> Vec<usize> {
@@ -30,9 +30,9 @@ fn height(tree: &VerifyTree) -> usize {
 
 impl Engine {
     pub(crate) fn verify(&self, request: &Verify) -> Result<VerifyAnswer, Declined> {
-        let language = request.constraint.as_ref().zip(request.validate()?);
-        let language = language
-            .map(|(spec, compiled)| Language::new(self, spec, compiled, request.vocabulary.as_deref()));
+        let specs = (&request.constraint, &request.row_constraints[..]);
+        let languages =
+            RowLanguages::new(self, specs, &request.validate_rows()?, request.vocabulary.as_deref());
         let stopping = Stopping {
             engine: self,
             eos: &request.eos,
@@ -42,6 +42,7 @@ impl Engine {
             sequences: &[],
             strings: &[],
             spellings: &[],
+            constraint: None,
         };
         let (model, chains) = (Script::new(&request.model), self.chains_of_trees(request));
 
@@ -53,7 +54,7 @@ impl Engine {
             let decoder = Decoder {
                 engine: self,
                 model: &model,
-                language: language.as_ref(),
+                language: languages.of(row),
                 chain: &chains[row],
                 stopping,
             };
@@ -67,6 +68,22 @@ impl Engine {
             outputs[place] = (0..request.count).map(verification).collect::<Result<_, _>>()?;
         }
         Ok(VerifyAnswer::new(outputs))
+    }
+
+    /// The tokens of the `children` of a node at `depth`, each with its q, if the tree has those.
+    fn weighed_drafts<'a>(
+        &self,
+        tree: &'a VerifyTree,
+        children: &[usize],
+        depth: usize,
+    ) -> Vec<(Token, &'a [f64])> {
+        let weighed = |&child: &usize| {
+            let q =
+                tree.draft_probs.get(if self.has(&DRAFT_PROBS_GO_BY_DEPTH) { depth } else { child - 1 })?;
+            let token = Token::try_from(tree.draft_tokens[child]).ok()?;
+            ((token as usize) < q.len() && !self.has(&DRAFT_PROBS_ARE_IGNORED)).then_some((token, &q[..]))
+        };
+        children.iter().filter_map(weighed).collect()
     }
 
     fn chains_of_trees(&self, request: &Verify) -> Vec<Vec<Processor>> {
@@ -92,12 +109,15 @@ impl<'a> Decoder<'a> {
             sequence.place = self.start(&tree.prompt).place;
         }
         let (mut tokens, mut nodes) = (Vec::new(), Vec::<usize>::new());
+        let root = sequence.clone();
         loop {
             let children = children(tree, nodes.last().copied().unwrap_or(0));
             let children = engine.fitted(&ONLY_THE_FIRST_CHILD_IS_TRIED, 1, &children);
             let children = engine.fitted(&VERIFIER_TRIES_16_SIBLINGS, 16, children);
             let padding = children.iter().copied().find(|&child| tree.draft_tokens[child] == -1);
-            if padding.is_some() && engine.has(&BONUS_ROW_UNCONSTRAINED) {
+            if (padding.is_some() && engine.has(&BONUS_ROW_UNCONSTRAINED))
+                || self.overlooks_marker(&root, &sequence, children.is_empty())
+            {
                 sequence.place = None;
             }
             if children.is_empty() && !nodes.is_empty() && engine.has(&NO_BONUS_AFTER_A_LEAF) {
@@ -106,7 +126,14 @@ impl<'a> Decoder<'a> {
             let row = self.row(&sequence)?;
             let drafted = children.iter().filter_map(|&child| Token::try_from(tree.draft_tokens[child]).ok());
             let drafted: Vec<Token> = drafted.filter(|&token| (token as usize) < row.len()).collect();
-            let token = self.verified(&row, &drafted, draws, tokens.len())?;
+            let (depth, weighed) = (tokens.len(), engine.weighed_drafts(tree, children, nodes.len()));
+            let token = match draws.filter(|_| !weighed.is_empty()) {
+                Some(draws) => {
+                    let draws = [engine.draw(draws, 2 * depth)?, engine.draw(draws, 2 * depth + 1)?];
+                    engine.accept_or_resample(&row, &weighed, draws)?
+                }
+                None => self.verified(&row, &drafted, draws, depth)?,
+            };
             tokens.push(token);
 
             let mut matching =

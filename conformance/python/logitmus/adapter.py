@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from typing import Literal
 
-from .fields import KINDS, declared_only
+from .fields import FEATURES, KINDS, declared_only
 from .stdio import reserve_stdio
 from .wire import Json, Refused, Unsupported, encode
 
@@ -59,9 +59,10 @@ class Adapter:
         """Registers the function that turns a request of one operation into its result.
 
         `fields` are the request's fields that it handles. `kinds` are its kinds of constraint and
-        processor, and its sources of randomness (`seed`, `draws`). A request with any other never reaches it.
+        processor, its sources of randomness (`seed`, `draws`), and `token_references` and `draft_probs` if it
+        takes those. A request with any other never reaches it.
         """
-        if unknown := set(kinds) - {*KINDS, "seed", "draws"}:
+        if unknown := set(kinds) - {*KINDS, *FEATURES}:
             raise ValueError(f"the protocol has no kind {', '.join(sorted(unknown))}")
 
         def register(handler: Handler) -> Handler:

@@ -4,6 +4,7 @@ import copy
 from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
+from .references import has_references
 from .wire import Json, Unsupported
 
 # What an omitted field means, where that is the same in every operation.
@@ -16,6 +17,7 @@ DEFAULTS: Json = {
     "min_new_tokens": 0,
     "prefix": [],
     "processors": [],
+    "row_constraints": [],
     "row_processors": [],
     "stop_sequences": [],
     "stop_strings": [],
@@ -28,6 +30,8 @@ KINDS: Mapping[str, Collection[str]] = {
     "automaton": ["start", "accepting", "edges"],
     "regex": ["pattern"],
     "grammar": ["gbnf"],
+    "json_schema": ["schema"],
+    "after": ["marker", "constraint"],
     "temperature": ["value"],
     "top_k": ["k"],
     "top_p": ["p"],
@@ -41,6 +45,9 @@ KINDS: Mapping[str, Collection[str]] = {
     "allowed_tokens": ["tokens"],
     "forbidden_tokens": ["tokens"],
 }
+
+# What else an adapter declares among its kinds.
+FEATURES = ["seed", "draws", "token_references", "draft_probs"]
 
 # The fields of every other nested object, by the name of the field that holds it.
 _ROW = ["fill", "set", "seed"]
@@ -72,19 +79,25 @@ def _check_nested(field: str, name: str, value: Any, kinds: Collection[str]) -> 
         if "kind" in nested:
             if nested["kind"] not in kinds:
                 raise Unsupported(f"{path}.kind", f"the engine has no {nested['kind']}")
+            if "token_references" not in kinds and has_references(nested.get("gbnf", "")):
+                raise Unsupported(f"{path}.gbnf", "the engine has no token references")
             known = ["kind", *KINDS[nested["kind"]]]
+        elif name == "trees" and "draft_probs" in kinds:
+            known = [*known, "draft_probs"]
         elif name == "random":
             known = [source for source in ("seed", "draws") if source in kinds]
         for key, item in nested.items():
             if key not in known:
                 raise Unsupported(f"{path}.{key}", f"the engine has no {name}.{key}")
-            _check_nested(f"{path}.{key}", key, item, kinds)
+            # A schema is a document of its own, whose keywords are the engine's to refuse.
+            if key != "schema":
+                _check_nested(f"{path}.{key}", key, item, kinds)
 
 
 def _objects(path: str, value: Any) -> Iterator[tuple[str, Json]]:
     """The objects in a value, at any depth of lists. A list that starts with a number holds none."""
     if isinstance(value, dict):
         yield path, value
-    elif isinstance(value, list) and value and isinstance(value[0], dict | list):
+    elif isinstance(value, list) and value and isinstance(value[0], dict | list | None):
         for index, item in enumerate(value):
             yield from _objects(f"{path}[{index}]", item)

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from logitmus import Adapter, Refused, array
+from logitmus.references import with_references
 
 
 def adapter_with(handler, **options):
@@ -70,6 +71,7 @@ TOP_K = {"kind": "top_k", "k": 1}
         ({"op": "verify"}, "op"),
         ({"min_new_tokens": 1}, "min_new_tokens"),
         ({"pad": 0}, "pad"),
+        ({"row_constraints": [None]}, "row_constraints"),
         ({"novel": []}, "novel"),
         ({"constraint": {"kind": "regex", "pattern": "a"}}, "constraint.kind"),
         ({"constraint": {"kind": "trie", "sequences": [[1]], "novel": 1}}, "constraint.novel"),
@@ -87,6 +89,38 @@ TOP_K = {"kind": "top_k", "k": 1}
 )
 def test_what_was_not_declared_never_reaches_the_handler(fields, path):
     assert ask(adapter_with(raising(AssertionError())), **fields)["unsupported"]["field"] == path
+
+
+@pytest.mark.parametrize(
+    ("fields", "needed", "path"),
+    [
+        ({"trees": [{"prompt": [0], "draft_probs": [[1.0]]}]}, "draft_probs", "trees[0].draft_probs"),
+        (
+            {"constraint": {"kind": "grammar", "gbnf": "root ::= !<[1]>"}},
+            "token_references",
+            "constraint.gbnf",
+        ),
+        (
+            {"constraint": {"kind": "grammar", "gbnf": "root ::= <think>"}},
+            "token_references",
+            "constraint.gbnf",
+        ),
+        ({"row_constraints": [None, {"kind": "trie", "sequences": []}]}, "trie", "row_constraints[1].kind"),
+    ],
+)
+def test_an_adapter_gets_what_is_new_only_if_it_asks(fields, needed, path):
+    def reply(*kinds):
+        adapter = Adapter("toy", "1")
+        adapter.op("generate", fields=list(fields), kinds=["grammar", *kinds])(echo)
+        return ask(adapter, **fields)
+
+    assert reply()["unsupported"]["field"] == path
+    assert reply(needed) == {"result": fields}
+
+
+def test_a_reference_is_not_looked_for_in_literals_classes_or_comments():
+    text = r"""root ::= "\"<[1]>" [\]<] # <[1]>"""
+    assert with_references(f"{text}\n<[2]> !<[3]>", lambda *it: str(it)) == f"{text}\n(2, False) (3, True)"
 
 
 def test_a_misspelt_kind_is_caught_when_it_is_declared():

@@ -9,6 +9,7 @@ use logitmus_protocol::Token;
 use serde::Deserialize;
 
 use crate::format::{ResponseFormat, StructuredOutputs};
+use crate::tools::{Tool, ToolChoice};
 
 const MOST_CHOICES: usize = 128;
 const MOST_TOP_LOGPROBS: usize = 20;
@@ -62,6 +63,10 @@ pub(crate) struct Body {
     pub stream: Option<bool>,
     pub stream_options: Option<StreamOptions>,
     pub response_format: Option<ResponseFormat>,
+    pub tools: Option<Vec<Tool>>,
+    pub tool_choice: Option<ToolChoice>,
+    pub parallel_tool_calls: Option<bool>,
+    pub reasoning_effort: Option<Effort>,
     #[serde(rename = "user")]
     pub _user: Option<String>,
     // Beyond OpenAI's API, by vLLM's names.
@@ -118,6 +123,17 @@ pub(crate) enum Logprobs {
     Top(usize),
 }
 
+/// The script decides how long the model reasons, so all but the first are alike.
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Effort {
+    None,
+    Minimal,
+    Low,
+    Medium,
+    High,
+}
+
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct StreamOptions {
@@ -132,6 +148,10 @@ impl Body {
             ("max_completion_tokens", self.max_completion_tokens.is_some()),
             ("top_logprobs", self.top_logprobs.is_some()),
             ("logprobs", matches!(self.logprobs, Some(Logprobs::Wanted(_)))),
+            ("tools", self.tools.is_some()),
+            ("tool_choice", self.tool_choice.is_some()),
+            ("parallel_tool_calls", self.parallel_tool_calls.is_some()),
+            ("reasoning_effort", self.reasoning_effort.is_some()),
         ];
         let of_completions = [
             ("prompt", self.prompt.is_some()),
@@ -139,7 +159,7 @@ impl Body {
             ("echo", self.echo.is_some()),
             ("logprobs", matches!(self.logprobs, Some(Logprobs::Top(_)))),
         ];
-        for (field, is_given) in if self.is_chat { of_completions } else { of_chat } {
+        for &(field, is_given) in if self.is_chat { &of_completions[..] } else { &of_chat } {
             require(!is_given, field, "in this form, it belongs to the other endpoint")?;
         }
         let within = |field, value: Option<f64>, range: RangeInclusive<f64>| {
@@ -239,6 +259,10 @@ impl Body {
 
     pub(crate) fn streams_usage(&self) -> bool {
         self.stream_options.as_ref().is_some_and(|options| options.include_usage)
+    }
+
+    pub(crate) fn reasons(&self) -> bool {
+        self.reasoning_effort.is_some_and(|effort| effort != Effort::None)
     }
 
     pub(crate) fn echoes(&self) -> bool {

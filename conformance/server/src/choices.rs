@@ -8,6 +8,7 @@ use logitmus_protocol::request::{Generate, Text};
 use logitmus_protocol::{Answer, Profile, Reply, Request, Token};
 
 use crate::body::{Body, Failure};
+use crate::message::Message;
 use crate::request;
 
 #[derive(Clone, Debug)]
@@ -16,6 +17,8 @@ pub(crate) struct Choice {
     /// A whole reply joins them.
     pub chunks: Vec<Chunk>,
     pub stop: Option<Stop>,
+    /// Its text, once that is split into reasoning, content and calls.
+    pub message: Option<Message>,
     /// What it adds to the reply's counts.
     pub prompt_tokens: usize,
     pub completion_tokens: usize,
@@ -44,7 +47,7 @@ pub(crate) fn of(
     body: &Body,
     profile: &Profile,
     spare_seed: u32,
-    ask: impl FnOnce(&Request) -> Reply,
+    ask: impl FnOnce(Request) -> Reply,
 ) -> Result<Vec<Choice>, Failure> {
     let plain = request::generation(body, spare_seed)?;
     let request =
@@ -54,16 +57,14 @@ pub(crate) fn of(
         Generation::new(&shown, profile).map_err(|refusal| Failure::new(400, refusal.message))?;
 
     let mut all = Vec::new();
-    for ((outputs, padded), prompt) in
-        outputs(ask(&request))?.into_iter().zip(&shown.prompts).zip(body.prompts())
-    {
+    for ((index, outputs), prompt) in outputs(ask(request))?.into_iter().enumerate().zip(body.prompts()) {
         let mut choices = Vec::new();
         for Output { tokens, finish, .. } in outputs {
             let finish = finish.ok_or(Failure::new(500, "the backend gives no finish reason"))?;
-            let Output { tokens, stream, stop, usage, .. } = output::of(&generation, padded, tokens, finish);
+            let Output { tokens, stream, stop, usage, .. } = output::of(&generation, index, tokens, finish);
             let completion_tokens = usage.and_then(|usage| usage.generated).unwrap_or_default();
             let chunks = stream.unwrap_or_default();
-            choices.push(Choice { tokens, chunks, stop, prompt_tokens: 0, completion_tokens });
+            choices.push(Choice { tokens, chunks, stop, message: None, prompt_tokens: 0, completion_tokens });
         }
         keep_the_best(&mut choices, body.choices());
         choices.iter_mut().take(1).for_each(|first| first.prompt_tokens = prompt.len());

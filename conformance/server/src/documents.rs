@@ -26,6 +26,7 @@ pub(crate) fn of(body: &Body, number: u32, choices: &[Choice]) -> Vec<Value> {
 
     let mut writers = Vec::from_iter(choices.iter().enumerate().map(|(index, choice)| Writer {
         body,
+        id: format!("{number}-{index}"),
         index,
         choice,
         offset: 0,
@@ -35,9 +36,9 @@ pub(crate) fn of(body: &Body, number: u32, choices: &[Choice]) -> Vec<Value> {
         return vec![document(writers.iter_mut().map(Writer::whole).collect(), usage)];
     }
     let mut events = Vec::new();
-    for step in 0..choices.iter().map(|choice| choice.chunks.len()).fold(0, usize::max) {
-        let parts =
-            writers.iter_mut().filter_map(|writer| Some(writer.part(writer.choice.chunks.get(step)?)));
+    let streams = Vec::from_iter(writers.iter_mut().map(Writer::stream));
+    for step in 0..streams.iter().map(Vec::len).fold(0, usize::max) {
+        let parts = streams.iter().filter_map(|parts| parts.get(step).cloned());
         events.extend(parts.map(|part| document(vec![part], Value::Null)));
     }
     events.extend(body.streams_usage().then(|| document(Vec::new(), usage)));
@@ -57,6 +58,7 @@ pub(crate) fn of_models() -> Value {
 /// Writes one choice, whole or part by part.
 struct Writer<'a> {
     body: &'a Body,
+    id: String,
     index: usize,
     choice: &'a Choice,
     /// The characters of the tokens whose entries have been written.
@@ -68,7 +70,26 @@ impl Writer<'_> {
     fn whole(&mut self) -> Value {
         let mut all = Chunk::new(self.choice.text(), self.choice.finish());
         all.logprobs.extend(self.choice.entries().cloned());
-        self.part(&all)
+        let mut part = self.part(&all);
+        if let Some(message) = &self.choice.message {
+            (part["message"], part["finish_reason"]) =
+                (message.whole(&self.id), message.finish_reason.into());
+        }
+        part
+    }
+
+    fn stream(&mut self) -> Vec<Value> {
+        let choice = self.choice;
+        let Some(message) = &choice.message else {
+            return choice.chunks.iter().map(|chunk| self.part(chunk)).collect();
+        };
+        // The log-probabilities come with the finish reason, since tags are in no piece.
+        let mut last = self.whole();
+        last.as_object_mut().map(|fields| fields.shift_remove("message"));
+        last["delta"] = json!({});
+        let part =
+            |delta| json!({"index": self.index, "logprobs": null, "finish_reason": null, "delta": delta});
+        message.deltas(&self.id).into_iter().map(part).chain([last]).collect()
     }
 
     fn part(&mut self, chunk: &Chunk) -> Value {

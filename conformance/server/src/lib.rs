@@ -11,8 +11,10 @@ mod choices;
 mod documents;
 mod format;
 mod listen;
+mod message;
 mod request;
 mod service;
+mod tools;
 
 pub use bugs::{BUGS, Bug};
 pub use listen::Listening;

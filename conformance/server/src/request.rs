@@ -7,6 +7,7 @@ use logitmus_protocol::request::{BeamSearch, EarlyStopping, Generate, Hex, Proce
 use logitmus_protocol::{Real, Token};
 
 use crate::body::{Body, Failure, require};
+use crate::format;
 
 /// The least that a request may have.
 const LEAST_TEMPERATURE: f64 = 1e-6;
@@ -31,13 +32,7 @@ pub(crate) fn generation(body: &Body, spare_seed: u32) -> Result<Generate, Failu
     }
     request.vocabulary = Some(vocabulary);
 
-    let format = body.response_format.as_ref().map_or(Ok(None), |format| format.constraint())?;
-    require(
-        format.is_none() || body.structured_outputs.is_none(),
-        "structured_outputs",
-        "it excludes `response_format`",
-    )?;
-    request.constraint = format.or(body.structured_outputs.as_ref().map(|it| it.constraint()));
+    request.constraint = format::constraint(body)?;
 
     let seed = body.seed.map_or(spare_seed, |seed| (seed ^ (seed >> 32).wrapping_mul(0x9e37_79b9)) as u32);
     request.random = (body.temperature != Some(0.0)).then_some(Random::Seed(seed));

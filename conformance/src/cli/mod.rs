@@ -4,6 +4,7 @@ mod engine;
 mod fuzz;
 mod gate;
 mod held;
+mod instances;
 mod offline;
 mod probe;
 mod reports;

@@ -33,7 +33,7 @@ impl Requests {
         let corpus = self.selection.load(false)?;
         let cases = self.selection.of(&corpus)?;
         self.output.as_deref().map(files::check_writable).transpose()?;
-        let sources = self.greeting.iter().chain(&self.selection.corpus.fixtures);
+        let sources = self.greeting.iter().chain(self.selection.source());
         files::check_apart(self.output.as_slice(), sources.map(PathBuf::as_path))?;
         let greet = |path| Runner::greet(Replies::read(path, &corpus)?, Some(Profile::default()));
         let greeting = self.greeting.as_deref().map(greet).transpose()?.map(|runner| runner.judge.greeting);

@@ -33,11 +33,11 @@ pub(crate) fn run(arguments: &Arguments) -> anyhow::Result<()> {
     let (selection, is_a_server) = (&arguments.selection, arguments.engine.is_a_server());
     let corpus = selection.load(is_a_server)?;
     let mut cases = selection.of(&corpus)?;
-    if is_a_server && selection.corpus.fixtures.is_none() {
+    if is_a_server && selection.source().is_none() {
         cases.retain(|case| server::is_telling(case));
     }
     files::check_writable(&arguments.output)?;
-    let sources = arguments.replies.iter().chain(&arguments.selection.corpus.fixtures);
+    let sources = arguments.replies.iter().chain(arguments.selection.source());
     files::check_apart(std::slice::from_ref(&arguments.output), sources.map(PathBuf::as_path))?;
     interrupt::catch()?;
     let mut opened = match &arguments.replies {

@@ -49,7 +49,7 @@ pub(crate) fn run(
     let shard = arguments.selection.shard_of(&corpus)?;
     let mut gate = arguments.gate.open(shard.is_some())?;
     let sources =
-        arguments.selection.corpus.fixtures.iter().map(PathBuf::as_path).chain(sources.iter().copied());
+        arguments.selection.source().into_iter().map(PathBuf::as_path).chain(sources.iter().copied());
     files::check_apart(&arguments.gate.report, sources.chain(arguments.gate.baseline.as_deref()))?;
     interrupt::catch()?;
     let mut opened = open(&corpus, &cases)?;
@@ -243,7 +243,8 @@ impl Run<'_, '_> {
     /// What a person should be told about a case.
     fn weigh(&mut self, number: usize) -> Option<String> {
         let (report, fixtures) = (&mut self.reports[number], &self.arguments.selection.corpus.fixtures);
-        let repeat = report.repeat_command(self.opened.verb, fixtures.as_deref(), &self.opened.words);
+        let words = [self.arguments.selection.words_for_schemas(), self.opened.words.clone()].concat();
+        let repeat = report.repeat_command(self.opened.verb, fixtures.as_deref(), &words);
         self.gate.weigh(report, &repeat)
     }
 

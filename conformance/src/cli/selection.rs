@@ -43,6 +43,9 @@ pub(crate) struct Selection {
     pub filter: Vec<String>,
     #[command(flatten)]
     pub corpus: Corpus,
+    /// Make the cases from this JSON Schema, or from each .json file in this folder
+    #[arg(long, value_name = "PATH", conflicts_with = "fixtures")]
+    schemas: Option<PathBuf>,
     /// Add the cases that are large in every direction
     #[arg(long)]
     pub scale: bool,
@@ -67,6 +70,9 @@ fn shard(text: &str) -> Result<(usize, usize), String> {
 impl Selection {
     /// The corpus. A filter can ask for that of servers where there is none.
     pub(crate) fn load(&self, is_for_a_server: bool) -> anyhow::Result<Vec<Case>> {
+        if let Some(path) = &self.schemas {
+            return super::instances::cases(path, is_for_a_server);
+        }
         match is_for_a_server || self.filter.iter().any(|glob| is_in_server_area(glob)) {
             true => self.corpus.load_for_servers(),
             false => self.corpus.load(),
@@ -86,6 +92,16 @@ impl Selection {
         let end = self.until.as_ref().map(place).transpose()?.map_or(cases.len(), |last| last + 1);
         ensure!(first < end || cases.is_empty(), "the case of --from comes after that of --until");
         Ok(cases[first..end].into())
+    }
+
+    /// The file or folder that the cases come from.
+    pub(crate) fn source(&self) -> Option<&PathBuf> {
+        self.schemas.as_ref().or(self.corpus.fixtures.as_ref())
+    }
+
+    /// The flag that names the schemas, to go before an engine's words.
+    pub(crate) fn words_for_schemas(&self) -> Vec<String> {
+        self.schemas.iter().flat_map(|path| ["--schemas".into(), path.to_string_lossy().into()]).collect()
     }
 
     /// The flags that select these cases of the corpus.

@@ -44,7 +44,7 @@ pub(crate) fn draw(request: &Request, profile: &Profile) -> Result<Vec<String>, 
                     lines.extend(at_most(blocks(only)));
                 }
                 let outputs =
-                    sequences.into_iter().map(|it| output::of(&generation, prompt, it.tokens, it.finish));
+                    sequences.into_iter().map(|it| output::of(&generation, index, it.tokens, it.finish));
                 lines.extend(tally(outputs.map(|output| gives(&output))));
             }
         }

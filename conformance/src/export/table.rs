@@ -46,6 +46,9 @@ impl Table {
     pub(crate) fn of(request: &Request, role: Role) -> Result<Self, String> {
         let (search, is_sampled, draft) = match request {
             Request::BeamSearch(search) => (search.clone(), false, None),
+            Request::Generate(it) if !it.row_constraints.is_empty() => {
+                return Err("row_constraints: export each prompt alone, with its `constraint`".into());
+            }
             Request::Generate(it) => (as_search(it), it.random.is_some(), it.draft.as_ref()),
             other => return Err(format!("a {} request has no model to export", other.op())),
         };

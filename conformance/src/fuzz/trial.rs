@@ -26,7 +26,7 @@ pub(crate) type Weight = ([usize; 8], String);
 impl Trial {
     /// Drops a vocabulary that nothing reads.
     pub(crate) fn new(mut request: Request, relation: Option<Relation>) -> Self {
-        let has_text = request.constraint().is_some_and(ConstraintSpec::needs_vocabulary)
+        let has_text = request.constraints().any(ConstraintSpec::needs_vocabulary)
             || !request.stop_strings().is_empty()
             || request.output_field().is_some();
         for part in request.parts_mut() {

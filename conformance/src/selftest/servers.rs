@@ -7,6 +7,7 @@ use logitmus_fixtures::http::Endpoint;
 use logitmus_fixtures::{Case, profiles};
 use logitmus_http::Settings;
 use logitmus_oracle::Oracle;
+use logitmus_planted::{Engine, Fault};
 use logitmus_protocol::Profile;
 use logitmus_server::{BUGS, Bug, Listening, Service};
 use logitmus_suite::runner::Runner;
@@ -15,10 +16,16 @@ use super::{Hunt, Quarry};
 use crate::interrupt;
 
 const CONCURRENCY: usize = 8;
+const DRAFT_LENGTH: usize = 4;
 const TIME_LIMIT: Duration = Duration::from_secs(60);
 
-/// The server with the bug of this name.
+/// The server with the bug of this name, or in front of the engine with that fault, which then speculates.
 pub(crate) fn service(name: &str) -> anyhow::Result<Service> {
+    if let Some(fault) = Fault::named(name) {
+        return Ok(
+            Service::new(Box::new(Engine::with_fault(fault)), Profile::default()).with_drafts(DRAFT_LENGTH)
+        );
+    }
     let bug = BUGS.iter().find(|bug| bug.name == name).with_context(|| {
         format!(
             "there is no server bug {name:?}; `logitmus selftest --list --filter 'server-*'` shows the names"
@@ -31,9 +38,11 @@ fn correct() -> Service {
     Service::new(Box::new(Oracle::default()), Profile::default())
 }
 
-/// With no profile of its own, as an unknown server is judged.
+/// As an unknown server is judged, of which it is only known that it parses reasoning and calls.
 fn runner(server: &Listening) -> anyhow::Result<Runner> {
-    let profile = profiles::find_for_server("openai")?;
+    let mut profile = profiles::find_for_server("openai")?;
+    let (api, own) = (profile.server.insert(Box::default()), profiles::find_for_server("reference-server")?);
+    (api.tools, api.reasoning) = (true, own.server.and_then(|own| own.reasoning));
     let settings = Settings {
         url: server.url().parse()?,
         key: None,

@@ -42,6 +42,7 @@ pub(crate) fn variants() -> anyhow::Result<Vec<Variant>> {
         Habits { ties: Ties::HighestIndex, summation: Summation::Forward, ..plain },
     );
     add("shuffled-slots", &reference, disorderly);
+    add("padded-json", &reference, Habits { pads_json: true, ..plain });
     add("closed", &reference, closed);
     add("unusual-choices", &unusual, disorderly);
     add("server", &unusual_output(), Habits { is_a_server: true, ..in_formats(Dtype::Bf16, Dtype::Bf16) });
@@ -61,6 +62,8 @@ fn unusual_choices() -> Profile {
     profile.beam.short_list = ShortList::Filler;
     (profile.stop.eos_in_output, profile.stop.conflict) =
         (EosInOutput::DroppedAboveWidthOne, Conflict::ConstraintWins);
+    (profile.stop.eos_before_marker, profile.stop.before_marker) =
+        (EosBeforeMarker::Allowed, StopsBeforeMarker::Wait);
     (profile.process.top_k_ties, profile.process.top_p_ties) = (TopKTies::Cut, TopPTies::Kept);
     profile.process.draw_order = DrawOrder::Any;
     (profile.tree.rejected_row, profile.tree.eos_row) = (DeadRow::Ones, DeadRow::EosOnly);

@@ -12,6 +12,7 @@
 //! ```
 #![forbid(unsafe_code)]
 
+mod chat;
 mod crowd;
 mod serve;
 mod snapshot;

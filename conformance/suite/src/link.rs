@@ -2,7 +2,10 @@
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
+use logitmus_fixtures::http::Http;
 use logitmus_fixtures::{Case, Member};
+pub use logitmus_oracle::output::message::{Call, Message};
+use logitmus_protocol::request::Generate;
 use logitmus_protocol::{Backend, Reply, Request};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -55,6 +58,14 @@ impl From<Reply> for Heard {
     }
 }
 
+/// A chat's message as a server gave it, with a stream's pieces joined.
+#[derive(Default)]
+pub struct Said {
+    pub message: Message,
+    pub finish: Option<String>,
+    pub flaws: Vec<Flaw>,
+}
+
 /// An engine as the runner asks it. Unlike a [`Backend`], it can fail to get a reply at all.
 pub trait Link: Send {
     fn ask(&mut self, request: &Request) -> Result<Reply, Breakdown>;
@@ -70,6 +81,11 @@ pub trait Link: Send {
     /// Those of the latest reply.
     fn flaws(&self) -> Vec<Flaw> {
         Vec::new()
+    }
+
+    /// The inner error says why the request is unsupported.
+    fn ask_for_message(&mut self, _: &Generate, _: &Http) -> Result<Result<Said, String>, Breakdown> {
+        Ok(Err("http.message: only a server gives one".into()))
     }
 
     /// Sends requests at once. Each reply, or the first breakdown, comes with the number of its member.

@@ -48,9 +48,10 @@ fn covers(exclusion: Exclusion, request: &Request) -> bool {
             Request::Generate(it) => it.min_new_tokens > it.max_new_tokens,
             _ => false,
         },
-        known::Exclusion::LeftRecursion => {
-            matches!(constraint(request), Some(ConstraintSpec::Grammar { gbnf }) if is_left_recursive(gbnf))
-        }
+        known::Exclusion::LeftRecursion => request
+            .constraints()
+            .any(|it| matches!(it.innermost(), ConstraintSpec::Grammar { gbnf } if is_left_recursive(gbnf))),
+        known::Exclusion::TokenReferences => request.constraints().any(ConstraintSpec::names_tokens),
         known::Exclusion::LogitsWiderThanMask => {
             matches!(request, Request::ApplyMask(it) if it.view_columns().div_ceil(32) > it.view_words())
         }
@@ -71,18 +72,4 @@ fn processors(request: &Request) -> impl Iterator<Item = &Processor> {
         | known::Request::Matcher(_) => (&[], &[]),
     };
     shared.iter().chain(by_row.iter().flatten())
-}
-
-fn constraint(request: &Request) -> Option<&ConstraintSpec> {
-    match request.known() {
-        known::Request::BeamSearch(it) => it.constraint.as_ref(),
-        known::Request::Generate(it) => it.constraint.as_ref(),
-        known::Request::Verify(it) => it.constraint.as_ref(),
-        known::Request::DraftTree(it) => Some(&it.constraint),
-        known::Request::Matcher(it) => Some(&it.constraint),
-        known::Request::Hello(_)
-        | known::Request::Process(_)
-        | known::Request::Sample(_)
-        | known::Request::ApplyMask(_) => None,
-    }
 }

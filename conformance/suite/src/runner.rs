@@ -10,7 +10,7 @@ use crate::link::{Breakdown, Heard, Link};
 use crate::picture::Picture;
 use crate::reach::beyond_reach;
 use crate::report::{CaseReport, Verdict, choices};
-use crate::{crowd, narrow, relations, show};
+use crate::{chat, crowd, narrow, relations, show};
 
 pub struct Runner {
     link: Box<dyn Link>,
@@ -90,6 +90,10 @@ impl Runner {
             let (judgement, member) = crowd::judge(&self.judge, self.link.as_mut(), &case.crowd);
             enter(&mut report, case, judgement);
             return Outcome { report, reply: None, member };
+        }
+        if let Some(http) = case.http.as_ref().filter(|http| http.message.is_some()) {
+            enter(&mut report, case, chat::judge(&self.judge, self.link.as_mut(), &request, http));
+            return Outcome { report, reply: None, member: None };
         }
         self.turn_to(case);
         let (mut judgement, mut given) = self.ask(&request, case.exact);

@@ -9,6 +9,7 @@ mod fakes;
 mod fuzz;
 mod gating;
 mod job;
+mod own_schemas;
 mod reports;
 mod requests;
 mod retries;
@@ -146,6 +147,7 @@ fn main() {
         engines::TESTS,
         fuzz::TESTS,
         gating::TESTS,
+        own_schemas::TESTS,
         reports::TESTS,
         requests::TESTS,
         retries::TESTS,

@@ -54,6 +54,14 @@ fn a_limit_on_a_number_excludes_only_what_is_above_it() {
 }
 
 #[test]
+fn a_token_reference_is_excluded_and_text_that_looks_like_one_is_not() {
+    for (gbnf, due) in [("root ::= !<[1]>", true), ("root ::= \"<[1]>\" [<>] # <[1]>", false)] {
+        let request = matcher(json!({"kind": "grammar", "gbnf": gbnf}), json!([]));
+        assert_eq!(is_excluded("token_references", request), due, "{gbnf}");
+    }
+}
+
+#[test]
 fn left_recursion_is_found_however_it_is_hidden_and_a_repetition_is_none() {
     let is_left_recursive = |gbnf: &str| {
         is_excluded("left_recursion", matcher(json!({"kind": "grammar", "gbnf": gbnf}), json!([])))

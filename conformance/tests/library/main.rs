@@ -5,6 +5,7 @@ mod close_calls;
 mod declared;
 mod findings;
 mod hidden_tokens;
+mod json_schemas;
 mod lawful_variants;
 mod layout;
 mod oracle_passes;

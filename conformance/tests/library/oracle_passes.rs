@@ -188,6 +188,27 @@ fn the_oracle_passes_whatever_the_parameters_and_the_profile() {
     assert_passes(6000, request(), |_, _| {});
 }
 
+/// A verification of drafts with distributions, some of which are the target's or nearly so.
+fn weighed_verification() -> impl Strategy<Value = Value> {
+    let q = vec(prop_oneof![3 => Just(1.0), 1 => sizes(1e-12, 1.0)], VOCAB as usize)
+        .prop_map(|weights| Vec::from_iter(weights.iter().map(|it| it / weights.iter().sum::<f64>())));
+    (world(true), random(1), tokens(4..5), vec(q, 3), any::<bool>()).prop_map(|(mut it, random, drafts, rows, is_flat)| {
+        if is_flat {
+            it["model"]["default"] = json!({"fill": 0});
+        }
+        let tree = json!({
+            "prompt": [0], "next_token": [1, 3, -1, -1], "next_sibling": [-1, 2, -1, -1], "draft_tokens": drafts,
+            "draft_probs": rows,
+        });
+        joined(it, json!({"op": "verify", "trees": [tree], "random": random, "count": 50}))
+    })
+}
+
+#[test]
+fn its_rejection_sampling_passes() {
+    assert_passes(1000, weighed_verification(), |_, _| {});
+}
+
 #[test]
 fn its_text_and_log_probabilities_pass() {
     assert_passes(1000, shown_generation(), |_, _| {});

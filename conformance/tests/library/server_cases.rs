@@ -1,10 +1,12 @@
 //! The cases for servers are fair, and each can fail.
 
+use std::collections::BTreeSet;
 use std::sync::LazyLock;
 
 use logitmus::request::Generate;
 use logitmus::{Answer, Oracle, Profile, Request, Rule};
 use logitmus_fixtures::{Case, claims, profiles};
+use logitmus_instances::Schema;
 use logitmus_suite::report::Verdict;
 use logitmus_suite::runner::Runner;
 use logitmus_suite::ties;
@@ -51,6 +53,8 @@ fn each_is_clear_of_ties_and_tests_a_rule_that_it_cites() {
             _ if !ties::is_clear(&runner.judge, &case.request()) => Err("is near a tie".into()),
             _ if !passes(case, &case.request())? => Err("fails without its ids".into()),
             Verdict::Pass => Ok(()),
+            // Only a server gives a message, so the reference server's tests hold these to their rules.
+            Verdict::Unsupported if case.http.as_ref().unwrap().message.is_some() => Ok(()),
             _ => Err(format!("{:?} {:?}", report.message, report.findings)),
         }
     });
@@ -67,6 +71,7 @@ fn each_fails_a_server_that_ignores_a_setting_that_it_is_for() {
             (Rule::StopMinLength, Box::new(|it| it.min_new_tokens = 0)),
             (Rule::StopMaxLength, Box::new(|it| it.max_new_tokens += 1)),
             (Rule::ConstraintOutputObeys, Box::new(|it| it.constraint = None)),
+            (Rule::ChatArguments, Box::new(|it| it.constraint = None)),
             (Rule::ProcessInOrder, Box::new(|it| it.processors.reverse())),
         ];
         if request.count > 100 {
@@ -84,6 +89,27 @@ fn each_fails_a_server_that_ignores_a_setting_that_it_is_for() {
         }
         Ok(())
     });
+}
+
+#[test]
+fn under_a_schema_the_model_wants_an_invalid_text_and_is_left_a_plain_one() {
+    let text = |request: &Generate| {
+        let answer = bench::answer(&Profile::default(), &Request::Generate(request.clone()));
+        let Some(Answer::Generate(mut answer)) = answer else { panic!("no answer") };
+        answer.outputs.remove(0).remove(0).text.unwrap()
+    };
+    let mut broken = BTreeSet::new();
+    for case in CASES.iter().filter(|it| it.id.starts_with("server/schema/")) {
+        let Request::Generate(mut request) = case.request().into_owned() else { panic!("{}", case.id) };
+        let format = &case.http.as_ref().unwrap().with["response_format"];
+        let schema = Schema::new(&format["json_schema"]["schema"]).unwrap();
+        assert!(schema.is_plain(text(&request).as_bytes()), "{}", case.id);
+        request.constraint = None;
+        broken.extend(schema.check(text(&request).as_bytes()).expect_err(&case.id).keyword);
+    }
+    let keywords = "additionalProperties anyOf const enum exclusiveMaximum exclusiveMinimum format maxItems \
+        maxLength maximum minItems minLength minimum multipleOf oneOf pattern required type uniqueItems";
+    assert_eq!(Vec::from_iter(broken).join(" "), keywords);
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! Engines that the suite knows nothing about: their profiles, and their replies in a file.
 
+mod chat;
 mod hooked;
 mod mock;
 mod narrowing;

@@ -67,12 +67,12 @@ fn assert_declines_only(flags: &str, reasons: &[&str]) {
 
 #[test]
 fn it_passes_with_no_profile_and_declines_only_what_needs_one() {
-    assert_declines_only("", &["profile", "beam_search", ECHO_WITH_LOGPROBS]);
+    assert_declines_only("", &["profile", "beam_search", ECHO_WITH_LOGPROBS, "uniqueItems"]);
 }
 
 #[test]
 fn it_passes_with_its_extra_fields() {
-    assert_declines_only("--profile reference-server", &["order", ECHO_WITH_LOGPROBS]);
+    assert_declines_only("--profile reference-server", &["order", ECHO_WITH_LOGPROBS, "uniqueItems"]);
 }
 
 #[test]
@@ -95,6 +95,44 @@ fn an_injected_bug_is_shown_with_a_curl_command() {
 }
 
 #[test]
+fn the_reported_bugs_at_the_end_of_reasoning_are_caught_through_it() {
+    let flags = "--profile reference-server --retries 0 --filter server/draft/marker-*";
+    for fault in [
+        "rows-after-the-marker-are-free",
+        "bonus-row-after-the-marker-is-free",
+        "marker-inside-a-block-is-missed",
+        "tokens-after-the-marker-skip-the-matcher",
+    ] {
+        let server = Server::start(&format!("--planted {fault}"));
+        let text = logitmus(&TempDir::new().unwrap(), &format!("run --url {} {flags}", server.url), 1);
+        assert_says(
+            &text,
+            &["rule constraint.output-obeys", "without `response_format`, the message is right"],
+        );
+    }
+    // Speculation alone fails none of them.
+    assert_eq!(Server::start("--planted beam-callback-slot-history").judged(flags), [""; 0]);
+}
+
+#[test]
+fn tools_that_it_cannot_honour_are_refused_by_name() {
+    let server = Server::start("--backend oracle");
+    let function = |name| json!({"type": "function", "function": {"name": name}});
+    for (field, value, phrase) in [
+        ("tool_choice", function("g"), "it must choose among `tools`"),
+        ("tool_choice", json!("any"), "tool_choice"),
+        ("response_format", json!({"type": "json_object"}), "they exclude a format"),
+        ("reasoning_effort", json!(1), "reasoning_effort"),
+    ] {
+        let body =
+            json!({"messages": [{"role": "user", "content": "Hi"}], "tools": [function("f")], field: value});
+        let (status, reply) = server.post("chat/completions", body);
+        assert_eq!(status, 400, "{field}: {reply}");
+        assert_says(reply["error"]["message"].as_str().unwrap(), &[phrase]);
+    }
+}
+
+#[test]
 fn any_prompt_gets_an_answer_that_a_seed_repeats() {
     let server = Server::start("--backend oracle");
     let body = json!({"messages": [{"role": "user", "content": [{"type": "text", "text": "Hi"}]}], "seed": -1, "max_tokens": 9});
@@ -106,7 +144,8 @@ fn any_prompt_gets_an_answer_that_a_seed_repeats() {
 #[test]
 fn what_it_would_not_do_is_refused_by_name() {
     let server = Server::start("--backend oracle");
-    let schema = json!({"type": "json_schema", "json_schema": {"schema": {"type": "integer", "minimum": 3}}});
+    let schema =
+        json!({"type": "json_schema", "json_schema": {"schema": {"type": "array", "uniqueItems": true}}});
     for (field, value, phrase) in [
         ("suffix", json!("x"), "suffix"),
         ("temperature", json!(2.5), "from 0 to 2"),
@@ -118,7 +157,7 @@ fn what_it_would_not_do_is_refused_by_name() {
         ("prompt", json!([]), "missing or empty"),
         ("prompt", json!([99999]), "prompt: each id must be below 448"),
         ("top_logprobs", json!(1), "other endpoint"),
-        ("response_format", schema, "`minimum` is not supported"),
+        ("response_format", schema, "uniqueItems"),
     ] {
         let (status, reply) = server.post("completions", json!({"prompt": "Hi", field: value}));
         assert_eq!(status, 400, "{field}: {reply}");
@@ -128,4 +167,19 @@ fn what_it_would_not_do_is_refused_by_name() {
 
     let taken = format!("serve --backend oracle --http {}", server.address());
     assert_says(&logitmus(&TempDir::new().unwrap(), &taken, 2), &["cannot listen on"]);
+}
+
+#[test]
+fn a_users_schemas_are_sent_as_they_are_and_those_out_of_reach_are_named() {
+    let (server, folder) = (Server::start("--backend oracle"), TempDir::new().unwrap());
+    let long = "k".repeat(40);
+    for (name, schema) in [
+        ("say", json!({"type": "object", "properties": {"say": {"type": "integer", "maximum": 7}}})),
+        ("token", json!({"const": {"token": "A"}})),
+        ("long", json!({"type": "object", "required": [long]})),
+    ] {
+        std::fs::write(folder.path().join(format!("{name}.json")), schema.to_string()).unwrap();
+    }
+    let text = logitmus(&folder, &format!("run --url {} --schemas .", server.url), 0);
+    assert_says(&text, &["0 failed", "long.json is not tested: the test model can say no valid instance"]);
 }

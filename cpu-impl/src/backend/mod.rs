@@ -51,6 +51,7 @@ impl CpuBackend {
     /// The answer, if the request has a fast path.
     fn answer(&self, request: &Request) -> Result<Option<Answer>> {
         Ok(match request {
+            _ if request.has_a_choice_before_marker(&self.profile) => None,
             Request::Hello(_) => Some(Answer::Hello(self.greeting())),
             Request::BeamSearch(search) => self.beam_search(search)?.map(Answer::BeamSearch),
             Request::DraftTree(tree) => self.draft_tree(tree)?.map(Answer::DraftTree),

@@ -4,7 +4,7 @@ use logitmus_protocol::{Token, limits};
 
 use super::plan::Plan;
 use crate::constraint::CpuConstraint;
-use crate::error::Result;
+use crate::error::{Result, no_fast_path};
 
 /// Rows × vocabulary: the logits of one step.
 const MAX_LOGITS: usize = 1 << 31;
@@ -25,6 +25,10 @@ pub(super) fn validate(config: &BeamConfig, prompts: &[Vec<Token>]) -> Result<()
         &[rows, config.max_new_tokens],
         MAX_HISTORY_TOKENS,
     )?;
+    if config.constraint.iter().any(CpuConstraint::starts_late) && config.profile.stop.departs_before_marker()
+    {
+        return Err(no_fast_path("profile.stop", "a choice about what precedes a marker"));
+    }
     config.constraint.iter().try_for_each(|constraint| constraint.require_fit(config.vocab_size, &config.eos))
 }
 

@@ -5,7 +5,7 @@ use logitmus_protocol::request::Generate;
 use logitmus_protocol::{Token, limits};
 
 use super::script::ModelArgs;
-use super::{CudaBackend, STREAM};
+use super::{CudaBackend, STREAM, refuse_row_constraints};
 use crate::Dtype;
 use crate::device::{Arena, DevicePtr, Module, SequencesArgs, module};
 use crate::error::{Error, Result, refuse_stop_strings};
@@ -34,6 +34,7 @@ impl CudaBackend {
     pub(super) fn generate(&self, request: &Generate) -> Result<GenerateAnswer> {
         let constraint = request.validate()?;
         refuse_stop_strings(&request.stop_strings)?;
+        refuse_row_constraints(&request.row_constraints)?;
         if request.text.is_some() || request.logprobs.is_some() {
             let field = if request.text.is_some() { "text" } else { "logprobs" };
             return Err(Error::unsupported(field, "the kernels give only tokens"));

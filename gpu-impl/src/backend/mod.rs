@@ -9,6 +9,8 @@ mod tree;
 mod upload;
 mod verify;
 
+use logitmus_common::step::CHOICE_BEFORE_MARKER;
+use logitmus_protocol::request::ConstraintSpec;
 use logitmus_protocol::{
     Answer, Backend, Dtype, Greeting, LogitsVia, Profile, ProfileSource, Reply, Request,
 };
@@ -58,6 +60,9 @@ impl CudaBackend {
 
     fn answer(&self, request: &Request) -> Result<Answer> {
         match request {
+            _ if request.has_a_choice_before_marker(&self.profile) => {
+                Err(Error::unsupported("profile.stop", CHOICE_BEFORE_MARKER))
+            }
             Request::Hello(_) => Ok(Answer::Hello(self.greeting())),
             Request::BeamSearch(search) => self.beam_search(search).map(Answer::BeamSearch),
             Request::DraftTree(tree) => self.draft_tree(tree).map(Answer::DraftTree),
@@ -68,6 +73,15 @@ impl CudaBackend {
             Request::ApplyMask(masks) => self.apply_mask(masks).map(Answer::ApplyMask),
             Request::Matcher(matcher) => self.matcher(matcher).map(Answer::Matcher),
             other => Err(Error::unsupported("op", format!("there are no CUDA kernels for {}", other.op()))),
+        }
+    }
+}
+
+fn refuse_row_constraints(rows: &[Option<ConstraintSpec>]) -> Result<()> {
+    match rows {
+        [] => Ok(()),
+        _ => {
+            Err(Error::unsupported("row_constraints", "the kernels follow one constraint for a whole batch"))
         }
     }
 }

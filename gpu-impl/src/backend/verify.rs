@@ -8,15 +8,20 @@ use logitmus_protocol::request::{Random, Verify, VerifyTree};
 use logitmus_protocol::{Token, limits};
 
 use super::script::{DeviceModel, Generation};
-use super::{CudaBackend, STREAM, upload};
+use super::{CudaBackend, STREAM, refuse_row_constraints, upload};
 use crate::device::Arena;
-use crate::error::{Result, supported_up_to};
+use crate::error::{Error, Result, supported_up_to};
 use crate::tree::DraftTrees;
 use crate::verify::{Verifier, VerifyConfig};
 
 impl CudaBackend {
     pub(super) fn verify(&self, request: &Verify) -> Result<VerifyAnswer> {
         let constraint = self.upload_constraint(request.validate()?)?;
+        refuse_row_constraints(&request.row_constraints)?;
+        if let Some(index) = request.trees.iter().position(|tree| !tree.draft_probs.is_empty()) {
+            let field = format!("trees[{index}].draft_probs");
+            return Err(Error::unsupported(&field, "the kernels take each draft to be certain"));
+        }
         let (trees, vocab_size, count) = (&request.trees, request.model.vocab_size, request.count);
         let most = |size: fn(&VerifyTree) -> usize| trees.iter().map(size).max().unwrap_or(0);
         let (nodes, levels) = (most(|tree| tree.draft_tokens.len()), most(VerifyTree::levels));

@@ -16,5 +16,6 @@ pub(super) fn validate(device: &Device, config: &BeamConfig, prompts: &[Vec<Toke
     config.validate(prompts)?;
     supported_up_to("beam_width", config.beam_width, MAX_WIDTH)?;
     refuse_stop_strings(&config.stop_strings)?;
+    config.constraint.iter().try_for_each(|it| it.require_choices(&config.profile))?;
     config.constraint.iter().try_for_each(|it| it.require_fit(device, config.vocab_size, &config.eos))
 }

@@ -2,10 +2,10 @@
 
 use std::borrow::Cow;
 
-use logitmus_common::step::BeamConfig;
+use logitmus_common::step::{BeamConfig, CHOICE_BEFORE_MARKER};
 use logitmus_protocol::constraint::State;
 use logitmus_protocol::profile::{BeamChoices, DeadEnd, MaskStage, Scope};
-use logitmus_protocol::request::BeamSettings;
+use logitmus_protocol::request::{BeamSettings, ConstraintSpec};
 use logitmus_protocol::{Code, Constraint, Profile, Refusal, Token};
 use logitmus_text::Budget;
 
@@ -33,16 +33,21 @@ impl<'a> Rules<'a> {
     pub fn new(config: &'a BeamConfig<Constraint>, prompts: &[Vec<Token>]) -> Result<Self, Refusal> {
         config.settings().validate(prompts, None, None)?;
         config.settings().validate_work(prompts, None)?;
-        Ok(Self::of_valid(config.settings(), config.constraint.as_ref().map(Cow::Borrowed), &config.profile))
+        let constraint = config.constraint.as_ref();
+        if constraint.is_some_and(Constraint::starts_late) && config.profile.stop.departs_before_marker() {
+            return Err(Refusal::invalid("profile", CHOICE_BEFORE_MARKER));
+        }
+        Ok(Self::of_valid(config.settings(), constraint.map(Cow::Borrowed), None, &config.profile))
     }
 
     pub(super) fn of_valid(
         settings: BeamSettings<'a>,
         constraint: Option<Cow<'a, Constraint>>,
+        spec: Option<&'a ConstraintSpec>,
         profile: &'a Profile,
     ) -> Self {
         let BeamSettings { eos, stop_sequences, stop_strings, vocabulary, .. } = settings;
-        let stop_rules = StopRules::new(eos, stop_sequences, stop_strings, vocabulary, profile);
+        let stop_rules = StopRules::new(eos, stop_sequences, stop_strings, vocabulary, spec, profile);
         let choices = profile.beam.at_width(settings.beam_width);
         Self { settings, profile, choices, stop_rules, constraint, budget: Budget::default() }
     }

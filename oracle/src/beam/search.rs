@@ -31,7 +31,8 @@ impl Model for Prompted<'_> {
 impl<'a> Search<'a> {
     /// Validates a request.
     pub fn new(request: &'a BeamSearch, profile: &'a Profile) -> Result<Self, Refusal> {
-        let rules = Rules::of_valid(request.settings(), request.validate()?.map(Cow::Owned), profile);
+        let constraint = request.validate()?.map(Cow::Owned);
+        let rules = Rules::of_valid(request.settings(), constraint, request.constraint.as_ref(), profile);
         Ok(Self { request, rules, script: Script::new(&request.model) })
     }
 

@@ -47,11 +47,11 @@ pub fn entered(length: usize, finish: Finish, spelled: Option<&Spelled>, choices
 /// An entry for each of `tokens`, with the `top` best that are not banned; of equals, the lowest ids.
 pub(super) fn entries(
     generation: &Generation,
-    prompt: &[Token],
+    prompt_index: usize,
     tokens: &[Token],
     top: usize,
 ) -> Vec<LogprobEntry> {
-    let mut sequence = generation.start(prompt);
+    let mut sequence = generation.start(prompt_index);
     let entry = |&chosen: &Token| {
         let row = row(&sequence, generation.profile.output.logprobs);
         sequence.push(chosen);

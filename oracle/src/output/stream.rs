@@ -31,10 +31,10 @@ pub fn settled<'a>(request: &Generate, spelled: &'a Spelled) -> &'a [u8] {
 
 /// After each generated token, where the earliest stop begins that may yet be completed.
 fn held_from(request: &Generate, spelled: &Spelled) -> impl Iterator<Item = usize> {
-    let Spelled { tokens, first, bytes, offsets, .. } = spelled;
+    let Spelled { tokens, first, first_for_stops, bytes, offsets, .. } = spelled;
     let may_be_a_string = |tail: &[u8]| request.stop_strings.iter().any(|it| it.as_bytes().starts_with(tail));
     let may_be_a_sequence = |tail: &[_]| request.stop_sequences.iter().any(|it| it.starts_with(tail));
-    let (mut byte, mut token) = (0, 0);
+    let (mut byte, mut token) = (offsets[*first_for_stops], *first_for_stops);
     (first + 1..=tokens.len()).map(move |count| {
         while byte < offsets[count] && !may_be_a_string(&bytes[byte..offsets[count]]) {
             byte += 1;
@@ -42,6 +42,6 @@ fn held_from(request: &Generate, spelled: &Spelled) -> impl Iterator<Item = usiz
         while token < count && !may_be_a_sequence(&tokens[token..count]) {
             token += 1;
         }
-        byte.min(offsets[token])
+        byte.min(offsets[token.min(count)])
     })
 }

@@ -18,6 +18,8 @@ pub struct Spelled {
     pub(super) tokens: Vec<Token>,
     /// The index of the first generated one.
     pub(super) first: usize,
+    /// The index of the first in which a stop may begin.
+    pub(super) first_for_stops: usize,
     pub(super) bytes: Vec<u8>,
     /// Where each token's bytes begin, and then where the last one's end.
     pub(super) offsets: Vec<usize>,
@@ -31,11 +33,12 @@ pub struct Spelled {
 impl Spelled {
     pub fn new(
         generation: &Generation,
-        prompt: &[Token],
+        prompt_index: usize,
         generated: &[Token],
         finish: Finish,
         choices: OutputChoices,
     ) -> Self {
+        let prompt = &generation.request.prompts[prompt_index][..];
         let before = if generation.profile.stop.match_from == MatchFrom::Prompt { prompt } else { &[] };
         let (tokens, first) = ([before, generated].concat(), before.len());
         let (mut bytes, mut offsets) = (Vec::new(), vec![0]);
@@ -47,7 +50,10 @@ impl Spelled {
             offsets.push(bytes.len());
         }
         let shown = offsets[first]..bytes.len();
-        let mut spelled = Self { tokens, first, bytes, offsets, shown, stops: Vec::new(), choices };
+        let first_for_stops =
+            generation.stop_rules_of(prompt_index).first_in(&tokens, first).unwrap_or(tokens.len());
+        let mut spelled =
+            Self { tokens, first, first_for_stops, bytes, offsets, shown, stops: Vec::new(), choices };
         if finish == Finish::Stop {
             spelled.cut(generation.request);
         }
@@ -69,16 +75,17 @@ impl Spelled {
 
     /// The stops that end in the last token, each with the bytes that it would take off the text.
     fn matches(&self, request: &Generate) -> Vec<(Range<usize>, Stop)> {
-        let (count, end) = (self.tokens.len(), self.bytes.len());
+        let (count, end, from) = (self.tokens.len(), self.bytes.len(), self.first_for_stops);
         let sequences =
-            request.stop_sequences.iter().filter(|it| self.tokens.ends_with(it)).map(|sequence| {
+            request.stop_sequences.iter().filter(|it| self.tokens[from..].ends_with(it)).map(|sequence| {
                 let is_kept = self.choices.stop_sequence_text == StopSequenceText::Kept;
                 let start = if is_kept { end } else { self.offsets[count - sequence.len()] };
                 (start..end, Stop::Tokens(sequence.clone()))
             });
         let strings = request.stop_strings.iter().filter_map(|string| {
             let mut ends = self.offsets[count - 1] + 1..=end;
-            let end = ends.find(|&end| self.bytes[..end].ends_with(string.as_bytes()))?;
+            let end =
+                ends.find(|&end| self.bytes[self.offsets[from].min(end)..end].ends_with(string.as_bytes()))?;
             Some((end - string.len()..end, Stop::String(string.clone())))
         });
         sequences.chain(strings).collect()

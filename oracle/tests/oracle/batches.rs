@@ -1,10 +1,13 @@
 //! A request gives the same result alone and in a batch. `draft_tree` and `matcher` have no batch.
 
-use logitmus_oracle::request::{ApplyMask, Draft, Logits, Process, Random, Sample, Verify, VerifyTree};
+use logitmus_oracle::request::{
+    ApplyMask, ConstraintSpec, Draft, Logits, Process, Random, Sample, Verify, VerifyTree,
+};
 use logitmus_oracle::{Code, Real, Request};
 use proptest::collection::vec;
 use proptest::option;
 use proptest::prelude::*;
+use proptest::sample::select;
 use serde_json::{Value, json};
 
 use crate::strategies::{beam_search, chain, generation, logit, probability, seeded_model, shape, tokens};
@@ -27,6 +30,9 @@ fn alone_equals_batched(request: Request, batch: usize) -> String {
         let mut single = request.clone();
         for field in BATCHED {
             single.pointer_mut(field).into_iter().for_each(|entries| *entries = json!([entries[row]]));
+        }
+        if let Some(own) = single.as_object_mut().unwrap().remove("row_constraints") {
+            single["constraint"] = own[row].clone();
         }
         result(single)
     };
@@ -84,6 +90,32 @@ fn of_verifications() {
         (verify.row_processors, verify.eos, verify.random, verify.count) =
             (chains, eos, draws.map(Random::Draws), 2);
         alone_equals_batched(Request::Verify(verify), BATCH)
+    });
+}
+
+#[test]
+fn of_rows_with_constraints_of_their_own() {
+    let constraint = prop_oneof![
+        vec(tokens(VOCAB - 1, 0..=3), 1..6).prop_map(|sequences| ConstraintSpec::Trie { sequences }),
+        select(&["[ab]*c", "d+"][..]).prop_map(|it| ConstraintSpec::Regex { pattern: it.into() }),
+        Just(ConstraintSpec::Grammar { gbnf: "root ::= !<[1]>* <[1]> [cd]".into() }),
+    ];
+    let constraints = vec(option::weighted(0.7, constraint), BATCH);
+    let cases = (seeded_model(VOCAB), constraints, vec(shape(VOCAB, 10), BATCH), draws(40));
+    check("row_constraints", 200, cases, |(model, constraints, shapes, draws)| {
+        let trees = shapes
+            .into_iter()
+            .map(|it| VerifyTree::new(vec![0], it.next_token, it.next_sibling, it.draft_tokens));
+        let generate = json!({"op": "generate", "prompts": [[0], [1], [2]], "max_new_tokens": 5, "draft": {"model": model, "length": 2}});
+        let answers = [generate, json!({"op": "verify", "trees": Vec::from_iter(trees)})].map(|mut request| {
+            let shared = json!({
+                "model": model, "eos": [VOCAB - 1], "vocabulary": ["61", "62", "63", "64", ""], "count": 2,
+                "row_constraints": constraints, "random": draws.clone().map(Random::Draws),
+            });
+            request.as_object_mut().unwrap().extend(shared.as_object().unwrap().clone());
+            alone_equals_batched(serde_json::from_value(request).unwrap(), BATCH)
+        });
+        answers[1].clone()
     });
 }
 

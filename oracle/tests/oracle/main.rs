@@ -4,6 +4,7 @@ mod arithmetic;
 mod batches;
 mod beam;
 mod large;
+mod markers;
 mod mutations;
 mod processors;
 mod refusals;

@@ -7,6 +7,7 @@ use logitmus_oracle::{Code, Token};
 use proptest::collection::vec;
 use proptest::option;
 use proptest::prelude::*;
+use proptest::sample::select;
 
 use crate::strategies::{Shape, chain, generation, model, penalty, seeded_model, shape, tokens};
 use crate::{ask, check, witness};
@@ -202,5 +203,96 @@ fn sampled_trees_have_the_distribution_of_the_target() {
             ask!(Verify, verify).unwrap().outputs[0].remove(0).tokens
         });
         assert_is_target(&distribution, &plain)
+    });
+}
+
+/// A distribution over three tokens, in which some may have no chance.
+fn drafter() -> impl Strategy<Value = Vec<f64>> {
+    vec(0..4_u8, 3).prop_filter_map("no token has a chance", |weights| {
+        let total = f64::from(weights.iter().sum::<u8>());
+        (total > 0.0).then(|| weights.into_iter().map(|weight| f64::from(weight) / total).collect())
+    })
+}
+
+/// The links of a chain of two drafts, of two siblings, of three, and of two with a child below the second.
+const LINKS: [(&[i64], &[i64]); 4] = [
+    (&[1, 2, -1], &[-1, -1, -1]),
+    (&[1, -1, -1], &[-1, 2, -1]),
+    (&[1, -1, -1, -1], &[-1, 2, 3, -1]),
+    (&[1, -1, 3, -1], &[-1, 2, -1, -1]),
+];
+
+/// Every way to draw a token for each node, with its probability and each node's q. That is one of the node's
+/// `drafters`, picked by the token before, so a sibling may be drawn with or without replacement.
+fn drawn_drafts(drafters: &[Vec<Vec<f64>>]) -> Vec<(Vec<i64>, Vec<Vec<f64>>, f64)> {
+    drafters.iter().fold(vec![(vec![0], Vec::new(), 1.0)], |drafts, by_token| {
+        let mut longer = Vec::new();
+        for (tokens, rows, probability) in drafts {
+            let q = &by_token[tokens[tokens.len() - 1] as usize];
+            longer.extend((0..).zip(q).filter(|(_, chance)| **chance > 0.0).map(|(token, chance)| {
+                (
+                    [&tokens[..], &[token]].concat(),
+                    [&rows[..], std::slice::from_ref(q)].concat(),
+                    probability * chance,
+                )
+            }));
+        }
+        longer
+    })
+}
+
+/// How long an output is depends on the drafts, so the target's own probabilities finish each to three tokens.
+fn finished(plain: &Generate, tokens: Vec<Token>, probability: f64, all: &mut BTreeMap<Vec<Token>, f64>) {
+    if tokens.len() == 3 || plain.eos.contains(&tokens[tokens.len() - 1]) {
+        return *all.entry(tokens).or_default() += probability;
+    }
+    for (token, value) in (0..).zip(witness::log_softmax(&witness::next_row(plain, &tokens))) {
+        if value != witness::BANNED {
+            finished(plain, [&tokens[..], &[token]].concat(), probability * value.exp(), all);
+        }
+    }
+}
+
+#[test]
+fn drafts_that_are_drawn_from_their_own_distributions_give_that_of_the_target() {
+    let cases = (small_generation(), select(&LINKS[..]), vec(vec(drafter(), 3), 3));
+    check("sampled_drafts", 40, cases, |(plain, (next_token, next_sibling), drafters)| {
+        let mut distribution = BTreeMap::new();
+        for (draft_tokens, rows, of_drafts) in drawn_drafts(&drafters[..next_token.len() - 1]) {
+            let mut tree = VerifyTree::new(vec![0], next_token.into(), next_sibling.into(), draft_tokens);
+            tree.draft_probs = rows;
+            let mut verify = Verify::new(plain.model.clone(), vec![tree]);
+            (verify.eos, verify.processors) = (plain.eos.clone(), plain.processors.clone());
+            verify.constraint = plain.constraint.clone();
+            let given_drafts = integrate(|draws| {
+                let mut verify = verify.clone();
+                verify.random = Some(Random::Draws(vec![draws]));
+                ask!(Verify, verify).unwrap().outputs[0].remove(0).tokens
+            });
+            for (tokens, probability) in given_drafts {
+                finished(&plain, tokens, of_drafts * probability, &mut distribution);
+            }
+        }
+        assert_is_target(&distribution, &plain)
+    });
+}
+
+/// The target's distribution alone would also come from ignoring q.
+#[test]
+fn a_draft_is_accepted_with_the_ratio_of_p_to_q() {
+    check("acceptance", 100, (small_generation(), drafter()), |(plain, q)| {
+        let token = q.iter().position(|&chance| chance > 0.0).unwrap();
+        let mut tree = VerifyTree::new(vec![0], vec![1, -1], vec![-1, -1], vec![0, token as i64]);
+        tree.draft_probs = vec![q.clone()];
+        let outputs = integrate(|draws| {
+            let mut verify = Verify::new(plain.model.clone(), vec![tree.clone()]);
+            (verify.eos, verify.processors) = (plain.eos.clone(), plain.processors.clone());
+            (verify.constraint, verify.random) = (plain.constraint.clone(), Some(Random::Draws(vec![draws])));
+            ask!(Verify, verify).unwrap().outputs[0][0].tokens[..1].to_vec()
+        });
+        let accepted = outputs.get(&vec![token as Token]).copied().unwrap_or(0.0);
+        let p = witness::log_softmax(&witness::next_row(&plain, &[]))[token].exp();
+        assert!((accepted - (p / q[token]).min(1.0)).abs() < 1e-5, "{accepted} for p = {p} and q = {q:?}");
+        format!("p {p:.4}, q {:.4}: {accepted:.4}", q[token])
     });
 }

@@ -23,6 +23,7 @@
 mod error;
 mod grammar;
 mod regex;
+mod schema;
 #[cfg(feature = "tokenizer")]
 mod tokenizer;
 mod vocabulary;
@@ -31,7 +32,7 @@ mod vocabulary;
 #[doc(hidden)]
 pub mod limits;
 #[doc(hidden)]
-pub use grammar::{Budget, Metered, is_left_recursive};
+pub use grammar::{Budget, Metered, TokenReference, TokenSet, is_left_recursive, token_references};
 
 pub use error::TextError;
 pub use grammar::{Grammar, GrammarState};
@@ -52,4 +53,21 @@ pub trait Recogniser {
 
     /// Whether the text so far is itself a member.
     fn is_match(&self, state: &Self::State) -> bool;
+
+    /// The whole tokens that may come next, whatever they spell.
+    #[doc(hidden)]
+    fn token_sets(&self, _state: &Self::State) -> Vec<TokenSet> {
+        Vec::new()
+    }
+
+    /// The state after a token that `is_in` some of those sets, and whose bytes lead to `spelled`.
+    #[doc(hidden)]
+    fn step_token(
+        &self,
+        _state: &Self::State,
+        _is_in: &dyn Fn(TokenSet) -> bool,
+        spelled: Option<Self::State>,
+    ) -> Option<Self::State> {
+        spelled
+    }
 }

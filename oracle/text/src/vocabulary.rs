@@ -1,8 +1,11 @@
 //! Tokens as byte strings, and the tokens that a recogniser allows next.
 
-use crate::Recogniser;
+use std::collections::BTreeSet;
 
-/// The bytes of each token. Two tokens may have the same bytes; a token of no bytes is never allowed.
+use crate::{Recogniser, TokenSet};
+
+/// The bytes of each token. Two tokens may have the same bytes. A token of no bytes is allowed only where
+/// a grammar names it.
 #[derive(Clone, Debug)]
 pub struct Vocabulary {
     spellings: Vec<Vec<u8>>,
@@ -48,23 +51,61 @@ impl Vocabulary {
         self.spellings.get(token as usize).map_or(&[], Vec::as_slice)
     }
 
-    /// The state after a token, or `None` if it is not allowed, has no bytes or is outside the vocabulary.
+    /// The state after a token, or `None` if it is not allowed or is outside the vocabulary.
     pub fn advance<R: Recogniser>(&self, recogniser: &R, state: &R::State, token: u32) -> Option<R::State> {
-        let (&first, rest) = self.bytes(token).split_first()?;
-        rest.iter().try_fold(recogniser.step(state, first)?, |state, &byte| recogniser.step(&state, byte))
+        let bytes = self.spellings.get(token as usize)?;
+        let spelled = bytes.split_first().and_then(|(&first, rest)| {
+            rest.iter().try_fold(recogniser.step(state, first)?, |state, &byte| recogniser.step(&state, byte))
+        });
+        recogniser.step_token(state, &|tokens| tokens.contains(token, !bytes.is_empty()), spelled)
     }
 
     /// Every allowed token with the state after it, by rising token. A prefix that tokens share is read once.
     pub fn successors<R: Recogniser>(&self, recogniser: &R, state: &R::State) -> Vec<(u32, R::State)> {
         let mut allowed = Vec::new();
-        self.for_each_successor(recogniser, state, |token, next| allowed.push((token, next.clone())));
+        if recogniser.token_sets(state).is_empty() {
+            self.for_each_spelled(recogniser, state, |token, next| allowed.push((token, next.clone())));
+        } else {
+            self.for_each_allowed(recogniser, state, |token| {
+                allowed.extend(self.advance(recogniser, state, token).map(|next| (token, next)));
+            });
+        }
         allowed.sort_unstable_by_key(|&(token, _)| token);
         allowed
     }
 
-    /// Visits what [`Self::successors`] lists, in the order of the tokens' bytes.
+    /// Visits the tokens that [`Self::successors`] lists, in no stated order.
     #[doc(hidden)]
-    pub fn for_each_successor<R: Recogniser>(
+    pub fn for_each_allowed<R: Recogniser>(
+        &self,
+        recogniser: &R,
+        state: &R::State,
+        mut visit: impl FnMut(u32),
+    ) {
+        let sets = BTreeSet::from_iter(recogniser.token_sets(state));
+        if sets.is_empty() {
+            return self.for_each_spelled(recogniser, state, |token, _| visit(token));
+        }
+        let mut is_allowed = vec![false; self.len()];
+        let mut allow = |token: u32| is_allowed.get_mut(token as usize).into_iter().for_each(|it| *it = true);
+        self.for_each_spelled(recogniser, state, |token, _| allow(token));
+        let mut negations = 0;
+        for set in sets {
+            match set {
+                TokenSet::Only(token) => allow(token),
+                // Two that differ leave out no token that has bytes.
+                TokenSet::AllBut(_) if negations == 2 => {}
+                TokenSet::AllBut(id) => {
+                    negations += 1;
+                    self.sorted.iter().filter(|it| it.token != id).for_each(|it| allow(it.token));
+                }
+            }
+        }
+        (0..).zip(is_allowed).filter(|(_, is_allowed)| *is_allowed).for_each(|(token, _)| visit(token));
+    }
+
+    /// Visits the tokens whose bytes may come next, in the order of those bytes.
+    fn for_each_spelled<R: Recogniser>(
         &self,
         recogniser: &R,
         state: &R::State,

@@ -1,5 +1,8 @@
 //! Constraints: which tokens may follow a sequence.
 
+mod marker;
+mod references;
+mod rows;
 mod steps;
 mod table;
 mod text;
@@ -9,6 +12,11 @@ use std::borrow::Cow;
 
 pub use logitmus_text::is_left_recursive;
 use logitmus_text::{Budget, Grammar, GrammarState, Recogniser, Regex};
+use marker::Markers;
+#[doc(hidden)]
+pub use references::with_references;
+#[doc(hidden)]
+pub use rows::RowConstraints;
 pub use table::Table;
 use text::Text;
 
@@ -20,6 +28,8 @@ use crate::{Refusal, Token, checks};
 pub struct Constraint {
     vocab_size: usize,
     eos: Vec<Token>,
+    /// What must come before the language begins.
+    markers: Markers,
     language: Language,
 }
 
@@ -36,6 +46,8 @@ pub struct State(Place);
 
 #[derive(Clone, Debug)]
 enum Place {
+    /// So many tokens of the markers have been matched.
+    Before(usize),
     Node(u32),
     Parse(GrammarState),
     /// The start of a text constraint that has no member.
@@ -50,7 +62,7 @@ impl State {
         matches!(self.0, Place::Ended)
     }
 
-    /// Equal numbers mean equal states. A grammar's states have none.
+    /// Equal numbers mean equal states. A grammar's states have none, nor have those before a marker.
     pub fn number(&self) -> Option<u32> {
         match self.0 {
             Place::Node(node) => Some(node),
@@ -60,8 +72,22 @@ impl State {
 }
 
 impl Constraint {
-    /// Checks and compiles `spec`. Regular expressions and grammars need `vocabulary`.
+    /// Checks and compiles `spec`. Regular expressions, grammars and JSON Schemas need `vocabulary`.
     pub fn compile(
+        spec: &ConstraintSpec,
+        vocab_size: usize,
+        eos: &[Token],
+        vocabulary: Option<&[Hex]>,
+    ) -> Result<Self, Refusal> {
+        let mut compiled = Self::compile_innermost(spec.innermost(), vocab_size, eos, vocabulary)
+            .map_err(|refusal| refusal.nested("constraint", spec.markers().count()))?;
+        checks::markers(spec, vocab_size, eos)?;
+        spec.markers().for_each(|marker| compiled.markers.push(marker));
+        compiled.markers.may_end = matches!(spec, ConstraintSpec::After { may_end: true, .. });
+        Ok(compiled)
+    }
+
+    fn compile_innermost(
         spec: &ConstraintSpec,
         vocab_size: usize,
         eos: &[Token],
@@ -69,6 +95,7 @@ impl Constraint {
     ) -> Result<Self, Refusal> {
         checks::constraint(spec, vocab_size, eos, vocabulary)?;
         let spellings = vocabulary.unwrap_or_default();
+        let grammar = |field, parsed| Text::new(field, parsed, spellings, eos).map(Box::new);
         let language = match spec {
             ConstraintSpec::Trie { sequences } => {
                 Language::Tokens(trie::table(sequences.iter().map(Vec::as_slice)))
@@ -80,8 +107,12 @@ impl Constraint {
                 Language::Regex(Text::new("constraint.pattern", Regex::new(pattern), spellings, eos)?.into())
             }
             ConstraintSpec::Grammar { gbnf } => {
-                Language::Grammar(Text::new("constraint.gbnf", Grammar::parse(gbnf), spellings, eos)?.into())
+                Language::Grammar(grammar("constraint.gbnf", references::grammar(gbnf, spellings, eos))?)
             }
+            ConstraintSpec::JsonSchema { schema } => {
+                Language::Grammar(grammar("constraint.schema", Grammar::from_json_schema(schema))?)
+            }
+            ConstraintSpec::After { .. } => unreachable!("the innermost constraint holds no other"),
         };
         Ok(Self::new(vocab_size, eos, language))
     }
@@ -108,7 +139,22 @@ impl Constraint {
         let mut eos = eos.to_vec();
         eos.sort_unstable();
         eos.dedup();
-        Self { vocab_size, eos, language }
+        Self { vocab_size, eos, markers: Markers::default(), language }
+    }
+
+    /// Every token but the EOS ids.
+    fn ordinary(&self) -> impl Iterator<Item = Token> + Clone {
+        (0..self.vocab_size as Token).filter(|token| self.eos.binary_search(token).is_err())
+    }
+
+    /// The place at which so many tokens of the markers have been matched.
+    fn having_matched(&self, count: usize) -> Place {
+        match &self.language {
+            _ if count < self.markers.len() => Place::Before(count),
+            Language::Tokens(_) => Place::Node(0),
+            Language::Regex(text) => text.recogniser.start().map_or(Place::Nowhere, Place::Node),
+            Language::Grammar(text) => text.recogniser.start().map_or(Place::Nowhere, Place::Parse),
+        }
     }
 
     /// The size of the vocabulary that it was compiled for.
@@ -126,23 +172,29 @@ impl Constraint {
 impl Constraint {
     /// The constraint as a token automaton. A grammar has none; a regular expression's is built on demand.
     pub fn table(&self) -> Result<Option<Cow<'_, Table>>, Refusal> {
-        match &self.language {
-            Language::Tokens(table) => Ok(Some(Cow::Borrowed(table))),
-            Language::Regex(text) => Ok(Some(Cow::Owned(text.table()?))),
-            Language::Grammar(_) => Ok(None),
-        }
+        let table = match &self.language {
+            Language::Tokens(table) => Cow::Borrowed(table),
+            Language::Regex(text) => Cow::Owned(text.table()?),
+            Language::Grammar(_) => return Ok(None),
+        };
+        Ok(Some(if self.starts_late() {
+            Cow::Owned(self.markers.before(&table, self.ordinary())?)
+        } else {
+            table
+        }))
+    }
+
+    pub fn starts_late(&self) -> bool {
+        self.markers.len() > 0
     }
 
     pub fn start(&self) -> State {
-        State(match &self.language {
-            Language::Tokens(_) => Place::Node(0),
-            Language::Regex(text) => text.recogniser.start().map_or(Place::Nowhere, Place::Node),
-            Language::Grammar(text) => text.recogniser.start().map_or(Place::Nowhere, Place::Parse),
-        })
+        State(self.having_matched(0))
     }
 
     pub fn is_member(&self, state: &State) -> bool {
         match (&self.language, &state.0) {
+            (_, Place::Before(_)) => self.markers.may_end,
             (Language::Tokens(table), Place::Node(node)) => table.accepting[*node as usize],
             (Language::Regex(text), Place::Node(node)) => text.recogniser.is_match(node),
             (Language::Grammar(text), Place::Parse(parse)) => text.recogniser.is_match(parse),
@@ -171,6 +223,7 @@ impl Constraint {
             self.eos.iter().copied().for_each(&mut visit);
         }
         match (&self.language, &state.0) {
+            (_, Place::Before(_)) => self.ordinary().for_each(visit),
             (Language::Tokens(table), Place::Node(node)) => {
                 table.tokens[table.edges(*node)].iter().copied().for_each(visit);
             }

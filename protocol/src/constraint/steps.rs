@@ -20,6 +20,8 @@ impl Constraint {
             return Ok(self.is_member(state).then_some(State(Place::Ended)));
         }
         let place = match (&self.language, &state.0) {
+            (_, &Place::Before(matched)) => ((token as usize) < self.vocab_size)
+                .then(|| self.having_matched(self.markers.follow(matched, token))),
             (Language::Tokens(table), Place::Node(node)) => table.follow(*node, token).map(Place::Node),
             (Language::Regex(text), Place::Node(node)) => {
                 text.vocabulary.advance(&text.recogniser, node, token).map(Place::Node)
@@ -53,6 +55,7 @@ impl Constraint {
     /// The tokens that may come next, EOS ids last.
     pub fn allowed_within(&self, budget: &Budget, state: &State) -> Result<Vec<Token>, Refusal> {
         let mut tokens = match (&self.language, &state.0) {
+            (_, Place::Before(_)) => self.ordinary().collect(),
             (Language::Tokens(table), Place::Node(node)) => table.tokens[table.edges(*node)].to_vec(),
             (Language::Regex(text), Place::Node(node)) => {
                 text::allowed(&text.vocabulary, &text.recogniser, node)

@@ -13,24 +13,26 @@ use crate::{Code, Refusal, Token, limits};
 pub(super) struct Text<R> {
     pub recogniser: R,
     pub vocabulary: Vocabulary,
+    /// The field of the request that states the language.
+    field: &'static str,
 }
 
 impl<R: Recogniser> Text<R> {
     pub(crate) fn new(
-        field: &str,
+        field: &'static str,
         parsed: Result<R, TextError>,
         spellings: &[Hex],
         eos: &[Token],
     ) -> Result<Self, Refusal> {
         let recogniser = parsed.map_err(|error| refusal(field, error))?;
         let mut bytes: Vec<_> = spellings.iter().map(|spelling| spelling.0.clone()).collect();
-        // A token of no bytes is never allowed, and neither is an EOS id as ordinary text.
+        // Without bytes, an EOS id is neither text nor matched by a negated reference.
         eos.iter().for_each(|&token| bytes[token as usize].clear());
-        Ok(Self { recogniser, vocabulary: Vocabulary::new(bytes) })
+        Ok(Self { recogniser, vocabulary: Vocabulary::new(bytes), field })
     }
 
-    pub(crate) fn for_each_allowed(&self, state: &R::State, mut visit: impl FnMut(Token)) {
-        self.vocabulary.for_each_successor(&self.recogniser, state, |token, _| visit(token));
+    pub(crate) fn for_each_allowed(&self, state: &R::State, visit: impl FnMut(Token)) {
+        self.vocabulary.for_each_allowed(&self.recogniser, state, visit);
     }
 }
 
@@ -45,7 +47,7 @@ pub(super) fn allowed<R: Recogniser>(
     state: &R::State,
 ) -> Vec<Token> {
     let mut tokens = Vec::new();
-    vocabulary.for_each_successor(recogniser, state, |token, _| tokens.push(token));
+    vocabulary.for_each_allowed(recogniser, state, |token| tokens.push(token));
     tokens.sort_unstable();
     tokens
 }
@@ -57,7 +59,7 @@ impl Text<Grammar> {
         read: impl FnOnce(&Vocabulary, &Metered) -> T,
     ) -> Result<T, Refusal> {
         let outcome = budget.spend(&self.recogniser, |grammar| read(&self.vocabulary, grammar));
-        outcome.map_err(|error| refusal("constraint.gbnf", error))
+        outcome.map_err(|error| refusal(self.field, error))
     }
 }
 

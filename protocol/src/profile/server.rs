@@ -25,6 +25,12 @@ pub struct Server {
     /// It takes one prompt a request, so it is sent no list of them.
     #[serde(skip_serializing_if = "is_default")]
     pub one_prompt: bool,
+    /// It takes `tools`, and parses calls in the test model's format.
+    #[serde(skip_serializing_if = "is_default")]
+    pub tools: bool,
+    /// The fields, perhaps none, with which it splits off reasoning. If absent, it is asked for none.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reasoning: Option<Map<String, Value>>,
 }
 
 macro_rules! fields {

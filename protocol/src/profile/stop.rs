@@ -12,6 +12,17 @@ choices! {
         match_from: MatchFrom,
         /// What happens when all that the constraint allows is banned by something else.
         conflict: Conflict,
+        /// Whether EOS may come before the marker of a constraint that starts late.
+        eos_before_marker: EosBeforeMarker,
+        /// Whether stop sequences and strings count before that marker.
+        before_marker: StopsBeforeMarker,
+    }
+}
+
+impl StopChoices {
+    #[doc(hidden)]
+    pub fn departs_before_marker(self) -> bool {
+        (self.eos_before_marker, self.before_marker) != Default::default()
     }
 }
 
@@ -44,5 +55,25 @@ choice! {
         NoToken,
         /// The constraint wins: every token that it allows gets the value 0.
         ConstraintWins,
+    }
+}
+
+choice! {
+    /// Whether EOS may come before the marker of a constraint that starts late.
+    EosBeforeMarker {
+        /// It may not, since the sequence is no member yet.
+        Banned,
+        /// It may: there is no mask until the marker.
+        Allowed,
+    }
+}
+
+choice! {
+    /// Whether stop sequences and strings count before the marker of a constraint that starts late.
+    StopsBeforeMarker {
+        /// They count everywhere.
+        Apply,
+        /// One counts only if it begins after the marker.
+        Wait,
     }
 }

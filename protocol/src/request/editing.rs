@@ -24,6 +24,7 @@ pub enum Part<'a> {
     Processors(&'a mut Vec<Processor>),
     RowProcessors(&'a mut Vec<Vec<Processor>>),
     Constraint(&'a mut Option<ConstraintSpec>),
+    RowConstraints(&'a mut Vec<Option<ConstraintSpec>>),
     /// The `constraint` of an operation that cannot do without one.
     NeededConstraint(&'a mut ConstraintSpec),
     StopSequences(&'a mut Vec<Vec<Token>>),
@@ -88,12 +89,14 @@ impl Request {
             Self::Generate(it) => parts!(it as Generate {
                 model: Model, prompts: Prompts, eos: Eos, pad: Pad, max_new_tokens: MaxNewTokens,
                 min_new_tokens: MinNewTokens, processors: Processors, constraint: Constraint,
+                row_constraints: RowConstraints,
                 stop_sequences: StopSequences, stop_strings: StopStrings, vocabulary: Vocabulary,
                 random: Random, count: Count, draft: Draft, text: Text, logprobs: Logprobs,
             }),
             Self::Verify(it) => parts!(it as Verify {
                 model: Model, trees: Trees, eos: Eos, processors: Processors, row_processors: RowProcessors,
-                constraint: Constraint, vocabulary: Vocabulary, random: Random, count: Count,
+                constraint: Constraint, row_constraints: RowConstraints, vocabulary: Vocabulary,
+                random: Random, count: Count,
             }),
             Self::ApplyMask(it) => parts!(it as ApplyMask {
                 logits: LogitRows, columns: Columns, masks: Masks, mask_words: MaskWords, indices: Indices,
@@ -110,12 +113,21 @@ impl Request {
         self.parts_mut().into_iter().find_map(|part| if let Part::Model(it) = part { Some(it) } else { None })
     }
 
+    /// The constraint that all rows share.
     pub fn constraint_mut(&mut self) -> Option<&mut ConstraintSpec> {
-        self.parts_mut().into_iter().find_map(|part| match part {
-            Part::Constraint(it) => it.as_mut(),
-            Part::NeededConstraint(it) => Some(it),
-            _ => None,
-        })
+        let is_shared = self.constraint().is_some();
+        self.constraints_mut().into_iter().next().filter(|_| is_shared)
+    }
+
+    /// That constraint, or each row's own.
+    pub fn constraints_mut(&mut self) -> Vec<&mut ConstraintSpec> {
+        let constraints = self.parts_mut().into_iter().flat_map(|part| match part {
+            Part::Constraint(it) => it.iter_mut().collect(),
+            Part::RowConstraints(rows) => rows.iter_mut().flatten().collect(),
+            Part::NeededConstraint(it) => vec![it],
+            _ => Vec::new(),
+        });
+        constraints.collect()
     }
 
     /// The chain that all rows share, and then each row's own.
@@ -165,7 +177,7 @@ impl DraftTree {
 
 impl VerifyTree {
     fn arrays_mut(&mut self) -> TreeArrays<'_> {
-        let Self { prompt: _, prefix: _, next_token, next_sibling, draft_tokens } = self;
+        let Self { prompt: _, prefix: _, next_token, next_sibling, draft_tokens, draft_probs: _ } = self;
         TreeArrays { next_token, next_sibling, draft_tokens }
     }
 }

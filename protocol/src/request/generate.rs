@@ -32,6 +32,9 @@ pub struct Generate {
     /// The sequences that may be generated.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub constraint: Option<ConstraintSpec>,
+    /// One constraint a prompt, or null for none, in place of `constraint`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub row_constraints: Vec<Option<ConstraintSpec>>,
     /// A sequence ends when its generated tokens end with one of these.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub stop_sequences: Vec<Vec<Token>>,
@@ -74,6 +77,7 @@ impl Generate {
             min_new_tokens: 0,
             processors: Vec::new(),
             constraint: None,
+            row_constraints: Vec::new(),
             stop_sequences: Vec::new(),
             stop_strings: Vec::new(),
             vocabulary: None,
@@ -83,6 +87,11 @@ impl Generate {
             text: None,
             logprobs: None,
         }
+    }
+
+    /// The constraint of one prompt.
+    pub fn constraint_of(&self, prompt: usize) -> Option<&ConstraintSpec> {
+        self.row_constraints.get(prompt).unwrap_or(&self.constraint).as_ref()
     }
 
     /// The draws set aside for each sequence: one a position, or two if speculative.

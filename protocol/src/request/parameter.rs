@@ -28,6 +28,8 @@ pub enum Parameter<'a> {
     State(&'a mut u32),
     States(&'a mut Vec<u32>),
     Edges(&'a mut Vec<(u32, Token, u32)>),
-    /// A regular expression or a grammar.
+    /// A regular expression.
     Text(&'a mut String),
+    /// A grammar, which may name tokens.
+    Gbnf(&'a mut String),
 }

@@ -1,6 +1,10 @@
 //! The parts that several operations have, whichever a request is.
 
+use std::borrow::Cow;
+
 use super::{ConstraintSpec, Random, Request, ScriptedModel};
+use crate::Profile;
+use crate::profile::EosBeforeMarker;
 
 #[doc(hidden)]
 impl Request {
@@ -27,6 +31,62 @@ impl Request {
             Self::Matcher(it) => Some(&it.constraint),
             Self::Hello(_) | Self::Process(_) | Self::Sample(_) | Self::ApplyMask(_) => None,
         }
+    }
+
+    pub fn row_constraints(&self) -> &[Option<ConstraintSpec>] {
+        match self {
+            Self::Generate(it) => &it.row_constraints,
+            Self::Verify(it) => &it.row_constraints,
+            Self::Hello(_)
+            | Self::BeamSearch(_)
+            | Self::DraftTree(_)
+            | Self::Process(_)
+            | Self::Sample(_)
+            | Self::ApplyMask(_)
+            | Self::Matcher(_) => &[],
+        }
+    }
+
+    /// The constraint that all rows share, or each row's own.
+    pub fn constraints(&self) -> impl Iterator<Item = &ConstraintSpec> {
+        self.constraint().into_iter().chain(self.row_constraints().iter().flatten())
+    }
+
+    pub fn has_draft_probs(&self) -> bool {
+        matches!(self, Self::Verify(it) if it.trees.iter().any(|tree| !tree.draft_probs.is_empty()))
+    }
+
+    /// The request with the profile's choice about EOS written into its constraint, which is compiled without one.
+    pub fn under(&self, profile: &Profile) -> Cow<'_, Self> {
+        let mut request = Cow::Borrowed(self);
+        if profile.stop.eos_before_marker == EosBeforeMarker::Allowed
+            && self.constraints().any(ConstraintSpec::starts_late)
+        {
+            for constraint in request.to_mut().constraints_mut() {
+                if let ConstraintSpec::After { may_end, .. } = constraint {
+                    *may_end = true;
+                }
+            }
+        }
+        request
+    }
+
+    /// Whether a choice about the free part of a constraint, which only the oracle follows, is in force.
+    pub fn has_a_choice_before_marker(&self, profile: &Profile) -> bool {
+        self.constraints().any(ConstraintSpec::starts_late) && profile.stop.departs_before_marker()
+    }
+
+    /// The request with any text allowed in place of a JSON Schema. It is valid even if the oracle lacks a keyword.
+    pub fn without_schemas(&self) -> Cow<'_, Self> {
+        let mut request = Cow::Borrowed(self);
+        if self.constraints().any(|it| it.schema().is_some()) {
+            for constraint in
+                request.to_mut().constraints_mut().into_iter().filter(|it| it.schema().is_some())
+            {
+                *constraint.innermost_mut() = ConstraintSpec::Regex { pattern: "(?s).*".into() };
+            }
+        }
+        request
     }
 
     pub fn stop_strings(&self) -> &[String] {

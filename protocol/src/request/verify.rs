@@ -25,6 +25,9 @@ pub struct Verify {
     /// The sequences that may be generated.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub constraint: Option<ConstraintSpec>,
+    /// One constraint a tree, or null for none, in place of `constraint`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub row_constraints: Vec<Option<ConstraintSpec>>,
     /// Each token's bytes, for text constraints.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub vocabulary: Option<Vec<Hex>>,
@@ -51,10 +54,16 @@ impl Verify {
             processors,
             row_processors,
             constraint: None,
+            row_constraints: Vec::new(),
             vocabulary: None,
             random: None,
             count: 1,
         }
+    }
+
+    /// The constraint of one tree.
+    pub fn constraint_of(&self, tree: usize) -> Option<&ConstraintSpec> {
+        self.row_constraints.get(tree).unwrap_or(&self.constraint).as_ref()
     }
 
     /// The chain of one tree.
@@ -64,7 +73,7 @@ impl Verify {
 }
 
 /// One sequence and its draft tree. The arrays are those of `draft_tree`.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct VerifyTree {
@@ -79,7 +88,13 @@ pub struct VerifyTree {
     pub next_sibling: Vec<i64>,
     /// Each node's token. The root's is not consumed; one outside the vocabulary is never accepted.
     pub draft_tokens: Vec<i64>,
+    /// For each node but the root, the probabilities that its token was drawn with. If absent, each was certain.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub draft_probs: Vec<Vec<f64>>,
 }
+
+// No probability of a valid tree is NaN.
+impl Eq for VerifyTree {}
 
 impl VerifyTree {
     /// A tree directly after a prompt.
@@ -89,7 +104,7 @@ impl VerifyTree {
         next_sibling: Vec<i64>,
         draft_tokens: Vec<i64>,
     ) -> Self {
-        Self { prompt, prefix: Vec::new(), next_token, next_sibling, draft_tokens }
+        Self { prompt, prefix: Vec::new(), next_token, next_sibling, draft_tokens, draft_probs: Vec::new() }
     }
 
     /// The nodes on the longest path from the root of a valid tree.

@@ -1,5 +1,6 @@
 //! Refuses a request that has no meaning, naming the field at fault. Algorithms assume a valid one.
 
+mod draft_probs;
 mod processor;
 mod rows;
 mod tree;
@@ -10,6 +11,7 @@ pub use tree::shape as validate_tree;
 
 use logitmus_text::Budget;
 
+use crate::constraint::RowConstraints;
 use crate::request::{
     Action, BeamSearch, BeamSettings, ConstraintSpec, DraftTree, Generate, Hex, Matcher, Request,
     ScriptedModel, Verify, VerifyTree,
@@ -76,7 +78,7 @@ impl DraftTree {
     pub fn validate(&self) -> Result<Constraint, Refusal> {
         let constraint = self.validate_fields()?;
         // Whether a grammar keeps to its budget shows only by following it.
-        if matches!(self.constraint, ConstraintSpec::Grammar { .. }) {
+        if self.constraint.is_context_free() {
             tree::within_budget(self, &constraint)?;
         }
         Ok(constraint)
@@ -102,8 +104,14 @@ impl DraftTree {
 }
 
 impl Generate {
-    /// Checks every field, and compiles the constraint if there is one.
+    /// Checks every field, and gives `constraint` compiled, if there is one. It gives no `row_constraints`.
     pub fn validate(&self) -> Result<Option<Constraint>, Refusal> {
+        Ok(self.validate_rows()?.shared)
+    }
+
+    /// Checks every field, and compiles the constraint of each prompt.
+    #[doc(hidden)]
+    pub fn validate_rows(&self) -> Result<RowConstraints, Refusal> {
         self.validate_settings()?;
         let vocab_size = self.model.vocab_size;
         checks::repeats(
@@ -113,7 +121,8 @@ impl Generate {
             vocab_size,
         )?;
         work::generate(self)?;
-        compile(self.constraint.as_ref(), vocab_size, &self.eos, self.vocabulary.as_deref())
+        let specs = (self.constraint.as_ref(), &self.row_constraints[..]);
+        RowConstraints::compile(specs, self.prompts.len(), vocab_size, &self.eos, self.vocabulary.as_deref())
     }
 
     /// All but the constraint, the draws and the work of the whole request.
@@ -149,21 +158,35 @@ impl Generate {
 }
 
 impl Verify {
-    /// Checks every field, and compiles the constraint if there is one.
+    /// Checks every field, and gives `constraint` compiled, if there is one. It gives no `row_constraints`.
     pub fn validate(&self) -> Result<Option<Constraint>, Refusal> {
+        Ok(self.validate_rows()?.shared)
+    }
+
+    /// Checks every field, and compiles the constraint of each tree.
+    #[doc(hidden)]
+    pub fn validate_rows(&self) -> Result<RowConstraints, Refusal> {
         let vocab_size = self.model.vocab_size;
         checks::model("model", &self.model)?;
         checks::count("trees", self.trees.len(), limits::BATCH)?;
         checks::token_ids(vocab_size, &self.eos)?;
         processor::chains(&self.processors, &self.row_processors, self.trees.len(), vocab_size)?;
-        let constraint =
-            compile(self.constraint.as_ref(), vocab_size, &self.eos, self.vocabulary.as_deref())?;
+        let specs = (self.constraint.as_ref(), &self.row_constraints[..]);
+        let constraints = RowConstraints::compile(
+            specs,
+            self.trees.len(),
+            vocab_size,
+            &self.eos,
+            self.vocabulary.as_deref(),
+        )?;
         let budget = Budget::default();
-        checks::each("trees", &self.trees, |path, draft| {
+        self.trees.iter().enumerate().try_for_each(|(index, draft)| {
+            let path = &format!("trees[{index}]");
             tree::shape(&format!("{path}."), &draft.next_token, &draft.next_sibling, &draft.draft_tokens)?;
             if draft.draft_tokens.is_empty() {
                 return Err(Refusal::at(Code::InvalidTree, path, "has no root"));
             }
+            draft_probs::check(path, draft, vocab_size)?;
             checks::count(format_args!("{path}.prompt"), draft.prompt.len(), limits::TOKENS)?;
             checks::tokens(format_args!("{path}.prompt"), &draft.prompt, vocab_size)?;
             checks::prompt_for(&self.model, format_args!("{path}.prompt"), &draft.prompt)?;
@@ -173,14 +196,15 @@ impl Verify {
             if draft.prefix.iter().any(|token| self.eos.contains(token)) {
                 return Err(Refusal::invalid(prefix, "holds an EOS id, after which nothing is verified"));
             }
-            constraint
+            constraints
+                .of(index)
                 .iter()
                 .try_for_each(|it| it.accept_within(&budget, it.start(), &prefix, &draft.prefix).map(drop))
         })?;
         let draws_each: Vec<usize> = self.trees.iter().map(VerifyTree::draws_each).collect();
         checks::repeats(self.random.as_ref(), self.count, &draws_each, vocab_size)?;
         work::verify(self)?;
-        Ok(constraint)
+        Ok(constraints)
     }
 }
 

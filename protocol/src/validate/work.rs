@@ -27,12 +27,17 @@ impl Row<'_> {
 
     /// A text constraint reads every token's bytes, and sorts those that it allows.
     pub(crate) fn constraint_reads(self, constraint: Option<&ConstraintSpec>) -> usize {
-        match constraint {
-            Some(ConstraintSpec::Regex { .. } | ConstraintSpec::Grammar { .. }) => {
-                self.token_lengths().sum::<usize>() + READS_A_SORT * self.vocab_size
-            }
-            Some(ConstraintSpec::Trie { .. } | ConstraintSpec::Automaton { .. }) | None => 0,
+        match constraint.is_some_and(ConstraintSpec::needs_vocabulary) {
+            true => self.token_lengths().sum::<usize>() + READS_A_SORT * self.vocab_size,
+            false if constraint.is_some_and(ConstraintSpec::starts_late) => self.vocab_size,
+            false => 0,
         }
+    }
+
+    /// What the costliest of a request's constraints reads.
+    fn row_constraint_reads(self, shared: &Option<ConstraintSpec>, own: &[Option<ConstraintSpec>]) -> usize {
+        let all = own.iter().chain([shared]).flatten();
+        self.constraint_reads(all.max_by_key(|it| (it.needs_vocabulary(), it.starts_late())))
     }
 
     fn token_lengths(self) -> impl Iterator<Item = usize> {
@@ -105,7 +110,8 @@ pub(crate) fn generate(request: &Generate) -> Checked {
     let stop_reads = request.eos.len()
         + total_length(&request.stop_sequences)
         + longest_token * total_length(&request.stop_strings);
-    let reads = row.chain_reads(&request.processors, &[]) + row.constraint_reads(request.constraint.as_ref());
+    let reads = row.chain_reads(&request.processors, &[])
+        + row.row_constraint_reads(&request.constraint, &request.row_constraints);
     // Log-probabilities make the row a second time, and rank it.
     let logprob_reads = request.logprobs.map_or(0, |_| reads + READS_A_SORT * vocab_size);
     rule_reads(name, sequences * steps, reads + stop_reads + logprob_reads)
@@ -137,6 +143,9 @@ pub(crate) fn verify(request: &Verify) -> Checked {
         trees.iter().map(|tree| tree.prompt.len() + tree.prefix.len() + tree.draft_tokens.len()).sum();
     limits::check("count × the tokens of the trees", &[*count, tokens], limits::HISTORY_TOKENS)?;
     let reads = row.chain_reads(&request.processors, &request.row_processors)
-        + row.constraint_reads(request.constraint.as_ref());
+        + row.row_constraint_reads(&request.constraint, &request.row_constraints);
+    let probabilities = trees.iter().map(|tree| total_length(&tree.draft_probs)).sum();
+    limits::check("draft_probs", &[probabilities], limits::GIVEN_LOGITS)?;
+    limits::check("count × draft_probs", &[*count, probabilities], limits::REQUEST_LOGITS)?;
     rule_reads("count × levels", count * levels.iter().sum::<usize>(), reads)
 }

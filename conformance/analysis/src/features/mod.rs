@@ -63,6 +63,7 @@ fn of_part(part: Part) -> Vec<(Feature, bool)> {
             ]
         }
         Part::RowProcessors(chains) => vec![(Feature::RowProcessors, !chains.is_empty())],
+        Part::RowConstraints(rows) => vec![(Feature::RowConstraints, !rows.is_empty())],
         Part::StopSequences(stops) => vec![(Feature::StopSequences, !stops.is_empty())],
         Part::StopStrings(stops) => vec![(Feature::StopStrings, !stops.is_empty())],
         Part::Random(random) => Vec::from_iter(random.iter().map(|random| match random.known() {
@@ -81,7 +82,10 @@ fn of_part(part: Part) -> Vec<(Feature, bool)> {
         }
         Part::Logprobs(top) => vec![(Feature::Logprobs, top.is_some())],
         Part::Prefix(prefix) => vec![(Feature::Prefix, !prefix.is_empty())],
-        Part::Trees(trees) => vec![(Feature::TreePrefix, trees.iter().any(|tree| !tree.prefix.is_empty()))],
+        Part::Trees(trees) => vec![
+            (Feature::TreePrefix, trees.iter().any(|tree| !tree.prefix.is_empty())),
+            (Feature::DraftProbs, trees.iter().any(|tree| !tree.draft_probs.is_empty())),
+        ],
         Part::Then(tokens) => vec![(Feature::Then, !tokens.is_empty())],
         Part::Columns(columns) => vec![(Feature::Columns, columns.is_some())],
         Part::MaskWords(words) => vec![(Feature::MaskWords, words.is_some())],

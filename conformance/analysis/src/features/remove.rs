@@ -52,6 +52,7 @@ pub fn remove(request: &mut Request, feature: Feature) {
             with!(request, Part::RowProcessors(chains) => first = chains.drain(..).next());
             first.into_iter().for_each(|first| with!(request, Part::Processors(it) => it.clone_from(&first)));
         }
+        Feature::RowConstraints => with!(request, Part::RowConstraints(rows) => rows.clear()),
         Feature::StopSequences => with!(request, Part::StopSequences(stops) => stops.clear()),
         Feature::StopStrings => with!(request, Part::StopStrings(stops) => stops.clear()),
         Feature::Random => with!(request, Part::Random(random) => *random = None),
@@ -61,6 +62,9 @@ pub fn remove(request: &mut Request, feature: Feature) {
             remove(request, Feature::Count);
         }
         Feature::Draft => with!(request, Part::Draft(draft) => *draft = None),
+        Feature::DraftProbs => {
+            with!(request, Part::Trees(all) => all.iter_mut().for_each(|it| it.draft_probs.clear()))
+        }
         Feature::Text => with!(request, Part::Text(text) => *text = None),
         Feature::Special => with!(request, Part::Text(Some(text)) => text.special.clear()),
         Feature::Stream => with!(request, Part::Text(Some(text)) => text.stream = false),

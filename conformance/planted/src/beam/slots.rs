@@ -30,7 +30,7 @@ pub(crate) struct Slot {
 impl Slot {
     pub(super) fn first(batch: &Batch, prompt: &[Token]) -> Self {
         let (tokens, hook, seen, recent) = Default::default();
-        let place = batch.language.as_ref().map(|language| language.start.clone());
+        let place = batch.language.as_ref().map(|language| language.start(prompt));
         Self { tokens, cache: prompt.to_vec(), hook, seen, recent, place, sum: 0.0 }
     }
 }
@@ -87,6 +87,12 @@ impl Search<'_> {
                     .map(|(language, place)| language.follow(place, matcher.1)),
                 sum: candidate.sum + if engine.has(&SUM_STAYS_WITH_THE_SLOT) { stale_sum } else { 0.0 },
             });
+        }
+        let has_begun = |slot: &Slot| slot.place.as_ref().is_some_and(|it| !it.is_waiting());
+        if engine.has(&ONE_BEAMS_MARKER_STARTS_ALL) && next.iter().any(has_begun) {
+            for slot in next.iter_mut().filter(|slot| !has_begun(slot)) {
+                slot.place = self.batch.language.as_ref().map(|language| language.inner_start());
+            }
         }
         self.earlier_parents = chosen.iter().map(|candidate| candidate.parent).collect();
         self.slots = next;

@@ -21,19 +21,25 @@ macro_rules! faults {
 }
 
 mod boundaries;
+mod grammars;
 mod observed;
 mod paths;
 mod reported;
 mod shown;
+mod speculation;
 mod state;
+mod structured;
 
 pub(crate) use boundaries::*;
+pub(crate) use grammars::*;
 pub(crate) use observed::*;
 pub(crate) use paths::*;
 pub use reported::OUT_OF_REACH;
 pub(crate) use reported::*;
 pub(crate) use shown::*;
+pub(crate) use speculation::*;
 pub(crate) use state::*;
+pub(crate) use structured::*;
 
 use crate::Engine;
 
@@ -54,7 +60,23 @@ pub struct Fault {
 
 impl Fault {
     pub fn all() -> impl Iterator<Item = &'static Self> {
-        [REPORTED, OBSERVED, STATE, BOUNDARIES, PATHS, SHOWN_BY_SERVERS, SHOWN].into_iter().flatten().copied()
+        [
+            REPORTED,
+            REPORTED_AT_MARKERS,
+            OBSERVED,
+            STATE,
+            BOUNDARIES,
+            PATHS,
+            GRAMMARS_OBSERVED,
+            GRAMMARS,
+            SPECULATION,
+            STRUCTURED,
+            SHOWN_BY_SERVERS,
+            SHOWN,
+        ]
+        .into_iter()
+        .flatten()
+        .copied()
     }
 
     pub fn named(name: &str) -> Option<&'static Self> {

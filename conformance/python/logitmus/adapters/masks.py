@@ -9,17 +9,51 @@ from numpy.typing import NDArray
 from logitmus import Json, Unsupported
 
 GRAMMAR_FIELDS = ["vocab_size", "eos", "constraint", "vocabulary"]
-GRAMMAR_KINDS = ["trie", "automaton", "regex", "grammar"]
+GRAMMAR_KINDS = ["trie", "automaton", "regex", "grammar", "json_schema", "after", "token_references"]
+
+
+def parts(request: Json) -> list[Json]:
+    """The constraints to concatenate: an automaton that waits for each marker, and then the innermost."""
+    constraint, waits = request["constraint"], []
+    ordinary = [token for token in range(request["vocab_size"]) if token not in request["eos"]]
+    while constraint["kind"] == "after":
+        waits.append(_until(constraint["marker"], ordinary))
+        constraint = constraint["constraint"]
+    return [*waits, constraint]
+
+
+def _until(marker: list[int], tokens: list[int]) -> Json:
+    """Its members end with their first marker. A state counts how much of one has just come."""
+
+    def matched(recent: list[int]) -> int:
+        return max(
+            count for count in range(len(recent) + 1) if recent[len(recent) - count :] == marker[:count]
+        )
+
+    edges = [[state, it, matched([*marker[:state], it])] for state in range(len(marker)) for it in tokens]
+    return {"kind": "automaton", "start": 0, "accepting": [len(marker)], "edges": edges}
+
+
+def is_on_text(constraint: Json) -> bool:
+    if constraint["kind"] == "after":
+        return is_on_text(constraint["constraint"])
+    return constraint["kind"] not in ("trie", "automaton")
 
 
 def spellings(request: Json) -> list[bytes]:
     """The bytes of each token, from which to build the engine's tokenizer."""
-    if request["constraint"]["kind"] in ("trie", "automaton"):
+    if not is_on_text(request["constraint"]):
         # The grammar names tokens by id, so their spellings only have to differ.
         return [b"t%07d" % token for token in range(request["vocab_size"])]
     if len(request.get("vocabulary", [])) != request["vocab_size"]:
         raise Unsupported("vocabulary", "no tokenizer can be built without a spelling for each token")
     return [bytes.fromhex(spelling) for spelling in request["vocabulary"]]
+
+
+def left_out(request: Json, token: int) -> str:
+    """The tokens that `!<[token]>` does not match, such as `1,31`: itself, EOS, and those without bytes."""
+    silent = (other for other, spelling in enumerate(request["vocabulary"]) if not spelling)
+    return ",".join(map(str, sorted({token, *request["eos"], *silent})))
 
 
 def tokens_by_target(edges: dict[int, int]) -> dict[int, str]:

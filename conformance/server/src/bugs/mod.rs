@@ -13,6 +13,7 @@ macro_rules! bugs {
     };
 }
 
+mod chat;
 mod fields;
 mod numbers;
 mod others;
@@ -27,12 +28,14 @@ use serde_json::Value;
 
 use crate::body::Body;
 use crate::choices::Choice;
+use crate::message::Message;
 
 /// How long a request waits for others to join its batch.
 const BATCH_WINDOW: Duration = Duration::from_millis(15);
 
-pub static BUGS: LazyLock<Vec<&Bug>> =
-    LazyLock::new(|| [fields::BUGS, text::BUGS, numbers::BUGS, others::BUGS].into_iter().flatten().collect());
+pub static BUGS: LazyLock<Vec<&Bug>> = LazyLock::new(|| {
+    [fields::BUGS, text::BUGS, numbers::BUGS, others::BUGS, chat::BUGS].into_iter().flatten().collect()
+});
 
 pub struct Bug {
     pub name: &'static str,
@@ -52,6 +55,7 @@ enum Stage {
     AfterOthers(fn(&mut Body, &[Body])),
     EachChoice(fn(&Body, &mut Choice)),
     Choices(fn(&mut [Choice])),
+    Message(fn(&Body, &mut Message)),
     Documents(fn(&mut Vec<Value>)),
 }
 
@@ -98,6 +102,12 @@ impl Injected {
             Some(Stage::EachChoice(alter)) => choices.iter_mut().for_each(|choice| alter(body, choice)),
             Some(Stage::Choices(alter)) => alter(choices),
             _ => {}
+        }
+    }
+
+    pub(crate) fn alter_message(&self, body: &Body, message: &mut Message) {
+        if let Some(Stage::Message(alter)) = self.stage {
+            alter(body, message);
         }
     }
 

@@ -24,6 +24,8 @@ bugs! { "requests are mixed up":
         InBatch(|body, first| body.stop = first.stop.clone());
     "batch-shares-its-bias", BatchIndependent, "Every request of a batch has the first one's `logit_bias`.",
         InBatch(|body, first| body.logit_bias = first.logit_bias.clone());
+    "batch-shares-its-format", BatchIndependent, "Every request of a batch has the first one's `response_format`.",
+        InBatch(|body, first| body.response_format = first.response_format.clone());
     "batch-ends-with-its-first", BatchIndependent, "No request of a batch outlasts the first one's cap.",
         InBatch(|body, first| (body.max_tokens, body.max_completion_tokens) = (Some(body.cap().min(first.cap())), None));
     "batch-shares-its-top-logprobs", BatchIndependent, "The first request of a batch decides how many alternatives all get.",

@@ -15,8 +15,9 @@ use crate::builtin::LogitsDtype;
 /// Above every vocabulary in wide use. Each of the four files grows by 8 KiB a token in f32.
 pub(crate) const MAX_VOCAB_SIZE: usize = 300_000;
 
-/// Each message's content and nothing else, so that the script stays at the end of the prompt.
-const CHAT_TEMPLATE: &str = "{% for message in messages %}{{ message['content'] }}{% endfor %}";
+/// It adds nothing to a user's message, so that the script stays at the end of the prompt. Some servers learn the
+/// format of reasoning and calls from how it writes an assistant's.
+const CHAT_TEMPLATE: &str = include_str!("chat.jinja");
 
 /// Writes both models in both formats, and returns a summary. Loaders look only at the top of a folder, so the
 /// other three go below it.

@@ -17,13 +17,18 @@ const LITERALS: [&str; 9] = ["a", "b", "c", "ab", "ba", "aa", "(", ")", "é"];
 
 pub(crate) fn constraint(world: &World) -> Part {
     let text = if world.sizes.work() <= MOST_WORK_ON_TEXT { 1 } else { 0 };
+    let regex = expression(false, &[]).prop_map(|pattern| ConstraintSpec::Regex { pattern }).boxed();
     let weighted = |kind: ConstraintSpec| match kind.known() {
         known::ConstraintSpec::Trie { .. } => (3, trie(world)),
         known::ConstraintSpec::Automaton { .. } => (2, automaton(world)),
-        known::ConstraintSpec::Regex { .. } => {
-            (text, expression(false, &[]).prop_map(|pattern| ConstraintSpec::Regex { pattern }).boxed())
-        }
+        known::ConstraintSpec::Regex { .. } => (text, regex.clone()),
         known::ConstraintSpec::Grammar { .. } => (text, grammar()),
+        // The tokens here spell no JSON. `run --schemas` is the way to try many schemas.
+        known::ConstraintSpec::JsonSchema { .. } => (0, Just(kind).boxed()),
+        known::ConstraintSpec::After { .. } => {
+            let parts = (vec(ordinary_tokens(world), 1..4), prop_oneof![trie(world), automaton(world)]);
+            (text, parts.prop_map(|(marker, inner)| ConstraintSpec::after(marker, inner)).boxed())
+        }
     };
     let kinds = ConstraintSpec::of_each_kind().into_iter().map(weighted).filter(|(weight, _)| *weight > 0);
     field("constraint", Union::new_weighted(kinds.collect()).boxed())

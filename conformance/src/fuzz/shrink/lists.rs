@@ -32,8 +32,9 @@ fn each(mut part: Part, visit: &mut dyn FnMut(&mut dyn List)) {
         }
         VocabSize(_) | Prompts(_) | Eos(_) | Pad(_) | BeamWidth(_) | NumReturn(_) | MaxNewTokens(_)
         | MinNewTokens(_) | LengthPenalty(_) | EarlyStopping(_) | Constraint(_) | NeededConstraint(_)
-        | StopSequences(_) | Vocabulary(_) | Random(_) | Count(_) | Prefix(_) | Tree(_) | Then(_)
-        | Logits(_) | LogitRows(_) | Columns(_) | Masks(_) | MaskWords(_) | Text(_) | Logprobs(_) => {}
+        | RowConstraints(_) | StopSequences(_) | Vocabulary(_) | Random(_) | Count(_) | Prefix(_)
+        | Tree(_) | Then(_) | Logits(_) | LogitRows(_) | Columns(_) | Masks(_) | MaskWords(_) | Text(_)
+        | Logprobs(_) => {}
     }
     leaves::of(part).into_iter().take(MOST_ENTERED).for_each(|parameter| of_parameter(parameter, visit));
 }
@@ -47,7 +48,7 @@ fn of_parameter(parameter: Parameter, visit: &mut dyn FnMut(&mut dyn List)) {
         Sequences(lists) => nested(lists, visit),
         Draws(lists) => nested(lists, visit),
         Amount(_) | Length(_) | Rank(_) | Mass(_) | Ratio(_) | Logits(_) | Fill(_) | Seed(_) | State(_)
-        | Text(_) => {}
+        | Text(_) | Gbnf(_) => {}
     }
 }
 

@@ -10,8 +10,11 @@ use super::edits::{Edit, edit};
 const MOST_LEXEMES: usize = 48;
 
 fn text_of(request: &mut Request) -> Option<&mut String> {
-    let mut parameters = request.constraint_mut()?.parameters_mut().into_iter();
-    parameters.find_map(|parameter| if let Parameter::Text(text) = parameter { Some(text) } else { None })
+    let mut parameters = request.constraints_mut().into_iter().flat_map(|it| it.parameters_mut());
+    parameters.find_map(|parameter| match parameter {
+        Parameter::Text(text) | Parameter::Gbnf(text) => Some(text),
+        _ => None,
+    })
 }
 
 /// Literals, classes, escapes, counts, names and single characters, each with the spaces after it.

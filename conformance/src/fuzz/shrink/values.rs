@@ -147,7 +147,7 @@ fn numbers_of(parameter: Parameter<'_>, with_logits: bool) -> Vec<Number<'_>> {
         Draws(rows) => rows.iter_mut().map(|row| Number::Draws(row)).collect(),
         Logits(row) if with_logits => vec![Number::Logits(row)],
         Amount(_) | Mass(_) | Ratio(_) | Tokens(_) | Sequences(_) | TokenValues(_) | Logits(_) | Fill(_)
-        | States(_) | Edges(_) | Text(_) => Vec::new(),
+        | States(_) | Edges(_) | Text(_) | Gbnf(_) => Vec::new(),
     }
 }
 

@@ -19,11 +19,11 @@ pub(crate) struct Endings<'a> {
 }
 
 impl<'a> Endings<'a> {
-    pub(crate) fn of(generation: &Generation<'a>, prompt: &'a [Token]) -> Self {
+    pub(crate) fn of(generation: &Generation<'a>, prompt_index: usize) -> Self {
         let request = generation.request;
         Self {
-            rules: generation.stop_rules,
-            prompt,
+            rules: generation.stop_rules_of(prompt_index),
+            prompt: &request.prompts[prompt_index],
             max_new_tokens: request.max_new_tokens,
             pad: request.pad,
             vocab_size: request.model.vocab_size,

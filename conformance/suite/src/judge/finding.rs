@@ -104,6 +104,10 @@ impl Examination {
         self.checked.insert(rule);
     }
 
+    pub(crate) fn withdraw(&mut self, rules: &[Rule]) {
+        self.checked.retain(|rule| !rules.contains(rule));
+    }
+
     pub fn expose(&mut self, rules: impl IntoIterator<Item = Rule>) {
         self.exposed.extend(rules);
     }

@@ -85,6 +85,17 @@ pub(crate) fn worst_excess(
     worst(&mut singles()).or_else(|| worst(&mut { prefixes }))
 }
 
+/// Whether `count` in `draws` is too unlikely for every probability from `least` to `most`.
+pub(crate) fn is_too_unlikely(
+    (count, draws): (usize, usize),
+    (least, most): (f64, f64),
+    vocab_size: usize,
+    rows: usize,
+) -> bool {
+    let share = count as f64 / draws as f64;
+    draws as f64 * divergence(share, share.max(least).min(most)) > threshold(vocab_size, rows)
+}
+
 /// Two families of sets, and two tails each.
 fn threshold(vocab_size: usize, rows: usize) -> f64 {
     (4.0 * vocab_size as f64 * rows as f64 / FALSE_ALARM_RATE).ln()

@@ -77,6 +77,7 @@ impl Hearing<'_> {
         let choosing = Choosing {
             random: request.random.as_ref(),
             doubts: &Doubts::default(),
+            proposals: &[],
             tolerance: Tolerance::new(dtypes, Rows::of_model(&request.model, dtypes), &request.processors),
             rows: batch * request.count * request.max_new_tokens,
             greedy_rule: if request.draft.is_some() { Rule::VerifyGreedy } else { Rule::SampleGreedy },
@@ -128,15 +129,14 @@ impl Hearing<'_> {
         told: &[Told],
     ) -> Result<(), Refusal> {
         let request = generation.request;
-        let prompt = &request.prompts[index];
-        let endings = Endings::of(generation, prompt);
+        let endings = Endings::of(generation, index);
         let within = show::within("prompt", index, request.prompts.len());
         let doubtful =
             Vec::from_iter(told.iter().filter(|it| it.rivals.as_ref().is_none_or(|it| !it.is_empty())));
 
         // Sequences that agree so far were drawn from one row, so they are walked together.
         let known = told.iter().enumerate().filter_map(|(repeat, it)| Some((repeat, it.output.as_ref()?)));
-        let mut pending = vec![(generation.start(prompt), Vec::from_iter(known))];
+        let mut pending = vec![(generation.start(index), Vec::from_iter(known))];
         while let Some((sequence, repeats)) = pending.pop() {
             let position = sequence.generated().len();
             let place = format!("{within}step {}, after {}", position + 1, show::path(sequence.generated()));

@@ -1,5 +1,6 @@
 //! Holds a reply against the specification, under the engine's profile and within its tolerance.
 
+mod acceptance;
 mod bans;
 mod beam;
 mod chain;
@@ -10,10 +11,12 @@ mod forced;
 mod frequencies;
 mod generate;
 mod masks;
+pub(crate) mod message;
 mod output;
 pub(crate) mod precedence;
 mod process;
 mod sample;
+mod schema;
 mod subjects;
 mod tokens;
 mod tree;
@@ -21,6 +24,7 @@ mod verify;
 
 use logitmus_analysis::batch::Size;
 use logitmus_oracle::Oracle;
+use logitmus_protocol::request::ConstraintSpec;
 use logitmus_protocol::{Answer, Code, Greeting, Profile, Refusal, Reply, Request, Rule, known};
 
 use crate::link::{Breakdown, ErrorKind, Flaw, Heard};
@@ -65,6 +69,7 @@ impl Judge {
     }
 
     pub fn judge(&self, request: &Request, is_exact: bool, reply: &Reply) -> Judgement {
+        let request = &*request.under(&self.profile);
         let mut hearing = Hearing {
             greeting: &self.greeting,
             profile: &self.profile,
@@ -105,6 +110,14 @@ impl Judge {
 impl Hearing<'_> {
     /// The error is the refusal that the request should have got.
     fn examine(&mut self, request: &Request, answer: &Answer) -> Result<(), Refusal> {
+        match request.constraint().and_then(ConstraintSpec::schema) {
+            Some(schema) => self.by_bounds(schema, request, answer),
+            None if request.constraints().any(|it| it.schema().is_some()) => self.row_by_row(request, answer),
+            None => self.exactly(request, answer),
+        }
+    }
+
+    fn exactly(&mut self, request: &Request, answer: &Answer) -> Result<(), Refusal> {
         match (request, answer) {
             (Request::BeamSearch(request), Answer::BeamSearch(answer)) => self.beam_search(request, answer),
             (Request::DraftTree(request), Answer::DraftTree(answer)) => self.draft_tree(request, answer),
@@ -155,6 +168,9 @@ impl Hearing<'_> {
     fn weigh_refusal(&mut self, request: &Request, given: &Refusal, due: Option<Refusal>) -> Option<String> {
         let saw = format!("rejected as {}", given.code);
         let finding = match due {
+            _ if schema::may_be_refused(request, due.as_ref()) => {
+                return Some(format!("the engine refuses this schema: {}", given.message));
+            }
             Some(due) if [due.code, Code::EngineRefused].contains(&given.code) => {
                 self.exam.check(rule_of_refusal(request, &due));
                 self.exam.expose((due.code == Code::InvalidTree).then_some(Rule::RequestInvalidIsRefused));

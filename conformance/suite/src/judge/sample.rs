@@ -52,6 +52,7 @@ impl Hearing<'_> {
         let (logits, chain, history) = (&request.logits[index], request.chain(index), request.history(index));
         let choosing = Choosing {
             doubts: &Doubts::default(),
+            proposals: &[],
             random: request.random.as_ref(),
             tolerance: Tolerance::new(self.greeting.dtype, Rows::of_row(logits, self.greeting.dtype), chain),
             rows: request.logits.len(),

@@ -25,7 +25,7 @@ pub(super) fn of(request: &Request) -> Vec<Rule> {
         | known::Request::ApplyMask(_)
         | known::Request::Hello(_) => Vec::new(),
     };
-    if request.constraint().is_some() {
+    if request.constraints().next().is_some() {
         rules.extend([Rule::ConstraintOutputObeys, Rule::ConstraintEosAtMembers]);
     }
     rules.extend((!request.stop_strings().is_empty()).then_some(Rule::StopStrings));

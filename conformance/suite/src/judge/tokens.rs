@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use logitmus_analysis::tolerance::Tolerance;
 use logitmus_oracle::arithmetic::maximum;
 use logitmus_oracle::processors::support;
+use logitmus_oracle::rejection::Proposal;
 use logitmus_oracle::sample::Distribution;
 use logitmus_oracle::sequence::Sequence;
 use logitmus_protocol::profile::{Conflict, DrawOrder};
@@ -33,6 +34,8 @@ pub(crate) struct Choosing<'a> {
     pub frequency_rule: Rule,
     /// The other tokens that may have been drawn from the row, by outputs that hide theirs.
     pub doubts: &'a Doubts,
+    /// The drafts at the row, if they have distributions of their own.
+    pub proposals: &'a [Proposal<'a>],
 }
 
 impl Choosing<'_> {
@@ -139,6 +142,9 @@ impl Hearing<'_> {
                         show::real(best)
                     )));
                 }
+            }
+            Some(_) if !choosing.proposals.is_empty() => {
+                self.acceptances(choosing, place, &probabilities(row), picks);
             }
             // A tiny temperature in half precision can leave nothing of a probability.
             Some(Random::Seed(_)) if error >= 1.0 => {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::iter;
 
 use logitmus_analysis::tolerance::{Rows, Tolerance};
-use logitmus_oracle::verify::{Verification, drafts};
+use logitmus_oracle::verify::{Verification, drafts, proposals};
 use logitmus_protocol::reply::{Accepted, VerifyAnswer};
 use logitmus_protocol::request::Verify;
 use logitmus_protocol::{Refusal, Rule, Token};
@@ -38,6 +38,7 @@ impl Hearing<'_> {
         let tree = &request.trees[index];
         let choosing = Choosing {
             doubts: &Doubts::default(),
+            proposals: &[],
             random: request.random.as_ref(),
             tolerance: Tolerance::new(dtypes, Rows::of_model(&request.model, dtypes), request.chain(index)),
             rows: request.trees.len() * tree.draft_tokens.len(),
@@ -75,6 +76,7 @@ impl Hearing<'_> {
                 by_token.entry(token).or_default().push(repeat);
             }
             let drafted: Vec<Token> = drafts(tree, node).map(|(_, token)| token).collect();
+            let choosing = Choosing { proposals: &proposals(tree, node), ..choosing };
             if picks.is_empty() || !self.picks_after(&choosing, &place, &sequence, &drafted, &picks)? {
                 continue;
             }

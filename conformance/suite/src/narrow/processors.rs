@@ -71,7 +71,10 @@ pub(super) fn without(request: &Request, kind: &str) -> Request {
 
 /// A right processor can ban all that a constraint allows, and so lead to a bug in settling that conflict.
 fn unconstrained(request: &Request) -> Option<Request> {
-    contrast(request, Feature::Constraint(request.constraint()?.kind()))
+    contrast(
+        request,
+        request.constraint().map_or(Feature::RowConstraints, |it| Feature::Constraint(it.kind())),
+    )
 }
 
 /// Each chain cut down to its first processor of a kind, to its second, and so on.

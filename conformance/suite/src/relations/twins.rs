@@ -100,13 +100,14 @@ fn shifted(profile: &Profile, request: &Request, constant: f32) -> Option<Reques
 fn plain(profile: &Profile, verify: &Verify, index: usize, length: usize) -> Option<Request> {
     let tree = verify.trees.get(index)?;
     // `generate` has no prefix. A longer prompt does as well only if nothing tells the two apart.
-    let needs_its_prefix = verify.constraint.is_some() || profile.process.history == Scope::Generated;
+    let needs_its_prefix =
+        verify.constraint_of(index).is_some() || profile.process.history == Scope::Generated;
     if needs_its_prefix && !tree.prefix.is_empty() {
         return None;
     }
     let mut plain =
         Generate::new(verify.model.clone(), vec![[&tree.prompt[..], &tree.prefix].concat()], length);
     (plain.eos, plain.processors) = (verify.eos.clone(), verify.chain(index).to_vec());
-    (plain.constraint, plain.vocabulary) = (verify.constraint.clone(), verify.vocabulary.clone());
+    (plain.constraint, plain.vocabulary) = (verify.constraint_of(index).cloned(), verify.vocabulary.clone());
     Some(Request::Generate(plain))
 }

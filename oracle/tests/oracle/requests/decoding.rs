@@ -12,6 +12,7 @@ pub(super) fn add_to(table: &mut Table) {
     bad_generations(table);
     bad_processors(table);
     bad_constraints(table);
+    bad_rows(table);
     bad_draws(table);
 }
 
@@ -207,6 +208,10 @@ fn bad_constraints(table: &mut Table) {
                 ["constraint.edges[1]", {"constraint": automaton(json!([[0, 1, 0], [0, 1, 2]]))}],
                 ["constraint.pattern", {"constraint": regex("("), "vocabulary": vocabulary}],
                 ["constraint.gbnf", {"constraint": grammar("root ::= missing"), "vocabulary": vocabulary}],
+                ["constraint.gbnf", {"constraint": grammar("root ::= <[4]>"), "vocabulary": vocabulary}],
+                ["constraint.gbnf", {"constraint": grammar("root ::= <[3]>"), "vocabulary": vocabulary}],
+                ["constraint.gbnf", {"constraint": grammar("root ::= <a>"), "vocabulary": vocabulary}],
+                ["constraint.gbnf", {"constraint": grammar("root ::= <>"), "vocabulary": ["3c3e", "3c3e", "", ""]}],
                 ["vocabulary", {"constraint": regex("a"), "vocabulary": null}],
                 ["eos[0]", {"eos": [4]}],
             ]),
@@ -220,6 +225,45 @@ fn bad_constraints(table: &mut Table) {
             ]),
         );
     }
+}
+
+fn bad_rows(table: &mut Table) {
+    for op in ["generate", "verify"] {
+        let beyond = json!([{"kind": "trie", "sequences": [[4]]}]);
+        table.add(
+            Code::InvalidRequest,
+            op,
+            json!([
+                ["row_constraints", {"row_constraints": [null]}],
+                ["row_constraints", {"constraint": null, "row_constraints": [null, null]}],
+                ["row_constraints[0].sequences[0][0]", {"constraint": null, "row_constraints": beyond}],
+            ]),
+        );
+    }
+    let rows = limits::TEXT_CONSTRAINTS + 1;
+    let patterns = Vec::from_iter((0..rows).map(|row| json!({"kind": "regex", "pattern": row.to_string()})));
+    let edits = json!({"prompts": many(json!([1]), rows), "random": null, "constraint": null, "row_constraints": patterns});
+    table.add(
+        Code::OverLimit,
+        "generate",
+        json!([["row_constraints: different constraints on text", edits]]),
+    );
+
+    let with = |rows: serde_json::Value| {
+        let tree = json!({"prompt": [1], "next_token": [1, -1], "next_sibling": [-1, -1], "draft_tokens": [1, 2], "draft_probs": rows});
+        json!({"trees/0": tree})
+    };
+    table.add(
+        Code::InvalidRequest,
+        "verify",
+        json!([
+            ["trees[0].draft_probs", with(json!([[0, 0, 1, 0], [0, 0, 1, 0]]))],
+            ["trees[0].draft_probs[0]", with(json!([[0, 0, 1]]))],
+            ["trees[0].draft_probs[0][0]", with(json!([[-0.5, 0.5, 1, 0]]))],
+            ["trees[0].draft_probs[0]", with(json!([[0, 0, 0.5, 0]]))],
+            ["trees[0].draft_probs[0]", with(json!([[1, 0, 0, 0]]))],
+        ]),
+    );
 }
 
 fn bad_draws(table: &mut Table) {

@@ -3,7 +3,7 @@
 use std::cell::{Cell, OnceCell};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use super::{Grammar, GrammarState};
+use super::{Grammar, GrammarState, TokenSet};
 use crate::{Recogniser, TextError, limits};
 
 /// The work that some readings may do together, in Earley items.
@@ -44,20 +44,15 @@ pub struct Metered<'a> {
     refusal: OnceCell<TextError>,
 }
 
-impl Recogniser for Metered<'_> {
-    type State = GrammarState;
-
-    fn start(&self) -> Option<GrammarState> {
-        self.grammar.start()
-    }
-
-    fn step(&self, state: &GrammarState, byte: u8) -> Option<GrammarState> {
-        let Some(most) = self.most else { return self.grammar.step(state, byte) };
+impl Metered<'_> {
+    /// `step` is given a count of items to add to, and the most that it may reach.
+    fn counted(&self, step: impl FnOnce(&mut usize, usize) -> Option<GrammarState>) -> Option<GrammarState> {
+        let Some(most) = self.most else { return step(&mut 0, usize::MAX) };
         if self.refusal.get().is_some() {
             return None;
         }
         let mut items = 0;
-        let next = self.grammar.step_counting(state, byte, &mut items, limits::ITEMS_A_BYTE);
+        let next = step(&mut items, limits::ITEMS_A_BYTE);
         self.spent.set(self.spent.get() + items);
         let sizes = [
             ("the number of items that the grammar takes for one byte", items, limits::ITEMS_A_BYTE),
@@ -73,8 +68,39 @@ impl Recogniser for Metered<'_> {
         }
         next
     }
+}
+
+impl Recogniser for Metered<'_> {
+    type State = GrammarState;
+
+    fn start(&self) -> Option<GrammarState> {
+        self.grammar.start()
+    }
+
+    fn step(&self, state: &GrammarState, byte: u8) -> Option<GrammarState> {
+        self.counted(|items, most| self.grammar.step_counting(state, byte, items, most))
+    }
 
     fn is_match(&self, state: &GrammarState) -> bool {
         self.grammar.is_match(state)
+    }
+
+    fn token_sets(&self, state: &GrammarState) -> Vec<TokenSet> {
+        let sets = self.grammar.token_sets(state);
+        // Whoever asks goes through them all.
+        self.counted(|items, _| {
+            *items += sets.len();
+            None
+        });
+        sets
+    }
+
+    fn step_token(
+        &self,
+        state: &GrammarState,
+        is_in: &dyn Fn(TokenSet) -> bool,
+        spelled: Option<GrammarState>,
+    ) -> Option<GrammarState> {
+        self.counted(|items, most| self.grammar.step_token_counting(state, is_in, spelled, items, most))
     }
 }

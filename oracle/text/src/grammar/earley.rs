@@ -10,22 +10,26 @@ use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 use rustc_hash::FxHashSet;
 
 use super::rules::{RuleId, Symbol};
-use super::{Grammar, Slot};
+use super::{Grammar, Slot, TokenSet};
 use crate::Recogniser;
 
 /// Passing over this many items that do not take a byte costs as much as following one that does.
 const PASSED_AN_ITEM: usize = 16;
+
+/// The slot after `root`.
+const ACCEPT: usize = 1;
 
 /// Every way in which a [`Grammar`] can have read the text so far. Clones share their memory.
 #[derive(Clone)]
 pub struct GrammarState(Arc<Column>);
 
 struct Column {
-    /// The items that expect a byte.
+    /// The items that expect a byte or a token.
     readers: Vec<Item>,
     /// For each rule that begins here, where to go on once it ends. Sorted by rule.
     returns: Vec<(RuleId, Item)>,
     is_match: bool,
+    expects_a_token: bool,
     /// A bit for each byte that has been seen to lead back to these same items, as most do inside a quoted
     /// string. It only saves work.
     loops: [AtomicU64; 4],
@@ -71,6 +75,19 @@ impl Recogniser for Grammar {
     fn is_match(&self, state: &GrammarState) -> bool {
         state.0.is_match
     }
+
+    fn token_sets(&self, state: &GrammarState) -> Vec<TokenSet> {
+        self.token_readers(&state.0).map(|(tokens, _)| tokens).collect()
+    }
+
+    fn step_token(
+        &self,
+        state: &GrammarState,
+        is_in: &dyn Fn(TokenSet) -> bool,
+        spelled: Option<GrammarState>,
+    ) -> Option<GrammarState> {
+        self.step_token_counting(state, is_in, spelled, &mut 0, usize::MAX)
+    }
 }
 
 impl Grammar {
@@ -105,12 +122,43 @@ impl Grammar {
         Some(GrammarState(Arc::new(next)))
     }
 
+    fn token_readers<'a>(&self, column: &'a Column) -> impl Iterator<Item = (TokenSet, &'a Item)> {
+        let readers = if column.expects_a_token { &column.readers[..] } else { &[] };
+        readers.iter().filter_map(|item| match self.slots[item.slot] {
+            Slot::Expect(Symbol::Token(tokens)) => Some((tokens, item)),
+            _ => None,
+        })
+    }
+
+    /// Counts as [`Self::step_counting`] does. A token may be read whole and by its bytes, so both go on.
+    pub(super) fn step_token_counting(
+        &self,
+        GrammarState(column): &GrammarState,
+        is_in: &dyn Fn(TokenSet) -> bool,
+        spelled: Option<GrammarState>,
+        items: &mut usize,
+        most: usize,
+    ) -> Option<GrammarState> {
+        *items += if column.expects_a_token { column.readers.len() / PASSED_AN_ITEM } else { 0 };
+        let takers = self.token_readers(column).filter(|(tokens, _)| is_in(*tokens));
+        let mut pending = Vec::from_iter(takers.map(|(_, item)| (item.slot + 1, Some(item.origin(column)))));
+        if pending.is_empty() {
+            return spelled;
+        }
+        if let Some(GrammarState(spelled)) = &spelled {
+            pending.extend(spelled.readers.iter().map(|item| (item.slot, Some(item.origin(spelled)))));
+            pending.extend(spelled.is_match.then_some((ACCEPT, None)));
+        }
+        self.close(pending, items, most).map(Arc::new).map(GrammarState)
+    }
+
     /// The column of the pending items and all that follow from them without reading a byte.
     fn close(&self, mut pending: Vec<Pending<'_>>, items: &mut usize, most: usize) -> Option<Column> {
         if pending.is_empty() {
             return None;
         }
         let (mut readers, mut returns, mut is_match) = (Vec::new(), Vec::new(), false);
+        let mut expects_a_token = false;
         let (mut seen, mut begun) = (FxHashSet::default(), FxHashSet::default());
         while let Some((slot, origin)) = pending.pop() {
             *items += 1;
@@ -124,6 +172,10 @@ impl Grammar {
             }
             match self.slots[slot] {
                 Slot::Expect(Symbol::Byte(..)) => readers.push(Item { slot, origin: origin.cloned() }),
+                Slot::Expect(Symbol::Token(_)) => {
+                    expects_a_token = true;
+                    readers.push(Item { slot, origin: origin.cloned() });
+                }
                 Slot::Expect(Symbol::Rule(rule)) => {
                     returns.push((rule, Item { slot: slot + 1, origin: origin.cloned() }));
                     if begun.insert(rule) {
@@ -145,8 +197,8 @@ impl Grammar {
         returns.sort_unstable_by_key(|&(rule, _)| rule);
         self.shorten_tail_calls(&mut returns);
         (is_match || !readers.is_empty()).then(|| {
-            let column =
-                Column { readers, returns, is_match, loops: Default::default(), held: self.held.clone() };
+            let (loops, held) = (Default::default(), self.held.clone());
+            let column = Column { readers, returns, is_match, expects_a_token, loops, held };
             self.held.fetch_add(column.bytes(), Relaxed);
             column
         })

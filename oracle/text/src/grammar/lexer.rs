@@ -39,7 +39,12 @@ impl<'text> Lexer<'text> {
         self.rest.strip_prefix(text).map(|rest| self.rest = rest).is_some()
     }
 
-    fn take_while(&mut self, wanted: impl Fn(char) -> bool) -> &'text str {
+    /// The bytes that are still to be read.
+    pub(super) fn remaining(&self) -> usize {
+        self.rest.len()
+    }
+
+    pub(super) fn take_while(&mut self, wanted: impl Fn(char) -> bool) -> &'text str {
         let end = self.rest.find(|character| !wanted(character)).unwrap_or(self.rest.len());
         let taken;
         (taken, self.rest) = self.rest.split_at(end);

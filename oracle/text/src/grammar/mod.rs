@@ -3,15 +3,18 @@
 
 mod budget;
 mod earley;
+mod foreign;
 mod lexer;
 mod parser;
-mod rules;
+mod references;
+pub(crate) mod rules;
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 
 pub use budget::{Budget, Metered};
 pub use earley::GrammarState;
+pub use references::{TokenReference, TokenSet, token_references};
 use rules::{RuleId, Rules, Symbol};
 
 use crate::TextError;
@@ -42,12 +45,24 @@ enum Slot {
 
 impl Grammar {
     /// Reads a grammar. Rules may be recursive in any way, ambiguous, or derive nothing.
+    ///
+    /// It may name a token by id, as in `<[10]>`. Only a [`Vocabulary`](crate::Vocabulary) reads past that.
     pub fn parse(gbnf: &str) -> Result<Self, TextError> {
-        let (rules, root) = parser::parse(gbnf)?;
+        let by_id_only = "there is no vocabulary in which to find this token: name it by id, as in `<[10]>`";
+        Self::parse_with(gbnf, |reference| reference.id.ok_or_else(|| by_id_only.into()))
+    }
+
+    /// `resolve` gives the id that a reference names, or why it names none.
+    #[doc(hidden)]
+    pub fn parse_with(
+        gbnf: &str,
+        mut resolve: impl FnMut(&TokenReference) -> Result<u32, String>,
+    ) -> Result<Self, TextError> {
+        let (rules, root) = parser::parse(gbnf, &mut resolve)?;
         Ok(Self::lay_out(&rules, root))
     }
 
-    fn lay_out(rules: &Rules, root: RuleId) -> Self {
+    pub(crate) fn lay_out(rules: &Rules, root: RuleId) -> Self {
         let productive = rules.productive();
         let can_finish = |symbol: &Symbol| symbol.rule().is_none_or(|rule| productive[rule]);
         let mut slots = vec![Slot::Expect(Symbol::Rule(root)), Slot::Accept];
@@ -68,5 +83,5 @@ impl Grammar {
 
 /// Whether a rule of a valid grammar, used or not, can begin with itself. A repetition is no recursion.
 pub fn is_left_recursive(gbnf: &str) -> bool {
-    parser::parse(gbnf).is_ok_and(|(rules, _)| rules.has_left_recursion())
+    parser::parse(gbnf, &mut |_| Ok(0)).is_ok_and(|(rules, _)| rules.has_left_recursion())
 }

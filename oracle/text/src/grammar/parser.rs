@@ -2,31 +2,35 @@
 
 use std::collections::HashMap;
 
+use super::foreign;
 use super::lexer::{Lexer, any_character};
+use super::references::{self, Resolve};
 use super::rules::{RuleId, Rules, Sequence, Symbol};
 use crate::{TextError, limits};
 
 /// The rules of a grammar, and which of them is `root`.
-pub(super) fn parse(gbnf: &str) -> Result<(Rules, RuleId), TextError> {
+pub(super) fn parse(gbnf: &str, resolve: Resolve) -> Result<(Rules, RuleId), TextError> {
     if gbnf.len() > limits::GRAMMAR_BYTES {
         return Err(TextError::over_limit("the grammar's length in bytes", limits::GRAMMAR_BYTES));
     }
-    let lexer = Lexer::new(gbnf.strip_prefix('\u{FEFF}').unwrap_or(gbnf));
-    let mut parser = Parser { lexer, rules: Rules::default(), names: HashMap::new() };
-    parser.lexer.skip_blanks();
-    while parser.lexer.peek().is_some() {
-        parser.definition()?;
+    let text = gbnf.strip_prefix('\u{FEFF}').unwrap_or(gbnf);
+    let (rules, names, macro_calls) = Default::default();
+    let mut parser =
+        Parser { lexer: Lexer::new(text), length: gbnf.len(), resolve, macro_calls, rules, names };
+    match parser.grammar() {
+        Ok(root) => Ok((parser.rules, root)),
+        // A macro's arguments are no GBNF, so the error that they cause would mislead.
+        Err(error) => Err(foreign::refuse_macros(text, &parser.macro_calls).unwrap_or(error)),
     }
-    let undefined = parser.names.iter().filter(|(_, named)| !named.defined);
-    if let Some((name, named)) = undefined.min_by_key(|(_, named)| named.rule) {
-        return Err(named.first_mention.invalid(format!("the rule `{name}` is not defined")));
-    }
-    let root = parser.names.get("root").ok_or_else(|| lexer.invalid("the grammar has no rule `root`"))?;
-    Ok((parser.rules, root.rule))
 }
 
-struct Parser<'text> {
+struct Parser<'text, 'caller> {
     lexer: Lexer<'text>,
+    /// The bytes of the whole grammar.
+    length: usize,
+    resolve: Resolve<'caller>,
+    /// The first place at which each of xgrammar's macros seems to be called.
+    macro_calls: Vec<(&'text str, Lexer<'text>)>,
     rules: Rules,
     names: HashMap<&'text str, NamedRule<'text>>,
 }
@@ -37,9 +41,24 @@ struct NamedRule<'text> {
     defined: bool,
 }
 
-impl<'text> Parser<'text> {
+impl<'text> Parser<'text, '_> {
+    /// Reads every definition, and gives `root`.
+    fn grammar(&mut self) -> Result<RuleId, TextError> {
+        let start = self.lexer;
+        self.lexer.skip_blanks();
+        while self.lexer.peek().is_some() {
+            self.definition()?;
+        }
+        let undefined = self.names.iter().filter(|(_, named)| !named.defined);
+        if let Some((name, named)) = undefined.min_by_key(|(_, named)| named.rule) {
+            return Err(named.first_mention.invalid(format!("the rule `{name}` is not defined")));
+        }
+        Ok(self.names.get("root").ok_or_else(|| start.invalid("the grammar has no rule `root`"))?.rule)
+    }
+
     fn definition(&mut self) -> Result<(), TextError> {
         let start = self.lexer;
+        foreign::refuse_next(start)?;
         let name = self.lexer.name().ok_or_else(|| start.expected("a rule name"))?;
         if !start.starts_a_line() {
             return Err(start.invalid(format!("the definition of `{name}` must start a line")));
@@ -93,6 +112,12 @@ impl<'text> Parser<'text> {
 
     fn element(&mut self, depth: usize) -> Result<Sequence, TextError> {
         let start = self.lexer;
+        foreign::refuse_next(start)?;
+        if let Some(name) = foreign::macro_call(start)
+            && self.macro_calls.iter().all(|(earlier, _)| *earlier != name)
+        {
+            self.macro_calls.push((name, start));
+        }
         if self.lexer.eat("\"") {
             return Ok(self.lexer.literal()?.bytes().map(|byte| Symbol::Byte(byte, byte)).collect());
         }
@@ -111,8 +136,8 @@ impl<'text> Parser<'text> {
             self.rules.choice(alternatives)
         } else if let Some(name) = self.lexer.name() {
             Ok(Symbol::Rule(self.mention(name, start).rule))
-        } else if self.lexer.eat("<") || self.lexer.eat("!<") {
-            return Err(start.invalid("token references are not supported: a grammar matches text"));
+        } else if let Some(tokens) = references::read(&mut self.lexer, self.length, self.resolve)? {
+            Ok(Symbol::Token(tokens))
         } else {
             return Err(start.expected("a literal, a class, `.`, a group or a rule name"));
         };

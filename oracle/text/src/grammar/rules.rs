@@ -4,14 +4,17 @@ use std::collections::HashSet;
 
 use regex_syntax::{hir::ClassUnicode, utf8::Utf8Sequences};
 
+use super::TokenSet;
 use crate::{TextError, limits};
 
-pub(super) type RuleId = usize;
+pub(crate) type RuleId = usize;
 
 #[derive(Clone, Copy, Debug)]
-pub(super) enum Symbol {
+pub(crate) enum Symbol {
     /// One byte from the first to the second, both included.
     Byte(u8, u8),
+    /// One whole token.
+    Token(TokenSet),
     Rule(RuleId),
 }
 
@@ -19,15 +22,15 @@ impl Symbol {
     pub(super) fn rule(self) -> Option<RuleId> {
         match self {
             Self::Rule(rule) => Some(rule),
-            Self::Byte(..) => None,
+            Self::Byte(..) | Self::Token(_) => None,
         }
     }
 }
 
-pub(super) type Sequence = Vec<Symbol>;
+pub(crate) type Sequence = Vec<Symbol>;
 
 #[derive(Default)]
-pub(super) struct Rules {
+pub(crate) struct Rules {
     alternatives: Vec<(RuleId, Sequence)>,
     /// The rules that stand for a repetition without end, and so begin with themselves.
     loops: HashSet<RuleId>,
@@ -41,12 +44,12 @@ impl Rules {
     }
 
     /// A new rule, with no alternatives yet.
-    pub(super) fn declare(&mut self) -> RuleId {
+    pub(crate) fn declare(&mut self) -> RuleId {
         self.rule_count += 1;
         self.rule_count - 1
     }
 
-    pub(super) fn define(&mut self, rule: RuleId, alternatives: Vec<Sequence>) -> Result<(), TextError> {
+    pub(crate) fn define(&mut self, rule: RuleId, alternatives: Vec<Sequence>) -> Result<(), TextError> {
         for symbols in alternatives {
             self.symbol_count += symbols.len() + 1;
             if self.symbol_count > limits::SYMBOLS {
@@ -61,7 +64,7 @@ impl Rules {
     }
 
     /// One symbol that stands for any of the alternatives.
-    pub(super) fn choice(&mut self, alternatives: Vec<Sequence>) -> Result<Symbol, TextError> {
+    pub(crate) fn choice(&mut self, alternatives: Vec<Sequence>) -> Result<Symbol, TextError> {
         if let [only] = &alternatives[..]
             && let [symbol] = only[..]
         {
@@ -73,7 +76,7 @@ impl Rules {
     }
 
     /// The UTF-8 encodings of a class's characters, and no other bytes.
-    pub(super) fn class(&mut self, class: &ClassUnicode) -> Result<Symbol, TextError> {
+    pub(crate) fn class(&mut self, class: &ClassUnicode) -> Result<Symbol, TextError> {
         let encodings = class.iter().flat_map(|range| Utf8Sequences::new(range.start(), range.end()));
         let alternatives = encodings.map(|encoding| {
             encoding.as_slice().iter().map(|bytes| Symbol::Byte(bytes.start, bytes.end)).collect()
@@ -82,7 +85,7 @@ impl Rules {
     }
 
     /// From `min` to `max` of `item`, written so as to add no ambiguity of its own.
-    pub(super) fn repeat(
+    pub(crate) fn repeat(
         &mut self,
         item: Symbol,
         min: usize,

@@ -131,7 +131,19 @@ fn errors_give_line_column_and_cause() {
         ("root ::= [a])", "line 1, column 13: this `)` closes no group"),
         ("root ::= [a]{,2}", "line 1, column 14: expected a repetition count, found ','"),
         ("root ::= [a]{3,2}", "line 1, column 13: the repetition's upper bound is below its lower bound"),
-        ("root ::= <[1]>", "line 1, column 10: token references are not supported: a grammar matches text"),
+        ("root ::= <[1>", "line 1, column 13: expected `]>`, found '>'"),
+        ("root ::= !<[]>", "line 1, column 13: expected a token id, found ']'"),
+        ("root ::= <[4294967296]>", "line 1, column 12: a token id has at most 32 bits"),
+        ("root ::= <think\n>", r"line 1, column 16: expected `>`, found '\n'"),
+        (
+            "root ::= w\nw[lazy] ::= [a]+",
+            "line 2, column 1: xgrammar's rule options are not supported: `[lazy]`",
+        ),
+        (
+            "root[max_tokens=3] ::= [a]",
+            "line 1, column 1: xgrammar's rule options are not supported: `[max_tokens=3]`",
+        ),
+        ("root ::= [a] (=[b])", "line 1, column 14: xgrammar's lookahead `(= …)` is not supported"),
         (
             "root ::= *",
             "line 1, column 10: expected a literal, a class, `.`, a group or a rule name, found '*'",
@@ -139,6 +151,23 @@ fn errors_give_line_column_and_cause() {
     ] {
         let error = Grammar::parse(gbnf).unwrap_err();
         assert_eq!((error.to_string().as_str(), error.is_over_limit()), (message, false));
+    }
+}
+
+#[test]
+fn a_macro_of_xgrammar_is_refused_by_name_unless_it_is_a_rule() {
+    for name in ["TagDispatch", "TokenTagDispatch", "Token", "ExcludeToken", "Regex", "Substring"] {
+        for arguments in ["1, 2", r#""a""#, r#"("a", root), loop_after_dispatch=false"#] {
+            let error = Grammar::parse(&format!("root ::= {name}({arguments})")).unwrap_err();
+            assert_eq!(
+                error.to_string(),
+                format!("line 1, column 10: xgrammar's macro `{name}` is not supported")
+            );
+        }
+        assert_eq!(
+            verdict(&grammar(&format!("root ::= {name}([b])\n{name} ::= [a]")), "ab"),
+            Verdict::Member
+        );
     }
 }
 

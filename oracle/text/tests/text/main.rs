@@ -2,7 +2,10 @@
 
 mod grammar;
 mod properties;
+mod references;
 mod regex;
+mod schema;
+mod schema_properties;
 #[cfg(feature = "tokenizer")]
 mod tokenizer;
 mod vocabulary;

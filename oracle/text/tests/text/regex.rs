@@ -48,6 +48,11 @@ fn classes_are_unicode_and_the_dot_is_no_line_feed() {
 }
 
 #[test]
+fn a_name_of_150_word_characters_is_within_the_limits() {
+    assert_examples(regex, &[(r"\w{1,150}", &["a", &"é".repeat(150)], &[""], &[&"a".repeat(151)])]);
+}
+
+#[test]
 fn a_number_that_is_no_state_leads_nowhere() {
     assert_eq!(regex("a*").step(&u32::MAX, b'a'), None);
     assert!(!regex("a*").is_match(&u32::MAX));

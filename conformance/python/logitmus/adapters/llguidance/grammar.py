@@ -8,8 +8,9 @@ from contextlib import contextmanager
 import llguidance
 
 from logitmus import Automaton, Json, Refused, Unsupported
+from logitmus.references import with_references
 
-from ..masks import spellings, tokens_by_target
+from ..masks import is_on_text, left_out, parts, spellings, tokens_by_target
 
 
 class _Vocabulary:
@@ -47,10 +48,7 @@ def new_matcher(request: Json) -> Iterator[llguidance.LLMatcher]:
     constraint, vocab_size, eos = request["constraint"], request["vocab_size"], request["eos"]
     if any(token >= vocab_size for token in eos):
         raise Unsupported("eos", "no tokenizer can be built with an EOS id that it lacks")
-    if constraint["kind"] in ("trie", "automaton"):
-        lark = _left_linear(Automaton(constraint))
-    else:
-        lark = _from_text(constraint)
+    lark = _concatenation(request) if constraint["kind"] == "after" else _grammar(request, constraint)
     vocabulary = _Vocabulary(spellings(request), eos)
     tokenizer = llguidance.LLTokenizer(llguidance.TokenizerWrapper(vocabulary), eos_token=eos or None)
     # Building them tries the tokenizer on texts of llguidance's own.
@@ -61,16 +59,17 @@ def new_matcher(request: Json) -> Iterator[llguidance.LLMatcher]:
     try:
         yield matcher
     finally:
-        if vocabulary.has_gap and constraint["kind"] in ("regex", "grammar"):
+        if vocabulary.has_gap and is_on_text(constraint):
             raise Unsupported("vocabulary", "the grammar forces a text that no tokens spell")
 
 
 def require_forced_bytes(request: Json, matcher: llguidance.LLMatcher) -> None:
     """llguidance spells a forced part of a character byte by byte, and skips a byte that has no token."""
-    if request["constraint"]["kind"] not in ("regex", "grammar"):
+    if not is_on_text(request["constraint"]):
         return
     copy = matcher.deep_copy()
-    forced = copy.compute_ff_bytes()
+    # A token that is forced by its id follows the byte FF, and is not spelled.
+    forced = copy.compute_ff_bytes().partition(b"\xff")[0]
     if forced.isascii():
         return
     tokens = spellings(request)
@@ -84,14 +83,41 @@ def refusal(matcher: llguidance.LLMatcher) -> Refused:
     return Refused(matcher.get_error().partition("\n")[0])
 
 
-def _from_text(constraint: Json) -> str:
+def _concatenation(request: Json) -> str:
+    """A grammar whose parts are grammars of their own, each in Lark's syntax or in llguidance's JSON."""
+    constraints = parts(request)
+    grammars: list[Json] = [{"lark_grammar": "start: " + " ".join(f"@g{n}" for n in range(len(constraints)))}]
+    for number, text in enumerate(_grammar(request, it) for it in constraints):
+        (grammar,) = json.loads(text)["grammars"] if text.startswith("{") else [{"lark_grammar": text}]
+        grammars.append(grammar | {"name": f"g{number}"})
+    return json.dumps({"grammars": grammars})
+
+
+def _grammar(request: Json, constraint: Json) -> str:
+    if not is_on_text(constraint):
+        return _left_linear(Automaton(constraint))
+    if constraint["kind"] == "json_schema":
+        return str(llguidance.grammar_from("json_schema", json.dumps(constraint["schema"])))
     if constraint["kind"] == "regex":
         (grammar,) = json.loads(llguidance.grammar_from("regex", constraint["pattern"]))["grammars"]
         return str(grammar["lark_grammar"])
+    # Its Lark has token references, and its converter has none. So each passes through as a rule that is
+    # only itself, which the converter cannot make a lexeme of.
+    references: dict[str, str] = {}
+
+    def stand_in(token: int, is_negated: bool) -> str:
+        name = f"reference_{len(references)}_"
+        references[name] = f"<[^{left_out(request, token)}]>" if is_negated else f"<[{token}]>"
+        return f" {name} "
+
+    gbnf = with_references(constraint["gbnf"], stand_in)
     try:
-        return str(llguidance.grammar_from("gbnf", constraint["gbnf"]))
+        lark = str(llguidance.grammar_from("gbnf", gbnf + "".join(f"\n{it} ::= {it}" for it in references)))
     except ValueError as cause:
         raise Refused(str(cause)) from cause
+    for name, reference in references.items():
+        lark = lark.replace(f"{name}: {name}", f"{name}: {reference}")
+    return lark
 
 
 def _left_linear(automaton: Automaton) -> str:

@@ -1,10 +1,13 @@
 """Hands a request's constraint to xgrammar's compiler."""
 
+import json
+
 import xgrammar
 
 from logitmus import Automaton, Json, Unsupported
+from logitmus.references import with_references
 
-from ..masks import spellings, tokens_by_target
+from ..masks import left_out, parts, spellings, tokens_by_target
 from ..releases import release
 
 # With a rule for each state, more take xgrammar from many seconds to minutes to compile.
@@ -19,8 +22,34 @@ def compile_constraint(request: Json) -> xgrammar.CompiledGrammar:
     if constraint["kind"] == "regex":
         return compiler.compile_regex(constraint["pattern"])
     if constraint["kind"] == "grammar":
-        return compiler.compile_grammar(constraint["gbnf"])
+        return compiler.compile_grammar(_with_macros(request, constraint["gbnf"]))
+    if constraint["kind"] == "json_schema":
+        return compiler.compile_json_schema(json.dumps(constraint["schema"]))
+    if constraint["kind"] == "after":
+        grammars = [_grammar(request, part, vocabulary) for part in parts(request)]
+        return compiler.compile_grammar(xgrammar.Grammar.concat(*grammars))
     return compiler.compile_grammar(_right_linear(Automaton(constraint), vocabulary))
+
+
+def _grammar(request: Json, constraint: Json, vocabulary: list[bytes]) -> xgrammar.Grammar:
+    if constraint["kind"] == "regex":
+        return xgrammar.Grammar.from_regex(constraint["pattern"])
+    if constraint["kind"] == "grammar":
+        return xgrammar.Grammar.from_ebnf(_with_macros(request, constraint["gbnf"]))
+    if constraint["kind"] == "json_schema":
+        return xgrammar.Grammar.from_json_schema(json.dumps(constraint["schema"]))
+    return xgrammar.Grammar.from_ebnf(_right_linear(Automaton(constraint), vocabulary))
+
+
+def _with_macros(request: Json, gbnf: str) -> str:
+    """Token references as xgrammar writes them."""
+
+    def macro(token: int, is_negated: bool) -> str:
+        if release("xgrammar") < (0, 2):
+            raise Unsupported("constraint.gbnf", "this release has no macros for tokens")
+        return f" ExcludeToken({left_out(request, token)})" if is_negated else f" Token({token})"
+
+    return with_references(gbnf, macro)
 
 
 def _right_linear(automaton: Automaton, vocabulary: list[bytes]) -> str:

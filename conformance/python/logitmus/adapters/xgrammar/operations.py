@@ -17,9 +17,12 @@ from .grammar import compile_constraint
 
 _TREE_ARRAYS = ["next_token", "next_sibling", "draft_tokens"]
 _WORD_BITS = 32
-_KINDS = [
-    kind for kind in GRAMMAR_KINDS if kind != "regex" or hasattr(xgrammar.GrammarCompiler, "compile_regex")
-]
+_IS_OFFERED = {
+    "regex": hasattr(xgrammar.GrammarCompiler, "compile_regex"),
+    # A marker is named by its ids.
+    "after": release("xgrammar") >= (0, 2),
+}
+_KINDS = [kind for kind in GRAMMAR_KINDS if _IS_OFFERED.get(kind, True)]
 
 
 def _refusal(exception: Exception) -> str | None:

@@ -58,7 +58,7 @@ impl Hearing<'_> {
 
     /// The most promising conforming sequence that begins with `leading`.
     fn completed(&self, seen: &Seen, leading: &[Token]) -> Result<Ended, Refusal> {
-        let mut sequence = seen.generation.start(seen.prompt());
+        let mut sequence = seen.generation.start(seen.index.0);
         loop {
             let token = match leading.get(sequence.generated().len()) {
                 Some(&token) => token,
@@ -86,7 +86,7 @@ impl Hearing<'_> {
     ) -> Result<Option<Finding>, Refusal> {
         let (before, request) = (&leading[..position], seen.generation.request);
         let place = seen.at(format_args!("step {}", position + 1));
-        let endings = Endings::of(seen.generation, seen.prompt());
+        let endings = Endings::of(seen.generation, seen.index.0);
         if let Some((_, finish)) = endings.first(before) {
             // Without ids, an EOS that was passed over looks the same as one that was never taken.
             let or_else = if finish == Finish::Eos { ", or does not take the EOS that is due" } else { "" };
@@ -112,7 +112,7 @@ impl Hearing<'_> {
 }
 
 fn followed<'a>(seen: &'a Seen, tokens: &[Token]) -> Sequence<'a> {
-    let mut sequence = seen.generation.start(seen.prompt());
+    let mut sequence = seen.generation.start(seen.index.0);
     tokens.iter().for_each(|&token| sequence.push(token));
     sequence
 }

@@ -94,7 +94,7 @@ impl Hearing<'_> {
         let (request, dtypes, mut aside) = (seen.generation.request, self.greeting.dtype, self.aside());
         let chain = logprobs::applied(&request.processors, stage);
         let tolerance = Tolerance::new(dtypes, Rows::of_model(&request.model, dtypes), &chain);
-        let (names, mut sequence) = (Names(request), seen.generation.start(seen.prompt()));
+        let (names, mut sequence) = (Names(request), seen.generation.start(seen.index.0));
         for (step, (&token, entry)) in (1..).zip(tokens.iter().zip(entries)) {
             let is_listed = |other| {
                 let mut listed = entry.top.iter().filter(|it| it.value.0 > tolerance.least_log_probability);

@@ -119,7 +119,7 @@ impl<'h> Hearing<'h> {
 
     /// The tokens of an output that has ids, with an EOS that the engine may drop put back.
     fn given(&self, seen: &Seen) -> Option<Ended> {
-        let (endings, tokens) = (Endings::of(seen.generation, seen.prompt()), &seen.output.tokens);
+        let (endings, tokens) = (Endings::of(seen.generation, seen.index.0), &seen.output.tokens);
         if let Some((length, finish)) = endings.first(tokens) {
             return (length == tokens.len()).then(|| Ended { tokens: tokens.clone(), finish });
         }

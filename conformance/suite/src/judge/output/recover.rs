@@ -88,7 +88,7 @@ impl Hearing<'_> {
         let (mut found, mut sequences) = (Found { is_complete: true, ..Found::default() }, Vec::new());
         let (mut least_weight, mut fewest_misfits) = (f64::NEG_INFINITY, usize::MAX);
         let mut pending = Pending::default();
-        pending.extend(branches(seen, generation.start(seen.prompt()), 0.0, true));
+        pending.extend(branches(seen, generation.start(seen.index.0), 0.0, true));
         while let Some(branch) = pending.pop().filter(|_| spread.is_some() || sequences.is_empty()) {
             if branch.weight < least_weight || (!branch.is_named && found.nearest.is_some()) {
                 continue;

@@ -111,7 +111,7 @@ impl<'a> Seen<'a> {
     }
 
     pub(super) fn spelled(&self, ended: &Ended, choices: OutputChoices) -> Spelled {
-        Spelled::new(self.generation, self.prompt(), &ended.tokens, ended.finish, choices)
+        Spelled::new(self.generation, self.index.0, &ended.tokens, ended.finish, choices)
     }
 
     /// Each way that `choices` admit to spell a sequence as `text`.
@@ -147,7 +147,7 @@ impl<'a> Seen<'a> {
 
     /// Whether a sequence that goes on from `tokens` could show its text. It errs towards yes.
     pub(super) fn may_begin_with(&self, tokens: &[Token]) -> bool {
-        let so_far = Spelled::new(self.generation, self.prompt(), tokens, Finish::Length, self.choices);
+        let so_far = Spelled::new(self.generation, self.index.0, tokens, Finish::Length, self.choices);
         let settled = stream::settled(self.generation.request, &so_far);
         let (whole, unfinished) = settled.split_at(settled.len() - unfinished_length(settled));
         let begins = |known: &str| match self.text().strip_prefix(known) {
