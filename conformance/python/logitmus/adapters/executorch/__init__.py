@@ -1,0 +1,1 @@
+"""ExecuTorch: the C++ text runner and sampler in its wheel."""
