@@ -22,6 +22,8 @@ _OPTIONS = {
     "top_p": ("top_p", "p"),
 }
 KINDS = list(_OPTIONS)
+# Kinds of one stage commute, and a temperature does with all of these. Top-p comes last.
+_STAGES = {"repetition_penalty": 0, "no_repeat_ngram": 0, "top_k": 1}
 
 
 @dataclass
@@ -36,8 +38,9 @@ class Search:
 
 def run(request: Json, vocab_size: int, logits: Logits, **options: float) -> Search:
     prompts, pad = request["prompts"], pad_id(request, vocab_size)
-    if any(pad in prompt for prompt in prompts):
-        raise Unsupported("pad", "the engine takes no attention mask, so a pad id in a prompt means padding")
+    # A pad id is a token like any other, but for those at the end of a row in a batch.
+    if len(prompts) > 1 and any(prompt[-1:] == [pad] for prompt in prompts):
+        raise Unsupported("pad", "the engine takes no attention mask, so in a batch a last pad id is padding")
     start = max(map(len, prompts), default=0)
     # The engine's own batch encoder pads on the right.
     input_ids = array("prompts", [prompt + [pad] * (start - len(prompt)) for prompt in prompts], np.int32)
@@ -83,7 +86,9 @@ def _step(search: Search, vocab_size: int, logits: Logits) -> None:
 
 def _chain(processors: list[Json]) -> Json:
     kinds = [spec["kind"] for spec in processors]
-    if kinds != [kind for kind in KINDS if kind in kinds]:
+    stages = [_STAGES[kind] for kind in kinds if kind in _STAGES]
+    is_in_order = stages == sorted(stages) and "top_p" not in kinds[:-1]
+    if not is_in_order or len(set(kinds)) < len(kinds):
         raise Unsupported("processors", "the engine applies each processor once, in an order of its own")
     # Left alone, top_k is 50.
     options: Json = {"top_k": 0, "top_p": 1.0}
