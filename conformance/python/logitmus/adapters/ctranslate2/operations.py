@@ -1,24 +1,15 @@
 """The operations that CTranslate2 answers. It shows only final sequences and their scores."""
 
-import importlib
-import json
 from typing import Any
 
 import ctranslate2
-import torch
-import transformers
 
-from logitmus import Adapter, Json, Refused, Unsupported, exported
+from logitmus import Adapter, Json, Refused, Unsupported
 
+from . import model
 from .options import PENALTIES_AND_BANS, SAMPLER, as_options, spelled
 
 _FIELDS = ["model", "prompts", "eos", "pad", "max_new_tokens", "min_new_tokens", "processors"]
-
-torch.set_num_threads(1)
-transformers.logging.set_verbosity_error()
-transformers.logging.disable_progress_bar()
-# The converter would import this lazily, and the first request would pay for it against its time limit.
-importlib.import_module("transformers.models.gpt2.modeling_gpt2")
 
 adapter = Adapter(
     "ctranslate2",
@@ -56,23 +47,17 @@ def generate(request: Json) -> Json:
         ctranslate2.set_random_seed(request["random"]["seed"])
     elif "sampling_topk" in options:
         raise Unsupported("processors", "greedy decoding is itself a top-k of 1")
-    if options.setdefault("sampling_topk", 0 if "random" in request else 1) == 1 and request["count"] > 1:
-        raise Unsupported("count", "a top-k of 1 gives one sequence")
-    results = _generate("generate", request, options)
-    return {"outputs": [[{"tokens": tokens} for tokens in it.sequences_ids] for it in results]}
+    calls = 1
+    if options.setdefault("sampling_topk", 0 if "random" in request else 1) == 1:
+        # With a top-k of 1, a call gives one sequence for each prompt.
+        calls, options["num_hypotheses"] = request["count"], 1
+    results = zip(*(_generate("generate", request, options) for _ in range(calls)), strict=True)
+    return {"outputs": [[{"tokens": tokens} for it in own for tokens in it.sequences_ids] for own in results]}
 
 
 def _generate(op: str, request: Json, options: Json) -> Any:
-    with exported(op, request) as checkpoint:
-        converted = checkpoint / "converted"
-        ctranslate2.converters.TransformersConverter(str(checkpoint)).convert(str(converted))
-        names = json.loads((converted / "vocabulary.json").read_text())
-        # The engine loads no model without these two names. Neither is used, since `end_token` is given.
-        config = json.loads((converted / "config.json").read_text())
-        config |= {key: config.get(key) or names[0] for key in ("bos_token", "eos_token")}
-        (converted / "config.json").write_text(json.dumps(config))
-        generator = ctranslate2.Generator(str(converted), compute_type="float32", intra_threads=1)
-    options["suppress_sequences"] = spelled("processors", options["suppress_sequences"], names)
+    generator, names = model.load(op, request)
+    options = options | {"suppress_sequences": spelled("processors", options["suppress_sequences"], names)}
     try:
         return generator.generate_batch(
             spelled("prompts", request["prompts"], names),
