@@ -48,7 +48,7 @@ _CHAINS = [
 
 def settings(chain: list[Json], is_greedy: bool) -> Json:
     """A chain as the arguments of `sample`."""
-    given = {spec["kind"]: spec.get("value", spec.get("k", spec.get("p"))) for spec in chain}
+    given: Json = {spec["kind"]: spec.get("value", spec.get("k", spec.get("p"))) for spec in chain}
     if [spec["kind"] for spec in chain] not in _CHAINS:
         raise Unsupported("processors", "the sampler applies a temperature, and then either top-k or top-p")
     if 0 in given.values():

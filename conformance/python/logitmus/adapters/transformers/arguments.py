@@ -1,16 +1,15 @@
-"""Turns what `beam_search` and `generate` have in common into arguments of `generate()`."""
+"""Turns what `beam_search`, `generate` and `verify` have in common into arguments of `generate()`."""
 
-import math
-from collections.abc import Callable
 from typing import Any
 
 import tokenizers
 import torch
 import transformers
 
-from logitmus import Automaton, Json, Unsupported
+from logitmus import Json, Unsupported
 
 from ..releases import release
+from .constraints import Constraints, LateConflict
 from .processors import as_options, bans_late
 
 FIELDS = ["model", "prompts", "eos", "pad", "max_new_tokens", "min_new_tokens", "processors", "constraint"]
@@ -28,15 +27,20 @@ def left_padded(rows: list[list[int]], pad: int, length: int) -> torch.Tensor:
     return torch.tensor(padded, dtype=torch.long).reshape(len(rows), length)
 
 
-def generation_arguments(request: Json, rows_each: int) -> Json:
-    """`rows_each` is the number of beams or samples to which `generate()` expands each prompt."""
+def generation_arguments(request: Json, rows_each: int, generated: int = 0) -> Json:
+    """`rows_each` is the number of beams or samples to which `generate()` expands each prompt.
+
+    The last `generated` tokens of a prompt have been generated already, so the constraint sees them.
+    """
     prompts = request["prompts"]
     length = max(map(len, prompts), default=0)
     padding = torch.tensor([length - len(prompt) for prompt in prompts]).repeat_interleave(rows_each)
     # With no pad id given, prompts get one of their own, so that the adapter's choice decides nothing.
     own_pad = request["model"]["vocab_size"]
     if release("transformers") < (5,) and "pad" not in request and padding.any() and request["processors"]:
-        raise Unsupported("prompts", "this release's processors need a pad id within the vocabulary")
+        raise Unsupported(
+            "prompts", "the adapter's pad id is beyond the vocabulary of this release's processors"
+        )
     arguments: Json = {
         "input_ids": left_padded(prompts, request.get("pad", own_pad), length),
         "attention_mask": left_padded([[1] * len(prompt) for prompt in prompts], 0, length),
@@ -46,11 +50,11 @@ def generation_arguments(request: Json, rows_each: int) -> Json:
         "min_new_tokens": request["min_new_tokens"],
         **as_options(request["processors"], padding),
     }
-    if "constraint" in request:
-        automaton = Automaton(request["constraint"])
-        arguments["prefix_allowed_tokens_fn"] = _allowed_tokens(automaton, request, length)
+    if "constraint" in request or request.get("row_constraints"):
+        constraints = Constraints(request, length - generated)
+        arguments["prefix_allowed_tokens_fn"] = constraints.allowed
         if release("transformers") >= (5,) and bans_late(arguments):
-            arguments["logits_processor"].append(_LateConflict(automaton, request, length))
+            arguments["logits_processor"].append(LateConflict(constraints))
     if request.get("stop_sequences"):
         criterion = _StopSequences(request["stop_sequences"], arguments["attention_mask"])
         arguments["stopping_criteria"] = transformers.StoppingCriteriaList([criterion])
@@ -59,52 +63,12 @@ def generation_arguments(request: Json, rows_each: int) -> Json:
     return arguments
 
 
-def _tokens_at(automaton: Automaton, state: int, eos: list[int]) -> list[int]:
-    return [*automaton.edges[state], *(eos if state in automaton.accepting else [])]
-
-
-def _allowed_tokens(
-    automaton: Automaton, request: Json, prompt_length: int
-) -> Callable[[int, torch.Tensor], list[int]]:
-    eos = request["eos"]
-    has_stop_rules = bool(request.get("stop_sequences") or request.get("stop_strings"))
-
-    def allowed(_prompt: int, history: torch.Tensor) -> list[int]:
-        state = automaton.state_after(history[prompt_length:].tolist())
-        if state is None:
-            # transformers also asks about filler and rows that have ended, and raises on an empty answer.
-            return eos or [0]
-        tokens = _tokens_at(automaton, state, eos)
-        if not tokens and has_stop_rules:
-            raise Unsupported(
-                "constraint", "a row in a dead end cannot be told from one that a stop rule ended"
-            )
-        return tokens
-
-    return allowed
-
-
-class _LateConflict(transformers.LogitsProcessor):  # type: ignore[misc]
-    """Changes nothing. A constraint wins only over the bans that precede it, which no profile can say."""
-
-    def __init__(self, automaton: Automaton, request: Json, prompt_length: int) -> None:
-        self._automaton, self._eos, self._start = automaton, request["eos"], prompt_length
-        self._prompts = len(request["prompts"])
-
-    def __call__(self, input_ids: torch.Tensor, scores: torch.Tensor) -> torch.Tensor:
-        for histories, rows in zip(input_ids.chunk(self._prompts), scores.chunk(self._prompts), strict=True):
-            states = map(self._automaton.state_after, histories[:, self._start :].tolist())
-            # A row that has left the constraint is filler, or has ended.
-            allowed = [
-                value
-                for state, row in zip(states, rows, strict=True)
-                if state is not None
-                for value in row[_tokens_at(self._automaton, state, self._eos)].tolist()
-            ]
-            # Where the constraint has won, its tokens were 0 before the later ban.
-            if set(allowed) - {0} == {-math.inf}:
-                raise Unsupported("processors", "a ban that transformers applies late meets the constraint")
-        return scores
+def sampling(request: Json) -> Json:
+    if "random" not in request:
+        return {"do_sample": False}
+    torch.manual_seed(request["random"]["seed"])
+    # Left alone, top_k is 50.
+    return {"do_sample": True, "top_k": 0}
 
 
 class _StopSequences(transformers.StoppingCriteria):  # type: ignore[misc]

@@ -1,7 +1,4 @@
-"""The operations that transformers answers.
-
-`verify` is not among them: transformers accepts drafts only inside assisted generation, and only chains.
-"""
+"""The operations that transformers answers."""
 
 import traceback
 from pathlib import Path
@@ -13,15 +10,15 @@ import transformers
 from logitmus import Adapter, Json, Script, Unsupported, array
 
 from ..releases import release
-from . import processors
-from .arguments import FIELDS, generation_arguments, left_padded
+from . import constraints, processors
+from .arguments import FIELDS, generation_arguments, left_padded, sampling
 from .model import Model
 from .shown import ADAPTER_APPLIES, Shown
 from .version_4 import SCORER_PROFILE, CachelessModel
 
 _RELEASE = release("transformers")
 _HAS_CACHE = _RELEASE >= (5,)
-_KINDS = [*processors.KINDS, "trie", "automaton"]
+_KINDS = [*processors.KINDS, *constraints.KINDS]
 _EARLY_STOPPING = {"immediate": True, "heuristic": False, "never": "never"}
 
 # More threads only slow tensors this small, and could change the order of a sum from machine to machine.
@@ -98,7 +95,7 @@ def beam_search(request: Json) -> Json:
 
 
 def generate(request: Json) -> Json:
-    model, options = _scripted(request["model"]), _sampling(request)
+    model, options = _scripted(request["model"]), sampling(request)
     if "draft" in request:
         if len(request["prompts"]) > 1:
             raise Unsupported("draft", "assisted generation takes one prompt")
@@ -144,7 +141,7 @@ def sample(request: Json) -> Json:
     model = Model(vocab_size, lambda history: logits[history[0] - vocab_size])
     result = model.generate(
         input_ids.repeat_interleave(count, dim=0),
-        **_sampling(request),
+        **sampling(request),
         logits_processor=processors.as_classes(request["processors"]),
         max_new_tokens=1,
         return_dict_in_generate=True,
@@ -157,11 +154,15 @@ def sample(request: Json) -> Json:
 
 
 if _RELEASE >= (5,):
+    from .verification import verify
+
     _ROW_FIELDS = ["logits", "histories", "processors"]
-    _GENERATE_FIELDS = [*FIELDS, "random", "count", "draft", "text", "logprobs"]
+    _GENERATE_FIELDS = [*FIELDS, "random", "count", "draft", "text", "logprobs", "row_constraints"]
     adapter.op("generate", fields=_GENERATE_FIELDS, kinds=[*_KINDS, "seed"])(generate)
     adapter.op("process", fields=_ROW_FIELDS, kinds=processors.KINDS)(process)
     adapter.op("sample", fields=[*_ROW_FIELDS, "random", "count"], kinds=[*processors.KINDS, "seed"])(sample)
+    _VERIFY_FIELDS = ["model", "trees", "eos", "processors", "constraint", "random", "count"]
+    adapter.op("verify", fields=_VERIFY_FIELDS, kinds=[*_KINDS, "seed", "draft_probs"])(verify)
 
 
 class _Hook(transformers.LogitsProcessor):  # type: ignore[misc]
@@ -178,14 +179,6 @@ class _Hook(transformers.LogitsProcessor):  # type: ignore[misc]
 def _scripted(model: Json) -> Model:
     script = Script(model)
     return (Model if _HAS_CACHE else CachelessModel)(script.vocab_size, script.logits)
-
-
-def _sampling(request: Json) -> Json:
-    if "random" not in request:
-        return {"do_sample": False}
-    torch.manual_seed(request["random"]["seed"])
-    # Left alone, top_k is 50.
-    return {"do_sample": True, "top_k": 0}
 
 
 def _histories(histories: list[list[int]], vocab_size: int) -> torch.Tensor:
