@@ -10,11 +10,16 @@ import onnxruntime_genai
 from numpy.typing import NDArray
 from onnx import TensorProto, helper
 
+from logitmus import Json
+
 _CONTEXT_LENGTH = 1 << 20
 
 
 @functools.lru_cache(maxsize=16)
-def load(vocab_size: int, eos: tuple[int, ...], pad: int) -> onnxruntime_genai.Model:
+def load(
+    vocab_size: int, eos: tuple[int, ...], pad: int, has_tokenizer: bool
+) -> tuple[onnxruntime_genai.Model, tempfile.TemporaryDirectory[str]]:
+    """The model and its folder, from which guidance reads the tokenizer later."""
     decoder = {
         "filename": "model.onnx",
         "session_options": {"intra_op_num_threads": 1, "inter_op_num_threads": 1},
@@ -29,10 +34,23 @@ def load(vocab_size: int, eos: tuple[int, ...], pad: int) -> onnxruntime_genai.M
         "pad_token_id": pad,
         "decoder": decoder,
     }
-    with tempfile.TemporaryDirectory() as folder:
-        Path(folder, "model.onnx").write_bytes(_graph(vocab_size))
-        Path(folder, "genai_config.json").write_text(json.dumps({"model": model, "search": {}}))
-        return onnxruntime_genai.Model(folder)
+    files = {"genai_config.json": {"model": model, "search": {}}}
+    folder = tempfile.TemporaryDirectory(prefix="logitmus-")
+    Path(folder.name, "model.onnx").write_bytes(_graph(vocab_size))
+    for name, content in (files | (_tokenizer(vocab_size, eos[0]) if has_tokenizer else {})).items():
+        Path(folder.name, name).write_text(json.dumps(content))
+    return onnxruntime_genai.Model(folder.name), folder
+
+
+def _tokenizer(vocab_size: int, eos: int) -> Json:
+    """Guidance needs one, even for a grammar that names its tokens by id."""
+    names = {f"t{token}": token for token in range(vocab_size)}
+    model = {"type": "BPE", "unk_token": "t0", "vocab": names, "merges": []}
+    special = dict.fromkeys(["bos_token", "eos_token"], f"t{eos}") | {"unk_token": "t0"}
+    return {
+        "tokenizer.json": {"added_tokens": [], "decoder": {"type": "ByteLevel"}, "model": model},
+        "tokenizer_config.json": {"tokenizer_class": "GPT2Tokenizer"} | special,
+    }
 
 
 def cached_tokens(generator: onnxruntime_genai.Generator) -> NDArray[np.int64]:

@@ -9,7 +9,8 @@ from logitmus import Adapter, Json, Script, Unsupported, array
 
 from .search import KINDS, Logits, Search, pad_id, run
 
-_FIELDS = ["model", "prompts", "eos", "pad", "max_new_tokens", "min_new_tokens", "processors"]
+_FIELDS = ["model", "prompts", "eos", "pad", "max_new_tokens", "min_new_tokens", "processors", "constraint"]
+_CONSTRAINTS = ["trie", "automaton"]
 
 # The engine refuses more prompts, and more beams.
 _MOST_ROWS = 32
@@ -26,7 +27,7 @@ adapter = Adapter(
 @adapter.op(
     "beam_search",
     fields=[*_FIELDS, "beam_width", "num_return", "length_penalty", "early_stopping"],
-    kinds=["repetition_penalty", "no_repeat_ngram"],
+    kinds=["repetition_penalty", "no_repeat_ngram", *_CONSTRAINTS],
 )
 def beam_search(request: Json) -> Json:
     script = Script(request["model"])
@@ -60,7 +61,7 @@ def beam_search(request: Json) -> Json:
     return {"outputs": outputs, "observed": observed}
 
 
-@adapter.op("generate", fields=[*_FIELDS, "random", "count"], kinds=[*KINDS, "seed"])
+@adapter.op("generate", fields=[*_FIELDS, "random", "count"], kinds=[*KINDS, *_CONSTRAINTS, "seed"])
 def generate(request: Json) -> Json:
     script, count = Script(request["model"]), request["count"]
     searches = _repeated(request, script.vocab_size, script.logits)

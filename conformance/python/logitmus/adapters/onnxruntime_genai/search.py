@@ -7,8 +7,9 @@ import numpy as np
 import onnxruntime_genai
 from numpy.typing import NDArray
 
-from logitmus import Json, Refused, Unsupported, array
+from logitmus import Automaton, Json, Refused, Unsupported, array
 
+from ..lark import left_linear
 from . import model
 
 Logits = Callable[[Sequence[int]], NDArray[np.float32]]
@@ -24,6 +25,8 @@ _OPTIONS = {
 KINDS = list(_OPTIONS)
 # Kinds of one stage commute, and a temperature does with all of these. Top-p comes last.
 _STAGES = {"repetition_penalty": 0, "no_repeat_ngram": 0, "top_k": 1}
+# With a few thousand rules, the engine passes a limit of its parser, crashes or takes minutes.
+_MOST_STATES = 4096
 
 
 @dataclass
@@ -47,7 +50,7 @@ def run(request: Json, vocab_size: int, logits: Logits, **options: float) -> Sea
     # The engine needs an EOS id, so a vocabulary without one gains a token that is always banned.
     eos, columns = (request["eos"], vocab_size) if request["eos"] else ([vocab_size], vocab_size + 1)
     try:
-        decoder = model.load(columns, tuple(eos), pad)
+        decoder, _ = model.load(columns, tuple(eos), pad, "constraint" in request)
         params = onnxruntime_genai.GeneratorParams(decoder)
         params.set_search_options(
             batch_size=len(prompts),
@@ -56,6 +59,8 @@ def run(request: Json, vocab_size: int, logits: Logits, **options: float) -> Sea
             **_chain(request["processors"]),
             **options,
         )
+        if "constraint" in request:
+            params.set_guidance("lark_grammar", _grammar(request["constraint"]))
         search = Search(onnxruntime_genai.Generator(decoder, params), start)
         search.generator.append_tokens(input_ids)
     except RuntimeError as cause:
@@ -69,6 +74,15 @@ def run(request: Json, vocab_size: int, logits: Logits, **options: float) -> Sea
 def pad_id(request: Json, vocab_size: int) -> int:
     """With no pad id given, one that no token has, so that the adapter's choice decides nothing."""
     return int(request.get("pad", vocab_size + 1))
+
+
+def _grammar(constraint: Json) -> str:
+    automaton = Automaton(constraint)
+    if len(automaton.edges) > _MOST_STATES:
+        raise Unsupported(
+            "constraint", "the adapter's grammar has a rule for each state, and would be too large"
+        )
+    return left_linear(automaton)
 
 
 def _step(search: Search, vocab_size: int, logits: Logits) -> None:
