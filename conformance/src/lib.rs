@@ -15,6 +15,7 @@ mod matrix;
 mod offline;
 mod probe;
 mod reports;
+mod reproduce;
 mod schemas;
 mod selftest;
 mod status;

@@ -1,10 +1,11 @@
 //! Greedy, sampled and speculative generation, a step at a time, wholly on the device.
 
-use logitmus_protocol::profile::{MatchFrom, Scope};
+use logitmus_protocol::profile::{Conflict, MatchFrom};
 use logitmus_protocol::reply::{Finish, Output};
 use logitmus_protocol::request::{Generate, Processor, Row, ScriptedModel};
 use logitmus_protocol::{Profile, Token, limits};
 
+use crate::choices::{processors_see_prompt, require_plain_minimum};
 use crate::constraint::{ConstraintArgs, DeviceConstraint};
 use crate::device::{Arena, Device, DevicePtr, Grid, Kernel, Module, SequencesArgs, Stream, module};
 use crate::error::{Error, Result, require, row_fault};
@@ -111,6 +112,14 @@ impl Generator {
     pub fn new(device: &Device, config: &GenerateConfig, prompts: &[Vec<Token>]) -> Result<Self> {
         config.constraint.iter().try_for_each(|it| it.require_choices(&config.profile))?;
         config.validate(prompts)?;
+        require_plain_minimum(&config.profile, config.min_new_tokens, &config.stop_sequences)?;
+        let may_conflict = config.min_new_tokens > 0 && config.constraint.is_some();
+        if may_conflict && config.profile.stop.conflict == Conflict::MinimumYields {
+            return Err(Error::unsupported(
+                "profile.stop.conflict",
+                "in the kernels, the minimum never yields",
+            ));
+        }
         let (sequences, profile, mut arena) = (prompts.len(), &config.profile, Arena::new(device));
         let constraint =
             ConstraintArgs::of(config.constraint.as_ref(), config.vocab_size, &config.eos, &mut arena)?;
@@ -129,7 +138,7 @@ impl Generator {
             max_steps: config.max_new_tokens as u32,
             min_steps: config.min_new_tokens as u32,
             draft_length: config.draft_length as u32,
-            processors_see_prompt: (profile.process.history == Scope::WithPrompt).into(),
+            processors_see_prompt: processors_see_prompt(profile, &config.processors)?.into(),
             stops_see_prompt: (profile.stop.match_from == MatchFrom::Prompt).into(),
         };
         let mut generator = Self {

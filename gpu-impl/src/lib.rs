@@ -25,6 +25,7 @@
 
 mod backend;
 mod beam;
+mod choices;
 mod constraint;
 mod device;
 mod error;

@@ -53,6 +53,7 @@ impl<'a> Generation<'a> {
                 request.constraint.as_ref(),
                 profile,
             )
+            .with_minimum(request.min_new_tokens, profile)
             .skipping(skipped),
             budget: Budget::default(),
             request,
@@ -67,6 +68,7 @@ impl<'a> Generation<'a> {
             constraint: self.constraints.of(prompt_index),
             chain: &self.request.processors,
             eos: &self.request.eos,
+            stop_sequences: &self.request.stop_sequences,
             min_new_tokens: self.request.min_new_tokens,
             profile: self.profile,
             row: prompt_index,
@@ -75,6 +77,7 @@ impl<'a> Generation<'a> {
     }
 
     /// The stop rules of one prompt, which may wait for the marker of its own constraint.
+    #[doc(hidden)]
     pub fn stop_rules_of(&self, prompt_index: usize) -> StopRules<'a> {
         self.stop_rules.under(self.request.constraint_of(prompt_index), self.profile)
     }

@@ -1,7 +1,7 @@
 //! Logit processors, as in `docs/spec/processors.md`.
 
 use logitmus_common::arithmetic::ROW_BITS;
-use logitmus_protocol::profile::{ProcessChoices, TopKTies, TopPTies};
+use logitmus_protocol::profile::{ProcessChoices, Scope, TopKTies, TopPTies};
 use logitmus_protocol::reply::LogitsAnswer;
 use logitmus_protocol::request::{Process, Processor};
 use logitmus_protocol::{Real, Refusal, Token, known};
@@ -25,7 +25,32 @@ pub fn run(request: &Process, choices: ProcessChoices) -> Result<LogitsAnswer, R
 
 /// Applies valid processors in order.
 pub fn apply_chain(chain: &[Processor], history: &[Token], row: &mut [f32], choices: ProcessChoices) {
-    chain.iter().for_each(|processor| apply(processor, history, row, choices));
+    Past::whole(history).apply_chain(chain, row, choices);
+}
+
+/// A history that begins with a prompt, which a profile may hide from some processors.
+#[doc(hidden)]
+#[derive(Clone, Copy)]
+pub struct Past<'a> {
+    pub history: &'a [Token],
+    pub prompt_length: usize,
+}
+
+impl<'a> Past<'a> {
+    /// One that every processor sees whole.
+    pub fn whole(history: &'a [Token]) -> Self {
+        Self { history, prompt_length: 0 }
+    }
+
+    pub fn apply(self, processor: &Processor, row: &mut [f32], choices: ProcessChoices) {
+        let hidden =
+            if choices.scope_of(processor) == Some(Scope::Generated) { self.prompt_length } else { 0 };
+        apply(processor, &self.history[hidden..], row, choices);
+    }
+
+    pub fn apply_chain(self, chain: &[Processor], row: &mut [f32], choices: ProcessChoices) {
+        choices.in_order(chain).iter().for_each(|processor| self.apply(processor, row, choices));
+    }
 }
 
 /// Applies one valid processor. A value that overflows upwards stays at the largest f32.

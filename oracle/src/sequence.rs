@@ -7,7 +7,7 @@ use logitmus_protocol::request::Processor;
 use logitmus_protocol::{Constraint, Profile, Refusal, Token};
 use logitmus_text::Budget;
 
-use crate::processors::{apply_chain, ban, keep_only, support};
+use crate::processors::{Past, ban, keep_only, support};
 use crate::sample::Distribution;
 
 /// What shapes the rows of a sequence.
@@ -16,6 +16,7 @@ pub struct Decoder<'a> {
     pub(crate) script: &'a Script<'a>,
     pub(crate) constraint: Option<&'a Constraint>,
     pub(crate) profile: &'a Profile,
+    pub(crate) stop_sequences: &'a [Vec<Token>],
     /// Its place in the batch.
     pub(crate) row: usize,
     /// The processors.
@@ -58,13 +59,32 @@ impl<'a> Sequence<'a> {
         &self.history[self.prompt_length..]
     }
 
-    /// The part of the history that processors see.
+    /// The part of the history that processors see, by `process.history`.
     pub fn seen(&self) -> &[Token] {
         if self.decoder.profile.process.history == Scope::Generated {
             self.generated()
         } else {
             &self.history
         }
+    }
+
+    #[doc(hidden)]
+    pub fn past(&self) -> Past<'_> {
+        Past { history: &self.history, prompt_length: self.prompt_length }
+    }
+
+    /// The tokens that the minimum length bans now.
+    #[doc(hidden)]
+    pub fn too_early(&self) -> Vec<Token> {
+        let Decoder { eos, stop_sequences, min_new_tokens, profile, .. } = self.decoder;
+        let banned = eos.iter().copied().chain(profile.stop.banned_stops(stop_sequences));
+        let banned = Vec::from_iter(banned.filter(|_| self.generated().len() < min_new_tokens));
+        let leaves_nothing = |allowed: Vec<Token>| {
+            let logits = self.logits();
+            allowed.iter().all(|token| banned.contains(token) || !logits[*token as usize].is_finite())
+        };
+        let may_yield = !banned.is_empty() && profile.stop.conflict == Conflict::MinimumYields;
+        if may_yield && self.allowed().is_some_and(leaves_nothing) { Vec::new() } else { banned }
     }
 
     /// Adds a token.
@@ -112,9 +132,7 @@ impl<'a> Sequence<'a> {
 
     fn masked_by(&self, allowed: Option<&[Token]>) -> Vec<f32> {
         let mut row = self.logits();
-        if self.generated().len() < self.decoder.min_new_tokens {
-            ban(&mut row, self.decoder.eos.iter().copied());
-        }
+        ban(&mut row, self.too_early());
         if let Some(allowed) = allowed {
             keep_only(&mut row, allowed);
         }
@@ -124,7 +142,7 @@ impl<'a> Sequence<'a> {
     fn row_under(&self, chain: &[Processor], allowed: Option<&[Token]>) -> Vec<f32> {
         let profile = self.decoder.profile;
         let mut row = self.masked_by(allowed);
-        apply_chain(chain, self.seen(), &mut row, profile.process);
+        self.past().apply_chain(chain, &mut row, profile.process);
         if profile.stop.conflict == Conflict::ConstraintWins && support(&row).next().is_none() {
             allowed.into_iter().flatten().for_each(|&token| row[token as usize] = 0.0);
         }

@@ -2,7 +2,7 @@
 
 use std::cell::LazyCell;
 
-use logitmus_protocol::profile::{MatchFrom, StopsBeforeMarker};
+use logitmus_protocol::profile::{MatchFrom, Minimum, StopsBeforeMarker};
 use logitmus_protocol::reply::Finish;
 use logitmus_protocol::request::{ConstraintSpec, Hex};
 use logitmus_protocol::{Profile, Token};
@@ -18,6 +18,8 @@ pub struct StopRules<'a> {
     /// The special tokens that add no bytes.
     skipped: &'a [Token],
     match_from: MatchFrom,
+    /// How many generated tokens must precede the last token of a stop.
+    minimum: usize,
     /// The constraint whose marker they wait for.
     awaited: Option<&'a ConstraintSpec>,
 }
@@ -32,7 +34,7 @@ impl<'a> StopRules<'a> {
         profile: &Profile,
     ) -> Self {
         let (vocabulary, match_from) = (vocabulary.unwrap_or_default(), profile.stop.match_from);
-        Self { eos, sequences, strings, vocabulary, skipped: &[], match_from, awaited: None }
+        Self { eos, sequences, strings, vocabulary, skipped: &[], match_from, minimum: 0, awaited: None }
             .under(constraint, profile)
     }
 
@@ -40,6 +42,11 @@ impl<'a> StopRules<'a> {
     pub(crate) fn under(self, constraint: Option<&'a ConstraintSpec>, profile: &Profile) -> Self {
         let waits = profile.stop.before_marker == StopsBeforeMarker::Wait;
         Self { awaited: constraint.filter(|it| waits && it.starts_late()), ..self }
+    }
+
+    /// The same rules, held back by the minimum length if the profile says so.
+    pub(crate) fn with_minimum(self, min_new_tokens: usize, profile: &Profile) -> Self {
+        Self { minimum: if profile.stop.minimum == Minimum::HoldsStops { min_new_tokens } else { 0 }, ..self }
     }
 
     /// The first token of a history in which a stop may begin. None while the rules wait for a marker.
@@ -67,7 +74,8 @@ impl<'a> StopRules<'a> {
 
     /// The same for any number of tokens after one history.
     pub(crate) fn after(&self, history: &[Token], prompt_length: usize) -> impl Fn(Token) -> Option<Finish> {
-        let first = self.first_in(history, prompt_length);
+        let first =
+            self.first_in(history, prompt_length).filter(|_| history.len() >= prompt_length + self.minimum);
         let before = first.map_or(&[][..], |first| &history[first..]);
         let text = LazyCell::new(|| self.last_bytes(before));
         move |token| {

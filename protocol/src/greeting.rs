@@ -16,6 +16,9 @@ pub struct Greeting {
     pub protocol: u32,
     /// The engine under test.
     pub engine: Engine,
+    /// What really runs, such as `the whole engine, on the CPU`. Reports show it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub setup: Option<String>,
     /// The operations that it answers. No other is sent.
     pub ops: Vec<String>,
     /// Its choices. `reference` if absent.
@@ -42,6 +45,7 @@ impl Greeting {
             protocol: PROTOCOL,
             engine: Engine { name: name.into(), version: version.into() },
             ops: ops.iter().map(ToString::to_string).collect(),
+            setup: None,
             profile: None,
             dtype: Dtypes::default(),
             limits: Limits::default(),

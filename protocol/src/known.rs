@@ -5,7 +5,9 @@
 //! must touch. They depend on this crate at its exact version.
 
 pub use crate::greeting::KnownExclusion as Exclusion;
-pub use crate::profile::beam::{KnownCandidates as Candidates, KnownStopTest as StopTest};
+pub use crate::profile::beam::{
+    KnownCandidates as Candidates, KnownFinishingRanks as FinishingRanks, KnownStopTest as StopTest,
+};
 pub use crate::profile::stop::KnownEosInOutput as EosInOutput;
 pub use crate::profile::tree::KnownDeadRow as DeadRow;
 pub use crate::reply::{KnownAnswer as Answer, KnownReply as Reply};

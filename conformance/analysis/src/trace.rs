@@ -66,9 +66,10 @@ impl Step {
     fn of(step: &beam::Step, search: &Search) -> Self {
         let beam::Step { number, parents, died, candidates, live, pool, stop, .. } = step.clone();
         let chosen: HashSet<_> = live.iter().map(|beam| (beam.parent, beam.tokens[number - 1])).collect();
+        let finishing_ranks = search.rules.finishing_ranks(&candidates);
         let with_fate = |(rank, Candidate { parent, token, sum, finish, .. })| {
             let fate = match finish {
-                Some(_) if rank < search.rules.finishing_ranks() => Fate::Finished,
+                Some(_) if rank < finishing_ranks => Fate::Finished,
                 None if chosen.contains(&(parent, token)) => Fate::Live,
                 _ => Fate::Dropped,
             };

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use logitmus_protocol::known::Processor as Known;
+use logitmus_protocol::profile::{OwnScope, TopPMass};
 use logitmus_protocol::request::Processor::{self, *};
 use logitmus_protocol::{Real, Token};
 
@@ -16,15 +17,30 @@ impl Engine {
         &self,
         chain: &[Processor],
         history: &[Token],
+        prompt_length: usize,
         row: &mut [f32],
     ) -> Result<(), Declined> {
-        self.schedule(chain).into_iter().try_for_each(|processor| self.apply(processor, history, row))
+        let choices = self.profile.process;
+        self.schedule(chain).into_iter().try_for_each(|processor| {
+            let scope = match processor {
+                FrequencyPenalty { .. } | PresencePenalty { .. } => choices.count_history,
+                NoRepeatNgram { .. } | BadWords { .. } => choices.ban_history,
+                _ => OwnScope::AsHistory,
+            };
+            let hidden = if scope == OwnScope::Generated { prompt_length } else { 0 };
+            self.apply(processor, history.get(hidden..).unwrap_or_default(), row)
+        })
     }
 
     /// The processors in the order in which they run.
     fn schedule<'a>(&self, chain: &'a [Processor]) -> Vec<&'a Processor> {
         let place = |kind: &str| chain.iter().position(|processor| processor.kind() == kind);
         let mut steps = Vec::from_iter(self.fitted(&CHAIN_HOLDS_EIGHT, 8, chain));
+        while self.profile.process.top_p_mass == TopPMass::BeforeTopK
+            && let Some(at) = steps.windows(2).position(|pair| matches!(pair, [TopK { .. }, TopP { .. }]))
+        {
+            steps.swap(at, at + 1);
+        }
         if self.has(&SAMPLER_ORDER_DIFFERS_BY_FRONTEND)
             && let (Some(top_k), Some(top_p)) = (place("top_k"), place("top_p"))
         {

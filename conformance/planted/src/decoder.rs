@@ -83,16 +83,23 @@ impl<'a> Decoder<'a> {
         if let Some(pad) = self.stopping.pad.filter(|_| engine.has(&PAD_IS_BANNED)) {
             row[pad as usize] = BANNED;
         }
+        let unheld = (engine.profile.stop.conflict == Conflict::MinimumYields).then(|| row.clone());
         if allowed.is_none() || !engine.has(&CONSTRAINT_LIFTS_THE_MINIMUM) {
             self.stopping.hold_back_eos(&mut row, sequence.prompt, sequence.length);
         }
+        if let Some((unheld, allowed)) = unheld.zip(allowed.as_ref())
+            && allowed.iter().all(|&token| row[token as usize] == BANNED)
+        {
+            row = unheld;
+        }
         let masks_last = engine.has(&TRUNCATION_PRECEDES_THE_CONSTRAINT);
         allowed.iter().filter(|_| !masks_last).for_each(|allowed| keep_only(&mut row, allowed));
+        let prompt_length = engine.seen_of(sequence.prompt).len();
         if engine.has(&PAD_IS_STRIPPED_FROM_THE_HISTORY) {
             let seen = sequence.seen.iter().copied().filter(|&token| Some(token) != self.stopping.pad);
-            engine.apply_chain(self.chain, &Vec::from_iter(seen), &mut row)?;
+            engine.apply_chain(self.chain, &Vec::from_iter(seen), prompt_length, &mut row)?;
         } else {
-            engine.apply_chain(self.chain, &sequence.seen, &mut row)?;
+            engine.apply_chain(self.chain, &sequence.seen, prompt_length, &mut row)?;
         }
         allowed.iter().filter(|_| masks_last).for_each(|allowed| keep_only(&mut row, allowed));
 

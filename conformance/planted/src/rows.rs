@@ -32,7 +32,7 @@ impl Engine {
             let chain = &chains[if is_mixed_up { 0 } else { index }];
             for position in &mut positions[changed] {
                 let mut row = self.load(position);
-                self.apply_chain(chain, &request.histories[self.history_row(index)], &mut row)?;
+                self.apply_chain(chain, &request.histories[self.history_row(index)], 0, &mut row)?;
                 *position =
                     row.into_iter().map(|value| Real(rounded(self.habits.dtypes.logits, value))).collect();
             }
@@ -46,7 +46,7 @@ impl Engine {
         let (mut answer, mut supports) = (SampleAnswer::default(), Vec::new());
         for (index, logits) in request.logits.iter().enumerate() {
             let mut row = self.load(logits);
-            self.apply_chain(&chains[index], request.history(self.history_row(index)), &mut row)?;
+            self.apply_chain(&chains[index], request.history(self.history_row(index)), 0, &mut row)?;
             if is_empty(&row) && self.has(&EMPTY_ROW_IS_SAMPLED_EVENLY) {
                 row.fill(0.0);
             }

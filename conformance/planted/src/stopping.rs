@@ -1,7 +1,7 @@
 //! What ends a sequence, and how sequences are handed back.
 
 use logitmus_protocol::Token;
-use logitmus_protocol::profile::{EosInOutput, MatchFrom, StopsBeforeMarker};
+use logitmus_protocol::profile::{EosInOutput, MatchFrom, Minimum, StopsBeforeMarker};
 use logitmus_protocol::reply::{Finish, Output};
 use logitmus_protocol::request::{ConstraintSpec, Hex};
 
@@ -68,6 +68,12 @@ impl Stopping<'_> {
                 .fitted(&MINIMUM_BANS_ONE_EOS, 1, self.eos)
                 .iter()
                 .for_each(|&eos| row[eos as usize] = BANNED);
+            for sequence in self.sequences.iter().filter(|_| engine.profile.stop.minimum != Minimum::BansEos)
+            {
+                if let [token] = sequence[..] {
+                    row[token as usize] = BANNED;
+                }
+            }
         }
     }
 
@@ -131,8 +137,9 @@ impl Stopping<'_> {
 
     /// Why `token` ends the sequence, the cap aside.
     pub(crate) fn finish(&self, tail: &Tail, token: Token) -> Option<Finish> {
-        let is_held_back = tail.awaits_marker
-            || (tail.generated < self.min_new_tokens && self.engine.has(&MINIMUM_HOLDS_BACK_STOP_RULES));
+        let minimum_holds = self.engine.profile.stop.minimum == Minimum::HoldsStops
+            || self.engine.has(&MINIMUM_HOLDS_BACK_STOP_RULES);
+        let is_held_back = tail.awaits_marker || (tail.generated < self.min_new_tokens && minimum_holds);
         let stops =
             || !is_held_back && (self.completes_sequence(tail, token) || self.completes_string(tail, token));
         match self.is_eos(token) {

@@ -23,8 +23,9 @@ class _Operation:
 
 
 class Adapter:
-    """An engine's greeting and its operations.
+    """An engine's handshake and its operations.
 
+    `setup` says what really runs: the whole engine or a part, and on which device.
     `refusal` is shown every exception that a handler lets through. It returns the message of one that is
     the engine's clean refusal, and None for any other, which is reported as an error.
     """
@@ -34,6 +35,7 @@ class Adapter:
         name: str,
         version: str,
         *,
+        setup: str | None = None,
         profile: str | Json | None = None,
         dtype: str | Json | None = None,
         limits: Json | None = None,
@@ -42,6 +44,7 @@ class Adapter:
         refusal: Callable[[Exception], str | None] = lambda _: None,
     ) -> None:
         optional = {
+            "setup": setup,
             "profile": profile,
             "dtype": dtype,
             "limits": limits,
@@ -98,7 +101,7 @@ class Adapter:
         if op == "hello":
             return self._greeting | {"ops": list(self._operations)}
         if op not in self._operations:
-            raise Unsupported("op", f"the engine has no {op}")
+            raise Unsupported("op", f"the adapter does not drive {op}")
         operation = self._operations[op]
         return operation.handler(declared_only(request, operation.fields, operation.kinds))
 

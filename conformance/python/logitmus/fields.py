@@ -69,7 +69,7 @@ def declared_only(request: Json, fields: Collection[str], kinds: Collection[str]
         if name in fields:
             _check_nested(name, name, value, kinds)
         elif name not in DEFAULTS or value != DEFAULTS[name]:
-            raise Unsupported(name, f"the engine has no {name}")
+            raise Unsupported(name, f"the adapter does not drive {name}")
     return {name: copy.copy(DEFAULTS[name]) for name in fields if name in DEFAULTS} | request
 
 
@@ -78,9 +78,9 @@ def _check_nested(field: str, name: str, value: Any, kinds: Collection[str]) -> 
         known = OBJECTS.get(name, ())
         if "kind" in nested:
             if nested["kind"] not in kinds:
-                raise Unsupported(f"{path}.kind", f"the engine has no {nested['kind']}")
+                raise Unsupported(f"{path}.kind", f"the adapter does not drive {nested['kind']}")
             if "token_references" not in kinds and has_references(nested.get("gbnf", "")):
-                raise Unsupported(f"{path}.gbnf", "the engine has no token references")
+                raise Unsupported(f"{path}.gbnf", "the adapter does not drive token references")
             known = ["kind", *KINDS[nested["kind"]]]
         elif name == "trees" and "draft_probs" in kinds:
             known = [*known, "draft_probs"]
@@ -88,7 +88,7 @@ def _check_nested(field: str, name: str, value: Any, kinds: Collection[str]) -> 
             known = [source for source in ("seed", "draws") if source in kinds]
         for key, item in nested.items():
             if key not in known:
-                raise Unsupported(f"{path}.{key}", f"the engine has no {name}.{key}")
+                raise Unsupported(f"{path}.{key}", f"the adapter does not drive {name}.{key}")
             # A schema is a document of its own, whose keywords are the engine's to refuse.
             if key != "schema":
                 _check_nested(f"{path}.{key}", key, item, kinds)

@@ -15,7 +15,7 @@ class Refused(Exception):
 
 
 class Unsupported(Exception):
-    """The engine lacks what `field` asks for, or the request cannot be put to it."""
+    """The adapter cannot put to the engine what `field` asks for. The message says which of the two lacks it."""
 
     def __init__(self, field: str, message: str) -> None:
         super().__init__(message)

@@ -110,7 +110,7 @@ impl Arguments {
             return Ok(vec!["generate"]);
         }
         for op in &self.op {
-            ensure!(greeting.ops.contains(op), "the engine does not offer {op}");
+            ensure!(greeting.ops.contains(op), "the backend does not drive {op}");
         }
         let wanted = if self.op.is_empty() { &greeting.ops } else { &self.op };
         let ops = Vec::from_iter(Request::OPS.iter().copied().filter(|op| wanted.iter().any(|it| it == op)));

@@ -8,6 +8,7 @@ mod instances;
 mod offline;
 mod probe;
 mod reports;
+mod reproduce;
 mod retry;
 mod run;
 mod selection;
@@ -52,6 +53,8 @@ enum Command {
     },
     /// Judge an engine on random requests, and shrink each failure to a file of cases
     Fuzz(fuzz::Arguments),
+    /// Write a page with a small request for each bug of a baseline, the right answer, and the engine's
+    Reproduce(reproduce::Arguments),
     /// Work out which choices an engine makes, and write its profile
     Probe(probe::Arguments),
     /// Write the requests of a run, for an engine that cannot be started from here
@@ -139,6 +142,7 @@ fn execute(command: Command) -> anyhow::Result<ExitCode> {
             });
         }
         Command::Fuzz(arguments) => return fuzz::run(&arguments),
+        Command::Reproduce(arguments) => return reproduce::run(&arguments),
         Command::Probe(arguments) => probe::run(&arguments)?,
         Command::Requests(requests) => requests.write()?,
         Command::Judge { arguments, recording } => {

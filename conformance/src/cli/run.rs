@@ -65,6 +65,9 @@ pub(crate) fn run(
         part.unwrap_or_default()
     );
     writeln!(out, "{}", show::line(&heading))?;
+    if let Some(setup) = &opened.runner.judge.greeting.setup {
+        writeln!(out, "{}", show::line(&format!("What runs: {setup}")))?;
+    }
     opened.note.iter().try_for_each(|note| writeln!(out, "{note}"))?;
 
     let reports = arguments.run_cases(&mut opened, &cases, &mut gate)?;

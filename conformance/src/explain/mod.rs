@@ -12,6 +12,7 @@ use serde_json::{Value, json};
 
 /// Longer values of a request are cut short.
 const WIDEST: usize = 150;
+const WIDEST_CONSTRAINT: usize = 600;
 /// Longer runs of lines are cut short.
 const MOST_LINES: usize = 40;
 
@@ -55,15 +56,35 @@ fn describe(case: &Case, profile: &Profile) -> String {
     parts.join("\n")
 }
 
-/// A line for each field, and one for each scripted row.
-fn fields(path: &str, value: &Value) -> Vec<String> {
-    let brief = |value: &Value| {
-        let text = value.to_string().replace(".0,", ",").replace(".0]", "]");
-        let text = if value.is_string() { value.to_string() } else { text };
-        text.char_indices().nth(WIDEST).map_or(text.clone(), |(end, _)| format!("{} ...", &text[..end]))
-    };
+/// Compact JSON, cut short after `widest` characters.
+pub(crate) fn brief(value: &Value, widest: usize) -> String {
+    let text = plain_numbers(value).to_string();
+    text.char_indices().nth(widest).map_or(text.clone(), |(end, _)| format!("{} ...", &text[..end]))
+}
+
+/// Whole numbers in lists lose their `.0`.
+fn plain_numbers(value: &Value) -> Value {
+    let whole =
+        |item: &Value| item.as_f64().filter(|it| item.is_f64() && it.fract() == 0.0 && it.abs() < 1e15);
     match value {
-        Value::Object(inner) if !path.ends_with("default") => {
+        Value::Array(items) => items
+            .iter()
+            .map(|item| whole(item).map_or_else(|| plain_numbers(item), |it| json!(it as i64)))
+            .collect(),
+        Value::Object(inner) => {
+            inner.iter().map(|(key, value)| (key.clone(), plain_numbers(value))).collect()
+        }
+        other => other.clone(),
+    }
+}
+
+/// A line for each field, and one for each scripted row.
+pub(crate) fn fields(path: &str, value: &Value) -> Vec<String> {
+    let whole_text = path.starts_with("constraint");
+    let brief = |value: &Value| brief(value, if whole_text { WIDEST_CONSTRAINT } else { WIDEST });
+    match value {
+        Value::Array(tokens) if path == "vocabulary" => vec![format!("{path}: {}", spelled(tokens))],
+        Value::Object(inner) if !path.ends_with("default") && !path.ends_with("schema") => {
             let dot = if path.is_empty() { "" } else { "." };
             inner.iter().flat_map(|(key, value)| fields(&format!("{path}{dot}{key}"), value)).collect()
         }
@@ -72,6 +93,18 @@ fn fields(path: &str, value: &Value) -> Vec<String> {
                 .map(|row| format!("{path}: after {}, {}", brief(&row["history"]), brief(&row["logits"]))),
         ),
         _ => vec![format!("{path}: {}", brief(value))],
+    }
+}
+
+/// Each token's id and text.
+fn spelled(vocabulary: &[Value]) -> String {
+    let bytes =
+        vocabulary.iter().map(|token| hex::decode(token.as_str().unwrap_or_default()).unwrap_or_default());
+    match vocabulary.len() {
+        count if count > MOST_LINES => format!("{count} tokens"),
+        _ => {
+            Vec::from_iter(bytes.enumerate().map(|(id, it)| format!("{id} {}", show::bytes(&it)))).join(", ")
+        }
     }
 }
 

@@ -105,7 +105,7 @@ fn stages(
 ) -> Vec<String> {
     let mut row: Vec<f32> = logits.iter().map(|logit| logit.0).collect();
     let mut lines = vec![format!("row {index} {}, history {}", show::list(logits), show::list(history))];
-    for processor in chain {
+    for processor in profile.process.in_order(chain).iter() {
         apply(processor, history, &mut row, profile.process);
         lines.push(format!("  {} ─▶ {}", processor.kind(), show::list(&row)));
     }

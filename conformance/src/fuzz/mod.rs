@@ -19,6 +19,7 @@ use shrink::{Failure, Shrinker};
 use source::{Drawn, Source};
 use store::Kind;
 
+pub(crate) use shrink::shrunk;
 pub(crate) use store::{Kept, Store};
 
 /// The percentage of a run's effort that shrinking may have had, for a failure to be shrunk that a kept one

@@ -6,7 +6,7 @@ use logitmus_suite::show::printable;
 use super::{Cell, State, caveats, conditions, rules};
 
 /// Text on one line that no renderer takes for markup. CommonMark lets any ASCII punctuation be escaped.
-fn literal(text: &str) -> String {
+pub(crate) fn literal(text: &str) -> String {
     let text = printable(text).replace('\n', " ");
     let (mut escaped, mut letters) = (String::new(), text.chars().peekable());
     while let Some(letter) = letters.next() {

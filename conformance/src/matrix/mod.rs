@@ -9,7 +9,7 @@ use std::collections::BTreeSet;
 use logitmus_protocol::Rule;
 use logitmus_suite::report::{CaseReport, Report, Verdict};
 
-pub(crate) use markdown::markdown;
+pub(crate) use markdown::{literal, markdown};
 pub(crate) use page::html;
 
 /// What one engine showed of one rule.
@@ -126,5 +126,6 @@ fn conditions(report: &Report) -> String {
     let dtype = report.greeting.dtype;
     let precision =
         (dtype != Default::default()).then(|| format!(", {} logits, {} sums", dtype.logits, dtype.sums));
-    format!("profile {}{}", report.judged_under.name, precision.unwrap_or_default())
+    let setup = report.greeting.setup.as_ref().map(|setup| format!("{setup}; ")).unwrap_or_default();
+    format!("{setup}profile {}{}", report.judged_under.name, precision.unwrap_or_default())
 }

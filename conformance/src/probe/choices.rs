@@ -31,6 +31,25 @@ impl Choice {
         choices
     }
 
+    /// Whether one of these operations can show it.
+    pub(crate) fn concerns(&self, ops: &[String]) -> bool {
+        let showing: &[&str] = match self.id.split_once('.').unwrap_or_default() {
+            ("beam", _) => &["beam_search"],
+            ("tree", "forced_text" | "padding_bits") => &["draft_tree", "matcher"],
+            ("tree", _) => &["draft_tree"],
+            ("process", "history" | "count_history" | "ban_history") => {
+                &["beam_search", "generate", "verify"]
+            }
+            ("process", "draw_order") => &["sample", "generate", "verify"],
+            ("process", _) => &["process", "sample", "generate", "verify"],
+            ("stop", "eos_before_marker") => &["beam_search", "generate", "verify", "draft_tree", "matcher"],
+            ("stop", "conflict") => &["beam_search", "generate", "verify"],
+            ("stop", _) => &["beam_search", "generate"],
+            _ => &["generate"],
+        };
+        ops.iter().any(|op| showing.contains(&op.as_str()))
+    }
+
     pub(crate) fn value_in(&self, profile: &Profile) -> String {
         json!(profile).pointer(&self.pointer()).and_then(Value::as_str).unwrap_or_default().into()
     }

@@ -56,7 +56,9 @@ pub(crate) fn probe<'a>(
         bail!("the engine answers none of the cases that a probe asks{}", example.unwrap_or_default());
     }
     let mut choices = Choice::all();
-    choices.retain(|choice| !is_a_server || server::can_show(choice));
+    choices.retain(|choice| {
+        choice.concerns(&runner.judge.greeting.ops) && (!is_a_server || server::can_show(choice))
+    });
     // Each choice of a server shows by itself, and trying them in pairs would take minutes.
     let in_pairs = !is_a_server;
     let best = search::best_profile(&evidence, &choices, in_pairs);

@@ -29,7 +29,9 @@ pub(crate) fn is_telling(case: &Case) -> bool {
 }
 
 pub(super) fn can_show(choice: &Choice) -> bool {
-    choice.id.starts_with("output.") || choice.id == "process.history"
+    choice.id.starts_with("output.")
+        || ["process.history", "process.count_history", "process.top_p_mass", "stop.minimum"]
+            .contains(&choice.id.as_str())
 }
 
 /// The profile that the server was asked under, with each choice that is settled.

@@ -66,6 +66,9 @@ fn unusual_choices() -> Profile {
         (EosBeforeMarker::Allowed, StopsBeforeMarker::Wait);
     (profile.process.top_k_ties, profile.process.top_p_ties) = (TopKTies::Cut, TopPTies::Kept);
     profile.process.draw_order = DrawOrder::Any;
+    (profile.process.count_history, profile.process.ban_history) = (OwnScope::Generated, OwnScope::Generated);
+    (profile.process.top_p_mass, profile.stop.minimum) = (TopPMass::BeforeTopK, Minimum::HoldsStops);
+    profile.beam.finishing_ranks = FinishingRanks::BeforeKLive;
     (profile.tree.rejected_row, profile.tree.eos_row) = (DeadRow::Ones, DeadRow::EosOnly);
     (profile.tree.cut_off_row, profile.tree.padding_bits) = (DeadRow::Any, PaddingBits::Any);
     let output = &mut profile.output;

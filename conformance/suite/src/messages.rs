@@ -12,6 +12,10 @@ const MOST_REASONS: usize = 12;
 
 /// A case that failed: the rule, the first place that differs, the likely cause, and how to repeat it.
 pub fn failure(case: &CaseReport, repeat: &str) -> String {
+    findings(case) + &show::inert(&format!("  repeat: {repeat}\n"))
+}
+
+pub fn findings(case: &CaseReport) -> String {
     let mut text = String::new();
     if case.verdict == Verdict::Error {
         let _ = writeln!(text, "ERROR {}", case.id);
@@ -36,7 +40,7 @@ pub fn failure(case: &CaseReport, repeat: &str) -> String {
     if let Some(retry) = &case.retry {
         let _ = writeln!(text, "  {}", show::line(&retry.message));
     }
-    show::inert(&format!("{text}  repeat: {repeat}\n"))
+    show::inert(&text)
 }
 
 pub fn difference(case: &CaseReport, difference: &Difference, repeat: &str) -> String {

@@ -9,7 +9,7 @@ use logitmus_protocol::{Exclusion, Greeting, Request, known};
 /// Why a request is not sent at all, going by the handshake.
 pub fn beyond_reach(greeting: &Greeting, request: &Request) -> Option<String> {
     if !greeting.ops.iter().any(|op| op == request.op()) {
-        return Some(format!("the engine does not offer {}", request.op()));
+        return Some(format!("the backend does not drive {}", request.op()));
     }
     let (size, limits) = (Size::of(request), &greeting.limits);
     if size

@@ -6,7 +6,7 @@ use logitmus_analysis::walk;
 use logitmus_oracle::Oracle;
 use logitmus_oracle::beam::Search;
 use logitmus_oracle::beam::ties::{Contender, Cut, Standing, TieBreaker};
-use logitmus_oracle::processors::{apply, support};
+use logitmus_oracle::processors::{Past, support};
 use logitmus_protocol::profile::ProcessChoices;
 use logitmus_protocol::request::{BeamSearch, Processor};
 use logitmus_protocol::{Backend, Code, Real, Reply, Request, Token, known};
@@ -33,14 +33,14 @@ pub fn is_clear(judge: &Judge, request: &Request) -> bool {
     let row_is_clear = |row: &[Real], chain: &[Processor], history: &[Token], is_greedy| {
         let tolerance = Tolerance::new(dtypes, Rows::of_row(row, dtypes), chain);
         let values = row.iter().map(|value| value.0).collect();
-        cuts_are_clear(values, (chain, history, profile.process), is_greedy, &tolerance)
+        cuts_are_clear(values, (chain, Past::whole(history), profile.process), is_greedy, &tolerance)
     };
     let path_is_clear = |model, is_greedy| {
         let (rows, mut is_clear) = (Rows::of_model(model, dtypes), true);
         walk::along_the_answer(request, profile, |sequence| {
             let (chain, mut row) = (sequence.decoder.chain, sequence.masked_row());
             let tolerance = Tolerance::new(dtypes, rows, chain);
-            is_clear &= cuts_are_clear(row, (chain, sequence.seen(), profile.process), is_greedy, &tolerance);
+            is_clear &= cuts_are_clear(row, (chain, sequence.past(), profile.process), is_greedy, &tolerance);
             // Where the constraint wins a conflict, all that it allows is tied.
             row = sequence.row();
             is_clear &= !is_greedy || gap_is_clear(Edge::after_best(&row, 1), &tolerance);
@@ -72,15 +72,15 @@ fn gap_is_clear(edge: Option<Edge>, tolerance: &Tolerance) -> bool {
 
 fn cuts_are_clear(
     mut row: Vec<f32>,
-    (chain, history, choices): (&[Processor], &[Token], ProcessChoices),
+    (chain, past, choices): (&[Processor], Past, ProcessChoices),
     is_greedy: bool,
     tolerance: &Tolerance,
 ) -> bool {
-    for processor in chain {
+    for processor in choices.in_order(chain).iter() {
         if !gap_is_clear(Edge::of(processor, &row), tolerance) {
             return false;
         }
-        apply(processor, history, &mut row, choices);
+        past.apply(processor, &mut row, choices);
     }
     !is_greedy || gap_is_clear(Edge::after_best(&row, 1), tolerance)
 }

@@ -77,5 +77,5 @@ fn cases_beyond_a_limit_are_skipped_by_name(desk: &Desk) {
 fn a_run_that_judged_nothing_is_no_success(desk: &Desk) {
     desk.judge("declines-everything", &["--filter", SWITCHES]).assert(2, &["nothing was judged"]);
     desk.judge("no-trees", &["--filter", "tree/*"])
-        .assert(2, &["does not offer draft_tree", "nothing was judged"]);
+        .assert(2, &["does not drive draft_tree", "nothing was judged"]);
 }

@@ -211,7 +211,7 @@ fn files_that_were_there_stay_as_they_are(desk: &Desk) {
 
 fn a_fuzzer_that_judged_nothing_is_no_success(desk: &Desk) {
     desk.fuzz_fake("declines-everything", 1, 30, &[]).assert(2, &["nothing was judged"]);
-    desk.fuzz_fake("no-trees", 1, 30, &["--op", "draft_tree"]).assert(2, &["does not offer draft_tree"]);
+    desk.fuzz_fake("no-trees", 1, 30, &["--op", "draft_tree"]).assert(2, &["does not drive draft_tree"]);
     desk.fuzz(1, 0, &["--backend", "oracle"]).assert(2, &["--cases"]);
     desk.fuzz(1, 5, &["--op", "beams"]).assert(2, &["beam_search"]);
 }

@@ -1,5 +1,6 @@
 //! What a beam search is asked to do.
 
+use logitmus_protocol::profile::FinishingRanks;
 use logitmus_protocol::{Token, limits};
 
 use super::plan::Plan;
@@ -13,7 +14,7 @@ const MAX_HISTORY_TOKENS: usize = 1 << 28;
 /// The special tokens that all beams keep room for.
 const MAX_SPECIALS: usize = 1 << 26;
 
-/// The settings of a batch of searches. Every choice of the profile is followed.
+/// The settings of a batch of searches. A choice of the profile that has no fast path is an error, never ignored.
 pub type BeamConfig = logitmus_common::step::BeamConfig<CpuConstraint>;
 
 pub(super) fn validate(config: &BeamConfig, prompts: &[Vec<Token>]) -> Result<()> {
@@ -28,6 +29,16 @@ pub(super) fn validate(config: &BeamConfig, prompts: &[Vec<Token>]) -> Result<()
     if config.constraint.iter().any(CpuConstraint::starts_late) && config.profile.stop.departs_before_marker()
     {
         return Err(no_fast_path("profile.stop", "a choice about what precedes a marker"));
+    }
+    if config.profile.stop.minimum_touches_stops(
+        config.min_new_tokens,
+        &config.stop_sequences,
+        &config.stop_strings,
+    ) {
+        return Err(no_fast_path("profile.stop.minimum", "a minimum length that holds back stop rules"));
+    }
+    if config.profile.beam.at_width(config.beam_width).finishing_ranks == FinishingRanks::BeforeKLive {
+        return Err(no_fast_path("profile.beam.finishing_ranks", "before_k_live"));
     }
     config.constraint.iter().try_for_each(|constraint| constraint.require_fit(config.vocab_size, &config.eos))
 }

@@ -51,6 +51,9 @@ pub(super) struct Rules {
 impl Rules {
     pub(crate) fn new(config: &BeamConfig) -> Result<Self> {
         let vocab = 0..config.vocab_size as Token;
+        let scope = (config.profile.process.shared_scope(&config.processors)).ok_or_else(|| {
+            no_fast_path("profile.process", "a chain whose processors see different histories")
+        })?;
         let mut rules = Self {
             permitted: bitmask::from_tokens(config.vocab_size.next_multiple_of(TILE), vocab),
             stop_sequences: config.stop_sequences.clone(),
@@ -58,7 +61,7 @@ impl Rules {
                 &config.stop_strings,
                 config.vocabulary.as_deref().unwrap_or_default(),
             ),
-            processors_see_prompt: config.profile.process.history == Scope::WithPrompt,
+            processors_see_prompt: scope == Scope::WithPrompt,
             stops_see_prompt: config.profile.stop.match_from == MatchFrom::Prompt,
             ..Self::default()
         };

@@ -2,13 +2,13 @@
 
 use std::iter::repeat;
 
-use logitmus_protocol::profile::Scope;
 use logitmus_protocol::reply::VerifyAnswer;
 use logitmus_protocol::request::{Random, Verify, VerifyTree};
 use logitmus_protocol::{Token, limits};
 
 use super::script::{DeviceModel, Generation};
 use super::{CudaBackend, STREAM, refuse_row_constraints, upload};
+use crate::choices::processors_see_prompt;
 use crate::device::Arena;
 use crate::error::{Error, Result, supported_up_to};
 use crate::tree::DraftTrees;
@@ -57,10 +57,10 @@ impl CudaBackend {
             // SAFETY: the arena holds both arrays.
             unsafe { constraint.accept(batch.root_states, prefixes, trees.len(), length, STREAM) }?;
         }
-        let seen = |tree: &VerifyTree| match self.profile.process.history {
-            Scope::Generated => tree.prefix.clone(),
-            _ => [&tree.prompt[..], &tree.prefix].concat(),
-        };
+        let with_prompt =
+            processors_see_prompt(&self.profile, (0..trees.len()).flat_map(|row| request.chain(row)))?;
+        let seen =
+            |tree: &VerifyTree| [if with_prompt { &tree.prompt[..] } else { &[] }, &tree.prefix].concat();
         let histories = upload::histories(&mut arena, &Vec::from_iter(trees.iter().map(seen)))?;
         let draws =
             request.random.as_ref().map(|random| arena.upload(&padded_draws(random, request, levels)));

@@ -48,7 +48,11 @@ impl ChoicesArgs {
             Candidates::WidthPerEos => Some((1 + config.eos.len()).max(2).min(config.vocab_size) * width),
             other => return Err(unsupported("candidates", other)),
         };
-        let all_finishers = choices.finishing_ranks == FinishingRanks::All;
+        let all_finishers = match choices.finishing_ranks {
+            FinishingRanks::AmongFirstK => false,
+            FinishingRanks::All => true,
+            other => return Err(unsupported("finishing_ranks", other)),
+        };
         // Only if an ending candidate counts below rank k do the ordinary ones down there matter.
         let depth = considered.filter(|_| all_finishers).unwrap_or(width);
         let constraint_wins =

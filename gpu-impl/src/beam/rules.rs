@@ -1,10 +1,11 @@
 //! Compiles processors and stop rules into the tables of beam_rules.cuh.
 
 use logitmus_protocol::known;
-use logitmus_protocol::profile::{MatchFrom, Scope};
+use logitmus_protocol::profile::MatchFrom;
 use logitmus_protocol::{Token, bitmask};
 
 use super::BeamConfig;
+use crate::choices::{processors_see_prompt, require_plain_minimum};
 use crate::device::{Arena, DevicePtr, SequencesArgs};
 use crate::error::{Error, Result};
 use crate::logits::TILE;
@@ -83,6 +84,7 @@ impl RulesArgs {
             }
         }
 
+        require_plain_minimum(&config.profile, config.min_new_tokens, &config.stop_sequences)?;
         let (bias_tokens, bias_amounts): (Vec<Token>, Vec<f32>) = biases.into_iter().unzip();
         Ok(Self {
             permitted: arena.upload(&permitted)?,
@@ -98,7 +100,7 @@ impl RulesArgs {
             ngram_count: ngram_sizes.len() as u32,
             eos_count: config.eos.len() as u32,
             counts_history: counts_history.into(),
-            processors_see_prompt: (config.profile.process.history == Scope::WithPrompt).into(),
+            processors_see_prompt: processors_see_prompt(&config.profile, &config.processors)?.into(),
             stops_see_prompt: (config.profile.stop.match_from == MatchFrom::Prompt).into(),
         })
     }

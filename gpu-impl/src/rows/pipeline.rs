@@ -152,9 +152,10 @@ impl PipelineArgs {
         arena: &mut Arena,
     ) -> Result<Self> {
         supported_up_to("rows", rows, i32::MAX as usize)?;
+        let chains = Vec::from_iter(chains.iter().map(|chain| profile.process.in_order(chain)));
         let (mut lists, mut processors, mut chain_starts) = (Lists::default(), Vec::new(), vec![0]);
-        for chain in chains {
-            for processor in *chain {
+        for chain in &chains {
+            for processor in chain.iter() {
                 processors.push(lists.encode(processor)?);
             }
             chain_starts.push(processors.len() as u32);

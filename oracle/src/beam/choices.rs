@@ -1,8 +1,8 @@
 //! The parts of a step that a profile chooses.
 
 use logitmus_common::arithmetic::{length_divisor, normalise};
-use logitmus_protocol::known::{Candidates, StopTest};
-use logitmus_protocol::profile::{Conflict, FinishingRanks, Length, Score};
+use logitmus_protocol::known::{Candidates, FinishingRanks, StopTest};
+use logitmus_protocol::profile::{Conflict, Length, Score};
 use logitmus_protocol::reply::{Finish, Output};
 use logitmus_protocol::request::EarlyStopping;
 use logitmus_protocol::{Refusal, Token};
@@ -33,10 +33,21 @@ impl Rules<'_> {
         }
     }
 
-    /// How far down the ranking a candidate that ends may be, and finish.
+    /// How far down `ranked` a candidate that ends may be, and finish.
     #[doc(hidden)]
-    pub fn finishing_ranks(&self) -> usize {
-        if self.choices.finishing_ranks == FinishingRanks::All { UNLIMITED } else { self.settings.beam_width }
+    pub fn finishing_ranks(&self, ranked: &[Candidate]) -> usize {
+        match self.choices.finishing_ranks.known() {
+            FinishingRanks::AmongFirstK => self.settings.beam_width,
+            FinishingRanks::All => UNLIMITED,
+            FinishingRanks::BeforeKLive => self
+                .last_live(ranked)
+                .map_or(UNLIMITED, |last| ranked.partition_point(|it| it.sum >= last.sum)),
+        }
+    }
+
+    /// The k-th candidate that goes on.
+    fn last_live(&self, ranked: &[Candidate]) -> Option<Candidate> {
+        ranked.iter().copied().filter(|it| it.finish.is_none()).nth(self.settings.beam_width - 1)
     }
 
     /// length^α for a sequence of `generated` tokens.
@@ -76,6 +87,17 @@ impl<M: Model, T: TieBreaker> Turn<'_, M, T> {
         let mut candidates = self.first(Cut::Considered, rules.considered_overall(), ranking);
         self.share_slots(pool, &mut candidates);
         Ok(candidates)
+    }
+
+    /// For step 3, the candidates that finish if they end.
+    pub(super) fn may_finish(&mut self, ranked: &[Candidate]) -> Vec<Candidate> {
+        let by_last_live = matches!(self.rules.choices.finishing_ranks.known(), FinishingRanks::BeforeKLive);
+        let Some(last) = self.rules.last_live(ranked).filter(|_| by_last_live) else {
+            return self.first_candidates(self.rules.finishing_ranks(ranked), ranked);
+        };
+        let standing = |it: &Candidate| Standing::of_sum(it.sum, self.number);
+        let ending = ranked.iter().copied().filter(|it| it.finish.is_some());
+        ending.filter(|it| self.ties.at_most(standing(&last), standing(it))).collect()
     }
 
     /// Step 5, for a step that leaves some beam live.

@@ -4,14 +4,14 @@ use std::borrow::Cow;
 
 use logitmus_common::step::{BeamConfig, CHOICE_BEFORE_MARKER};
 use logitmus_protocol::constraint::State;
-use logitmus_protocol::profile::{BeamChoices, DeadEnd, MaskStage, Scope};
+use logitmus_protocol::profile::{BeamChoices, DeadEnd, MaskStage};
 use logitmus_protocol::request::{BeamSettings, ConstraintSpec};
 use logitmus_protocol::{Code, Constraint, Profile, Refusal, Token};
 use logitmus_text::Budget;
 
 use super::Beam;
 use crate::arithmetic::log_softmax;
-use crate::processors::{BANNED, apply_chain, ban, keep_only};
+use crate::processors::{BANNED, Past, ban, keep_only};
 use crate::stop::StopRules;
 
 /// All that shapes a search besides its model and its prompt.
@@ -47,7 +47,8 @@ impl<'a> Rules<'a> {
         profile: &'a Profile,
     ) -> Self {
         let BeamSettings { eos, stop_sequences, stop_strings, vocabulary, .. } = settings;
-        let stop_rules = StopRules::new(eos, stop_sequences, stop_strings, vocabulary, spec, profile);
+        let stop_rules = StopRules::new(eos, stop_sequences, stop_strings, vocabulary, spec, profile)
+            .with_minimum(settings.min_new_tokens, profile);
         let choices = profile.beam.at_width(settings.beam_width);
         Self { settings, profile, choices, stop_rules, constraint, budget: Budget::default() }
     }
@@ -57,8 +58,8 @@ impl<'a> Rules<'a> {
         if self.choices.mask_stage == MaskStage::AfterSoftmax {
             log_softmax(&mut row);
         }
-        let seen = if self.profile.process.history == Scope::Generated { &[] } else { prompt };
-        apply_chain(self.settings.processors, &[seen, &beam.tokens].concat(), &mut row, self.profile.process);
+        let past = Past { history: &[prompt, &beam.tokens].concat(), prompt_length: prompt.len() };
+        past.apply_chain(self.settings.processors, &mut row, self.profile.process);
         self.mask(beam, &mut row)?;
         if self.choices.mask_stage == MaskStage::BeforeSoftmax {
             log_softmax(&mut row);
@@ -68,9 +69,7 @@ impl<'a> Rules<'a> {
 
     /// Bans EOS below the minimum length, and what the constraint does not allow.
     pub fn mask(&self, beam: &Beam, row: &mut [f32]) -> Result<(), Refusal> {
-        if beam.tokens.len() < self.settings.min_new_tokens {
-            ban(row, self.settings.eos.iter().copied());
-        }
+        ban(row, self.too_early(beam));
         if let Some((constraint, state)) = self.constrained(beam) {
             let allowed = constraint.allowed_within(&self.budget, state)?;
             if allowed.is_empty() && self.choices.dead_end == DeadEnd::Refused {
@@ -80,6 +79,14 @@ impl<'a> Rules<'a> {
             keep_only(row, &allowed);
         }
         Ok(())
+    }
+
+    /// The tokens that the minimum length bans after a beam.
+    #[doc(hidden)]
+    pub fn too_early(&self, beam: &Beam) -> Vec<Token> {
+        let BeamSettings { eos, stop_sequences, min_new_tokens, .. } = self.settings;
+        let banned = eos.iter().copied().chain(self.profile.stop.banned_stops(stop_sequences));
+        banned.filter(|_| beam.tokens.len() < min_new_tokens).collect()
     }
 
     /// What the constraint allows after a beam, if there is one.

@@ -46,7 +46,7 @@ impl<M: Model, T: TieBreaker> Turn<'_, M, T> {
         let candidates = self.looked_at(ranking, &mut pool)?;
 
         // 3. Finish: each one that ends and is among the first k enters the pool, which keeps its k best.
-        for candidate in self.first_candidates(rules.finishing_ranks(), &candidates) {
+        for candidate in self.may_finish(&candidates) {
             if let Some(finish) = candidate.finish {
                 pool.push(rules.finished(self.prompt, self.tokens(candidate), candidate.sum, finish));
             }

@@ -57,11 +57,13 @@ choice! {
 
 choice! {
     /// Which candidates that end enter the pool.
-    FinishingRanks {
+    FinishingRanks, known as KnownFinishingRanks {
         /// Those among the first k.
         AmongFirstK,
         /// All that the step looks at.
         All,
+        /// Those that are at least as good as the k-th that goes on.
+        BeforeKLive,
     }
 }
 

@@ -3,6 +3,8 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::Token;
+
 choices! {
     /// The choices about the end of a sequence.
     StopChoices {
@@ -10,6 +12,8 @@ choices! {
         eos_in_output: EosInOutput,
         /// Where a stop sequence or string may begin.
         match_from: MatchFrom,
+        /// What `min_new_tokens` does to stop sequences and strings.
+        minimum: Minimum,
         /// What happens when all that the constraint allows is banned by something else.
         conflict: Conflict,
         /// Whether EOS may come before the marker of a constraint that starts late.
@@ -23,6 +27,37 @@ impl StopChoices {
     #[doc(hidden)]
     pub fn departs_before_marker(self) -> bool {
         (self.eos_before_marker, self.before_marker) != Default::default()
+    }
+
+    /// The stop sequences of one token, if the minimum length bans them as it does EOS.
+    #[doc(hidden)]
+    pub fn banned_stops(self, sequences: &[Vec<Token>]) -> impl Iterator<Item = Token> {
+        let is_banned = move |sequence: &&Vec<Token>| self.minimum != Minimum::BansEos && sequence.len() == 1;
+        sequences.iter().filter(is_banned).map(|sequence| sequence[0])
+    }
+
+    /// Whether the minimum length does more than to ban EOS.
+    #[doc(hidden)]
+    pub fn minimum_touches_stops(
+        self,
+        min_new_tokens: usize,
+        sequences: &[Vec<Token>],
+        strings: &[String],
+    ) -> bool {
+        let holds_some = self.minimum == Minimum::HoldsStops && !(sequences.is_empty() && strings.is_empty());
+        min_new_tokens > 0 && (holds_some || self.banned_stops(sequences).next().is_some())
+    }
+}
+
+choice! {
+    /// What `min_new_tokens` does while fewer tokens than that precede a token.
+    Minimum {
+        /// It bans EOS, and stop rules count as ever.
+        BansEos,
+        /// It also bans each stop sequence of one token.
+        BansStopTokens,
+        /// It bans both, and no other stop sequence or string counts.
+        HoldsStops,
     }
 }
 
@@ -55,6 +90,8 @@ choice! {
         NoToken,
         /// The constraint wins: every token that it allows gets the value 0.
         ConstraintWins,
+        /// Without beams, the minimum length gives way if it alone leaves no token. Otherwise as `no_token`.
+        MinimumYields,
     }
 }
 

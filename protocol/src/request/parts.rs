@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use super::{ConstraintSpec, Random, Request, ScriptedModel};
 use crate::Profile;
-use crate::profile::EosBeforeMarker;
+use crate::profile::{EosBeforeMarker, TopPMass};
 
 #[doc(hidden)]
 impl Request {
@@ -56,7 +56,8 @@ impl Request {
         matches!(self, Self::Verify(it) if it.trees.iter().any(|tree| !tree.draft_probs.is_empty()))
     }
 
-    /// The request with the profile's choice about EOS written into its constraint, which is compiled without one.
+    /// The request with the choices written into it that come down to another request: whether its constraint, which is
+    /// compiled without a profile, allows EOS early, and the order of its chains.
     pub fn under(&self, profile: &Profile) -> Cow<'_, Self> {
         let mut request = Cow::Borrowed(self);
         if profile.stop.eos_before_marker == EosBeforeMarker::Allowed
@@ -66,6 +67,11 @@ impl Request {
                 if let ConstraintSpec::After { may_end, .. } = constraint {
                     *may_end = true;
                 }
+            }
+        }
+        if profile.process.top_p_mass != TopPMass::Renormalised {
+            for chain in request.to_mut().chains_mut() {
+                *chain = profile.process.in_order(chain).into_owned();
             }
         }
         request

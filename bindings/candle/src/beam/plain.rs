@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use logitmus_oracle::arithmetic::log_softmax;
 use logitmus_oracle::beam::{Beam, Model, Rules, Step};
-use logitmus_oracle::processors::{apply_chain, ban, keep_only};
+use logitmus_oracle::processors::{Past, ban, keep_only};
 use logitmus_protocol::limits;
 use logitmus_protocol::profile::{MaskStage, Scope};
 
@@ -189,7 +189,7 @@ fn process(
     let (mut beams, mut histories) = (Vec::new(), Vec::new());
     for (prompt, progress) in prompts.iter().zip(searches) {
         let seen: &[Token] = if choices.history == Scope::Generated { &[] } else { prompt };
-        beams.extend(live(progress));
+        beams.extend(live(progress).iter().map(|beam| (prompt, beam)));
         histories.extend(live(progress).iter().map(|beam| History::new(seen, &beam.tokens)));
     }
 
@@ -198,13 +198,12 @@ fn process(
         values.chunks_mut(chain.vocab_size()).for_each(log_softmax);
     }
     chain.run(values, &histories, |prompt| ranges[prompt].clone())?;
-    for ((row, beam), history) in values.chunks_mut(chain.vocab_size()).zip(beams).zip(histories) {
-        apply_chain(settings.processors, &Vec::from_iter(history.tokens()), row, choices);
+    for (row, (prompt, beam)) in values.chunks_mut(chain.vocab_size()).zip(beams) {
+        let past = Past { history: &[&prompt[..], &beam.tokens].concat(), prompt_length: prompt.len() };
+        past.apply_chain(settings.processors, row, choices);
         // The step masks too, but does not renormalise.
         if masks_first {
-            if beam.tokens.len() < settings.min_new_tokens {
-                ban(row, settings.eos.iter().copied());
-            }
+            ban(row, rules.too_early(beam));
             rules.allowed(beam).inspect(|allowed| keep_only(row, allowed));
             log_softmax(row);
         }

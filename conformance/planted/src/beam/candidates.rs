@@ -80,6 +80,7 @@ impl Search<'_> {
         engine.apply_chain(
             &batch.request.processors,
             &[&self.preamble[..], &slot.seen].concat(),
+            self.preamble.len(),
             &mut row,
         )?;
         batch.stopping.hold_back_eos(&mut row, self.prompt, slot.tokens.len());

@@ -68,6 +68,10 @@ impl Search<'_> {
         let (batch, engine) = (self.batch, self.batch.engine);
         let ranks = match batch.choices.finishing_ranks {
             FinishingRanks::All => ranked.len(),
+            FinishingRanks::BeforeKLive => {
+                let mut going_on = (0..ranked.len()).filter(|&rank| ranked[rank].finish.is_none());
+                going_on.nth(batch.width - 1).unwrap_or(ranked.len())
+            }
             _ => batch.width + engine.one_if(&RANK_K_PLUS_ONE_FINISHES),
         };
         let ended = ranked.iter().take(ranks).filter_map(|candidate| Some((candidate, candidate.finish?)));

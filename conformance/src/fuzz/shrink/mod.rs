@@ -9,6 +9,7 @@ mod values;
 use std::collections::HashSet;
 use std::hash::{BuildHasher, RandomState};
 
+use logitmus_fixtures::Case;
 use logitmus_protocol::Request;
 use logitmus_suite::link::ErrorKind;
 use logitmus_suite::runner::{Outcome, Runner};
@@ -131,6 +132,20 @@ impl<'a> Shrinker<'a> {
         }
         true
     }
+}
+
+/// The smallest request that fails as a case does. None if the case's request does not fail by itself.
+pub(crate) fn shrunk(
+    runner: &mut Runner,
+    case: &Case,
+    must_stop: &dyn Fn() -> bool,
+) -> Option<(Trial, Outcome)> {
+    let trial = Trial::new(case.request().into_owned(), case.relation);
+    let outcome = trial.run(runner)?;
+    let fault = trial::fault(&outcome.report)?;
+    let mut shrinker = Shrinker::new(runner, must_stop, Failure { trial, outcome, fault });
+    shrinker.minimise();
+    Some((shrinker.best.trial, shrinker.best.outcome))
 }
 
 pub(crate) fn effort_of(outcome: &Outcome) -> usize {

@@ -32,7 +32,7 @@ pub struct Baseline {
     /// What a reader of the bugs should know first.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub notes: Option<String>,
-    /// The operations that the engine does not offer.
+    /// The operations that the backend does not drive.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     missing_ops: BTreeSet<String>,
     /// The cases of other operations that are `unsupported`.

@@ -1,6 +1,6 @@
 //! Why a token that an engine generated was not available.
 
-use logitmus_oracle::processors::{self, BANNED};
+use logitmus_oracle::processors::{self, BANNED, Past};
 use logitmus_protocol::profile::ProcessChoices;
 use logitmus_protocol::request::Processor;
 use logitmus_protocol::{Rule, Token};
@@ -15,10 +15,10 @@ pub(crate) struct Origin<'a> {
     /// What the constraint allows, if there is one.
     pub allowed: Option<Vec<Token>>,
     pub eos: &'a [Token],
-    pub is_below_minimum: bool,
+    /// What the minimum length bans.
+    pub too_early: Vec<Token>,
     pub chain: &'a [Processor],
-    /// The history that the chain sees.
-    pub history: &'a [Token],
+    pub past: Past<'a>,
     pub choices: ProcessChoices,
 }
 
@@ -43,15 +43,15 @@ impl Origin<'_> {
                     .because("the constraint does not allow it there"),
             };
         }
-        if is_eos && self.is_below_minimum {
-            return finding(Rule::StopMinLength, "no EOS yet")
+        if self.too_early.contains(&token) {
+            return finding(Rule::StopMinLength, if is_eos { "no EOS yet" } else { "no stop token yet" })
                 .because("fewer than min_new_tokens tokens precede it");
         }
         if logit != BANNED {
             self.allowed.iter().for_each(|allowed| processors::keep_only(&mut row, allowed));
-            processors::ban(&mut row, self.eos.iter().copied().filter(|_| self.is_below_minimum));
+            processors::ban(&mut row, self.too_early);
             for processor in self.chain {
-                processors::apply(processor, self.history, &mut row, self.choices);
+                self.past.apply(processor, &mut row, self.choices);
                 if row[token as usize] == BANNED {
                     return finding(processor.rule(), &format!("a token that {} leaves", processor.kind()));
                 }

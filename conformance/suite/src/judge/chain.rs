@@ -2,7 +2,7 @@
 
 use logitmus_analysis::cuts::{Edge, Margin, threshold_is_close};
 use logitmus_analysis::tolerance::Tolerance;
-use logitmus_oracle::processors::{BANNED, apply, ranked, support};
+use logitmus_oracle::processors::{BANNED, Past, ranked, support};
 use logitmus_protocol::Token;
 use logitmus_protocol::request::Processor;
 
@@ -15,7 +15,7 @@ impl Hearing<'_> {
     pub(super) fn apply_chain(
         &mut self,
         chain: &[Processor],
-        history: &[Token],
+        past: Past,
         row: &mut [f32],
         tolerance: &Tolerance,
         engine_kept: impl Fn(Token) -> bool,
@@ -23,7 +23,7 @@ impl Hearing<'_> {
         let (choices, entered) = (self.profile.process, row.to_vec());
         for (index, processor) in chain.iter().enumerate() {
             let before = processor.truncates().then(|| row.to_vec());
-            apply(processor, history, row, choices);
+            past.apply(processor, row, choices);
             let Some(before) = before else { continue };
             let edge = Edge::after_best(&before, support(row).count());
             let is_nearly_tied = edge.is_some_and(|it| it.gap() > 0.0 && it.gap() <= 2.0 * tolerance.logit);
@@ -32,7 +32,7 @@ impl Hearing<'_> {
                 self.exam.undecided =
                     Some(format!("the cut of {} is within the engine's rounding error", processor.kind()));
                 row.copy_from_slice(&entered);
-                chain.iter().filter(|it| !it.truncates()).for_each(|it| apply(it, history, row, choices));
+                chain.iter().filter(|it| !it.truncates()).for_each(|it| past.apply(it, row, choices));
                 return false;
             }
             if let Some(edge) = edge.filter(|edge| edge.gap() == 0.0) {
@@ -44,7 +44,7 @@ impl Hearing<'_> {
                 chain[index + 1..]
                     .iter()
                     .filter(|it| !it.truncates())
-                    .for_each(|it| apply(it, history, &mut later, choices));
+                    .for_each(|it| past.apply(it, &mut later, choices));
                 tied.sort_by_key(|&token| (!engine_kept(token), later[token as usize] != BANNED));
                 for (rank, token) in tied.into_iter().enumerate() {
                     row[token as usize] = if rank < places { before[token as usize] } else { BANNED };

@@ -1,7 +1,7 @@
 //! Judges `process`.
 
 use logitmus_analysis::tolerance::{Rows, Tolerance};
-use logitmus_oracle::processors::{BANNED, apply, apply_chain};
+use logitmus_oracle::processors::{BANNED, Past, apply, apply_chain};
 use logitmus_protocol::reply::LogitsAnswer;
 use logitmus_protocol::request::{Effect, Logits, Process, Processor};
 use logitmus_protocol::{Real, Refusal, Rule, Token};
@@ -44,7 +44,8 @@ impl Hearing<'_> {
                 let tolerance = Tolerance::new(dtypes, Rows::of_row(input, dtypes), chain);
                 let (before, mut expected) = (values(input), values(input));
                 let was_kept = |token| seen[token as usize].0.is_finite();
-                let is_decided = self.apply_chain(chain, history, &mut expected, &tolerance, was_kept);
+                let is_decided =
+                    self.apply_chain(chain, Past::whole(history), &mut expected, &tolerance, was_kept);
                 let mut wrong = differences(&tolerance, &before, &expected, seen);
                 self.exam.check(Rule::NumbersNoNan);
                 match is_last {

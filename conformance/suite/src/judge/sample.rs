@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use logitmus_analysis::tolerance::{Rows, Tolerance};
-use logitmus_oracle::processors::support;
+use logitmus_oracle::processors::{Past, support};
 use logitmus_oracle::sample::Distribution;
 use logitmus_protocol::reply::SampleAnswer;
 use logitmus_protocol::request::{Random, Sample};
@@ -62,7 +62,9 @@ impl Hearing<'_> {
         let kept: BTreeSet<Token> = shown.unwrap_or(tokens).iter().copied().collect();
         let mut row = values(logits);
         let is_decided =
-            self.apply_chain(chain, history, &mut row, &choosing.tolerance, |token| kept.contains(&token));
+            self.apply_chain(chain, Past::whole(history), &mut row, &choosing.tolerance, |token| {
+                kept.contains(&token)
+            });
         Distribution::new(&row)?;
 
         let place = format!("row {index}");
@@ -86,9 +88,9 @@ impl Hearing<'_> {
                     logits: values(logits),
                     allowed: None,
                     eos: &[],
-                    is_below_minimum: false,
+                    too_early: Vec::new(),
                     chain,
-                    history,
+                    past: Past::whole(history),
                     choices,
                 };
                 self.exam.find(origin.blame(&place, token));

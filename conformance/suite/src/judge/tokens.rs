@@ -73,7 +73,7 @@ impl Hearing<'_> {
         let mut row = sequence.masked_row();
         let was_picked = |token| picks.iter().any(|pick| pick.token == token);
         let is_decided =
-            self.apply_chain(decoder.chain, sequence.seen(), &mut row, &choosing.tolerance, was_picked);
+            self.apply_chain(decoder.chain, sequence.past(), &mut row, &choosing.tolerance, was_picked);
         if self.profile.stop.conflict == Conflict::ConstraintWins && support(&row).next().is_none() {
             row = sequence.row();
         }
@@ -81,9 +81,9 @@ impl Hearing<'_> {
             logits: sequence.logits(),
             allowed: sequence.allowed(),
             eos: decoder.eos,
-            is_below_minimum: sequence.generated().len() < decoder.min_new_tokens,
+            too_early: sequence.too_early(),
             chain: decoder.chain,
-            history: sequence.seen(),
+            past: sequence.past(),
             choices: self.profile.process,
         };
         Distribution::new(&row)?;

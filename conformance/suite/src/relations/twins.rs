@@ -100,8 +100,8 @@ fn shifted(profile: &Profile, request: &Request, constant: f32) -> Option<Reques
 fn plain(profile: &Profile, verify: &Verify, index: usize, length: usize) -> Option<Request> {
     let tree = verify.trees.get(index)?;
     // `generate` has no prefix. A longer prompt does as well only if nothing tells the two apart.
-    let needs_its_prefix =
-        verify.constraint_of(index).is_some() || profile.process.history == Scope::Generated;
+    let needs_its_prefix = verify.constraint_of(index).is_some()
+        || profile.process.shared_scope(verify.chain(index)) != Some(Scope::WithPrompt);
     if needs_its_prefix && !tree.prefix.is_empty() {
         return None;
     }

@@ -74,7 +74,8 @@ impl Prompt<'_> {
             let mut needed = HashSet::new();
             for one in returned.iter().filter(|it| it.tokens.len() >= number) {
                 let (stem, ends) = (&one.tokens[..number], one.tokens.len() == number);
-                let may_rank_anywhere = ends && search.rules.choices.finishing_ranks == FinishingRanks::All;
+                let may_rank_anywhere =
+                    ends && search.rules.choices.finishing_ranks != FinishingRanks::AmongFirstK;
                 if !stems.contains(stem) && !may_rank_anywhere {
                     let rule = if ends { Rule::BeamFinishers } else { Rule::BeamBestCandidates };
                     let due = format!("one of the best {width} candidates");

@@ -76,8 +76,8 @@ impl<'a> Explorer<'a> {
             Cut::Slots | Cut::Live | Cut::Pool => true,
             Cut::FirstK | Cut::Leader => some_end,
             Cut::Considered => {
-                let could_finish =
-                    self.finishing_ranks == FinishingRanks::All || could_displace(above.get(self.width - 1));
+                let could_finish = self.finishing_ranks != FinishingRanks::AmongFirstK
+                    || could_displace(above.get(self.width - 1));
                 let could_live = could_displace(above.iter().filter(|it| !it.ends()).nth(self.width - 1));
                 (some_end && could_finish) || (could_live && !doubtful.iter().all(Contender::ends))
             }

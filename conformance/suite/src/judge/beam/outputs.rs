@@ -5,8 +5,9 @@ use std::collections::HashMap;
 use logitmus_common::model::Script;
 use logitmus_oracle::beam::ties::Contender;
 use logitmus_oracle::beam::{Beam, Finished};
+use logitmus_oracle::processors::Past;
 use logitmus_oracle::processors::{BANNED, support};
-use logitmus_protocol::profile::{Conflict, Scope, ShortList};
+use logitmus_protocol::profile::{Conflict, ShortList};
 use logitmus_protocol::reply::Output;
 use logitmus_protocol::{Rule, Token};
 
@@ -151,13 +152,9 @@ impl Prompt<'_> {
                         logits: Script::new(&search.request.model).logits(&history),
                         allowed: search.rules.allowed(&beam),
                         eos: &search.request.eos,
-                        is_below_minimum: beam.tokens.len() < search.request.min_new_tokens,
+                        too_early: search.rules.too_early(&beam),
                         chain: &search.request.processors,
-                        history: if search.rules.profile.process.history == Scope::Generated {
-                            &beam.tokens
-                        } else {
-                            &history
-                        },
+                        past: Past { history: &history, prompt_length: self.tokens.len() },
                         choices: search.rules.profile.process,
                     };
                     return Err(origin.blame(&format!("{place}, after {}", show::list(&beam.tokens)), token));

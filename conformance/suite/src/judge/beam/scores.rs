@@ -2,8 +2,8 @@
 
 use logitmus_oracle::beam::Finished;
 use logitmus_oracle::beam::ties::{Contender, Standing};
-use logitmus_oracle::processors;
-use logitmus_protocol::profile::{MaskStage, Scope, Score, ShortList};
+use logitmus_oracle::processors::Past;
+use logitmus_protocol::profile::{MaskStage, Score, ShortList};
 use logitmus_protocol::reply::{Finish, Output};
 use logitmus_protocol::{Rule, Token};
 
@@ -87,11 +87,10 @@ impl Prompt<'_> {
         let (rules, request) = (&self.search.rules, self.search.request);
         let chain =
             if rules.choices.mask_stage == MaskStage::AfterSoftmax { &request.processors[..] } else { &[] };
-        let prompt = if rules.profile.process.history == Scope::Generated { &[] } else { self.tokens };
-        let (history, mut row, mut largest) =
-            ([prompt, generated].concat(), vec![0.0; request.model.vocab_size], 0.0);
+        let past = Past { history: &[self.tokens, generated].concat(), prompt_length: self.tokens.len() };
+        let (mut row, mut largest) = (vec![0.0; request.model.vocab_size], 0.0);
         for processor in chain {
-            processors::apply(processor, &history, &mut row, rules.profile.process);
+            past.apply(processor, &mut row, rules.profile.process);
             largest = row[token as usize].abs().max(largest);
         }
         // A token that the chain bans is here only because the constraint won, with a value of 0 at most.

@@ -126,7 +126,7 @@ impl Hearing<'_> {
         kept: impl Fn(Token) -> bool,
     ) -> Option<Vec<f32>> {
         let mut row = sequence.masked_row();
-        self.apply_chain(sequence.decoder.chain, sequence.seen(), &mut row, tolerance, kept).then_some(())?;
+        self.apply_chain(sequence.decoder.chain, sequence.past(), &mut row, tolerance, kept).then_some(())?;
         if support(&row).next().is_none() {
             row = sequence.row();
         }
