@@ -14,6 +14,7 @@ _FIELDS = ["model", "prompts", "eos", "pad", "max_new_tokens", "min_new_tokens",
 adapter = Adapter(
     "ctranslate2",
     ctranslate2.__version__,
+    setup="the whole engine, on the CPU, over a checkpoint of the script",
     profile="ctranslate2",
     limits={"excludes": ["minimum_above_maximum"]},
     logits_via="model",

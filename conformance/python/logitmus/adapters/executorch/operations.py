@@ -20,6 +20,7 @@ def adapter_for(dtype: str) -> Adapter:
     adapter = Adapter(
         "executorch" if has_runner else f"executorch-{dtype}",
         VERSION,
+        setup=f"its C++ {'text runner and sampler' if has_runner else 'sampler'}, on the CPU",
         profile="executorch",
         # The sampler widens bf16 to f32 first, and computes in f16 as it is.
         dtype={"logits": dtype, "sums": "f16" if dtype == "f16" else "f32"},

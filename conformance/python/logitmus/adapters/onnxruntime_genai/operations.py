@@ -18,6 +18,7 @@ _MOST_ROWS = 32
 adapter = Adapter(
     "onnxruntime-genai",
     onnxruntime_genai.__version__,
+    setup="its Generator, on the CPU",
     profile="onnxruntime-genai",
     limits={"batch": _MOST_ROWS, "beam_width": _MOST_ROWS, "excludes": ["top_k_above_vocabulary"]},
     logits_via="model",

@@ -12,7 +12,12 @@ _FIELDS = ["model", "prompts", "eos", "pad", "max_new_tokens", "min_new_tokens",
 _EARLY_STOPPING = {"heuristic": 0, "immediate": 1, "never": 2}
 
 adapter = Adapter(
-    "tensorrt-llm", tensorrt_llm.__version__, profile="tensorrt-llm", limits=engine.LIMITS, logits_via="hook"
+    "tensorrt-llm",
+    tensorrt_llm.__version__,
+    setup="its LLM API, by an adapter that was tested only against a stand-in",
+    profile="tensorrt-llm",
+    limits=engine.LIMITS,
+    logits_via="hook",
 )
 
 

@@ -37,6 +37,7 @@ def _refusal(exception: Exception) -> str | None:
 adapter = Adapter(
     "transformers",
     transformers.__version__,
+    setup="its generate() and processor classes, on the CPU",
     profile="transformers" if _RELEASE >= (4, 50) else SCORER_PROFILE,
     logits_via="model" if _HAS_CACHE else None,
     # transformers enforces what `prefix_allowed_tokens_fn` answers, but that function decides where EOS is.
