@@ -69,6 +69,21 @@ def test_onnx_runtime_is_not_given_back_the_eos_that_it_drops():
     assert reply["result"]["outputs"] == [[{"tokens": [2]}], [{"tokens": [3]}]]
 
 
+def test_onnx_runtime_is_given_a_pad_id_wherever_it_can_tell_it_from_padding():
+    def reply(*prompts):
+        return ask("onnxruntime_genai", "generate", COUNTING | {"prompts": prompts, "pad": 0})
+
+    assert "result" in reply([1, 0])
+    assert "result" in reply([0, 1], [1])
+    assert "unsupported" in reply([1, 0], [1])
+
+
+@pytest.mark.parametrize("links", [[1, 2, 1], [1, -1, 2], [2, -1, -1], [0, -1, -1], [1, 2]])
+def test_transformers_is_given_no_tree_that_is_not_one_chain(links):
+    tree = {"prompt": [1], "next_token": links, "next_sibling": [-1] * 3, "draft_tokens": [1, 2, 0]}
+    assert "unsupported" in ask("transformers", "verify", {"model": COUNTING["model"], "trees": [tree]})
+
+
 def test_transformers_is_not_credited_with_stop_sequences():
     assert "stop.sequences" in ask("transformers", "hello", {})["result"]["adapter_applies"]
 

@@ -29,7 +29,6 @@ def judged(folder, areas, *, is_stale):
         "STALE_HISTORY": str(int(is_stale)),
     }
     flags = [*(f"--filter={area}" for area in areas), "--retries=0", f"--report={report}"]
-    flags += [f"--profile={TESTS.parents[2] / 'fixtures/profiles/tensorrt-llm.json'}"]
     adapter = [sys.executable, "-m", "logitmus.adapters.tensorrt_llm"]
     run = subprocess.run([BINARY, "run", *flags, "--", *adapter], env=os.environ | environment, check=False)
     cases = json.loads(report.read_text())["cases"]
