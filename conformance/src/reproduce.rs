@@ -43,9 +43,8 @@ fn has_a_schema(request: &Request) -> bool {
 }
 
 pub(crate) struct Reproduction {
-    pub case: Case,
+    case: Case,
     pub outcome: Outcome,
-    is_shrunk: bool,
 }
 
 impl Reproduction {
@@ -57,12 +56,11 @@ impl Reproduction {
         }
         let is_too_large = size(&request) > READABLE && case.http.is_none() && !has_a_schema(&request);
         Some(match is_too_large.then(|| shrunk(runner, case, must_stop)).flatten() {
-            Some((trial, outcome)) if trial.request != *request => Self {
-                case: trial.case(case.id.clone(), String::new(), Rule::RequestValidIsAnswered),
-                outcome,
-                is_shrunk: true,
-            },
-            _ => Self { case: case.clone(), outcome, is_shrunk: false },
+            Some((trial, mut outcome)) if trial.request != *request => {
+                outcome.report.id = format!("{}, shrunk", case.id);
+                Self { case: trial.case(String::new(), String::new(), Rule::RequestValidIsAnswered), outcome }
+            }
+            _ => Self { case: case.clone(), outcome },
         })
     }
 
@@ -83,13 +81,7 @@ impl Reproduction {
             }));
         }
         let block = lines.iter().map(|line| format!("    {}", show::line(line)).trim_end().to_owned() + "\n");
-        let origin = if self.is_shrunk { "Shrunk from the case" } else { "The case" };
-        format!(
-            "\n## {}\n\n{origin} {}:\n\n{}",
-            literal(&bug.title),
-            literal(&self.case.id),
-            String::from_iter(block)
-        )
+        format!("\n## {}\n\n{}", literal(&bug.title), String::from_iter(block))
     }
 }
 

@@ -99,7 +99,10 @@ impl<'d> Walk<'d> {
         let keys: Vec<&str> = object.keys().map(String::as_str).collect();
         let (named, extra) = keys.split_at(keys.iter().take_while(|key| names.contains(key)).count());
         let required: Vec<_> = shape.required_keys().into_iter().filter(|key| !names.contains(key)).collect();
+        // Some engines put the required keys before the optional ones.
+        let is_optional = |key: &&str| !shape.required_keys().contains(key);
         is_the_only_order(shape, named)
+            && named.iter().is_sorted_by_key(is_optional)
             && !extra.iter().any(|key| names.contains(key))
             && extra.starts_with(&required)
             && (required.len() < 2 || shape.each("required").count() == 1)

@@ -62,7 +62,7 @@ pub(crate) fn cases(path: &Path, is_for_a_server: bool) -> anyhow::Result<Vec<Ca
         }
         let kept = cases.len() - before;
         // A server would pass on the few that are left, such as `null`, with hardly a look at the schema.
-        if kept < all && !has_a_valid_one {
+        if is_for_a_server && !has_a_valid_one {
             cases.truncate(before);
             eprintln!("{} is not tested: the test model can say no valid instance of it", file.display());
         } else if kept < all {

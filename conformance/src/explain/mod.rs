@@ -59,7 +59,11 @@ fn describe(case: &Case, profile: &Profile) -> String {
 /// Compact JSON, cut short after `widest` characters.
 pub(crate) fn brief(value: &Value, widest: usize) -> String {
     let text = plain_numbers(value).to_string();
-    text.char_indices().nth(widest).map_or(text.clone(), |(end, _)| format!("{} ...", &text[..end]))
+    let Some((end, _)) = text.char_indices().nth(widest) else { return text };
+    let innermost =
+        std::iter::successors(value.as_array(), |list| list.first().filter(|_| list.len() == 1)?.as_array());
+    let length = innermost.last().map(|list| format!(" ({} in all)", list.len()));
+    format!("{} ...{}", &text[..end], length.unwrap_or_default())
 }
 
 /// Whole numbers in lists lose their `.0`.

@@ -83,6 +83,8 @@ impl<'a> Evidence<'a> {
             }
             runner.turn_to(case);
             match runner.reply(&request) {
+                // To refuse a schema is allowed under every profile.
+                Ok(Reply::Rejected(_)) if request.constraints().any(|it| it.schema().is_some()) => {}
                 Ok(reply @ (Reply::Result(_) | Reply::Rejected(_))) => {
                     *count += 1;
                     self.exhibits.push(Exhibit { case, request: request.into_owned(), reply });
@@ -146,7 +148,9 @@ impl Exhibit<'_> {
     fn may_differ(&self, left: &Profile, right: &Profile) -> bool {
         let decoding_differs = (left.process, left.stop) != (right.process, right.stop);
         match self.request {
-            Request::DraftTree(_) | Request::Matcher(_) => left.tree != right.tree,
+            Request::DraftTree(_) | Request::Matcher(_) => {
+                left.tree != right.tree || left.stop.eos_before_marker != right.stop.eos_before_marker
+            }
             Request::BeamSearch(_) => decoding_differs || left.beam != right.beam,
             _ => decoding_differs || (self.request.output_field().is_some() && left.output != right.output),
         }

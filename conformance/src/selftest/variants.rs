@@ -4,6 +4,7 @@ use logitmus_fixtures::profiles;
 use logitmus_planted::{Engine, Habits, Summation, Ties};
 use logitmus_protocol::profile::*;
 use logitmus_protocol::{Dtype, Dtypes, Profile};
+use logitmus_suite::report::choices::departures;
 
 pub(crate) struct Variant {
     pub name: String,
@@ -50,7 +51,10 @@ pub(crate) fn variants() -> anyhow::Result<Vec<Variant>> {
     (unknown.name, unknown.output) = ("open".into(), OutputChoices::open());
     add("unknown-server", &unknown, Habits { is_a_server: true, ..disorderly });
     for name in profiles::names() {
-        add(name, &profiles::shipped(name)?, plain);
+        let profile = profiles::shipped(name)?;
+        if name == reference.name || !departures(&profile).is_empty() {
+            add(name, &profile, plain);
+        }
     }
     Ok(variants)
 }

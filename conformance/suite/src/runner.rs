@@ -5,7 +5,7 @@ use logitmus_fixtures::{Case, Relation, profiles};
 use logitmus_protocol::request::Hello;
 use logitmus_protocol::{Answer, Greeting, Profile, ProfileSource, Reply, Request, Rule, spelling, wire};
 
-use crate::judge::{Finding, Judge, Judgement};
+use crate::judge::{Finding, Judge, Judgement, space};
 use crate::link::{Breakdown, Heard, Link};
 use crate::picture::Picture;
 use crate::reach::beyond_reach;
@@ -116,6 +116,13 @@ impl Runner {
                     Err(instead) => judgement = instead,
                 }
             }
+        }
+        let asks_for_json = case.http.as_ref().is_some_and(|http| http.with.contains_key("response_format"));
+        if is_wrong
+            && asks_for_json
+            && given.as_ref().is_some_and(|reply| space::explains(&self.judge.profile, &request, reply))
+        {
+            (judgement, is_wrong) = (Judgement::Unsupported(space::IS_REQUIRED.into()), false);
         }
         enter(&mut report, case, judgement);
         // No setting explains a flaw.

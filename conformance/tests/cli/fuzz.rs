@@ -189,7 +189,7 @@ fn requests_keep_to_the_greeting_and_to_what_the_engine_takes(desk: &Desk) {
     }
     // Two in five of the searches that are drawn have a constraint.
     let picky = desk.fuzz_fake("declines-constraints", 1, 400, &BEAMS);
-    picky.assert(0, &["lacks automaton, grammar, regex, trie\n"]);
+    picky.assert(0, &["lacks after, automaton, grammar, regex, trie\n"]);
     assert!(picky.tally("beam_search")[4] < 25, "{}", picky.text);
 }
 

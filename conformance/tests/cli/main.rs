@@ -11,6 +11,7 @@ mod gating;
 mod job;
 mod own_schemas;
 mod reports;
+mod reproduce;
 mod requests;
 mod retries;
 mod saved_files;
@@ -149,6 +150,7 @@ fn main() {
         gating::TESTS,
         own_schemas::TESTS,
         reports::TESTS,
+        reproduce::TESTS,
         requests::TESTS,
         retries::TESTS,
         saved_files::TESTS,

@@ -84,7 +84,7 @@ fn without_a_liking_for_space() -> Value {
 fn after_a_digit_too_high(bytes: &[u8]) -> String {
     let recipe = json!({"instance": {"schema": {"type": "integer", "maximum": 7}, "text": "8"}});
     let case = json!({"id": "schema/own/breaks", "purpose": "", "rules": [], "generate": recipe});
-    let request = json::convert::<logitmus_fixtures::Case>(&case).unwrap().request();
+    let request = json::convert::<logitmus_fixtures::Case>(&case).unwrap().request().into_owned();
     let mask = |bytes: &[u8]| bitmask::from_tokens(257, bytes.iter().map(|&byte| u32::from(byte)));
     let answer = json!({"mask": mask(b"012345678"), "steps": [{"accepted": 1, "mask": mask(bytes)}]});
     verdict(&request, Reply::Result(logitmus_protocol::Answer::Matcher(json::convert(&answer).unwrap())))

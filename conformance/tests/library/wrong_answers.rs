@@ -4,6 +4,7 @@ use logitmus::reply::{BeamAnswer, Finish, Output, TreeAnswer};
 use logitmus::{Answer, Profile, Real, Reply, Request};
 use logitmus_fixtures::profiles;
 use logitmus_suite::judge::Judgement;
+use logitmus_suite::report::choices::departures;
 use serde_json::json;
 
 use crate::bench::{self, CASES};
@@ -17,7 +18,9 @@ fn assert_caught(
     let (profile, mut spoilt) = (Profile::default(), 0);
     let judge = bench::judge(&profile);
     let mut missed = Vec::new();
-    for case in CASES.iter().filter(|case| is_for(&case.request())) {
+    // A schema is judged by bounds, under rules of its own.
+    let is_exact = |request: &Request| request.constraints().all(|it| it.schema().is_none());
+    for case in CASES.iter().filter(|case| is_for(&case.request()) && is_exact(&case.request())) {
         let Some(mut answer) = bench::answer(&profile, &case.request()) else { continue };
         if spoil(&mut answer).is_some() {
             spoilt += 1;
@@ -154,8 +157,11 @@ fn a_generation_or_verification_that_is_one_token_short_or_long_is_caught() {
 #[test]
 fn every_other_profile_fails_under_the_reference() {
     let judge = bench::judge(&Profile::default());
-    for name in profiles::names().into_iter().filter(|&name| name != "reference") {
+    for name in profiles::names() {
         let profile = profiles::shipped(name).unwrap();
+        if departures(&profile).is_empty() {
+            continue;
+        }
         let fails = |case: &logitmus_fixtures::Case| {
             let verdict = bench::answer(&profile, &case.request())
                 .map(|answer| bench::broken_rules(&judge, case, answer));

@@ -18,9 +18,10 @@ fn run(case: &str, (whole, finish): (Value, &'static str), deltas: Vec<Value>, s
         let events = String::from_iter(deltas.iter().map(|delta| event(json!({"delta": delta}))));
         Some(match asked.body["stream"] == true {
             true => format!("{STREAM}{events}{}data: [DONE]\n\n", event(json!({"finish_reason": finish}))),
-            false => {
-                response(200, &json!({"choices": [{"message": whole, "finish_reason": finish}]}).to_string())
-            }
+            false => response(
+                200,
+                &json!({"choices": [{"index": 0, "message": whole, "finish_reason": finish}]}).to_string(),
+            ),
         })
     });
     let folder = TempDir::new().unwrap();
@@ -87,6 +88,15 @@ fn a_forced_call_that_does_not_end_is_not_passed() {
 }
 
 #[test]
+fn a_whole_call_before_the_cap_is_judged_alone() {
+    let mut two = calling("g", r#"{"k":"Q"}"#);
+    run("tools/required/eos/chat", (two.clone(), "length"), Vec::new(), 0);
+    let invalid = calling("g", r#"{"k":7}"#)["tool_calls"][0].take();
+    two["tool_calls"].as_array_mut().unwrap().insert(0, invalid);
+    assert_says(&run("tools/required/eos/chat", (two, "length"), Vec::new(), 1), &["rule chat.arguments"]);
+}
+
+#[test]
 fn a_streamed_call_needs_an_index_and_an_id() {
     let whole = calling("g", r#"{"k":"Q"}"#);
     let piece = |mut call: Value| {
@@ -118,4 +128,13 @@ fn a_server_that_puts_a_space_after_a_colon_is_failed_only_for_an_invalid_text()
     };
     assert_says(&run(r#"{"k": 5}"#, 2), &["unsupported"]);
     assert_says(&run(r#"{"k": 26}"#, 1), &["rule schema.finished-is-valid"]);
+}
+
+#[test]
+fn a_case_of_a_format_does_not_fail_that_server_either() {
+    let run = |text: &str, status| {
+        run("format/schema-enum/chat", (json!({"content": text}), "stop"), Vec::new(), status)
+    };
+    assert_says(&run(r#"{"k": "Q"}"#, 2), &["seems to require white space"]);
+    assert_says(&run(r#"{"k":"G"}"#, 1), &["rule constraint.output-obeys"]);
 }

@@ -62,7 +62,9 @@ fn assert_recovers(truth: &Profile) {
         let (id, value) = (format!("{group}.{name}"), due[&group][&name].as_str().unwrap());
         if unsettled(&probed).contains(id.as_str()) {
             let line = text.lines().find(|line| line.starts_with(&id)).unwrap();
-            assert!(group == "beam" && line.split(' ').any(|word| word == value), "{id} of {due}\n{text}");
+            let may_be_idle =
+                group == "beam" || (name.ends_with("_history") && due["process"]["history"] == "generated");
+            assert!(may_be_idle && line.split(' ').any(|word| word == value), "{id} of {due}\n{text}");
         } else {
             // The oracle does not take the liberties that these values allow.
             let liberties = ["filler", "dropped", "dropped_above_width_one", "one_split"];
@@ -153,6 +155,19 @@ fn a_dropped_eos_is_found_without_scores_or_observations_and_despite_the_greetin
         open.contains("beam.score") && open.contains("tree.eos_row") && !open.contains("beam.length"),
         "{text}"
     );
+}
+
+#[test]
+fn nothing_is_said_of_an_operation_that_is_not_offered() {
+    let (text, probed) = probe(Profile::default(), "--filter tree/*", |_, answer| {
+        if let Answer::Hello(greeting) = answer {
+            greeting.ops = vec!["draft_tree".into()];
+        }
+    });
+    assert_says(&text, &["tree.rejected_row"]);
+    for group in ["beam.", "process.", "output."] {
+        assert!(!text.contains(group) && !probed["description"].to_string().contains(group), "{text}");
+    }
 }
 
 #[test]

@@ -53,7 +53,8 @@ listed_enum! {
     }
 }
 
-/// A constraint without a member.
+/// `listed_enum!` needs a value of every field.
+#[doc(hidden)]
 impl Default for ConstraintSpec {
     fn default() -> Self {
         Self::Trie { sequences: Vec::new() }

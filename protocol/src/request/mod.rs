@@ -3,6 +3,7 @@
 //! Requests may gain fields, so build one with its `new` and then set what you need.
 
 mod beam;
+mod chains;
 pub(crate) mod constraint;
 mod editing;
 mod generate;

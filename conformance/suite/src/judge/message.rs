@@ -87,6 +87,12 @@ impl Due {
         self.message.reasoning.trim() == said.message.reasoning.trim()
     }
 
+    /// Whether a server may bind a call to a grammar of its own.
+    fn steers_a_call(&self) -> bool {
+        self.forces_a_call()
+            || (self.choice == ToolChoice::Auto && self.tools.iter().any(|it| it.schema.is_some()))
+    }
+
     fn forces_a_call(&self) -> bool {
         matches!(self.choice, ToolChoice::Required | ToolChoice::Named(_))
     }
@@ -96,10 +102,8 @@ impl Due {
         let is_cut = said.finish.as_deref() == Some("length");
         let reasoning = texts(Rule::ChatParts, "the reasoning", &self.message.reasoning, &message.reasoning);
         // Servers force a call in spellings of their own, which the script cannot foresee.
-        if reasoning.is_none() && self.forces_a_call() && is_cut && !self.reaches_the_cap {
-            exam.undecided =
-                Some("the server's own spelling of a forced call does not end within the cap".into());
-            return exam;
+        if reasoning.is_none() && self.steers_a_call() && is_cut && !self.reaches_the_cap {
+            return self.first_call_alone(&message.calls);
         }
         if reasoning.is_none() && self.is_lawfully_spaced(message.content.trim().as_bytes(), is_cut) {
             exam.undecided = Some(space::IS_REQUIRED.into());
@@ -122,6 +126,23 @@ impl Due {
         if self.format.is_some() {
             exam.expose([Rule::SchemaFinishedIsValid, Rule::SchemaPlainIsPossible]);
             exam.expose(self.has_reasoning.then_some(Rule::ConstraintOutputObeys));
+        }
+        exam
+    }
+
+    /// What follows a call may be free text, which runs to the cap. The call is whole if it is valid, or not the last.
+    fn first_call_alone(&self, calls: &[Call]) -> Examination {
+        let mut exam = Examination::default();
+        let is_valid = |call: &Call| self.schema_of(call).is_some() && self.wrong_arguments(call).is_none();
+        match calls.first().filter(|&first| calls.len() > 1 || is_valid(first)) {
+            Some(first) => {
+                exam.find_any(self.wrong_choice(&calls[..1]).or_else(|| self.wrong_arguments(first)));
+                exam.expose([Rule::ChatToolChoice, Rule::ChatArguments]);
+            }
+            None => {
+                exam.undecided =
+                    Some("the server's own spelling of a call does not end within the cap".into())
+            }
         }
         exam
     }

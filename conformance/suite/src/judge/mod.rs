@@ -31,6 +31,7 @@ use crate::link::{Breakdown, ErrorKind, Flaw, Heard};
 pub(crate) use beam::FILLER_SUM;
 pub use finding::{Examination, Finding};
 pub(crate) use output::Shown;
+pub(crate) use schema::space;
 
 pub struct Judge {
     pub greeting: Greeting,

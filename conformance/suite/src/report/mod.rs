@@ -2,7 +2,8 @@
 
 mod bug;
 mod case;
-pub(crate) mod choices;
+#[doc(hidden)]
+pub mod choices;
 mod retry;
 
 use std::collections::BTreeMap;

@@ -4,7 +4,7 @@
 mod masks;
 mod outputs;
 mod rows;
-pub(super) mod space;
+pub(crate) mod space;
 
 use std::collections::{BTreeMap, BTreeSet};
 
