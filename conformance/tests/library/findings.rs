@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use logitmus_protocol::Engine;
+use logitmus_protocol::{Engine, Rule};
 use logitmus_suite::baseline::Baseline;
 use logitmus_suite::report::Bug;
 
@@ -19,10 +19,8 @@ fn baselines() -> Vec<(Engine, Baseline)> {
     let named = |path: &PathBuf| {
         let baseline = Baseline::read(path).unwrap();
         let mut engine = baseline.engine.clone().expect("a baseline of format 2");
-        // A server may not tell its name, and may have several baselines.
-        if is_a_server(&engine) {
-            engine.name = path.file_stem().unwrap().to_str().unwrap().into();
-        }
+        // An engine may have several baselines, and a server may not tell its name.
+        engine.name = path.file_stem().unwrap().to_str().unwrap().replace('_', "-");
         (engine, baseline)
     };
     let mut baselines = Vec::from_iter(paths.iter().map(named));
@@ -71,7 +69,10 @@ fn generated() -> String {
     for (engine, baseline) in &baselines {
         text += &format!("\n## {}\n", engine.name);
         text.extend(baseline.notes.iter().map(|notes| format!("\n{}\n", notes.trim())));
-        // Two baselines of one server share most of their bugs.
+        if !baseline.bugs.is_empty() {
+            text += &format!("\n[Each bug as a small request](reproductions/{}.md).\n", engine.name);
+        }
+        // Two baselines of one engine share most of their bugs.
         let unlisted = baseline.bugs.iter().filter(|(id, bug)| listed.insert((*id, bug.cause.as_deref())));
         let rows = unlisted.map(|(id, bug)| bug_row(baseline, id, bug));
         text += &table(&["Bug", "Cases", "What happens", "Cause", "Certainty"], rows);
@@ -84,6 +85,27 @@ fn every_failure_of_a_real_engine_has_a_bug_and_every_bug_a_case() {
     for (engine, baseline) in baselines() {
         assert_eq!(baseline.loose_ends(), [""; 0], "{}", engine.name);
     }
+}
+
+#[test]
+fn every_bug_that_a_case_shows_has_a_reproduction() {
+    for (engine, baseline) in baselines() {
+        let path = Path::new(HERE).join(format!("../docs/reproductions/{}.md", engine.name));
+        let page = fs::read_to_string(path).unwrap_or_default().replace('\\', "");
+        let headings = Vec::from_iter(page.lines().filter_map(|line| line.strip_prefix("## ")));
+        let shown = baseline.bugs.iter().filter(|(id, _)| !baseline.cases_of(id).is_empty());
+        let titles = Vec::from_iter(shown.map(|(_, bug)| bug.title.replace('\\', "")));
+        assert_eq!(headings, titles, "run `scripts/real-engines reproduce` for {}", engine.name);
+    }
+}
+
+#[test]
+fn every_rule_is_tested_on_a_real_engine() {
+    let corpus = [logitmus_fixtures::embedded().unwrap(), logitmus_fixtures::for_servers().unwrap()].concat();
+    let baselines = baselines();
+    let is_tested = |rule: Rule| baselines.iter().any(|(_, baseline)| baseline.tests(rule, &corpus));
+    let untested = Vec::from_iter(Rule::ALL.iter().filter(|&&rule| !is_tested(rule)).map(|rule| rule.id()));
+    assert_eq!(untested, [""; 0]);
 }
 
 #[test]

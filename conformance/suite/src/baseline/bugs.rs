@@ -1,6 +1,7 @@
 //! Which cases show which bugs, and how many cases there are of each verdict.
 
 use logitmus_fixtures::Case;
+use logitmus_protocol::Rule;
 
 use super::{Baseline, Failure};
 use crate::report::Summary;
@@ -14,6 +15,16 @@ impl Baseline {
     pub fn cases_of(&self, bug: &str) -> Vec<&str> {
         let has_it = |id: &&str| self.bugs_of(id).iter().any(|its| its == bug);
         self.failures.keys().map(String::as_str).filter(has_it).collect()
+    }
+
+    /// Whether some case of `corpus` upholds a rule or breaks it.
+    pub fn tests(&self, rule: Rule, corpus: &[Case]) -> bool {
+        let upholds = |case: &Case| {
+            case.rules.contains(&rule)
+                && self.passing.as_ref().is_some_and(|passing| passing.cases.contains(&case.id))
+                && self.untested.get(rule.id()).is_none_or(|ids| !ids.contains(&case.id))
+        };
+        corpus.iter().any(upholds) || self.failures.values().flat_map(|it| &it.rules).any(|id| id == rule.id())
     }
 
     /// Why a case may fail, in a line.
