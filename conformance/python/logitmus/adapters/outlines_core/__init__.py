@@ -1,0 +1,1 @@
+"""outlines-core: its real schema converter, index, guide and NumPy mask kernel."""
