@@ -3,9 +3,9 @@
 
 #include <llama-cpp.h>
 
-#include <cstdio>
 #include <map>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "../logitmus.hpp"
@@ -50,10 +50,20 @@ inline std::string rule(const std::string& name, const std::vector<std::string>&
     return text + (alternatives.empty() ? references(Json::array({vocab_size})) : "") + "\n";
 }
 
-inline std::string trie_gbnf(const Json& trie, size_t vocab_size) {
-    std::vector<std::string> members;
-    for (const Json& sequence : logitmus::list(trie, "sequences")) members.push_back(references(sequence));
-    return rule("root", members, vocab_size);
+// llama.cpp keeps a stack for each alternative that is open, so members must share their prefixes.
+inline Json as_automaton(const Json& trie) {
+    Json automaton = {{"start", 0}};
+    std::map<std::pair<size_t, llama_token>, size_t> targets;
+    for (const Json& sequence : logitmus::list(trie, "sequences")) {
+        size_t state = 0;
+        for (llama_token token : sequence) {
+            const auto [edge, is_new] = targets.try_emplace({state, token}, targets.size() + 1);
+            if (is_new) automaton["edges"].push_back({state, token, edge->second});
+            state = edge->second;
+        }
+        automaton["accepting"].push_back(state);
+    }
+    return automaton;
 }
 
 inline std::string automaton_gbnf(const Json& automaton, size_t vocab_size) {
@@ -73,7 +83,7 @@ inline std::string automaton_gbnf(const Json& automaton, size_t vocab_size) {
 inline std::string gbnf(const Json& constraint, size_t vocab_size) {
     const std::string kind = constraint.at("kind");
     if (kind == "grammar") return constraint.at("gbnf");
-    if (kind == "trie") return trie_gbnf(constraint, vocab_size);
+    if (kind == "trie") return automaton_gbnf(as_automaton(constraint), vocab_size);
     if (kind == "automaton") return automaton_gbnf(constraint, vocab_size);
     if (kind == "after") throw logitmus::Unsupported{"constraint.constraint", "a lazy grammar starts only once"};
     const Json& schema = constraint.at("schema");

@@ -1,5 +1,11 @@
 // The adapter for llama.cpp. scripts/llama-cpp-adapter builds it, and defines LLAMA_BUILD.
 
+#include <sys/resource.h>
+
+#include <cstdio>
+#include <cstdlib>
+#include <new>
+
 #include "../logitmus.hpp"
 #include "log.hpp"
 #include "masks.hpp"
@@ -12,7 +18,19 @@ static Names operator+(Names all, Names more) {
     return all;
 }
 
+// Some grammars make llama.cpp allocate for ever. The process must then end: the parser would catch bad_alloc,
+// and the bug would pass for a refusal.
+static void exit_when_memory_runs_away() {
+    const rlimit gibibyte = {1 << 30, 1 << 30};
+    setrlimit(RLIMIT_DATA, &gibibyte);
+    std::set_new_handler([] {
+        std::fputs("the engine has taken 1 GiB of memory, and asks for more\n", stderr);
+        std::_Exit(EXIT_FAILURE);
+    });
+}
+
 int main() {
+    exit_when_memory_runs_away();
     llama_log_set(keep_errors, nullptr);
     logitmus::Adapter adapter({
         {"engine", {{"name", "llama.cpp"}, {"version", LLAMA_BUILD}}},
