@@ -45,6 +45,6 @@ class Matcher:
             return None
         masks: NDArray[np.int32] = allocate_token_bitmask(self._vocab_size + EXTRA_TOKENS)
         fill_next_token_bitmask(self._guide, masks)
-        words = masks[0].view(np.uint32)[: (self._vocab_size + 31) // 32]
+        words: NDArray[np.uint32] = masks[0].view(np.uint32)[: (self._vocab_size + 31) // 32]
         words[-1] &= np.uint32(0xFFFFFFFF >> (-self._vocab_size % 32))
         return words
