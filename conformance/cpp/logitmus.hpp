@@ -138,7 +138,7 @@ private:
   Json result(const std::string &op, const Json &request) const {
     const auto found = operations_.find(op);
     if (found == operations_.end())
-      throw Unsupported{"op", "the adapter does not offer " + op};
+      throw Unsupported{"op", "the adapter does not drive " + op};
     require_declared(found->second, request, "");
     return found->second.answer(request);
   }
@@ -157,13 +157,13 @@ private:
     if (value.contains("kind")) {
       const std::string kind = value.at("kind");
       if (!operation.kinds.count(kind))
-        throw Unsupported{prefix + "kind", "the adapter takes no " + kind};
+        throw Unsupported{prefix + "kind", "the adapter does not drive " + kind};
     }
     for (const auto &[field, item] : value.items()) {
       if (field == "kind")
         continue;
       if (!operation.fields.count(field))
-        throw Unsupported{prefix + field, "the adapter takes no " + field};
+        throw Unsupported{prefix + field, "the adapter does not drive " + field};
       // A schema is a document of its own, whose keywords are the engine's to refuse.
       if (field != "schema")
         require_declared(operation, item, prefix + field);

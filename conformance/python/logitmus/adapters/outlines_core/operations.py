@@ -18,6 +18,7 @@ adapter = Adapter(
     "outlines-core",
     version("outlines-core"),
     profile="outlines-core",
+    setup="its schema converter, index, guide and NumPy kernel; the adapter walks trees",
     adapter_applies=["tree.dead-row", "tree.empty", "tree.matcher-restored", "tree.padding-bits"],
 )
 
