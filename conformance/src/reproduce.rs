@@ -71,9 +71,15 @@ impl Reproduction {
             Some(_) => Vec::from_iter(curls.lines().map(|line| line.trim().to_owned())),
             None => fields("", &json!(request)),
         };
+        // The findings quote the text that a matcher was given.
+        if has_a_schema(&request) && matches!(*request, Request::Matcher(_)) {
+            lines.retain(|line| line.starts_with("constraint"));
+        }
         lines.push(String::new());
         lines.extend(messages::findings(&self.outcome.report).lines().take(12).map(String::from));
-        if self.case.http.is_none() && !has_a_schema(&request) {
+        // The findings give a mask as a set, which is plainer than its words.
+        let has_masks = matches!(*request, Request::Matcher(_) | Request::DraftTree(_));
+        if self.case.http.is_none() && !has_a_schema(&request) && !has_masks {
             let right = Oracle::new(profile.clone()).call(&request);
             let answers = short(&right).zip(self.outcome.reply.as_ref().and_then(short));
             lines.extend(answers.into_iter().flat_map(|(right, given)| {
@@ -81,7 +87,7 @@ impl Reproduction {
             }));
         }
         let block = lines.iter().map(|line| format!("    {}", show::line(line)).trim_end().to_owned() + "\n");
-        format!("\n## {}\n\n{}", literal(&bug.title), String::from_iter(block))
+        format!("\n## {}\n\n{}", literal(&bug.title.replace('`', "")), String::from_iter(block))
     }
 }
 

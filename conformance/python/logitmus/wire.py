@@ -15,7 +15,7 @@ class Refused(Exception):
 
 
 class Unsupported(Exception):
-    """The adapter cannot put to the engine what `field` asks for. The message says which of the two lacks it."""
+    """What `field` asks for cannot be put to the engine. The message says why."""
 
     def __init__(self, field: str, message: str) -> None:
         super().__init__(message)

@@ -94,7 +94,7 @@ fn every_bug_that_a_case_shows_has_a_reproduction() {
         let page = fs::read_to_string(path).unwrap_or_default().replace('\\', "");
         let headings = Vec::from_iter(page.lines().filter_map(|line| line.strip_prefix("## ")));
         let shown = baseline.bugs.iter().filter(|(id, _)| !baseline.cases_of(id).is_empty());
-        let titles = Vec::from_iter(shown.map(|(_, bug)| bug.title.replace('\\', "")));
+        let titles = Vec::from_iter(shown.map(|(_, bug)| bug.title.replace(['\\', '`'], "")));
         assert_eq!(headings, titles, "run `scripts/real-engines reproduce` for {}", engine.name);
     }
 }
