@@ -26,6 +26,7 @@ struct Processor {
   ProcessorKind kind;
   u32 size;       // k, or an n-gram's n
   u32 first, end; // its range of `tokens`, `biases` or `bad_words`
+  u64 skips_prompt;
 };
 
 // The settings and the memory of a batch of rows, a block to each.
@@ -66,6 +67,8 @@ struct RowInput {
   History history;
   u32 state = 0;
   bool bans_eos = false;
+  Sequence banned_with_eos = {nullptr, 0};
+  bool ban_yields = false; // where the constraint leaves no other token
 };
 
 // The histories that an engine keeps. With no `lengths`, all are empty.
@@ -125,7 +128,8 @@ DEVICE void truncate(const Pipeline &pipeline, RowScratch &scratch, const Row &r
 
 DEVICE void apply(const Pipeline &pipeline, RowScratch &scratch, const Row &row, const RowInput &input,
                   const Processor &processor) {
-  const History &history = input.history;
+  const History history = {processor.skips_prompt ? Sequence{nullptr, 0} : input.history.prompt,
+                           input.history.generated};
   const u32 first = processor.first, count = processor.end - first;
   switch (processor.kind) {
   case TEMPERATURE:
@@ -174,6 +178,20 @@ DEVICE void apply(const Pipeline &pipeline, RowScratch &scratch, const Row &row,
   }
 }
 
+DEVICE bool minimum_leaves_a_token(const Pipeline &pipeline, RowScratch &scratch, const Row &row,
+                                   const RowInput &input) {
+  bool found = false;
+  BLOCK_FOR(token, row.vocab) {
+    bool stays = row.values[token] != MASKED && !pipeline.constraint.is_eos(token);
+    for (u32 index = 0; stays && index < input.banned_with_eos.length; index++)
+      stays = input.banned_with_eos[index] != token;
+    found |= stays;
+  }
+  found = block_any(scratch.partials, found);
+  __syncthreads();
+  return found;
+}
+
 // Fills `row` from one row of `logits`, which may be the same memory if there is no constraint. It does not
 // go on past a bad logit. Otherwise any thread may read the whole row afterwards.
 DEVICE Best prepare_row(const Pipeline &pipeline, RowScratch &scratch, const Logits &logits, u64 logits_row,
@@ -202,9 +220,12 @@ DEVICE Best prepare_row(const Pipeline &pipeline, RowScratch &scratch, const Log
   if (block_any(scratch.partials, !sound))
     return {BAD_LOGIT, 0, MASKED};
   __syncthreads();
-  if (input.bans_eos) {
+  if (input.bans_eos &&
+      (!constrained || !input.ban_yields || minimum_leaves_a_token(pipeline, scratch, row, input))) {
     BLOCK_FOR(index, constraint.eos_count)
       row.ban(constraint.eos[index]);
+    BLOCK_FOR(index, input.banned_with_eos.length)
+      row.ban(input.banned_with_eos[index]);
     __syncthreads();
   }
 

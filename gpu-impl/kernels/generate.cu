@@ -15,13 +15,14 @@ struct Generation {
   const i64 *drafts;   // [sequences][draft_length]
   const double *draws; // [sequences][max_steps][2 if speculative, else 1], or null for greedy decoding
   Sequences prompts, stop_sequences;
+  const u32 *banned_stops; // below the minimum length
   u32 *generated;     // [sequences][max_steps]
   u32 *lengths;       // [sequences]
   u32 *tokens;        // [sequences]: the newest
   u32 *live;          // [sequences]
   Progress *progress; // [sequences]
   u32 max_steps, min_steps, draft_length;
-  u32 processors_see_prompt, stops_see_prompt;
+  u32 banned_stop_count, minimum_holds_stops, minimum_yields, stops_see_prompt;
 
   METHOD History history(bool with_prompt) const {
     return {with_prompt ? prompts[blockIdx.x] : Sequence{nullptr, 0},
@@ -54,7 +55,8 @@ DEVICE Finish finish_after(const Generation &args, u32 token) {
   if (args.pipeline.constraint.is_eos(token))
     return ENDS_ON_EOS;
   const History history = args.history(args.stops_see_prompt);
-  for (u32 index = 0; index < args.stop_sequences.count; index++) {
+  const bool held = args.minimum_holds_stops && history.generated.length < args.min_steps;
+  for (u32 index = 0; !held && index < args.stop_sequences.count; index++) {
     const Sequence stop = args.stop_sequences[index];
     if (stop[stop.length - 1] == token && history.awaits_last_of(stop))
       return ENDS_ON_STOP;
@@ -81,8 +83,13 @@ KERNEL(generate_step, 1024, Generation) {
   const u32 sequence = blockIdx.x;
   const Pipeline &pipeline = args.pipeline;
   for (u32 offset = 0; args.live[sequence]; offset++) {
-    const RowInput input = {sequence, 0, args.history(args.processors_see_prompt),
-                            args.progress[sequence].state, args.lengths[sequence] < args.min_steps};
+    const RowInput input = {sequence,
+                            0,
+                            args.history(true),
+                            args.progress[sequence].state,
+                            args.lengths[sequence] < args.min_steps,
+                            {args.banned_stops, args.banned_stop_count},
+                            args.minimum_yields != 0};
     const u64 logits_row = (u64)sequence * (args.draft_length + 1) + offset;
     const Best best = prepare_row(pipeline, scratch, args.logits, logits_row, pipeline.row(sequence), input);
     const i64 drafted = offset < args.draft_length ? args.drafts[logits_row - sequence] : NONE;

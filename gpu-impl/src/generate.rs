@@ -1,11 +1,10 @@
 //! Greedy, sampled and speculative generation, a step at a time, wholly on the device.
 
-use logitmus_protocol::profile::{Conflict, MatchFrom};
+use logitmus_protocol::profile::{Conflict, MatchFrom, Minimum};
 use logitmus_protocol::reply::{Finish, Output};
 use logitmus_protocol::request::{Generate, Processor, Row, ScriptedModel};
 use logitmus_protocol::{Profile, Token, limits};
 
-use crate::choices::{processors_see_prompt, require_plain_minimum};
 use crate::constraint::{ConstraintArgs, DeviceConstraint};
 use crate::device::{Arena, Device, DevicePtr, Grid, Kernel, Module, SequencesArgs, Stream, module};
 use crate::error::{Error, Result, require, row_fault};
@@ -81,6 +80,7 @@ struct GenerationArgs {
     draws: DevicePtr<f64>,
     prompts: SequencesArgs,
     stop_sequences: SequencesArgs,
+    banned_stops: DevicePtr<Token>,
     generated: DevicePtr<Token>,
     lengths: DevicePtr<u32>,
     tokens: DevicePtr<Token>,
@@ -90,7 +90,9 @@ struct GenerationArgs {
     max_steps: u32,
     min_steps: u32,
     draft_length: u32,
-    processors_see_prompt: u32,
+    banned_stop_count: u32,
+    minimum_holds_stops: u32,
+    minimum_yields: u32,
     stops_see_prompt: u32,
 }
 
@@ -112,24 +114,24 @@ impl Generator {
     pub fn new(device: &Device, config: &GenerateConfig, prompts: &[Vec<Token>]) -> Result<Self> {
         config.constraint.iter().try_for_each(|it| it.require_choices(&config.profile))?;
         config.validate(prompts)?;
-        require_plain_minimum(&config.profile, config.min_new_tokens, &config.stop_sequences)?;
-        let may_conflict = config.min_new_tokens > 0 && config.constraint.is_some();
-        if may_conflict && config.profile.stop.conflict == Conflict::MinimumYields {
-            return Err(Error::unsupported(
-                "profile.stop.conflict",
-                "in the kernels, the minimum never yields",
-            ));
-        }
         let (sequences, profile, mut arena) = (prompts.len(), &config.profile, Arena::new(device));
         let constraint =
             ConstraintArgs::of(config.constraint.as_ref(), config.vocab_size, &config.eos, &mut arena)?;
+        let banned_stops = Vec::from_iter(profile.stop.banned_stops(&config.stop_sequences));
         let args = GenerationArgs {
-            pipeline: PipelineArgs::new(constraint, &[&config.processors], sequences, profile, &mut arena)?,
+            pipeline: PipelineArgs::with_prompts(
+                constraint,
+                &[&config.processors],
+                sequences,
+                profile,
+                &mut arena,
+            )?,
             logits: LogitsArgs::default(),
             drafts: DevicePtr::default(),
             draws: DevicePtr::default(),
             prompts: arena.upload_sequences(prompts)?,
             stop_sequences: arena.upload_sequences(&config.stop_sequences)?,
+            banned_stops: arena.upload(&banned_stops)?,
             generated: arena.allocate(&[sequences, config.max_new_tokens])?,
             lengths: arena.allocate(&[sequences])?,
             tokens: arena.allocate(&[sequences])?,
@@ -138,7 +140,9 @@ impl Generator {
             max_steps: config.max_new_tokens as u32,
             min_steps: config.min_new_tokens as u32,
             draft_length: config.draft_length as u32,
-            processors_see_prompt: processors_see_prompt(profile, &config.processors)?.into(),
+            banned_stop_count: banned_stops.len() as u32,
+            minimum_holds_stops: (profile.stop.minimum == Minimum::HoldsStops).into(),
+            minimum_yields: (profile.stop.conflict == Conflict::MinimumYields).into(),
             stops_see_prompt: (profile.stop.match_from == MatchFrom::Prompt).into(),
         };
         let mut generator = Self {

@@ -6,8 +6,10 @@ use logitmus_common::model::seeded_logit;
 use logitmus_common::prompted::{self, KEYS, Role, WINDOW};
 use logitmus_cuda::{CudaBackend, Dtype, Emulation};
 use logitmus_oracle::{Answer, Backend, Oracle, Reply, Request};
+use logitmus_protocol::profile::{Conflict, Minimum, OwnScope};
 use proptest::collection::vec;
 use proptest::prelude::*;
+use proptest::sample::select;
 use proptest::sample::select;
 use serde_json::json;
 
@@ -62,6 +64,18 @@ proptest! {
     #[test]
     fn generation(request in generate(SMALL_VOCABS), (profile, dtype, emulation) in (profile(), dtype(), any_emulation())) {
         assert_agree(&Request::Generate(request), &profile, dtype, emulation);
+    }
+
+    #[test]
+    fn generation_under_the_choices_that_only_it_follows(
+        request in generate(SMALL_VOCABS),
+        (mut profile, emulation) in (profile(), any_emulation()),
+        scopes in [select(&[OwnScope::AsHistory, OwnScope::Generated][..]), select(&[OwnScope::AsHistory, OwnScope::Generated][..])],
+        minimum in select(&[Minimum::BansEos, Minimum::BansStopTokens, Minimum::HoldsStops][..]),
+    ) {
+        [profile.process.count_history, profile.process.ban_history] = scopes;
+        (profile.stop.minimum, profile.stop.conflict) = (minimum, Conflict::MinimumYields);
+        assert_agree(&Request::Generate(request), &profile, Dtype::F32, emulation);
     }
 
     #[test]

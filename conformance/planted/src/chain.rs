@@ -37,7 +37,10 @@ impl Engine {
         let place = |kind: &str| chain.iter().position(|processor| processor.kind() == kind);
         let mut steps = Vec::from_iter(self.fitted(&CHAIN_HOLDS_EIGHT, 8, chain));
         while self.profile.process.top_p_mass == TopPMass::BeforeTopK
-            && let Some(at) = steps.windows(2).position(|pair| matches!(pair, [TopK { .. }, TopP { .. }]))
+            && place("top_p").is_some()
+            && let Some(at) = steps
+                .windows(2)
+                .position(|pair| matches!(pair, [TopK { .. }, TopP { .. } | Temperature { .. }]))
         {
             steps.swap(at, at + 1);
         }

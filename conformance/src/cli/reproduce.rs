@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
-use anyhow::ensure;
+use anyhow::{Context, ensure};
 use logitmus_suite::baseline::Baseline;
 use logitmus_suite::{files, show};
 
@@ -40,9 +40,14 @@ pub(crate) fn run(arguments: &Arguments) -> anyhow::Result<ExitCode> {
     let sources = engine.sources().into_iter().chain([path.as_path()]).chain(corpus.fixtures.as_deref());
     files::check_apart(std::slice::from_ref(output), sources)?;
     let corpus = if engine.is_a_server() { corpus.load_for_servers()? } else { corpus.load()? };
-    let shown = Vec::from_iter(
-        baseline.bugs.iter().filter_map(|(id, bug)| Some((bug, plainest_case(&baseline, id, &corpus)?))),
-    );
+    let mut shown = Vec::new();
+    for (id, bug) in baseline.bugs.iter().filter(|(id, _)| !baseline.cases_of(id).is_empty()) {
+        let case = plainest_case(&baseline, id, &corpus);
+        shown.push((
+            bug,
+            case.with_context(|| format!("no case of the bug {id} is among the cases; see --fixtures"))?,
+        ));
+    }
     ensure!(!shown.is_empty(), "{} names no bug that one of the cases shows", path.display());
     interrupt::catch()?;
     let mut opened = engine.open_for(&Vec::from_iter(shown.iter().map(|(_, case)| *case)))?;
@@ -69,6 +74,8 @@ pub(crate) fn run(arguments: &Arguments) -> anyhow::Result<ExitCode> {
             &curls(opened.server.as_ref(), sent, &it.outcome.report),
         );
     }
-    files::replace(output, &page)?;
+    if status == ExitCode::SUCCESS {
+        files::replace(output, &page)?;
+    }
     Ok(status)
 }

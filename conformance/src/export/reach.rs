@@ -5,8 +5,10 @@ use logitmus_analysis::trace::Trace;
 use logitmus_common::model::Script;
 use logitmus_oracle::beam::Search;
 use logitmus_oracle::beam::ties::Standing;
-use logitmus_protocol::profile::{DeadEnd, FinishedBeam, MaskStage, MatchFrom, Scope, StopTest};
-use logitmus_protocol::request::{BeamSearch, Draft};
+use logitmus_protocol::profile::{
+    DeadEnd, FinishedBeam, MaskStage, MatchFrom, Minimum, OwnScope, ProcessChoices, Scope, StopTest,
+};
+use logitmus_protocol::request::{BeamSearch, Draft, Processor};
 use logitmus_protocol::{Profile, Token};
 
 use super::table::Histories;
@@ -72,7 +74,7 @@ pub(crate) fn lawful(request: &BeamSearch, most_rows: usize) -> Result<Histories
         return Err(too_many());
     }
     let mut histories = Histories::new();
-    for profile in ways_to_rank() {
+    for profile in ways_to_rank(request) {
         let search = Search::new(request, &profile).map_err(|refusal| refusal.message)?;
         for prompt in &request.prompts {
             let mut live = vec![Held::root(&search.rules)];
@@ -88,7 +90,7 @@ pub(crate) fn lawful(request: &BeamSearch, most_rows: usize) -> Result<Histories
         }
     }
     // Where finished beams keep their slots, the search is narrower than `advance` foresees.
-    for mut profile in ways_to_rank() {
+    for mut profile in ways_to_rank(request) {
         (profile.beam.finished_beam, profile.beam.stop_test) = (FinishedBeam::KeepsSlot, StopTest::Never);
         let search = Search::new(request, &profile).map_err(|refusal| refusal.message)?;
         for prompt in &request.prompts {
@@ -101,7 +103,7 @@ pub(crate) fn lawful(request: &BeamSearch, most_rows: usize) -> Result<Histories
 }
 
 /// The choices that change a candidate's sum, or whether it ends.
-fn ways_to_rank() -> Vec<Profile> {
+fn ways_to_rank(request: &BeamSearch) -> Vec<Profile> {
     let mut ways = Vec::new();
     for mask_stage in [MaskStage::AfterSoftmax, MaskStage::BeforeSoftmax] {
         for history in [Scope::WithPrompt, Scope::Generated] {
@@ -112,6 +114,20 @@ fn ways_to_rank() -> Vec<Profile> {
                 ways.push(profile);
             }
         }
+    }
+    // These are crossed in only where they can matter, since each multiplies the work.
+    let mut cross = |matters: bool, change: &dyn Fn(&mut Profile)| {
+        let mut others = if matters { ways.clone() } else { Vec::new() };
+        others.iter_mut().for_each(change);
+        ways.extend(others);
+    };
+    let reads_history = |it: &&Processor| ProcessChoices::default().scope_of(it).is_some();
+    let has_several_readers = request.processors.iter().filter(reads_history).count() > 1;
+    cross(has_several_readers, &|it| it.process.count_history = OwnScope::Generated);
+    cross(has_several_readers, &|it| it.process.ban_history = OwnScope::Generated);
+    let has_stops = !(request.stop_sequences.is_empty() && request.stop_strings.is_empty());
+    for minimum in [Minimum::BansStopTokens, Minimum::HoldsStops] {
+        cross(has_stops && request.min_new_tokens > 0, &|it| it.stop.minimum = minimum);
     }
     ways
 }

@@ -171,6 +171,9 @@ fn as_search(generate: &Generate) -> BeamSearch {
     let mut search = BeamSearch::new(generate.model, generate.prompts, 1, generate.max_new_tokens);
     (search.eos, search.pad, search.min_new_tokens) = (generate.eos, generate.pad, generate.min_new_tokens);
     (search.constraint, search.vocabulary) = (generate.constraint, generate.vocabulary);
+    // The minimum length may ban these.
+    search.stop_sequences = generate.stop_sequences;
+    search.stop_sequences.retain(|it| it.len() == 1 && generate.min_new_tokens > 0);
     search.processors = generate.processors;
     search.processors.retain(|it| !it.truncates());
     search

@@ -52,8 +52,10 @@ fn the_check_notices_the_loss_of_any_weight_matrix() {
 fn a_seeded_table_gives_the_models_search_under_every_profile() {
     for seed in 0..8 {
         let mut search = seeded(seed, 1 + seed as usize % 4, 5);
-        search.processors =
-            serde_json::from_value(json!([{"kind": "repetition_penalty", "penalty": 2}])).unwrap();
+        search.processors = serde_json::from_value(
+            json!([{"kind": "repetition_penalty", "penalty": 2}, {"kind": "presence_penalty", "penalty": 2}]),
+        )
+        .unwrap();
         let request = Request::BeamSearch(search.clone());
         let table = Table::of(&request, Role::Target).unwrap();
         let empty = ScriptedModel::new(9, Row::list(table.default));

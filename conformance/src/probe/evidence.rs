@@ -10,6 +10,7 @@ use logitmus_suite::judge::{Judge, Judgement};
 use logitmus_suite::link::{Breakdown, ErrorKind};
 use logitmus_suite::runner::Runner;
 
+use super::relevance::Relevance;
 use crate::interrupt;
 
 /// Each reply is judged hundreds of times, so only small cases are asked, and only so many of an operation.
@@ -20,6 +21,7 @@ pub(crate) struct Exhibit<'a> {
     pub case: &'a Case,
     pub request: Request,
     pub reply: Reply,
+    relevance: Relevance,
 }
 
 pub(crate) struct Evidence<'a> {
@@ -87,7 +89,12 @@ impl<'a> Evidence<'a> {
                 Ok(Reply::Rejected(_)) if request.constraints().any(|it| it.schema().is_some()) => {}
                 Ok(reply @ (Reply::Result(_) | Reply::Rejected(_))) => {
                     *count += 1;
-                    self.exhibits.push(Exhibit { case, request: request.into_owned(), reply });
+                    self.exhibits.push(Exhibit {
+                        case,
+                        relevance: Relevance::of(&request),
+                        request: request.into_owned(),
+                        reply,
+                    });
                 }
                 Err(Judgement::Error(Breakdown { kind: ErrorKind::NotRestarted, message }))
                     if !interrupt::happened() =>
@@ -118,7 +125,7 @@ impl<'a> Evidence<'a> {
         order.sort_by_key(|&index| fits[index].passes());
         for index in order {
             let exhibit = &self.exhibits[index];
-            if exhibit.may_differ(&known.profile, &judge.profile) {
+            if exhibit.relevance.may_differ(&known.profile, &judge.profile) {
                 fits[index] = exhibit.fit(&judge);
             }
             failures += usize::from(!fits[index].passes());
@@ -142,17 +149,6 @@ impl Exhibit<'_> {
             }
             // A profile earns nothing by a reply that cannot be judged under it.
             _ => Fit { broken_rules: 1, untested_rules: 0 },
-        }
-    }
-
-    fn may_differ(&self, left: &Profile, right: &Profile) -> bool {
-        let decoding_differs = (left.process, left.stop) != (right.process, right.stop);
-        match self.request {
-            Request::DraftTree(_) | Request::Matcher(_) => {
-                left.tree != right.tree || left.stop.eos_before_marker != right.stop.eos_before_marker
-            }
-            Request::BeamSearch(_) => decoding_differs || left.beam != right.beam,
-            _ => decoding_differs || (self.request.output_field().is_some() && left.output != right.output),
         }
     }
 }

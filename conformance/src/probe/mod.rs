@@ -3,6 +3,7 @@
 mod choices;
 mod evidence;
 mod grid;
+mod relevance;
 mod search;
 pub(crate) mod server;
 mod support;

@@ -7,15 +7,17 @@ use super::Conclusion;
 use super::choices::Choice;
 
 /// A reply without ids is slow to judge, and each is judged under many profiles.
-const TELLING: [&str; 13] = [
+const TELLING: [&str; 15] = [
     "server/extra/repetition-penalty-and-prompt/",
     "server/extra/stop-ids/",
     "server/logprobs/before-a-stop/",
     "server/logprobs/names/",
+    "server/order/top-k-then-top-p/",
     "server/pair/logit-bias-logprobs/",
     "server/pair/logprobs-stop/",
     "server/pair/temperature-logprobs/",
     "server/pair/top-p-logprobs/",
+    "server/penalty/frequency-lowest/",
     "server/text/half-a-character-at-eos/",
     "server/text/half-a-character-at-the-cap/",
     "server/text/leading-space/",
@@ -30,8 +32,7 @@ pub(crate) fn is_telling(case: &Case) -> bool {
 
 pub(super) fn can_show(choice: &Choice) -> bool {
     choice.id.starts_with("output.")
-        || ["process.history", "process.count_history", "process.top_p_mass", "stop.minimum"]
-            .contains(&choice.id.as_str())
+        || ["process.history", "process.count_history", "process.top_p_mass"].contains(&choice.id.as_str())
 }
 
 /// The profile that the server was asked under, with each choice that is settled.

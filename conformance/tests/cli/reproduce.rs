@@ -31,6 +31,11 @@ fn a_large_case_is_shrunk_and_shown_with_both_answers(desk: &Desk) {
 
 fn a_bug_that_is_gone_is_named(desk: &Desk) {
     with_a_baseline(desk);
-    let ran = desk.logitmus(&["reproduce", "--baseline", "b.toml", "--backend", "oracle"]);
+    desk.write("reproductions.md", "kept");
+    let reproduce = || desk.logitmus(&["reproduce", "--baseline", "b.toml", "--backend", "oracle"]);
+    let ran = reproduce();
     ran.assert(1, &["NOT REPRODUCED Counts <b>stick</b>"]);
+    assert_eq!(desk.read("reproductions.md"), "kept");
+    desk.write("b.toml", &desk.read("b.toml").replace("count-beyond-", "mine-"));
+    reproduce().assert(2, &["no case of the bug it"]);
 }

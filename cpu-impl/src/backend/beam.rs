@@ -2,6 +2,7 @@
 
 use half::{bf16, f16};
 use logitmus_common::model::Script;
+use logitmus_protocol::profile::FinishingRanks;
 use logitmus_protocol::reply::{BeamAnswer, ObservedRow, ObservedStep};
 use logitmus_protocol::request::BeamSearch;
 use logitmus_protocol::{Dtype, Token};
@@ -16,9 +17,12 @@ use crate::logits::{Logit, Logits};
 const VALUES_AT_ONCE: usize = 1 << 26;
 
 impl CpuBackend {
-    /// None if the constraint has no token automaton: it is a grammar, or a pattern with too many edges.
+    /// None if the constraint has no token automaton (a grammar, or a pattern with too many edges), or a choice no fast path.
     pub(super) fn beam_search(&self, request: &BeamSearch) -> Result<Option<BeamAnswer>> {
         let Ok(constraint) = request.validate()?.map(CpuConstraint::new).transpose() else { return Ok(None) };
+        if self.profile.beam.at_width(request.beam_width).finishing_ranks == FinishingRanks::BeforeKLive {
+            return Ok(None);
+        }
         let config = BeamConfig::of(request, constraint, &self.profile);
         let script = Script::new(&request.model);
         let mut answer = BeamAnswer::default();

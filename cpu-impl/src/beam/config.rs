@@ -30,13 +30,6 @@ pub(super) fn validate(config: &BeamConfig, prompts: &[Vec<Token>]) -> Result<()
     {
         return Err(no_fast_path("profile.stop", "a choice about what precedes a marker"));
     }
-    if config.profile.stop.minimum_touches_stops(
-        config.min_new_tokens,
-        &config.stop_sequences,
-        &config.stop_strings,
-    ) {
-        return Err(no_fast_path("profile.stop.minimum", "a minimum length that holds back stop rules"));
-    }
     if config.profile.beam.at_width(config.beam_width).finishing_ranks == FinishingRanks::BeforeKLive {
         return Err(no_fast_path("profile.beam.finishing_ranks", "before_k_live"));
     }

@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 
 use logitmus_common::arithmetic::TILE;
 use logitmus_protocol::known;
-use logitmus_protocol::profile::{MatchFrom, Scope};
+use logitmus_protocol::profile::{MatchFrom, Minimum, OwnScope, Scope};
 use logitmus_protocol::reply::Finish;
 use logitmus_protocol::request::Processor;
 use logitmus_protocol::{Token, bitmask};
@@ -44,16 +44,21 @@ pub(super) struct Rules {
     bad_words: Vec<Vec<Token>>,
     stop_sequences: Vec<Vec<Token>>,
     stop_strings: StopStrings,
-    processors_see_prompt: bool,
+    repetition_sees_prompt: bool,
+    counts_see_prompt: bool,
+    bans_see_prompt: bool,
+    min_new_tokens: usize,
+    /// What the minimum length does besides banning EOS.
+    banned_stops: Vec<Token>,
+    minimum_holds_stops: bool,
     stops_see_prompt: bool,
 }
 
 impl Rules {
     pub(crate) fn new(config: &BeamConfig) -> Result<Self> {
         let vocab = 0..config.vocab_size as Token;
-        let scope = (config.profile.process.shared_scope(&config.processors)).ok_or_else(|| {
-            no_fast_path("profile.process", "a chain whose processors see different histories")
-        })?;
+        let (process, stop) = (config.profile.process, config.profile.stop);
+        let sees_prompt = |own| own == OwnScope::AsHistory && process.history == Scope::WithPrompt;
         let mut rules = Self {
             permitted: bitmask::from_tokens(config.vocab_size.next_multiple_of(TILE), vocab),
             stop_sequences: config.stop_sequences.clone(),
@@ -61,8 +66,13 @@ impl Rules {
                 &config.stop_strings,
                 config.vocabulary.as_deref().unwrap_or_default(),
             ),
-            processors_see_prompt: scope == Scope::WithPrompt,
-            stops_see_prompt: config.profile.stop.match_from == MatchFrom::Prompt,
+            repetition_sees_prompt: sees_prompt(OwnScope::AsHistory),
+            counts_see_prompt: sees_prompt(process.count_history),
+            bans_see_prompt: sees_prompt(process.ban_history),
+            min_new_tokens: config.min_new_tokens,
+            banned_stops: stop.banned_stops(&config.stop_sequences).collect(),
+            minimum_holds_stops: stop.minimum == Minimum::HoldsStops && config.min_new_tokens > 0,
+            stops_see_prompt: stop.match_from == MatchFrom::Prompt,
             ..Self::default()
         };
         config.processors.iter().try_for_each(|processor| rules.add(processor))?;
@@ -70,9 +80,8 @@ impl Rules {
             list.extend(bitmask::tokens(&rules.permitted));
         }
         rules.always.extend(config.eos.iter().map(|&token| Special::ending(token, Finish::Eos)));
-        rules
-            .always
-            .extend(rules.stop_strings.whole.iter().map(|&token| Special::ending(token, Finish::Stop)));
+        let always_stop = rules.stop_strings.whole.iter().filter(|_| !rules.minimum_holds_stops);
+        rules.always.extend(always_stop.map(|&token| Special::ending(token, Finish::Stop)));
         Ok(rules)
     }
 
@@ -139,8 +148,8 @@ impl Rules {
     /// What is special for every beam of one prompt.
     pub(crate) fn shared_specials(&self, prompt: &[Token]) -> Vec<Special> {
         let mut list = self.always.clone();
-        if self.counts_history && self.processors_see_prompt {
-            list.extend(prompt.iter().copied().map(Special::seen));
+        if self.counts_history && self.repetition_sees_prompt {
+            list.extend(prompt.iter().copied().map(Special::prompted));
         }
         tidy(&mut list);
         list.shrink_to_fit();
@@ -152,7 +161,8 @@ impl Rules {
         let mut known: BTreeSet<Token> = self.stop_strings.possible_completions().collect();
         known
             .extend(self.bad_words.iter().chain(&self.stop_sequences).filter_map(|sequence| sequence.last()));
-        if self.ngram_size.is_some() && self.processors_see_prompt {
+        known.extend(self.whole_stops_after_the_minimum());
+        if self.ngram_size.is_some() && self.bans_see_prompt {
             known.extend(prompt);
         }
         let generated =
@@ -174,19 +184,31 @@ impl Rules {
         if self.counts_history {
             generated.iter().for_each(|&token| add(Special::seen(token)));
         }
-        let history = History::new(prompt, generated, self.processors_see_prompt);
+        let history = History::new(prompt, generated, self.bans_see_prompt);
         if let Some(size) = self.ngram_size {
             history.for_each_repeat(size, |token| add(Special::banned(token)));
         }
         let bad_endings = self.bad_words.iter().filter_map(|word| history.completion(word));
         bad_endings.for_each(|token| add(Special::banned(token)));
 
+        if generated.len() < self.min_new_tokens {
+            self.banned_stops.iter().for_each(|&token| add(Special::banned(token)));
+            if self.minimum_holds_stops {
+                return tidy(list);
+            }
+        }
         let history = History::new(prompt, generated, self.stops_see_prompt);
         let stops = self.stop_sequences.iter().filter_map(|sequence| history.completion(sequence));
         stops
             .chain(self.stop_strings.completions(history))
+            .chain(self.whole_stops_after_the_minimum())
             .for_each(|token| add(Special::ending(token, Finish::Stop)));
         tidy(list);
+    }
+
+    /// The tokens that hold a whole stop string, where they do not always stop.
+    fn whole_stops_after_the_minimum(&self) -> impl Iterator<Item = Token> {
+        self.stop_strings.whole.iter().copied().filter(|_| self.minimum_holds_stops)
     }
 
     /// An ordinary token's value after the processors.
@@ -197,16 +219,18 @@ impl Rules {
 
     /// A special token's value after the processors, bans aside.
     pub(crate) fn adjust_special(&self, value: f32, special: Special) -> f32 {
+        let count = special.count + if self.counts_see_prompt { special.in_prompt } else { 0 };
         let adjust = |value: f32, adjustment: &Adjustment| match adjustment {
             Adjustment::Temperature(temperature) => value / temperature,
             Adjustment::Bias(amounts) => {
                 let found = amounts.binary_search_by_key(&special.token, |&(token, _)| token);
                 found.map_or(value, |index| value + amounts[index].1)
             }
-            _ if special.count == 0 => value,
+            _ if special.count + special.in_prompt == 0 => value,
             Adjustment::Repetition(penalty) if value > 0.0 => value / penalty,
             Adjustment::Repetition(penalty) => value * penalty,
-            Adjustment::Frequency(penalty) => value - special.count as f32 * penalty,
+            _ if count == 0 => value,
+            Adjustment::Frequency(penalty) => value - count as f32 * penalty,
             Adjustment::Presence(penalty) => value - penalty,
         };
         self.adjustments.iter().fold(value, |value, adjustment| adjust(value, adjustment).min(f32::MAX))

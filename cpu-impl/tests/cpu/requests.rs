@@ -50,9 +50,14 @@ pub(crate) fn choices() -> BoxedStrategy<Value> {
         ("width_one", one_of(json!(["beam", "greedy"]))),
         ("dead_end", one_of(json!(["dies", "dies", "refused"]))),
     ]);
-    let process = object(vec![("history", one_of(json!(["with_prompt", "generated"])))]);
+    let process = object(vec![
+        ("history", one_of(json!(["with_prompt", "generated"]))),
+        ("count_history", one_of(json!(["as_history", "generated"]))),
+        ("ban_history", one_of(json!(["as_history", "generated"]))),
+    ]);
     let stop = object(vec![
         ("match_from", one_of(json!(["generated", "prompt"]))),
+        ("minimum", one_of(json!(["bans_eos", "bans_stop_tokens", "holds_stops"]))),
         ("conflict", one_of(json!(["no_token", "constraint_wins"]))),
     ]);
     object(vec![("beam", beam), ("process", process), ("stop", stop)])

@@ -1,7 +1,7 @@
 //! Compiles chains of processors into the tables of chain.cuh, and allocates the rows that they work on.
 
 use logitmus_protocol::known;
-use logitmus_protocol::profile::{Conflict, TopKTies, TopPTies};
+use logitmus_protocol::profile::{Conflict, Scope, TopKTies, TopPTies};
 use logitmus_protocol::request::Processor;
 use logitmus_protocol::validate::validate_chain;
 use logitmus_protocol::{Profile, Token};
@@ -36,6 +36,7 @@ struct ProcessorArgs {
     size: u32,
     first: u32,
     end: u32,
+    skips_prompt: u64,
 }
 
 // SAFETY: it holds only numbers.
@@ -151,12 +152,39 @@ impl PipelineArgs {
         profile: &Profile,
         arena: &mut Arena,
     ) -> Result<Self> {
+        Self::upload(constraint, chains, rows, profile, arena, |_| false)
+    }
+
+    /// The same, for histories that keep their prompt apart, which the profile may hide from each processor.
+    pub(crate) fn with_prompts(
+        constraint: ConstraintArgs,
+        chains: &[&[Processor]],
+        rows: usize,
+        profile: &Profile,
+        arena: &mut Arena,
+    ) -> Result<Self> {
+        let skips_prompt =
+            |processor: &Processor| profile.process.scope_of(processor) == Some(Scope::Generated);
+        Self::upload(constraint, chains, rows, profile, arena, skips_prompt)
+    }
+
+    fn upload(
+        constraint: ConstraintArgs,
+        chains: &[&[Processor]],
+        rows: usize,
+        profile: &Profile,
+        arena: &mut Arena,
+        skips_prompt: impl Fn(&Processor) -> bool,
+    ) -> Result<Self> {
         supported_up_to("rows", rows, i32::MAX as usize)?;
         let chains = Vec::from_iter(chains.iter().map(|chain| profile.process.in_order(chain)));
         let (mut lists, mut processors, mut chain_starts) = (Lists::default(), Vec::new(), vec![0]);
         for chain in &chains {
             for processor in chain.iter() {
-                processors.push(lists.encode(processor)?);
+                processors.push(ProcessorArgs {
+                    skips_prompt: skips_prompt(processor).into(),
+                    ..lists.encode(processor)?
+                });
             }
             chain_starts.push(processors.len() as u32);
         }

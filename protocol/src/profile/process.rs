@@ -34,7 +34,7 @@ choice! {
 }
 
 choice! {
-    /// The probabilities that `top_p` adds up when it directly follows `top_k`.
+    /// The probabilities that `top_p` adds up when it follows `top_k`, with nothing but temperatures between.
     TopPMass {
         /// Those of the k tokens, which sum to 1.
         Renormalised,

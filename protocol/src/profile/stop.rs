@@ -36,15 +36,10 @@ impl StopChoices {
         sequences.iter().filter(is_banned).map(|sequence| sequence[0])
     }
 
-    /// Whether the minimum length does more than to ban EOS.
+    /// Whether the minimum length bans or holds back one of these stop sequences.
     #[doc(hidden)]
-    pub fn minimum_touches_stops(
-        self,
-        min_new_tokens: usize,
-        sequences: &[Vec<Token>],
-        strings: &[String],
-    ) -> bool {
-        let holds_some = self.minimum == Minimum::HoldsStops && !(sequences.is_empty() && strings.is_empty());
+    pub fn minimum_touches_stops(self, min_new_tokens: usize, sequences: &[Vec<Token>]) -> bool {
+        let holds_some = self.minimum == Minimum::HoldsStops && !sequences.is_empty();
         min_new_tokens > 0 && (holds_some || self.banned_stops(sequences).next().is_some())
     }
 }

@@ -31,9 +31,12 @@ impl ProcessChoices {
     pub fn in_order(self, chain: &[Processor]) -> Cow<'_, [Processor]> {
         let mut chain = Cow::Borrowed(chain);
         if self.top_p_mass == TopPMass::BeforeTopK {
-            let is_top_k = |it: &Processor| matches!(it, Processor::TopK { .. });
-            let runs = chain.to_mut().split_mut(|it| !is_top_k(it) && !matches!(it, Processor::TopP { .. }));
-            runs.for_each(|run| run.sort_by_key(is_top_k));
+            use Processor::{Temperature, TopK, TopP};
+            let runs =
+                chain.to_mut().split_mut(|it| !matches!(it, TopK { .. } | TopP { .. } | Temperature { .. }));
+            for run in runs.filter(|run| run.iter().any(|it| matches!(it, TopP { .. }))) {
+                run.sort_by_key(|it| matches!(it, TopK { .. }));
+            }
         }
         chain
     }

@@ -24,7 +24,8 @@ impl Baseline {
                 && self.passing.as_ref().is_some_and(|passing| passing.cases.contains(&case.id))
                 && self.untested.get(rule.id()).is_none_or(|ids| !ids.contains(&case.id))
         };
-        corpus.iter().any(upholds) || self.failures.values().flat_map(|it| &it.rules).any(|id| id == rule.id())
+        corpus.iter().any(upholds)
+            || self.failures.values().flat_map(|it| &it.rules).any(|id| id == rule.id())
     }
 
     /// Why a case may fail, in a line.
