@@ -26,7 +26,7 @@ def with_references(gbnf: str, spell: Callable[[int, bool], str]) -> str:
         if not lexeme["reference"]:
             return lexeme[0]
         if not lexeme["id"]:
-            raise Unsupported("constraint.gbnf", "the engine finds a token only by its id")
+            raise Unsupported("constraint.gbnf", "the adapter names a token to the engine only by its id")
         return spell(int(lexeme["id"]), bool(lexeme["negated"]))
 
     return _LEXEME.sub(rewritten, gbnf)

@@ -59,6 +59,16 @@ def test_llguidance_is_not_offered_the_eos_id_that_it_adds():
     assert reply["result"]["steps"][0]["accepted"] == 0
 
 
+def test_a_dead_end_of_llguidance_is_shown_under_a_schema():
+    request = {"vocab_size": 2, "eos": [1], "vocabulary": ["22", ""], "script": [{"accept": [0]}]}
+    schema = {"kind": "json_schema", "schema": {"enum": ["a", "b"]}}
+    script = [{"accept": [0]}, {"rollback": 1}]
+    reply = ask("llguidance", "matcher", request | {"constraint": schema, "script": script})
+    assert [step["mask"] for step in reply["result"]["steps"]] == [[0], [0b1]]
+    regex = {"kind": "regex", "pattern": '"[ab]"'}
+    assert "unsupported" in ask("llguidance", "matcher", request | {"constraint": regex})
+
+
 def test_a_write_of_xgrammar_past_the_buffer_is_reported():
     reply = ask("xgrammar", "apply_mask", {"logits": [[1, 2, 3, 4, 5]], "masks": [[0x1F]]})
     assert "past the end" in reply["error"]["message"]

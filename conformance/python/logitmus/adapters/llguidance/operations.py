@@ -9,13 +9,18 @@ from numpy.typing import NDArray
 
 from logitmus import Adapter, Json, Unsupported, array
 
-from ..masks import GRAMMAR_FIELDS, GRAMMAR_KINDS, mask_then, view, written_rows
+from ..masks import GRAMMAR_FIELDS, GRAMMAR_KINDS, mask_then, parts, view, written_rows
 from .grammar import new_matcher, refusal, require_forced_bytes
 
 _WORD_BITS = 32
 _EXECUTOR = llguidance.LLExecutor(num_threads=1)
 
-adapter = Adapter("llguidance", version("llguidance"), profile="llguidance")
+adapter = Adapter(
+    "llguidance",
+    version("llguidance"),
+    profile="llguidance",
+    setup="its compiler and matcher, and its NumPy mask kernel, on the CPU",
+)
 
 
 @adapter.op(
@@ -105,11 +110,19 @@ def _mask(request: Json, matcher: llguidance.LLMatcher) -> NDArray[np.uint32] | 
     if matcher.stop_reason() == "EndOfSentence":
         return None
     masks = _allocate(request, 1)
-    llguidance.numpy.fill_next_token_bitmask(matcher, masks)
-    if matcher.get_error().startswith("NoExtensionBias"):
+    # A dead end under a schema is llguidance's own doing, so it is shown. A copy takes the error.
+    if parts(request)[-1]["kind"] == "json_schema" and _meets_dead_end(matcher.deep_copy(), masks):
+        return _own_tokens(request, np.zeros_like(masks[0]))
+    if _meets_dead_end(matcher, masks):
         raise Unsupported("constraint", "by design, a dead end puts a matcher into its error state for good")
     require_forced_bytes(request, matcher)
     return _own_tokens(request, masks[0])
+
+
+def _meets_dead_end(matcher: llguidance.LLMatcher, masks: NDArray[np.int32]) -> bool:
+    """Fills the mask. Where it would be empty, llguidance reports an error and writes EOS instead."""
+    llguidance.numpy.fill_next_token_bitmask(matcher, masks)
+    return bool(matcher.get_error().startswith("NoExtensionBias"))
 
 
 def _allocate(request: Json, rows: int) -> NDArray[np.int32]:

@@ -35,6 +35,7 @@ adapter = Adapter(
     "xgrammar",
     version("xgrammar"),
     profile="xgrammar",
+    setup="its compiler, matcher, tree traversal and mask kernel, on the CPU",
     limits={"excludes": ["logits_wider_than_mask", "eos_as_text"]},
     refusal=_refusal,
 )
