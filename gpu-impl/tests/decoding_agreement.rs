@@ -10,7 +10,6 @@ use logitmus_protocol::profile::{Conflict, Minimum, OwnScope};
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::select;
-use proptest::sample::select;
 use serde_json::json;
 
 use common::decoding::{apply_mask, generate, matcher, process, sample, verify};

@@ -26,7 +26,8 @@ pub(crate) fn judge(judge: &Judge, link: &mut dyn Link, request: &Request, http:
     let mut if_right =
         |request: &Generate, http: &Http| ask(request, http).ok().filter(|it| it.exam.is_clean());
 
-    if request.text.as_ref().is_some_and(|text| text.stream) && !due.has_a_loose_end() {
+    let has_a_loose_end = due.has_a_loose_end() || due.is_overrun_by(&said);
+    if request.text.as_ref().is_some_and(|text| text.stream) && !has_a_loose_end {
         let mut whole = request.clone();
         whole.text.iter_mut().for_each(|text| text.stream = false);
         match if_right(&whole, http).map(|whole| difference(&whole.said, &said)) {

@@ -87,6 +87,11 @@ impl Due {
         self.message.reasoning.trim() == said.message.reasoning.trim()
     }
 
+    /// Whether a message reaches the cap where the script does not, after a call in the server's own spelling.
+    pub(crate) fn is_overrun_by(&self, said: &Said) -> bool {
+        self.steers_a_call() && said.finish.as_deref() == Some("length") && !self.reaches_the_cap
+    }
+
     /// Whether a server may bind a call to a grammar of its own.
     fn steers_a_call(&self) -> bool {
         self.forces_a_call()
@@ -102,7 +107,7 @@ impl Due {
         let is_cut = said.finish.as_deref() == Some("length");
         let reasoning = texts(Rule::ChatParts, "the reasoning", &self.message.reasoning, &message.reasoning);
         // Servers force a call in spellings of their own, which the script cannot foresee.
-        if reasoning.is_none() && self.steers_a_call() && is_cut && !self.reaches_the_cap {
+        if reasoning.is_none() && self.is_overrun_by(said) {
             return self.first_call_alone(&message.calls);
         }
         if reasoning.is_none() && self.is_lawfully_spaced(message.content.trim().as_bytes(), is_cut) {
