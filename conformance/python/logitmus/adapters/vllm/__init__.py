@@ -1,4 +1,4 @@
-"""vLLM: the real loop of its offline beam search, over a scripted stand-in for its engine.
+"""vLLM: its whole engine around a scripted model, and its sampler classes alone where there is no model.
 
-Its sampler, its cache, its checks of prompts and its grammar backends do not run.
+See docs/engines/vllm.md.
 """

@@ -1,10 +1,10 @@
 from logitmus import reserve_stdio
 
-from .imports import load_only_the_beam_loop
+from .device import prepare
 
 if __name__ == "__main__":
     reserve_stdio()
-    load_only_the_beam_loop()
+    prepare()
     from .operations import adapter
 
     adapter.serve()

@@ -1,100 +1,109 @@
-"""vLLM's beam loop, with a stand-in for the engine that it asks for one token of each beam."""
+"""Starts vLLM's engine, and puts a request's model and tokenizer into one that is running."""
 
-import sys
-from collections.abc import Iterable
-from types import SimpleNamespace
+import contextlib
+import json
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
-import numpy as np
-import torch
-from vllm.entrypoints.generate.beam_search.offline import BeamSearchOfflineMixin
-from vllm.inputs import tokens_input
-from vllm.logprobs import Logprob
-from vllm.sampling_params import SamplingParams
+from vllm import LLM
 
-from logitmus import Automaton, Json, Script, Unsupported
+from logitmus import Json, Script
+
+from .constraints import reasoning_parser_of
+from .model import HIDDEN_SIZE, ScriptedDrafter, ScriptedModel
+from .tokenizer import tokenizer_of
+
+MOST_TOKENS = 8192
+_MOST_SEQUENCES = 256
+_LEAST_WIDTH = 512
+
+_running: dict[tuple[int, int], "Engine"] = {}
 
 
-class ScriptedLLM(BeamSearchOfflineMixin):  # type: ignore[misc]
-    """Has what the loop reads of `vllm.LLM`, and overrides none of the loop."""
+class Engine(LLM):  # type: ignore[misc]
+    """`vllm.LLM`, which also keeps what its beam search asks of it."""
 
-    def __init__(self, request: Json) -> None:
-        self._request = request
-        self._script = Script(request["model"])
-        # For each step, the priority and the whole history of each beam that the loop sent.
-        self.sent: list[list[tuple[int, list[int]]]] = []
-        tokenizer = SimpleNamespace(eos_token_id=next(iter(request["eos"]), None), decode=lambda *_, **__: "")
-        self.renderer = SimpleNamespace(get_tokenizer=lambda: tokenizer)
-        self.model_config = SimpleNamespace(
-            max_model_len=sys.maxsize, get_vocab_size=lambda: self._script.vocab_size
-        )
-        input_processor = SimpleNamespace(
-            generation_config_fields={"eos_token_id": request["eos"]},
-            resolve_watermarking=lambda _: None,
-            vllm_config=None,
-        )
-        self.llm_engine = SimpleNamespace(input_processor=input_processor)
+    # For each step, the priority and the whole history of each beam.
+    sent: list[list[tuple[int, list[int]]]]
 
-    def _preprocess_cmpl(self, prompts: list[list[int]]) -> list[Json]:
-        return [tokens_input(prompt) for prompt in prompts]
-
-    def _init_beam_search_structured_output(self, *_: Any) -> tuple[Any, Any, torch.Tensor]:
-        automaton, eos = Automaton(self._request["constraint"]), self._request["eos"]
-        backend = SimpleNamespace(compile_grammar=lambda *_: _Grammar(automaton, eos), destroy=lambda: None)
-        words = -(-self._script.vocab_size // 32)
-        return backend, (None, None), torch.zeros((1, words), dtype=torch.int32)
-
-    def _render_and_run_requests(
-        self, prompts: Iterable[Json], params: list[SamplingParams], priorities: list[int], **_: Any
-    ) -> list[SimpleNamespace]:
+    def _render_and_run_requests(self, prompts: Any, **others: Any) -> Any:
+        prompts = list(prompts)
         histories = [prompt["prompt_token_ids"] for prompt in prompts]
-        self.sent.append(list(zip(priorities, histories, strict=True)))
-        return [
-            SimpleNamespace(outputs=[SimpleNamespace(finish_reason="length", logprobs=[logprobs])])
-            for logprobs in map(self._logprobs, histories, params)
-        ]
+        self.sent.append(list(zip(others["priorities"], histories, strict=True)))
+        return super()._render_and_run_requests(prompts=prompts, **others)
 
-    def _logprobs(self, history: list[int], params: SamplingParams) -> dict[int, Logprob]:
-        """As vLLM's sampler answers by default: the best allowed token, then the best of the *raw* row."""
-        logits = self._script.logits(history)
-        if not np.isfinite(logits.max()):
-            raise Unsupported(
-                "model", "a row with no softmax is a matter for the sampler, which does not run"
-            )
-        allowed = np.array(params.allowed_token_ids or range(0), np.int64)
-        sampled = allowed[logits[allowed].argmax()] if allowed.size else logits.argmax()
-        if np.isneginf(logits[sampled]):
-            raise Unsupported(
-                "model", "a row with no token left is a matter for the sampler, which does not run"
-            )
-        row = torch.from_numpy(logits)
-        tokens = [int(sampled), *row.topk(min(params.logprobs, len(row))).indices.tolist()]
-        values = row.log_softmax(dim=0)[tokens].tolist()
-        return dict(zip(tokens, map(Logprob, values), strict=True))
+    @property
+    def core(self) -> Any:
+        return self.llm_engine.engine_core.engine_core
+
+    @property
+    def runner(self) -> Any:
+        return self.core.model_executor.driver_worker.model_runner
 
 
-class _Grammar:
-    """An automaton, with the methods of a structured-output grammar that the loop calls."""
+def started(width: int = _LEAST_WIDTH, drafts: int = 0) -> Engine:
+    """The engine with a vocabulary of that size, which drafts that many tokens."""
+    if (width, drafts) not in _running:
+        _running[width, drafts] = _start(width, drafts)
+    return _running[width, drafts]
 
-    def __init__(self, automaton: Automaton, eos: list[int]) -> None:
-        self._automaton, self._eos = automaton, eos
-        self._state: int | None = automaton.start
 
-    def accept_tokens(self, _request_id: str, tokens: list[int]) -> bool:
-        self._state = self._automaton.state_after(tokens)
-        if self._state is None:
-            raise RuntimeError(f"the loop kept {tokens}, which the grammar does not allow")
-        return True
+def _start(width: int, drafts: int) -> Engine:
+    config = {
+        "architectures": ["Scripted"],
+        "model_type": "llama",
+        "vocab_size": width,
+        "hidden_size": HIDDEN_SIZE,
+        "num_hidden_layers": 1,
+        "num_attention_heads": 1,
+        "max_position_embeddings": MOST_TOKENS,
+    }
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "config.json").write_text(json.dumps(config))
+        tokenizer_of({"model": {"vocab_size": 1}, "eos": []})._tokenizer.save(f"{folder}/tokenizer.json")
+        return Engine(
+            folder,
+            load_format="dummy",
+            dtype="float32",
+            enforce_eager=True,
+            kernel_config={"enable_jit_warmup": False},
+            # Several engines share the device, and none has a KV cache to fill.
+            gpu_memory_utilization=0.02,
+            kv_cache_memory_bytes=1 << 24,
+            enable_prefix_caching=False,
+            max_model_len=MOST_TOKENS,
+            max_num_batched_tokens=MOST_TOKENS,
+            # The sampler keeps a count of each token for each sequence.
+            max_num_seqs=min(_MOST_SEQUENCES, (1 << 22) // width),
+            max_logprobs=-1,
+            speculative_config={"method": "scripted", "num_speculative_tokens": drafts} if drafts else None,
+        )
 
-    def is_terminated(self) -> bool:
-        """A grammar ends with EOS, and the loop never asks about a beam that has ended."""
-        return False
 
-    def fill_bitmask(self, bitmask: torch.Tensor, row: int) -> None:
-        assert self._state is not None
-        bits = np.zeros(32 * bitmask.shape[1], np.bool_)
-        bits[list(self._automaton.edges[self._state])] = True
-        bits[self._eos] = self._state in self._automaton.accepting
-        if self._state in self._automaton.accepting and not bits.any():
-            raise Unsupported("eos", "with no EOS id, the loop finishes a member that has no continuation")
-        bitmask[row] = torch.from_numpy(np.packbits(bits, bitorder="little").view(np.int32))
+@contextlib.contextmanager
+def serving(request: Json, drafts: int = 0, least_width: int = 0) -> Iterator[Engine]:
+    """An engine as it would be if it had been started on the request's model.
+
+    Real models pad their vocabularies too. Here it spares a start for each size.
+    """
+    ScriptedModel.script = Script(request["model"])
+    if "draft" in request:
+        ScriptedDrafter.script = Script(request["draft"]["model"])
+    tokenizer = tokenizer_of(request)
+    parser = reasoning_parser_of(request, tokenizer)
+    width = 1 << (max(len(tokenizer), least_width, _LEAST_WIDTH) - 1).bit_length()
+    engine = started(width, drafts)
+    manager = engine.core.structured_output_manager
+    engine.renderer.tokenizer = engine.llm_engine.output_processor.tokenizer = manager.tokenizer = tokenizer
+    engine.llm_engine.input_processor.generation_config_fields = {"eos_token_id": request["eos"]}
+    manager.backends.clear()
+    manager.reasoner_cls = parser
+    engine.sent = []
+    try:
+        yield engine
+    finally:
+        # An exception has left it in the middle of a step.
+        if engine.llm_engine.has_unfinished_requests():
+            del _running[width, drafts]

@@ -1,65 +1,52 @@
-"""The one operation that vLLM's beam loop answers."""
+"""The handshake, and what each operation takes."""
 
 from importlib.metadata import version
 
-import torch
 from vllm.exceptions import VLLMValidationError
-from vllm.sampling_params import BeamSearchParams, StructuredOutputsParams
 
-from logitmus import Adapter, Json, Unsupported
+from logitmus import Adapter
 
-from .engine import ScriptedLLM
-
-torch.set_num_threads(1)
+from .beams import beam_search
+from .constraints import KINDS
+from .engine import MOST_TOKENS
+from .generate import generate
+from .parameters import PROCESSORS
+from .rows import process, sample
+from .verify import verify
 
 adapter = Adapter(
     "vllm",
     version("vllm"),
     profile="vllm",
-    # The loop builds 2k² Python objects a step, so wider cases would take most of a run's time.
-    limits={"beam_width": 256},
-    # The loop sends whole histories, and the cache that would serve them does not run.
+    limits={"beam_width": 65, "tokens": MOST_TOKENS - 1, "excludes": ["minimum_above_maximum"]},
+    # The model has no attention, so the KV cache holds nothing.
     logits_via="hook",
-    # The stand-ins decide where EOS is allowed, and compute every log-probability.
-    adapter_applies=["constraint.eos-at-members", "numbers.no-nan"],
     refusal=lambda exception: str(exception) if isinstance(exception, VLLMValidationError) else None,
 )
 
+_ROWS = ["logits", "histories", "processors", "row_processors"]
+_DECODING = ["model", "eos", "vocabulary", "processors", "constraint"]
+# vLLM never pads, so the pad id is an ordinary token.
+_PROMPTS = ["prompts", "max_new_tokens", "pad"]
+_REPEATS = ["random", "count"]
 
-@adapter.op(
+adapter.op(
     "beam_search",
+    fields=[*_DECODING, *_PROMPTS, "beam_width", "num_return", "length_penalty"],
+    kinds=[*KINDS, "allowed_tokens"],
+)(beam_search)
+adapter.op(
+    "generate",
     fields=[
-        *("model", "prompts", "eos", "constraint"),
-        *("beam_width", "num_return", "max_new_tokens", "length_penalty"),
+        *(*_DECODING, *_PROMPTS, *_REPEATS, "row_constraints", "draft", "text", "logprobs"),
+        *("min_new_tokens", "stop_sequences", "stop_strings"),
     ],
-    kinds=["trie", "automaton"],
-)
-def beam_search(request: Json) -> Json:
-    prompts, width = request["prompts"], request["beam_width"]
-    if request.get("num_return", width) != width:
-        raise Unsupported("num_return", "the loop returns as many sequences as it has beams")
-    params = BeamSearchParams(
-        beam_width=width,
-        max_tokens=request["max_new_tokens"],
-        length_penalty=float(request["length_penalty"]),
-        # The grammar itself comes from `ScriptedLLM`.
-        structured_outputs=StructuredOutputsParams(grammar="scripted") if "constraint" in request else None,
-    )
-    llm = ScriptedLLM(request)
-    # The loop hands a prompt's priority on with each of its beams, which tells whose they are.
-    results = llm.beam_search(prompts, params, priority=range(len(prompts)))
-    outputs = [
-        [{"tokens": beam.tokens[len(prompt) :], "score": beam.cum_logprob} for beam in result.sequences]
-        for prompt, result in zip(prompts, results, strict=True)
-    ]
-    observed = [
-        [
-            {
-                "step": step,
-                "rows": [{"hook": tokens[len(prompt) :]} for owner, tokens in sent if owner == index],
-            }
-            for step, sent in enumerate(llm.sent, start=1)
-        ]
-        for index, prompt in enumerate(prompts)
-    ]
-    return {"outputs": outputs, "observed": observed}
+    kinds=[*PROCESSORS, *KINDS, "after", "seed"],
+)(generate)
+adapter.op("process", fields=_ROWS, kinds=PROCESSORS)(process)
+adapter.op("sample", fields=[*_ROWS, *_REPEATS], kinds=[*PROCESSORS, "seed"])(sample)
+adapter.op(
+    "verify",
+    fields=[*_DECODING, *_REPEATS, "trees", "row_processors", "row_constraints"],
+    kinds=[*PROCESSORS, *KINDS, "after", "seed", "draft_probs"],
+)(verify)
