@@ -15,7 +15,8 @@ from .constraints import reasoning_parser_of
 from .model import HIDDEN_SIZE, ScriptedDrafter, ScriptedModel
 from .tokenizer import tokenizer_of
 
-MOST_TOKENS = 8192
+MOST_TOKENS = 32_768
+_TOKENS_A_STEP = 8192
 _MOST_SEQUENCES = 256
 _LEAST_WIDTH = 512
 
@@ -74,7 +75,7 @@ def _start(width: int, drafts: int) -> Engine:
             kv_cache_memory_bytes=1 << 24,
             enable_prefix_caching=False,
             max_model_len=MOST_TOKENS,
-            max_num_batched_tokens=MOST_TOKENS,
+            max_num_batched_tokens=_TOKENS_A_STEP,
             # The sampler keeps a count of each token for each sequence.
             max_num_seqs=min(_MOST_SEQUENCES, (1 << 22) // width),
             max_logprobs=-1,

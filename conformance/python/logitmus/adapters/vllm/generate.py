@@ -41,8 +41,8 @@ def _stops(request: Json, constraint: Json | None) -> Json:
     sequences = request["stop_sequences"]
     if any(len(sequence) != 1 for sequence in sequences):
         raise Unsupported("stop_sequences", "vLLM stops at a token or a string, and not at a sequence of ids")
-    if sequences and (constraint or request["min_new_tokens"]):
-        raise Unsupported("stop_sequences", "to a grammar and to the minimum length, a stop token is an EOS")
+    if sequences and constraint:
+        raise Unsupported("stop_sequences", "to vLLM's grammars, a stop token is one more EOS")
     return {
         "max_tokens": request["max_new_tokens"],
         "min_tokens": request["min_new_tokens"],

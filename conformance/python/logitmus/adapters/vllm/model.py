@@ -35,7 +35,7 @@ class ScriptedModel(torch.nn.Module):  # type: ignore[misc]
         super().__init__()
         self._width = vllm_config.model_config.get_vocab_size()
         shape = vllm_config.scheduler_config.max_num_seqs, vllm_config.model_config.max_model_len
-        self._fed = np.zeros(shape, np.int64)
+        self._fed = np.zeros(shape, np.int32)
 
     @staticmethod
     def get_model_state_cls() -> type:

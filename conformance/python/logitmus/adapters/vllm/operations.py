@@ -8,6 +8,7 @@ from logitmus import Adapter
 
 from .beams import beam_search
 from .constraints import KINDS
+from .device import has_gpu
 from .engine import MOST_TOKENS
 from .generate import generate
 from .parameters import PROCESSORS
@@ -18,6 +19,9 @@ adapter = Adapter(
     "vllm",
     version("vllm"),
     profile="vllm",
+    setup="the whole engine, but its sampler classes alone for process, sample and verify; "
+    + ("on a GPU" if has_gpu() else "on the CPU, with its Triton kernels interpreted"),
+    # A step of a search builds 2k² Python objects, so wider ones would take most of a run's time.
     limits={"beam_width": 65, "tokens": MOST_TOKENS - 1, "excludes": ["minimum_above_maximum"]},
     # The model has no attention, so the KV cache holds nothing.
     logits_via="hook",

@@ -69,6 +69,8 @@ def _fields(processor: Json) -> Json:
                 raise Unsupported("processors", "a top-k of 0 is how vLLM is told to keep all")
             return {kind: processor["k"]}
         case "top_p" | "min_p":
+            if kind == "top_p" and processor["p"] == 0:
+                raise Unsupported("processors", "vLLM takes a top-p above 0")
             return {kind: float(processor["p"])}
         case "repetition_penalty":
             return {kind: float(processor["penalty"])}
