@@ -1,8 +1,10 @@
 """`beam_search`, through `LLM.beam_search` and the whole engine."""
 
+import re
+
 from vllm.sampling_params import MAX_LOGPROB_TOKEN_IDS, BeamSearchParams
 
-from logitmus import Json, Unsupported
+from logitmus import Json, Refused, Unsupported
 
 from .constraints import structured_outputs
 from .engine import serving
@@ -29,10 +31,16 @@ def beam_search(request: Json) -> Json:
         params.structured_outputs._backend = "xgrammar"
     # Each step asks for twice as many log-probabilities as there are beams.
     with serving(request, least_width=2 * width) as engine:
-        # A prompt's priority is handed on with each of its beams, which tells whose they are.
-        results = engine.beam_search(
-            [token_prompt(prompt, size) for prompt in prompts], params, priority=range(len(prompts))
-        )
+        try:
+            # A prompt's priority is handed on with each of its beams, which tells whose they are.
+            results = engine.beam_search(
+                [token_prompt(prompt, size) for prompt in prompts], params, priority=range(len(prompts))
+            )
+        except RuntimeError as error:
+            # The search checks no grammar itself, and lets xgrammar's message through, with its time.
+            if engine.sent or not (message := re.search(r"\.cc:\d+: (.*)", str(error))):
+                raise
+            raise Refused(message[1]) from error
     outputs = [
         [{"tokens": beam.tokens[len(prompt) :], "score": beam.cum_logprob} for beam in result.sequences]
         for prompt, result in zip(prompts, results, strict=True)

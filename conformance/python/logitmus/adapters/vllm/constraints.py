@@ -65,12 +65,16 @@ def reasoning_parser_of(request: Json, tokenizer: Any) -> type | None:
     if len(markers) > 1 or any("marker" in constraint["constraint"] for constraint in constraints):
         raise Unsupported("constraint", "an engine has one reasoning parser, for all of its constraints")
     [marker] = markers
-    if len(marker) != 1:
-        raise Unsupported("constraint.marker", "the adapter drives only the parser for a marker of one token")
-    if marker[0] in request["eos"] or marker[0] >= request["model"]["vocab_size"]:
-        raise Unsupported("constraint.marker", "a parser names its marker among the ordinary tokens")
-    prompts = request.get("prompts") or [tree["prompt"] for tree in request.get("trees", [])]
-    if any(marker[0] in prompt for prompt in prompts):
-        raise Unsupported("constraint.marker", "to vLLM, a marker in the prompt has ended the reasoning")
-    tokens = {"start_token": SPARE, "end_token": tokenizer.convert_ids_to_tokens(marker[0])}
-    return type("MarkerParser", (BaseThinkingReasoningParser,), tokens)
+    if not marker or max(marker) >= request["model"]["vocab_size"] or set(marker) & set(request["eos"]):
+        raise Unsupported("constraint.marker", "a parser's marker is made of ordinary tokens")
+    for prompt in request.get("prompts") or [tree["prompt"] for tree in request.get("trees", [])]:
+        if any(marker[: len(prompt) - at] == tuple(prompt[at:][: len(marker)]) for at in range(len(prompt))):
+            raise Unsupported("constraint.marker", "vLLM's parsers look for the marker in the prompt too")
+    members = {"start_token": SPARE, "end_token": tokenizer.convert_ids_to_tokens(marker[-1])}
+    if len(marker) > 1:
+        # Each of vLLM's parsers for a longer marker is for one model. Its gate asks about each token in turn.
+        members["is_reasoning_end"] = lambda _, tokens: False
+        members["is_reasoning_end_streaming"] = lambda _, tokens, _new: (
+            tuple(tokens[-len(marker) :]) == marker
+        )
+    return type("MarkerParser", (BaseThinkingReasoningParser,), members)
