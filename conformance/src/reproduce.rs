@@ -43,9 +43,8 @@ fn has_a_schema(request: &Request) -> bool {
 }
 
 pub(crate) struct Reproduction {
-    pub case: Case,
+    case: Case,
     pub outcome: Outcome,
-    is_shrunk: bool,
 }
 
 impl Reproduction {
@@ -57,12 +56,11 @@ impl Reproduction {
         }
         let is_too_large = size(&request) > READABLE && case.http.is_none() && !has_a_schema(&request);
         Some(match is_too_large.then(|| shrunk(runner, case, must_stop)).flatten() {
-            Some((trial, outcome)) if trial.request != *request => Self {
-                case: trial.case(case.id.clone(), String::new(), Rule::RequestValidIsAnswered),
-                outcome,
-                is_shrunk: true,
-            },
-            _ => Self { case: case.clone(), outcome, is_shrunk: false },
+            Some((trial, mut outcome)) if trial.request != *request => {
+                outcome.report.id = format!("{}, shrunk", case.id);
+                Self { case: trial.case(String::new(), String::new(), Rule::RequestValidIsAnswered), outcome }
+            }
+            _ => Self { case: case.clone(), outcome },
         })
     }
 
@@ -73,9 +71,15 @@ impl Reproduction {
             Some(_) => Vec::from_iter(curls.lines().map(|line| line.trim().to_owned())),
             None => fields("", &json!(request)),
         };
+        // The findings quote the text that a matcher was given.
+        if has_a_schema(&request) && matches!(*request, Request::Matcher(_)) {
+            lines.retain(|line| line.starts_with("constraint"));
+        }
         lines.push(String::new());
         lines.extend(messages::findings(&self.outcome.report).lines().take(12).map(String::from));
-        if self.case.http.is_none() && !has_a_schema(&request) {
+        // The findings give a mask as a set, which is plainer than its words.
+        let has_masks = matches!(*request, Request::Matcher(_) | Request::DraftTree(_));
+        if self.case.http.is_none() && !has_a_schema(&request) && !has_masks {
             let right = Oracle::new(profile.clone()).call(&request);
             let answers = short(&right).zip(self.outcome.reply.as_ref().and_then(short));
             lines.extend(answers.into_iter().flat_map(|(right, given)| {
@@ -83,13 +87,7 @@ impl Reproduction {
             }));
         }
         let block = lines.iter().map(|line| format!("    {}", show::line(line)).trim_end().to_owned() + "\n");
-        let origin = if self.is_shrunk { "Shrunk from the case" } else { "The case" };
-        format!(
-            "\n## {}\n\n{origin} {}:\n\n{}",
-            literal(&bug.title),
-            literal(&self.case.id),
-            String::from_iter(block)
-        )
+        format!("\n## {}\n\n{}", literal(&bug.title.replace('`', "")), String::from_iter(block))
     }
 }
 
