@@ -32,13 +32,10 @@ def beam_search(request: Json) -> Json:
     # Each step asks for twice as many log-probabilities as there are beams.
     with serving(request, least_width=2 * width) as engine:
         try:
-            # A prompt's priority is handed on with each of its beams, which tells whose they are.
-            results = engine.beam_search(
-                [token_prompt(prompt, size) for prompt in prompts], params, priority=range(len(prompts))
-            )
+            results = engine.beam_search([token_prompt(prompt, size) for prompt in prompts], params)
         except RuntimeError as error:
             # The search checks no grammar itself, and lets xgrammar's message through, with its time.
-            if engine.sent or not (message := re.search(r"\.cc:\d+: (.*)", str(error))):
+            if len(engine.steps) > 1 or not (message := re.search(r"\.cc:\d+: (.*)", str(error))):
                 raise
             raise Refused(message[1]) from error
     outputs = [
@@ -47,11 +44,8 @@ def beam_search(request: Json) -> Json:
     ]
     observed = [
         [
-            {
-                "step": step,
-                "rows": [{"hook": tokens[len(prompt) :]} for owner, tokens in sent if owner == index],
-            }
-            for step, sent in enumerate(engine.sent, start=1)
+            {"step": step, "rows": [{"hook": tokens[len(prompt) :]} for tokens in beams[index]]}
+            for step, beams in enumerate(engine.steps, start=1)
         ]
         for index, prompt in enumerate(prompts)
     ]

@@ -24,16 +24,15 @@ _running: dict[tuple[int, int], "Engine"] = {}
 
 
 class Engine(LLM):  # type: ignore[misc]
-    """`vllm.LLM`, which also keeps what its beam search asks of it."""
+    """`vllm.LLM`, which also keeps the beams of its search."""
 
-    # For each step, the priority and the whole history of each beam.
-    sent: list[list[tuple[int, list[int]]]]
+    # For each step and prompt, the histories that the search goes on from. It sends those whole to the
+    # model, but for a beam to which the grammar allows nothing.
+    steps: list[list[list[list[int]]]]
 
-    def _render_and_run_requests(self, prompts: Any, **others: Any) -> Any:
-        prompts = list(prompts)
-        histories = [prompt["prompt_token_ids"] for prompt in prompts]
-        self.sent.append(list(zip(others["priorities"], histories, strict=True)))
-        return super()._render_and_run_requests(prompts=prompts, **others)
+    def _beam_search_step(self, instances_batch: list[Any], **others: Any) -> Any:
+        self.steps.append([[beam.tokens for beam in search.beams] for search in instances_batch])
+        return super()._beam_search_step(instances_batch=instances_batch, **others)
 
     @property
     def core(self) -> Any:
@@ -101,7 +100,7 @@ def serving(request: Json, drafts: int = 0, least_width: int = 0) -> Iterator[En
     engine.llm_engine.input_processor.generation_config_fields = {"eos_token_id": request["eos"]}
     manager.backends.clear()
     manager.reasoner_cls = parser
-    engine.sent = []
+    engine.steps = []
     try:
         yield engine
     finally:
