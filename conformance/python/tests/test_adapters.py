@@ -59,6 +59,16 @@ def test_llguidance_is_not_offered_the_eos_id_that_it_adds():
     assert reply["result"]["steps"][0]["accepted"] == 0
 
 
+def test_a_dead_end_of_llguidance_is_shown_under_a_schema():
+    request = {"vocab_size": 2, "eos": [1], "vocabulary": ["22", ""], "script": [{"accept": [0]}]}
+    schema = {"kind": "json_schema", "schema": {"enum": ["a", "b"]}}
+    script = [{"accept": [0]}, {"rollback": 1}]
+    reply = ask("llguidance", "matcher", request | {"constraint": schema, "script": script})
+    assert [step["mask"] for step in reply["result"]["steps"]] == [[0], [0b1]]
+    regex = {"kind": "regex", "pattern": '"[ab]"'}
+    assert "unsupported" in ask("llguidance", "matcher", request | {"constraint": regex})
+
+
 def test_a_write_of_xgrammar_past_the_buffer_is_reported():
     reply = ask("xgrammar", "apply_mask", {"logits": [[1, 2, 3, 4, 5]], "masks": [[0x1F]]})
     assert "past the end" in reply["error"]["message"]
@@ -67,6 +77,21 @@ def test_a_write_of_xgrammar_past_the_buffer_is_reported():
 def test_onnx_runtime_is_not_given_back_the_eos_that_it_drops():
     reply = ask("onnxruntime_genai", "generate", COUNTING | {"prompts": [[1], [2]]})
     assert reply["result"]["outputs"] == [[{"tokens": [2]}], [{"tokens": [3]}]]
+
+
+def test_onnx_runtime_is_given_a_pad_id_wherever_it_can_tell_it_from_padding():
+    def reply(*prompts):
+        return ask("onnxruntime_genai", "generate", COUNTING | {"prompts": prompts, "pad": 0})
+
+    assert "result" in reply([1, 0])
+    assert "result" in reply([0, 1], [1])
+    assert "unsupported" in reply([1, 0], [1])
+
+
+@pytest.mark.parametrize("links", [[1, 2, 1], [1, -1, 2], [2, -1, -1], [0, -1, -1], [1, 2]])
+def test_transformers_is_given_no_tree_that_is_not_one_chain(links):
+    tree = {"prompt": [1], "next_token": links, "next_sibling": [-1] * 3, "draft_tokens": [1, 2, 0]}
+    assert "unsupported" in ask("transformers", "verify", {"model": COUNTING["model"], "trees": [tree]})
 
 
 def test_transformers_is_not_credited_with_stop_sequences():

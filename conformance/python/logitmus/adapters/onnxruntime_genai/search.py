@@ -7,8 +7,9 @@ import numpy as np
 import onnxruntime_genai
 from numpy.typing import NDArray
 
-from logitmus import Json, Refused, Unsupported, array
+from logitmus import Automaton, Json, Refused, Unsupported, array
 
+from ..lark import left_linear
 from . import model
 
 Logits = Callable[[Sequence[int]], NDArray[np.float32]]
@@ -22,6 +23,10 @@ _OPTIONS = {
     "top_p": ("top_p", "p"),
 }
 KINDS = list(_OPTIONS)
+# Kinds of one stage commute, and a temperature does with all of these. Top-p comes last.
+_STAGES = {"repetition_penalty": 0, "no_repeat_ngram": 0, "top_k": 1}
+# With a few thousand rules, the engine passes a limit of its parser, crashes or takes minutes.
+_MOST_STATES = 4096
 
 
 @dataclass
@@ -36,15 +41,16 @@ class Search:
 
 def run(request: Json, vocab_size: int, logits: Logits, **options: float) -> Search:
     prompts, pad = request["prompts"], pad_id(request, vocab_size)
-    if any(pad in prompt for prompt in prompts):
-        raise Unsupported("pad", "the engine takes no attention mask, so a pad id in a prompt means padding")
+    # A pad id is a token like any other, but for those at the end of a row in a batch.
+    if len(prompts) > 1 and any(prompt[-1:] == [pad] for prompt in prompts):
+        raise Unsupported("pad", "the engine takes no attention mask, so in a batch a last pad id is padding")
     start = max(map(len, prompts), default=0)
     # The engine's own batch encoder pads on the right.
     input_ids = array("prompts", [prompt + [pad] * (start - len(prompt)) for prompt in prompts], np.int32)
     # The engine needs an EOS id, so a vocabulary without one gains a token that is always banned.
     eos, columns = (request["eos"], vocab_size) if request["eos"] else ([vocab_size], vocab_size + 1)
     try:
-        decoder = model.load(columns, tuple(eos), pad)
+        decoder, _ = model.load(columns, tuple(eos), pad, "constraint" in request)
         params = onnxruntime_genai.GeneratorParams(decoder)
         params.set_search_options(
             batch_size=len(prompts),
@@ -53,6 +59,8 @@ def run(request: Json, vocab_size: int, logits: Logits, **options: float) -> Sea
             **_chain(request["processors"]),
             **options,
         )
+        if "constraint" in request:
+            params.set_guidance("lark_grammar", _grammar(request["constraint"]))
         search = Search(onnxruntime_genai.Generator(decoder, params), start)
         search.generator.append_tokens(input_ids)
     except RuntimeError as cause:
@@ -66,6 +74,15 @@ def run(request: Json, vocab_size: int, logits: Logits, **options: float) -> Sea
 def pad_id(request: Json, vocab_size: int) -> int:
     """With no pad id given, one that no token has, so that the adapter's choice decides nothing."""
     return int(request.get("pad", vocab_size + 1))
+
+
+def _grammar(constraint: Json) -> str:
+    automaton = Automaton(constraint)
+    if len(automaton.edges) > _MOST_STATES:
+        raise Unsupported(
+            "constraint", "the adapter's grammar has a rule for each state, and would be too large"
+        )
+    return left_linear(automaton)
 
 
 def _step(search: Search, vocab_size: int, logits: Logits) -> None:
@@ -83,7 +100,9 @@ def _step(search: Search, vocab_size: int, logits: Logits) -> None:
 
 def _chain(processors: list[Json]) -> Json:
     kinds = [spec["kind"] for spec in processors]
-    if kinds != [kind for kind in KINDS if kind in kinds]:
+    stages = [_STAGES[kind] for kind in kinds if kind in _STAGES]
+    is_in_order = stages == sorted(stages) and "top_p" not in kinds[:-1]
+    if not is_in_order or len(set(kinds)) < len(kinds):
         raise Unsupported("processors", "the engine applies each processor once, in an order of its own")
     # Left alone, top_k is 50.
     options: Json = {"top_k": 0, "top_p": 1.0}
