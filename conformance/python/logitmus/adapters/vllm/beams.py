@@ -35,9 +35,9 @@ def beam_search(request: Json) -> Json:
             results = engine.beam_search([token_prompt(prompt, size) for prompt in prompts], params)
         except RuntimeError as error:
             # The search checks no grammar itself, and lets xgrammar's message through, with its time.
-            if len(engine.steps) > 1 or not (message := re.search(r"\.cc:\d+: (.*)", str(error))):
+            if len(engine.steps) > 1 or not (found := re.search(r"\.cc:\d+: (.*)", str(error))):
                 raise
-            raise Refused(message[1]) from error
+            raise Refused(found[1]) from error
     outputs = [
         [{"tokens": beam.tokens[len(prompt) :], "score": beam.cum_logprob} for beam in result.sequences]
         for prompt, result in zip(prompts, results, strict=True)
