@@ -1,0 +1,1 @@
+"""SGLang imports every module of this package, and takes its `EntryClass` for a model."""
