@@ -42,8 +42,9 @@ def _type_loop_variables() -> None:
             return language.full((), int(self), dtype)
 
     def indices(start: Any, stop: Any = None, step: Any = None, **_hints: Any) -> Iterator[Index]:
-        bounds = (0, start) if stop is None else (start, stop)
-        return map(Index, range(*bounds, 1 if step is None else step))
+        if stop is None:
+            start, stop = 0, start
+        return map(Index, range(start, stop, 1 if step is None else step))
 
     install = interpreter._patch_lang_core
 

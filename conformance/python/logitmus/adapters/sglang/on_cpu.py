@@ -13,12 +13,14 @@ from sglang.srt.layers import sampler
 from sglang.srt.speculative import eagle_utils
 
 from ..triton_interpreter import mend
+from ..triton_replay import replay_paths
 
 Renormalise = Callable[[torch.Tensor, torch.Tensor], torch.Tensor]
 
 
 def install() -> None:
     mend()
+    replay_paths()
     # These modules take their Triton kernels on an Intel GPU, and the rest are those for an AMD GPU.
     cache_locs._is_xpu = spec_tree._is_xpu = True
     with mock.patch("sglang.srt.utils.is_xpu", return_value=True):
