@@ -106,8 +106,6 @@ def _serialised(processor: Any) -> str:
 def stop_rules(request: Json) -> Json:
     if any(len(sequence) != 1 for sequence in request["stop_sequences"]):
         raise Unsupported("stop_sequences", "SGLang stops at single token ids, and at strings")
-    if request["stop_sequences"] and request["min_new_tokens"]:
-        raise Unsupported("stop_sequences", "by design, the minimum length bans stop ids as it does EOS")
     if len(request["stop_strings"]) > MAX_STOP_COUNT:
         raise Unsupported("stop_strings", f"by design, SGLang refuses more than {MAX_STOP_COUNT}")
     return {
