@@ -17,7 +17,9 @@ if __name__ == "__main__":
 
     with tempfile.TemporaryDirectory(prefix="sglang-") as folder:
         environment.prepare(folder)
-        from .operations import new_adapter
-
-        with new_adapter(backend) as adapter:
+        if backend == "xgrammar":
+            from .operations import new_adapter
+        else:
+            from .with_llguidance import new_adapter
+        with new_adapter() as adapter:
             adapter.serve()

@@ -55,7 +55,7 @@ def _ask(
     prompts, vocab_size, count = request["prompts"], request["model"]["vocab_size"], request.get("count", 1)
     if not prompts:
         raise Unsupported("prompts", "a batch has at least one request")
-    rows, stops = rows_of(request, len(prompts), vocab_size), stop_rules(request)
+    rows, stops = rows_of(request, len(prompts)), stop_rules(request)
     grammars = Grammars(request, vocab_size, len(prompts))
     # One call says for all of its prompts whether they begin with reasoning.
     groups: dict[bool, list[int]] = {}

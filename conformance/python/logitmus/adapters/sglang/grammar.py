@@ -55,6 +55,9 @@ class Grammars:
             return create_grammar_backend(get_server_args(), tokenizer, vocab_size, set(eos))
         if not eos:
             raise Unsupported("eos", "llguidance takes no model without an EOS id")
+        if not is_on_text(self._request["constraint"]):
+            # Any spellings will do. llguidance can roll back a forced id only if they have these lengths.
+            self._spellings = [b"t[%d]" % token for token in range(vocab_size)]
         self._forced = lark._Vocabulary(self._spellings, eos)
         tokenizer = llguidance.LLTokenizer(llguidance.TokenizerWrapper(self._forced), eos_token=eos)
         with mock.patch.object(llguidance_backend, "_create_llguidance_tokenizer", return_value=tokenizer):
@@ -79,6 +82,8 @@ class Grammars:
         if constraint["kind"] == "grammar" and not has_references(constraint["gbnf"]):
             return {"ebnf": constraint["gbnf"] or " "}
         if not self._is_xgrammar:
+            if not is_on_text(constraint) and len(Automaton(constraint).edges) > ebnf._MOST_STATES:
+                raise Unsupported("constraint", f"the adapter spells out at most {ebnf._MOST_STATES} states")
             return {"ebnf": lark._grammar(self._request, constraint)}
         if constraint["kind"] == "grammar":
             return {"ebnf": ebnf._with_macros(self._request, constraint["gbnf"])}
@@ -103,12 +108,16 @@ class Grammars:
         return None
 
     @contextmanager
-    def spelling_forced_text(self) -> Iterator[None]:
-        """llguidance takes it that a tokenizer can spell any text, so its answer counts only if ours could."""
+    def within_limits_of_llguidance(self) -> Iterator[None]:
+        """It takes it that a tokenizer can spell any text, so its answer counts only if ours could."""
         if self._forced:
             self._forced.has_gap = False
         try:
             yield
+        except ValueError as cause:
+            if str(cause).startswith("NoExtensionBias"):
+                raise Unsupported("constraint", "by design, a dead end is an error of llguidance") from cause
+            raise
         finally:
             if self._forced and self._forced.has_gap and is_on_text(self._request["constraint"]):
                 raise Unsupported("vocabulary", "the grammar forces a text that no tokens spell")

@@ -5,54 +5,42 @@ from contextlib import closing, contextmanager
 from functools import partial
 from importlib.metadata import version
 
-from sglang.srt.runtime_context import get_context
-
 from logitmus import Adapter, Json
 
-from ..masks import GRAMMAR_FIELDS, GRAMMAR_KINDS
+from ..masks import GRAMMAR_KINDS
 from . import generation, sampling, trees, verification
 from .engine import LONGEST_SEQUENCE, WIDEST_BEAM, ScriptedEngine
 from .environment import DEVICE
 from .parameters import PROCESSORS
 from .worker import Worker
 
-_TREE_FIELDS = [*GRAMMAR_FIELDS, *trees.TREE_ARRAYS, "prefix", "then"]
 # SGLang pads nothing, so a pad id changes nothing.
 _DECODING_FIELDS = [
     *["model", "prompts", "max_new_tokens", "min_new_tokens", "eos", "pad"],
     *["stop_sequences", "stop_strings", "vocabulary", "processors", "constraint"],
 ]
 _KINDS = [*PROCESSORS, *GRAMMAR_KINDS]
-_PLACE = "on a GPU" if DEVICE == "cuda" else "on the CPU with its Triton kernels interpreted"
+_SETUP = (
+    "the whole engine in one process, "
+    + ("on a GPU" if DEVICE == "cuda" else "on the CPU, with its Triton kernels interpreted")
+    + "; its sampler, tree masks and verifiers are also called without the scheduler"
+)
 
 
 @contextmanager
-def new_adapter(grammar_backend: str) -> Iterator[Adapter]:
-    if grammar_backend == "llguidance":
-        with closing(Worker(_settings_for_llguidance)) as worker:
-            yield _tree_masks_only(worker)
-        return
+def new_adapter() -> Iterator[Adapter]:
     # Speculation is a setting of the whole engine, and rules out beam search.
     plain, speculative = Worker(ScriptedEngine), Worker(partial(ScriptedEngine, speculates=True))
     with closing(plain), closing(speculative):
-        yield _whole_engine(plain, speculative)
+        yield _adapter(plain, speculative)
 
 
-def _settings_for_llguidance() -> None:
-    get_context().override_server_args(device="cpu", grammar_backend="llguidance").install()
-
-
-def _tree_masks_only(worker: Worker) -> Adapter:
-    adapter = Adapter("sglang-llguidance", version("sglang"), profile="sglang-llguidance")
-    adapter.op("draft_tree", fields=_TREE_FIELDS, kinds=GRAMMAR_KINDS)(partial(worker.call, trees.draft_tree))
-    return adapter
-
-
-def _whole_engine(plain: Worker, speculative: Worker) -> Adapter:
+def _adapter(plain: Worker, speculative: Worker) -> Adapter:
     adapter = Adapter(
         "sglang",
         version("sglang"),
         profile="sglang",
+        setup=_SETUP,
         logits_via="model",
         limits={
             "beam_width": WIDEST_BEAM,
@@ -87,5 +75,5 @@ def _whole_engine(plain: Worker, speculative: Worker) -> Adapter:
         ],
         kinds=[*_KINDS, "seed", "draws", "draft_probs"],
     )(partial(plain.call, verification.verify))
-    adapter.op("draft_tree", fields=_TREE_FIELDS, kinds=GRAMMAR_KINDS)(partial(plain.call, trees.draft_tree))
+    adapter.op("draft_tree", fields=trees.FIELDS, kinds=GRAMMAR_KINDS)(partial(plain.call, trees.draft_tree))
     return adapter

@@ -37,11 +37,11 @@ class Row:
     processor: str | None = None
 
 
-def rows_of(request: Json, rows: int, vocab_size: int) -> list[Row]:
+def rows_of(request: Json, rows: int) -> list[Row]:
     chains = request.get("row_processors") or [request["processors"]] * rows
     if len(chains) != rows or (request.get("row_processors") and request["processors"]):
         raise Unsupported("row_processors", "each of SGLang's requests has one set of parameters")
-    result = [_row(chain, vocab_size) for chain in chains]
+    result = [_row(chain) for chain in chains]
     for index, row in enumerate(result):
         if "random" not in request:
             # That is what SGLang makes of a temperature of 0.
@@ -51,7 +51,7 @@ def rows_of(request: Json, rows: int, vocab_size: int) -> list[Row]:
     return result
 
 
-def _row(chain: list[Json], vocab_size: int) -> Row:
+def _row(chain: list[Json]) -> Row:
     for first, second in combinations([spec["kind"] for spec in chain], 2):
         if first == second or {first, second} == _BANS:
             raise Unsupported("processors", "a request takes each parameter once, and one logit processor")
@@ -60,7 +60,7 @@ def _row(chain: list[Json], vocab_size: int) -> Row:
     row = Row({})
     for spec in chain:
         if spec["kind"] in _BANS:
-            row.processor, row.parameters["custom_params"] = _ban(spec, vocab_size)
+            row.processor, row.parameters["custom_params"] = _ban(spec)
         else:
             row.parameters[spec["kind"]] = _value(spec)
     return row
@@ -87,7 +87,7 @@ def _value(spec: Json) -> Any:
     return value
 
 
-def _ban(spec: Json, vocab_size: int) -> tuple[str, Json]:
+def _ban(spec: Json) -> tuple[str, Json]:
     """One of the logit processors that SGLang ships, and its parameters."""
     if spec["kind"] == "forbidden_tokens":
         return _serialised(shipped.DisallowedTokensLogitsProcessor), {"token_ids": spec["tokens"]}

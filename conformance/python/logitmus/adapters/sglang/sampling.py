@@ -28,7 +28,7 @@ def sample(engine: ScriptedEngine, request: Json) -> Json:
         raise Unsupported("histories", "SGLang's histories are tokens that it has sampled")
     requests = [
         each
-        for row, history in zip(rows_of(request, rows, vocab_size), histories, strict=True)
+        for row, history in zip(rows_of(request, rows), histories, strict=True)
         for each in new_requests(row, count, vocab_size, [], history, [])
     ]
     sources, step = np.arange(rows).repeat(count), max(1, _MOST_LOGITS_AT_ONCE // vocab_size)

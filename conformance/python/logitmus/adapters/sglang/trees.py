@@ -1,8 +1,5 @@
 """`draft_tree`, by the walk that SGLang makes before it verifies a tree."""
 
-import signal
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -13,21 +10,38 @@ from sglang.srt.sampling.host_verify_tree import HostVerifyTree
 
 from logitmus import Json
 
-from ..masks import mask_then
+from ..masks import GRAMMAR_FIELDS, mask_then
 from .grammar import Grammars
 
 TREE_ARRAYS = ["next_token", "next_sibling", "draft_tokens"]
-_MOST_SECONDS = 5
+FIELDS = [*GRAMMAR_FIELDS, *TREE_ARRAYS, "prefix", "then"]
+
+
+class _CountedLinks(list[int]):
+    """Ends a walk that goes round a cycle of siblings, which would never end. Each visit reads one link."""
+
+    visits = 0
+
+    def __getitem__(self, node: Any) -> Any:
+        self.visits += 1
+        if self.visits > 2000 + 10 * len(self):
+            raise TimeoutError("the walk does not end")
+        return super().__getitem__(node)
+
+
+class _Siblings(torch.Tensor):  # type: ignore[misc]
+    def tolist(self) -> list[int]:
+        return _CountedLinks(super().tolist())
 
 
 def draft_tree(_engine: object, request: Json) -> Json:
     vocab_size = request["vocab_size"]
     grammars = Grammars(request, vocab_size, rows=1)
-    tree = HostVerifyTree.from_host(*(torch.tensor([request[name]], dtype=torch.int64) for name in TREE_ARRAYS))
-    with grammars.spelling_forced_text():
+    children, siblings, tokens = (torch.tensor([request[name]], dtype=torch.int64) for name in TREE_ARRAYS)
+    tree = HostVerifyTree.from_host(children, siblings.as_subclass(_Siblings), tokens)
+    with grammars.within_limits_of_llguidance():
         matcher = grammars.matcher(0, request["prefix"])
-        with _bounded():
-            masks = build_verify_grammar_mask(grammars=[matcher], tree=tree, vocab_size=vocab_size, device="cpu")
+        masks = build_verify_grammar_mask(grammars=[matcher], tree=tree, vocab_size=vocab_size, device="cpu")
         result: Json = {"masks": _words(masks), "mask_after": _mask(matcher, vocab_size)}
         for token in request["then"]:
             is_accepted, is_eos = _accepts(matcher, token), token in request["eos"]
@@ -54,18 +68,3 @@ def _mask(matcher: Any, vocab_size: int) -> NDArray[np.uint32] | None:
 def _words(masks: Any) -> NDArray[np.uint32]:
     words: NDArray[np.uint32] = masks.vocab_mask.numpy().view(np.uint32)
     return words
-
-
-@contextmanager
-def _bounded() -> Iterator[None]:
-    """Ends a walk that goes round a cycle, which is cheaper than the runner's timeout and a new start."""
-
-    def give_up(*_: object) -> None:
-        raise TimeoutError(f"the walk had not ended after {_MOST_SECONDS} s of CPU time")
-
-    signal.signal(signal.SIGVTALRM, give_up)
-    signal.setitimer(signal.ITIMER_VIRTUAL, _MOST_SECONDS)
-    try:
-        yield
-    finally:
-        signal.setitimer(signal.ITIMER_VIRTUAL, 0)

@@ -43,7 +43,7 @@ def verify(engine: ScriptedEngine, request: Json) -> Json:
         raise Unsupported("trees", "a batch has at least one request")
     grammars = Grammars(request, script.vocab_size, len(trees))
     attempts = []
-    for index, (tree, row) in enumerate(zip(trees, rows_of(request, len(trees), script.vocab_size), strict=True)):
+    for index, (tree, row) in enumerate(zip(trees, rows_of(request, len(trees)), strict=True)):
         draft = Draft(tree, script, is_sampled="random" in request)
         requests = new_requests(row, count, script.vocab_size, tree["prompt"], draft.prefix, request["eos"])
         # A walk leaves a matcher as it was, so the repeats can share one.
