@@ -84,7 +84,7 @@ class ScriptedEngine(Engine):  # type: ignore[misc]
         _write_checkpoint(folder, self._no_text)
         super().__init__(model_path=str(folder), **_OPTIONS | (_SPECULATION if speculates else {}))
         if speculates:
-            # Under speculation, a seed counts only in this mode. At start-up it would replace the attention too.
+            # Under speculation, a seed counts only in this mode. At start-up it would replace attention too.
             get_context().override("logitmus", enable_deterministic_inference=True)
 
     @classmethod
@@ -92,7 +92,7 @@ class ScriptedEngine(Engine):  # type: ignore[misc]
         publish(server_args, role="scheduler", ranks=SpawnRanks(world_rank=0, dp_rank=None, gpu_id=0))
         cls.scheduler = Scheduler(server_args, port_args)
         result = SchedulerInitResult(scheduler_infos=[cls.scheduler.get_init_info()])
-        # The tokenizer manager checks whose settings these are. To publish them again would lose the scheduler's.
+        # The tokenizer manager checks whose settings these are. To publish anew would lose the scheduler's.
         get_context()._publish_role = "tokenizer"
         cls._run("scheduler", cls.scheduler.run_event_loop)
         return result, []
@@ -142,7 +142,7 @@ class ScriptedEngine(Engine):  # type: ignore[misc]
         worker._init_preallocated_tensors()
 
     def ask(self, batches: list[Json]) -> list[list[Json]]:
-        """Calls `generate` with each set of arguments at once. Each gives outputs, or the chunks of streams."""
+        """Calls `generate` with each set of arguments at once. Each gives outputs, or chunks of streams."""
 
         async def collect(arguments: Json) -> list[Json]:
             answer = await self.async_generate(**arguments)

@@ -11,10 +11,12 @@ from .parameters import rows_of, stop_rules
 
 def generate(engine: ScriptedEngine, request: Json) -> Json:
     text, top, count = request.get("text", {}), request.get("logprobs"), request["count"]
-    if top is not None and "random" not in request:
-        if any(spec["kind"] == "temperature" for spec in request["processors"]):
-            raise Unsupported("logprobs", "SGLang's greedy decoding is a temperature of 0, and has no other")
-    extra: Json = {"n": count} | ({"skip_special_tokens": not text["keep_special"]} if "keep_special" in text else {})
+    has_temperature = any(spec["kind"] == "temperature" for spec in request["processors"])
+    if top is not None and has_temperature and "random" not in request:
+        raise Unsupported("logprobs", "SGLang's greedy decoding is a temperature of 0, and has no other")
+    extra: Json = {"n": count} | (
+        {"skip_special_tokens": not text["keep_special"]} if "keep_special" in text else {}
+    )
     answers = _ask(
         engine,
         request,
@@ -33,7 +35,7 @@ def beam_search(engine: ScriptedEngine, request: Json) -> Json:
         raise Unsupported("length_penalty", "no request can set SGLang's length penalty, which is 1")
     if request["early_stopping"] != "heuristic":
         raise Unsupported("early_stopping", "SGLang has no stop test to choose")
-    count = request.get("num_return", width)
+    count: int = request.get("num_return", width)
     if width == 1 and count > 1:
         raise Unsupported("num_return", "at a width of 1, SGLang reads it as the number of samples")
     for field in ("constraint", "min_new_tokens", "stop_strings"):
@@ -64,7 +66,9 @@ def _ask(
     batches = [
         {
             "input_ids": [prompts[index] for index in group],
-            "sampling_params": [rows[it].parameters | stops | grammars.parameters(it) | extra for it in group],
+            "sampling_params": [
+                rows[it].parameters | stops | grammars.parameters(it) | extra for it in group
+            ],
             "custom_logit_processor": rows[0].processor,
             "require_reasoning": is_late,
         }

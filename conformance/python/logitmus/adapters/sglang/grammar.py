@@ -26,7 +26,7 @@ class Grammars:
     """A grammar backend for the request's vocabulary, and each row's constraint in SGLang's terms."""
 
     def __init__(self, request: Json, vocab_size: int, rows: int) -> None:
-        self._request = request | {"vocab_size": vocab_size}
+        self._request: Json = request | {"vocab_size": vocab_size}
         self._constraints = request.get("row_constraints") or [request.get("constraint")] * rows
         if len(self._constraints) != rows or (request.get("row_constraints") and "constraint" in request):
             raise Unsupported("row_constraints", "each of SGLang's requests has one constraint or none")
@@ -62,6 +62,10 @@ class Grammars:
         tokenizer = llguidance.LLTokenizer(llguidance.TokenizerWrapper(self._forced), eos_token=eos)
         with mock.patch.object(llguidance_backend, "_create_llguidance_tokenizer", return_value=tokenizer):
             return create_grammar_backend(get_server_args(), None, vocab_size, set(eos))
+
+    @property
+    def forces_text(self) -> bool:
+        return self._forced is not None and is_on_text(self._request["constraint"])
 
     def is_late(self, row: int) -> bool:
         return bool(self._constraints[row]) and self._constraints[row]["kind"] == "after"
@@ -119,7 +123,7 @@ class Grammars:
                 raise Unsupported("constraint", "by design, a dead end is an error of llguidance") from cause
             raise
         finally:
-            if self._forced and self._forced.has_gap and is_on_text(self._request["constraint"]):
+            if self.forces_text and self._forced.has_gap:
                 raise Unsupported("vocabulary", "the grammar forces a text that no tokens spell")
 
 

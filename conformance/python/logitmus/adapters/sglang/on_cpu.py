@@ -1,4 +1,4 @@
-"""Without a GPU, SGLang finds no kernel for some steps. This points each at the form that it has in Triton."""
+"""Without a GPU, SGLang finds no kernel for some steps. This points each at its form in Triton."""
 
 import importlib
 from collections.abc import Callable

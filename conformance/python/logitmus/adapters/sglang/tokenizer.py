@@ -15,7 +15,7 @@ _MARK = "\ue000"
 
 
 def new_tokenizer(request: Json, vocab_size: int) -> Any:
-    """It works on bytes, and splits a text into as few tokens as it can. It has no EOS: the model has those."""
+    """It works on bytes, and splits a text into as few tokens as it can. Only the model names EOS ids."""
     needs_text = "text" in request or request.get("stop_strings")
     vocabulary = request.get("vocabulary", []) if needs_text else []
     if needs_text and len(vocabulary) != vocab_size:

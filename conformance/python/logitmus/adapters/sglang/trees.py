@@ -1,5 +1,6 @@
 """`draft_tree`, by the walk that SGLang makes before it verifies a tree."""
 
+import logging
 from typing import Any
 
 import numpy as np
@@ -8,13 +9,16 @@ from numpy.typing import NDArray
 from sglang.srt.sampling.grammar_mask import build_grammar_mask, build_verify_grammar_mask
 from sglang.srt.sampling.host_verify_tree import HostVerifyTree
 
-from logitmus import Json
+from logitmus import Json, Unsupported
 
 from ..masks import GRAMMAR_FIELDS, mask_then
 from .grammar import Grammars
 
 TREE_ARRAYS = ["next_token", "next_sibling", "draft_tokens"]
 FIELDS = [*GRAMMAR_FIELDS, *TREE_ARRAYS, "prefix", "then"]
+
+# After an error deep in a tree, it may log a traceback for each level.
+logging.getLogger(build_verify_grammar_mask.__module__).disabled = True
 
 
 class _CountedLinks(list[int]):
@@ -41,13 +45,45 @@ def draft_tree(_engine: object, request: Json) -> Json:
     tree = HostVerifyTree.from_host(children, siblings.as_subclass(_Siblings), tokens)
     with grammars.within_limits_of_llguidance():
         matcher = grammars.matcher(0, request["prefix"])
-        masks = build_verify_grammar_mask(grammars=[matcher], tree=tree, vocab_size=vocab_size, device="cpu")
-        result: Json = {"masks": _words(masks), "mask_after": _mask(matcher, vocab_size)}
+        masks = _walk(matcher, tree, vocab_size)
+        if grammars.forces_text:
+            _require_one_split(request, matcher, masks)
+        result: Json = {"masks": masks, "mask_after": _mask(matcher, vocab_size)}
         for token in request["then"]:
             is_accepted, is_eos = _accepts(matcher, token), token in request["eos"]
             mask = mask_then(_mask(matcher, vocab_size), is_accepted=is_accepted, is_eos=is_eos)
             result.setdefault("masks_then", []).append(mask)
     return result
+
+
+def _walk(matcher: Any, tree: Any, vocab_size: int) -> NDArray[np.uint32]:
+    try:
+        return _words(
+            build_verify_grammar_mask(grammars=[matcher], tree=tree, vocab_size=vocab_size, device="cpu")
+        )
+    except (RecursionError, ValueError) as cause:
+        # The message depends on which call finds the stack full. It may be llguidance's, of our tokenizer.
+        if "RecursionError" in repr(cause):
+            raise RecursionError("maximum recursion depth exceeded") from None
+        raise
+
+
+def _require_one_split(request: Json, matcher: Any, masks: NDArray[np.uint32]) -> None:
+    """A draft that splits a forced text in another way is rightly dropped, but would be judged as live."""
+    pending, seen = [(0, matcher)], {0}
+    for parent, state in pending:
+        allowed = np.flatnonzero(np.unpackbits(masks[parent].view(np.uint8), bitorder="little")).tolist()
+        node = request["next_token"][parent]
+        while 0 <= node < len(masks) and node not in seen:
+            seen.add(node)
+            token, below = request["draft_tokens"][node], state.copy()
+            if 0 <= token < request["vocab_size"] and token not in request["eos"] and _accepts(below, token):
+                if len(allowed) == 1 and token not in allowed:
+                    raise Unsupported(
+                        "draft_tokens", "a draft splits a forced text otherwise than llguidance"
+                    )
+                pending.append((node, below))
+            node = request["next_sibling"][node]
 
 
 def _accepts(matcher: Any, token: int) -> bool:

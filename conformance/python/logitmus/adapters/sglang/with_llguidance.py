@@ -19,7 +19,7 @@ def new_adapter() -> Iterator[Adapter]:
         "sglang-llguidance",
         version("sglang"),
         profile="sglang-llguidance",
-        setup=f"its tree masks and its reasoning wrapper over llguidance {version('llguidance')}, without the engine",
+        setup="its tree masks and its reasoning wrapper over llguidance, without the rest of the engine",
     )
     adapter.op("draft_tree", fields=trees.FIELDS, kinds=GRAMMAR_KINDS)(partial(trees.draft_tree, None))
     with get_context().override_server_args(device="cpu", grammar_backend="llguidance"):
