@@ -83,6 +83,7 @@ class ScriptedEngine(Engine):  # type: ignore[misc]
         self._no_text = new_tokenizer({}, 0)
         _write_checkpoint(folder, self._no_text)
         super().__init__(model_path=str(folder), **_OPTIONS | (_SPECULATION if speculates else {}))
+        self._crashed = asyncio.wrap_future(self._crash, loop=self.loop)
         if speculates:
             # Under speculation, a seed counts only in this mode. At start-up it would replace attention too.
             get_context().override("logitmus", enable_deterministic_inference=True)
@@ -169,8 +170,7 @@ class ScriptedEngine(Engine):  # type: ignore[misc]
             raise
 
     def _wait_for(self, work: Any) -> Any:
-        if not hasattr(self, "_crashed"):
-            self._crashed = asyncio.wrap_future(self._crash, loop=self.loop)
+        """Its result, unless a thread of the engine dies first."""
         either = [self.loop.create_task(work), self._crashed]
         done, _ = self.loop.run_until_complete(asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED))
         return (self._crashed if self._crashed.done() else done.pop()).result()

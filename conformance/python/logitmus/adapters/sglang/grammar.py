@@ -54,7 +54,7 @@ class Grammars:
             tokenizer = SimpleNamespace(init_xgrammar=lambda: (info, None))
             return create_grammar_backend(get_server_args(), tokenizer, vocab_size, set(eos))
         if not eos:
-            raise Unsupported("eos", "llguidance takes no model without an EOS id")
+            raise Unsupported("eos", "the adapter does not drive llguidance without an EOS id")
         if not is_on_text(self._request["constraint"]):
             # Any spellings will do. llguidance can roll back a forced id only if they have these lengths.
             self._spellings = [b"t[%d]" % token for token in range(vocab_size)]

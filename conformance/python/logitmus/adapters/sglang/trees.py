@@ -1,6 +1,7 @@
 """`draft_tree`, by the walk that SGLang makes before it verifies a tree."""
 
 import logging
+import re
 from typing import Any
 
 import numpy as np
@@ -61,11 +62,12 @@ def _walk(matcher: Any, tree: Any, vocab_size: int) -> NDArray[np.uint32]:
         return _words(
             build_verify_grammar_mask(grammars=[matcher], tree=tree, vocab_size=vocab_size, device="cpu")
         )
-    except (RecursionError, ValueError) as cause:
-        # The message depends on which call finds the stack full. It may be llguidance's, of our tokenizer.
+    except (RuntimeError, ValueError) as cause:
+        # This message depends on which call finds the stack full. It may be llguidance's, of our tokenizer.
         if "RecursionError" in repr(cause):
             raise RecursionError("maximum recursion depth exceeded") from None
-        raise
+        # Those of xgrammar begin with the time of day.
+        raise type(cause)(re.sub(r"^\[[\d:]+\] ", "", str(cause))) from None
 
 
 def _require_one_split(request: Json, matcher: Any, masks: NDArray[np.uint32]) -> None:
