@@ -1,4 +1,4 @@
-"""Closes two gaps between Triton 3.9's interpreter and its compiler, which the engines' kernels fall into.
+"""Closes the gaps between Triton 3.9's interpreter and its compiler, which the engines' kernels fall into.
 
 With `TRITON_INTERPRET=1`, Triton runs a kernel's own source with NumPy. That tests the kernel's logic, but
 neither races nor a GPU's rounding.
@@ -14,6 +14,7 @@ def mend() -> None:
     """Call it after `TRITON_INTERPRET=1` is set, and before a kernel runs. A second call does nothing."""
     _type_comparisons()
     _type_loop_variables()
+    _add_log1p()
 
 
 def _type_comparisons() -> None:
@@ -53,3 +54,14 @@ def _type_loop_variables() -> None:
         scope.set_attr(module, "range", indices)
 
     interpreter._patch_lang_core = install_with_indices
+
+
+def _add_log1p() -> None:
+    """The interpreter has none of libdevice's functions."""
+    import numpy as np
+    from triton import language
+    from triton.language.extra import libdevice
+    from triton.runtime.interpreter import InterpreterBuilder, interpreter_builder
+
+    InterpreterBuilder.create_log1p = lambda builder, handle: builder.unary_op(handle, np.log1p)
+    libdevice.log1p = lambda x: language.tensor(interpreter_builder.create_log1p(x.handle), x.type)

@@ -30,12 +30,12 @@ def generate(engine: ScriptedEngine, request: Json) -> Json:
 
 
 def beam_search(engine: ScriptedEngine, request: Json) -> Json:
-    width = request["beam_width"]
+    width: int = request["beam_width"]
     if request["length_penalty"] != 1:
         raise Unsupported("length_penalty", "no request can set SGLang's length penalty, which is 1")
     if request["early_stopping"] != "heuristic":
         raise Unsupported("early_stopping", "SGLang has no stop test to choose")
-    count: int = request.get("num_return", width)
+    count = request.get("num_return", width)
     if width == 1 and count > 1:
         raise Unsupported("num_return", "at a width of 1, SGLang reads it as the number of samples")
     for field in ("constraint", "min_new_tokens", "stop_strings"):
