@@ -43,7 +43,7 @@ struct Pipeline {
   u64 *span_ends;  // [rows][threads]: see draw.cuh
   u32 *long_masks; // [rows][words], or null if shared memory has that room
   u32 threads, chains;
-  u32 top_k_keeps_ties, top_p_keeps_ties, constraint_wins;
+  u32 top_k_keeps_ties, top_p_keeps_ties, top_p_must_pass, constraint_wins;
 
   METHOD Row row(u64 index) const { return {values + index * constraint.vocab, constraint.vocab}; }
 };
@@ -121,7 +121,9 @@ DEVICE void truncate(const Pipeline &pipeline, RowScratch &scratch, const Row &r
     const double least = processor.amount * (double)(1ull << ROW_BITS);
     return row.map([=](float value, u32) { return (double)mass(value) < least ? MASKED : value; });
   }
-  const u64 needed = by_count ? processor.size : nucleus_mass(scratch.partials, row, mass, processor.amount);
+  const u64 needed =
+      by_count ? processor.size
+               : nucleus_mass(scratch.partials, row, mass, processor.amount, pipeline.top_p_must_pass);
   keep_prefix(scratch.histogram, row, mass, needed,
               by_count ? pipeline.top_k_keeps_ties : pipeline.top_p_keeps_ties);
 }

@@ -84,11 +84,11 @@ DEVICE void keep_prefix(MassHistogram &histogram, const Row &row, Mass mass, u64
 }
 
 // The mass that top-p must reach: ⌈share × the row's total⌉, and at least 1.
-DEVICE u64 nucleus_mass(Partials &partials, const Row &row, Mass mass, double share) {
+DEVICE u64 nucleus_mass(Partials &partials, const Row &row, Mass mass, double share, bool must_pass) {
   u64 total = 0;
   BLOCK_FOR(token, row.vocab)
     total += mass(row.values[token]);
   const double exact = share * (double)block_sum(partials, total);
   const u64 whole = (u64)exact;
-  return max(whole + ((double)whole < exact), 1ull);
+  return max(whole + (must_pass || (double)whole < exact), 1ull);
 }

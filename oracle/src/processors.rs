@@ -1,7 +1,7 @@
 //! Logit processors, as in `docs/spec/processors.md`.
 
 use logitmus_common::arithmetic::ROW_BITS;
-use logitmus_protocol::profile::{ProcessChoices, Scope, TopKTies, TopPTies};
+use logitmus_protocol::profile::{ProcessChoices, Scope, TopKTies, TopPEdge, TopPTies};
 use logitmus_protocol::reply::LogitsAnswer;
 use logitmus_protocol::request::{Process, Processor};
 use logitmus_protocol::{Real, Refusal, Token, known};
@@ -59,7 +59,9 @@ pub fn apply(processor: &Processor, history: &[Token], row: &mut [f32], choices:
     match processor.known() {
         Temperature { value } => row.iter_mut().for_each(|logit| *logit /= *value as f32),
         TopK { k } => keep_best(row, *k, choices.top_k_ties == TopKTies::Kept),
-        TopP { p } => keep_best(row, nucleus_size(row, *p), choices.top_p_ties == TopPTies::Kept),
+        TopP { p } => {
+            keep_best(row, nucleus_size(row, *p, choices.top_p_edge), choices.top_p_ties == TopPTies::Kept)
+        }
         MinP { p } => {
             let (best, least) = (maximum(row), p * (1_u64 << ROW_BITS) as f64);
             row.iter_mut()
@@ -139,15 +141,16 @@ fn keep_best(row: &mut [f32], count: usize, keep_ties: bool) {
     }
 }
 
-/// The length of the smallest prefix, best first, whose probability reaches `mass`: at least 1.
-fn nucleus_size(row: &[f32], mass: f64) -> usize {
+/// The length of the smallest prefix, best first, whose probability reaches or passes `mass`: at least 1.
+fn nucleus_size(row: &[f32], mass: f64, edge: TopPEdge) -> usize {
     // Only the whole support reaches 1, though the weights of its tail round to nothing.
     if mass >= 1.0 {
         return row.len();
     }
     let best = maximum(row);
     let weights: Vec<u64> = ranked(row).iter().map(|&token| weight(row[token as usize], best)).collect();
-    let needed = (mass * weights.iter().sum::<u64>() as f64).ceil() as u64;
+    let exact = mass * weights.iter().sum::<u64>() as f64;
+    let needed = if edge == TopPEdge::Passed { exact as u64 + 1 } else { exact.ceil() as u64 };
     let mut reached = 0;
     let crossing = weights.iter().position(|weight| {
         reached += weight;

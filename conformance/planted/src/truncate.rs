@@ -1,7 +1,7 @@
 //! Top-k, top-p and min-p.
 
 use logitmus_protocol::Token;
-use logitmus_protocol::profile::{TopKTies, TopPTies};
+use logitmus_protocol::profile::{TopKTies, TopPEdge, TopPTies};
 
 use crate::Engine;
 use crate::faults::*;
@@ -46,11 +46,13 @@ impl Engine {
             row.fill(BANNED);
         } else if p < 1.0 || self.has(&TOP_P_OF_ONE_TRUNCATES) {
             let (order, probabilities) = (self.ranked(row), self.softmax(row));
+            let must_pass =
+                self.profile.process.top_p_edge == TopPEdge::Passed || self.has(&TOP_P_EXACT_BOUNDARY_EXTRA);
             let mut mass = 0.0;
             let last = order.iter().position(|&token| {
                 mass += probabilities[token as usize];
                 let mass = if self.has(&TOP_P_OF_ONE_TRUNCATES) { f64::from(mass as f32) } else { mass };
-                if self.has(&TOP_P_EXACT_BOUNDARY_EXTRA) { mass > p } else { mass >= p }
+                if must_pass { mass > p } else { mass >= p }
             });
             let count =
                 last.map_or(order.len(), |last| last + 1 - self.one_if(&TOP_P_DROPS_THE_CROSSING_TOKEN));

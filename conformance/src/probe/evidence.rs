@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use anyhow::{bail, ensure};
 use logitmus_analysis::batch::Size;
 use logitmus_fixtures::Case;
+use logitmus_protocol::request::ConstraintSpec;
 use logitmus_protocol::{Greeting, Profile, Reply, Request};
 use logitmus_suite::judge::{Judge, Judgement};
 use logitmus_suite::link::{Breakdown, ErrorKind};
@@ -74,6 +75,7 @@ impl<'a> Evidence<'a> {
         let mut asked: Vec<_> = cases.iter().map(|&case| (case, case.request())).collect();
         asked
             .retain(|(_, request)| !matches!(**request, Request::ApplyMask(_)) && work(request) <= MOST_WORK);
+        asked.retain(|(_, request)| !request.constraints().any(is_slow_to_compile));
         asked.sort_by_cached_key(|(case, request)| {
             (!case.forces.iter().any(|claim| claim.starts_with("choice:")), work(request))
         });
@@ -85,8 +87,6 @@ impl<'a> Evidence<'a> {
             }
             runner.turn_to(case);
             match runner.reply(&request) {
-                // To refuse a schema is allowed under every profile.
-                Ok(Reply::Rejected(_)) if request.constraints().any(|it| it.schema().is_some()) => {}
                 Ok(reply @ (Reply::Result(_) | Reply::Rejected(_))) => {
                     *count += 1;
                     self.exhibits.push(Exhibit {
@@ -151,6 +151,12 @@ impl Exhibit<'_> {
             _ => Fit { broken_rules: 1, untested_rules: 0 },
         }
     }
+}
+
+/// The judge compiles a constraint each time. These take long, and show no choice that others do not.
+fn is_slow_to_compile(constraint: &ConstraintSpec) -> bool {
+    constraint.schema().is_some()
+        || matches!(constraint.innermost(), ConstraintSpec::Regex { pattern } if pattern.contains('{'))
 }
 
 /// Roughly the logits that judging a reply takes.

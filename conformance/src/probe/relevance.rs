@@ -61,6 +61,7 @@ impl Relevance {
         equal_unless(bans, &mut left.ban_history, right.ban_history);
         equal_unless(has(&["top_k"]), &mut left.top_k_ties, right.top_k_ties);
         equal_unless(has(&["top_p"]), &mut left.top_p_ties, right.top_p_ties);
+        equal_unless(has(&["top_p"]), &mut left.top_p_edge, right.top_p_edge);
         equal_unless(has(&["top_k"]) && has(&["top_p"]), &mut left.top_p_mass, right.top_p_mass);
         equal_unless(!self.is_a_search, &mut left.draw_order, right.draw_order);
         left != right

@@ -91,7 +91,7 @@ fn a_forced_call_that_does_not_end_is_not_passed() {
 fn a_whole_call_before_the_cap_is_judged_alone() {
     let mut two = calling("g", r#"{"k":"Q"}"#);
     run("tools/required/eos/chat", (two.clone(), "length"), Vec::new(), 0);
-    let piece = |index, arguments| json!({"tool_calls": [{"index": index, "id": "1", "function": {"name": "g", "arguments": arguments}}]});
+    let piece = |index: usize, arguments| json!({"tool_calls": [{"index": index, "id": format!("{index}"), "function": {"name": "g", "arguments": arguments}}]});
     let with_a_cut_one = vec![piece(0, r#"{"k":"Q"}"#), piece(1, "")];
     run("tools/required/eos/chat-stream", (two.clone(), "length"), with_a_cut_one, 0);
     let invalid = calling("g", r#"{"k":7}"#)["tool_calls"][0].take();

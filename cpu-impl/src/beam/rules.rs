@@ -149,7 +149,11 @@ impl Rules {
     pub(crate) fn shared_specials(&self, prompt: &[Token]) -> Vec<Special> {
         let mut list = self.always.clone();
         if self.counts_history && self.repetition_sees_prompt {
-            list.extend(prompt.iter().copied().map(Special::prompted));
+            list.extend(prompt.iter().copied().map(if self.counts_see_prompt {
+                Special::seen
+            } else {
+                Special::prompted
+            }));
         }
         tidy(&mut list);
         list.shrink_to_fit();
@@ -219,18 +223,17 @@ impl Rules {
 
     /// A special token's value after the processors, bans aside.
     pub(crate) fn adjust_special(&self, value: f32, special: Special) -> f32 {
-        let count = special.count + if self.counts_see_prompt { special.in_prompt } else { 0 };
         let adjust = |value: f32, adjustment: &Adjustment| match adjustment {
             Adjustment::Temperature(temperature) => value / temperature,
             Adjustment::Bias(amounts) => {
                 let found = amounts.binary_search_by_key(&special.token, |&(token, _)| token);
                 found.map_or(value, |index| value + amounts[index].1)
             }
-            _ if special.count + special.in_prompt == 0 => value,
+            _ if special.count == 0 && !special.in_prompt => value,
             Adjustment::Repetition(penalty) if value > 0.0 => value / penalty,
             Adjustment::Repetition(penalty) => value * penalty,
-            _ if count == 0 => value,
-            Adjustment::Frequency(penalty) => value - count as f32 * penalty,
+            _ if special.count == 0 => value,
+            Adjustment::Frequency(penalty) => value - special.count as f32 * penalty,
             Adjustment::Presence(penalty) => value - penalty,
         };
         self.adjustments.iter().fold(value, |value, adjustment| adjust(value, adjustment).min(f32::MAX))

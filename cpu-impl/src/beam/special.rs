@@ -10,9 +10,10 @@ use logitmus_protocol::reply::Finish;
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Special {
     pub token: Token,
-    /// How often it was generated, and how often it is in the prompt, if a penalty asks.
+    /// How often it occurs in the history that the frequency and presence penalties see, if a penalty asks.
     pub count: u32,
-    pub in_prompt: u32,
+    /// It is in a prompt that only the repetition penalty sees.
+    pub in_prompt: bool,
     pub is_banned: bool,
     pub finish: Option<Finish>,
 }
@@ -20,7 +21,7 @@ pub(super) struct Special {
 impl Special {
     /// Special for no reason that a list records: a bias is looked up by its token.
     pub(crate) fn new(token: Token) -> Self {
-        Self { token, count: 0, in_prompt: 0, is_banned: false, finish: None }
+        Self { token, count: 0, in_prompt: false, is_banned: false, finish: None }
     }
 
     pub(crate) fn seen(token: Token) -> Self {
@@ -28,7 +29,7 @@ impl Special {
     }
 
     pub(crate) fn prompted(token: Token) -> Self {
-        Self { in_prompt: 1, ..Self::new(token) }
+        Self { in_prompt: true, ..Self::new(token) }
     }
 
     pub(crate) fn banned(token: Token) -> Self {
@@ -41,7 +42,7 @@ impl Special {
 
     fn absorb(&mut self, other: Self) {
         self.count += other.count;
-        self.in_prompt += other.in_prompt;
+        self.in_prompt |= other.in_prompt;
         self.is_banned |= other.is_banned;
         if self.finish != Some(Finish::Eos) {
             self.finish = other.finish.or(self.finish);

@@ -1,7 +1,7 @@
 //! Compiles chains of processors into the tables of chain.cuh, and allocates the rows that they work on.
 
 use logitmus_protocol::known;
-use logitmus_protocol::profile::{Conflict, Scope, TopKTies, TopPTies};
+use logitmus_protocol::profile::{Conflict, Scope, TopKTies, TopPEdge, TopPTies};
 use logitmus_protocol::request::Processor;
 use logitmus_protocol::validate::validate_chain;
 use logitmus_protocol::{Profile, Token};
@@ -140,6 +140,7 @@ pub(crate) struct PipelineArgs {
     chains: u32,
     top_k_keeps_ties: u32,
     top_p_keeps_ties: u32,
+    top_p_must_pass: u32,
     constraint_wins: u32,
 }
 
@@ -208,6 +209,7 @@ impl PipelineArgs {
             chains: chains.len() as u32,
             top_k_keeps_ties: (profile.process.top_k_ties == TopKTies::Kept).into(),
             top_p_keeps_ties: (profile.process.top_p_ties == TopPTies::Kept).into(),
+            top_p_must_pass: (profile.process.top_p_edge == TopPEdge::Passed).into(),
             constraint_wins: (profile.stop.conflict == Conflict::ConstraintWins).into(),
         })
     }

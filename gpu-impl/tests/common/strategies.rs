@@ -44,6 +44,7 @@ pub(crate) fn profile() -> impl Strategy<Value = Profile> {
         ("process", "history", &["with_prompt", "generated"]),
         ("process", "top_k_ties", &["kept", "cut"]),
         ("process", "top_p_ties", &["cut", "kept"]),
+        ("process", "top_p_edge", &["reached", "passed"]),
         ("process", "top_p_mass", &["renormalised", "before_top_k"]),
         ("stop", "match_from", &["generated", "prompt"]),
         ("stop", "conflict", &["no_token", "constraint_wins"]),

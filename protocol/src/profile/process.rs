@@ -16,10 +16,22 @@ choices! {
         top_k_ties: TopKTies,
         /// Tokens that tie with the last of `top_p`'s prefix.
         top_p_ties: TopPTies,
+        /// Whether `top_p`'s prefix may end at exactly p.
+        top_p_edge: TopPEdge,
         /// The probabilities that `top_p` adds up when it follows `top_k`.
         top_p_mass: TopPMass,
         /// Which token a given draw selects.
         draw_order: DrawOrder,
+    }
+}
+
+choice! {
+    /// Whether `top_p`'s prefix may end at exactly p.
+    TopPEdge {
+        /// It ends as soon as its probability is at least p.
+        Reached,
+        /// It ends as soon as its probability is more than p.
+        Passed,
     }
 }
 
