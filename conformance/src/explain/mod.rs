@@ -62,7 +62,8 @@ pub(crate) fn brief(value: &Value, widest: usize) -> String {
     let Some((end, _)) = text.char_indices().nth(widest) else { return text };
     let innermost =
         std::iter::successors(value.as_array(), |list| list.first().filter(|_| list.len() == 1)?.as_array());
-    let length = innermost.last().map(|list| format!(" ({} in all)", list.len()));
+    let length =
+        innermost.last().filter(|list| list.len() > 1).map(|list| format!(" ({} in all)", list.len()));
     format!("{} ...{}", &text[..end], length.unwrap_or_default())
 }
 
