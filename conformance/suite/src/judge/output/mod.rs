@@ -3,6 +3,7 @@
 mod chunks;
 mod diagnose;
 mod logprobs;
+mod matching;
 mod names;
 mod recover;
 mod seen;

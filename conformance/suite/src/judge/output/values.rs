@@ -6,6 +6,7 @@ use logitmus_oracle::processors::ranked;
 use logitmus_protocol::reply::{Logprob, LogprobEntry};
 use logitmus_protocol::{Rule, Token};
 
+use super::matching::Matching;
 use super::names::{self, Names};
 use crate::judge::{Examination, Finding};
 use crate::show;
@@ -72,9 +73,9 @@ impl Values<'_> {
 
     /// Gives each listed value a token of its own, by its name and its value.
     fn identified<'a>(&self, top: &'a [Logprob]) -> Result<Vec<(&'a Logprob, Token)>, Finding> {
-        let (mut in_order, mut is_taken) = (Vec::from_iter(top), vec![false; self.row.len()]);
+        let (mut in_order, mut matching) = (Vec::from_iter(top), Matching::default());
         in_order.sort_by(|left, right| right.value.0.total_cmp(&left.value.0));
-        let identify = |logprob: &'a Logprob| {
+        for &logprob in &in_order {
             let size = self.row.len() as Token;
             let ids = logprob.token.map_or(0..size, |id| id..size.min(id.saturating_add(1)));
             let mut named = Vec::from_iter(ids.filter(|&token| self.names.fits(logprob, token)));
@@ -83,11 +84,11 @@ impl Values<'_> {
                 key(right).0.cmp(&key(left).0).then(key(right).1.total_cmp(&key(left).1))
             });
             let near = Vec::from_iter(named.iter().copied().filter(|&token| self.is_near(logprob, token)));
-            if let Some(&token) = near.iter().find(|&&token| !is_taken[token as usize]) {
-                is_taken[token as usize] = true;
-                return Ok((logprob, token));
+            let none_is_near = near.is_empty();
+            if matching.add(near) {
+                continue;
             }
-            Err(match (named.first(), near.is_empty()) {
+            return Err(match (named.first(), none_is_near) {
                 (None, _) => Finding {
                     rule: Rule::LogprobsNames.id().into(),
                     ..self.top_finding("tokens of the vocabulary".into(), given(logprob))
@@ -96,9 +97,9 @@ impl Values<'_> {
                 (Some(_), false) => {
                     self.top_finding("each token once".into(), format!("again {}", given(logprob)))
                 }
-            })
-        };
-        in_order.into_iter().map(identify).collect()
+            });
+        }
+        Ok(in_order.into_iter().zip(matching.tokens).collect())
     }
 
     /// The best `top` must be listed, unless they are as good as banned, and no other but the chosen one.
