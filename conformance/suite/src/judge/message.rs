@@ -94,8 +94,8 @@ impl Due {
 
     /// Whether a server may bind a call to a grammar of its own.
     fn steers_a_call(&self) -> bool {
-        self.forces_a_call()
-            || (self.choice == ToolChoice::Auto && self.tools.iter().any(|it| it.schema.is_some()))
+        let needs_a_mask = self.takes_one_call || self.tools.iter().any(|it| it.schema.is_some());
+        self.forces_a_call() || (self.choice == ToolChoice::Auto && needs_a_mask)
     }
 
     fn forces_a_call(&self) -> bool {
