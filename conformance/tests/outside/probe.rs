@@ -62,8 +62,10 @@ fn assert_recovers(truth: &Profile) {
         let (id, value) = (format!("{group}.{name}"), due[&group][&name].as_str().unwrap());
         if unsettled(&probed).contains(id.as_str()) {
             let line = text.lines().find(|line| line.starts_with(&id)).unwrap();
-            let may_be_idle =
-                group == "beam" || (name.ends_with("_history") && due["process"]["history"] == "generated");
+            // Only tied tokens make up exactly p, so keeping ties hides the edge.
+            let may_be_idle = group == "beam"
+                || (name.ends_with("_history") && due["process"]["history"] == "generated")
+                || (name == "top_p_edge" && due["process"]["top_p_ties"] == "kept");
             assert!(may_be_idle && line.split(' ').any(|word| word == value), "{id} of {due}\n{text}");
         } else {
             // The oracle does not take the liberties that these values allow.
