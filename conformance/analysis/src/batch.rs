@@ -111,6 +111,11 @@ pub fn remove_rows(request: &mut Request, rows: Range<usize>) {
     by_row(request).into_iter().for_each(|list| list.remove_piece(rows.clone()));
 }
 
+/// Repeats the rows in turn, until there are so many.
+pub fn cycle_rows(request: &mut Request, rows: usize) {
+    by_row(request).into_iter().for_each(|list| list.cycle_to(rows));
+}
+
 /// One row of a batch as a request of its own. The rows of `apply_mask` share a buffer, and have none.
 pub fn alone(request: &Request, row: usize) -> Option<Request> {
     let mut part = request.clone();

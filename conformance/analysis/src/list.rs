@@ -6,9 +6,12 @@ pub trait List {
 
     /// Removes as much of `piece` as there is.
     fn remove_piece(&mut self, piece: Range<usize>);
+
+    /// Repeats the entries in turn, until there are `length`.
+    fn cycle_to(&mut self, length: usize);
 }
 
-impl<T> List for Vec<T> {
+impl<T: Clone> List for Vec<T> {
     fn length(&self) -> usize {
         self.len()
     }
@@ -16,5 +19,9 @@ impl<T> List for Vec<T> {
     fn remove_piece(&mut self, piece: Range<usize>) {
         let end = piece.end.min(self.len());
         self.drain(piece.start.min(end)..end);
+    }
+
+    fn cycle_to(&mut self, length: usize) {
+        *self = self.iter().cloned().cycle().take(length).collect();
     }
 }

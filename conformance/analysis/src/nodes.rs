@@ -52,10 +52,25 @@ impl Nodes {
         std::iter::successors(Some(node), |&node| self.0[node].0)
     }
 
-    /// The deepest node that the root reaches.
+    /// The deepest node that the root reaches; of several, the last.
     pub fn deepest(&self) -> usize {
-        let reachable = (0..self.len()).filter(|&node| self.lineage(node).last() == Some(0));
-        reachable.max_by_key(|&node| self.lineage(node).count()).unwrap_or(0)
+        let (first, next, _) = self.arrays();
+        let below = |level: &Vec<usize>| {
+            let nodes = Vec::from_iter(level.iter().flat_map(|&node| children(&first, &next, node)));
+            (!nodes.is_empty()).then_some(nodes)
+        };
+        let levels = std::iter::successors((!self.is_empty()).then(|| vec![0]), below);
+        levels.last().into_iter().flatten().max().unwrap_or(0)
+    }
+
+    pub fn has_child(&self, parent: usize, token: i64) -> bool {
+        self.0.contains(&(Some(parent), token))
+    }
+
+    /// Whether two children of one node have the same token.
+    pub fn has_twin_siblings(&self) -> bool {
+        let mut seen = std::collections::HashSet::new();
+        self.0.iter().any(|node| node.0.is_some() && !seen.insert(node))
     }
 
     pub fn is_chain(&self) -> bool {

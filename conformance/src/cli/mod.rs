@@ -1,5 +1,6 @@
 //! The command line.
 
+mod coverage;
 mod engine;
 mod fuzz;
 mod gate;
@@ -76,6 +77,8 @@ enum Command {
     Bench(bench::Arguments),
     /// Check that the cases catch each planted fault, and accuse no lawful engine
     Selftest(selftest::Arguments),
+    /// Show which combinations of features, values, shapes and sizes the cases cover
+    Coverage(coverage::Arguments),
     /// Offer a built-in backend by the wire protocol on standard input and output, or as an OpenAI-compatible server
     Serve(serve::Arguments),
     /// List the cases, each with the fault that it is for
@@ -155,6 +158,7 @@ fn execute(command: Command) -> anyhow::Result<ExitCode> {
         Command::Matrix(arguments) => arguments.run()?,
         Command::Bench(arguments) => return bench::run(&arguments),
         Command::Selftest(arguments) => return arguments.run(),
+        Command::Coverage(arguments) => return arguments.run(),
         Command::Serve(arguments) => arguments.run()?,
         Command::List { selection, rules } => {
             let corpus = selection.load(false)?;

@@ -1,7 +1,7 @@
 //! Draws requests, judges the engine's answers, and keeps the smallest failures. See `docs/fuzzing.md`.
 
-mod draw;
 mod repertoire;
+mod server;
 mod shrink;
 mod source;
 mod store;
@@ -66,7 +66,7 @@ impl<'a> Campaign<'a> {
     ) -> Self {
         let server = is_a_server.then(|| runner.judge.profile.server.clone().unwrap_or_default());
         Self {
-            source: Source::new(seed, ops, &runner.judge.greeting.limits, server.as_deref()),
+            source: Source::new(seed, ops, &runner.judge.greeting, server.as_deref()),
             runner,
             store,
             tallies: ops.iter().map(|&op| (op, Tally::default())).collect(),
@@ -141,23 +141,18 @@ impl<'a> Campaign<'a> {
     fn pursue(
         &mut self,
         failure: Failure,
-        mut drawn: Drawn,
+        drawn: Drawn,
         must_stop: &dyn Fn() -> bool,
     ) -> anyhow::Result<Option<&Kept>> {
         let share = 100 * self.effort_of_shrinking / (self.effort + self.effort_of_shrinking);
         if share > SHARE_FOR_DOUBTS && self.store.may_explain(&Kind::of(&failure)) {
             return Ok(None);
         }
-        let relation = failure.trial.relation;
         let mut shrinker = Shrinker::new(self.runner, must_stop, failure);
+        shrinker.try_each(drawn.smaller());
         shrinker.drop_features();
         let is_pursued = self.pursued.insert(Kind::of(&shrinker.best)) || share <= SHARE_FOR_REPEATS;
         if is_pursued {
-            let needed = shrinker.best.trial.features();
-            drawn.withheld.extend(drawn.trial.features().difference(&needed).copied());
-            shrinker.follow(&mut *drawn.tree, |value| {
-                source::finish(value, &drawn.withheld).map(|trial| trial::Trial { relation, ..trial })
-            });
             shrinker.minimise();
         }
         self.effort_of_shrinking += shrinker.effort;

@@ -2,54 +2,61 @@
 
 use logitmus_analysis::batch::Size;
 use logitmus_analysis::features::{self, Feature};
+use logitmus_coverage::{Model, Plan};
 use logitmus_fixtures::Relation;
+use logitmus_fixtures::generate::enlarged::Enlarged;
+use logitmus_fixtures::generate::words::Words;
 use logitmus_fixtures::http::Endpoint;
 use logitmus_protocol::profile::Server;
 use logitmus_protocol::request::Op;
-use logitmus_protocol::{Limits, Request};
+use logitmus_protocol::{Greeting, Request, limits};
+use logitmus_suite::reach::beyond_reach;
 use proptest::prelude::*;
-use proptest::sample::select;
 use proptest::strategy::ValueTree;
 use proptest::test_runner::{Config, RngAlgorithm, TestRng, TestRunner};
 
-use super::draw;
 use super::repertoire::Repertoire;
+use super::server;
 use super::trial::Trial;
 
-/// How often a request is drawn anew if it cannot do without a feature that the engine seems to lack.
-const REDRAWS: usize = 8;
+/// How often a request is drawn anew if it is beyond the engine's limits, or cannot do without a feature that the
+/// engine seems to lack.
+const REDRAWS: usize = 16;
 
 pub(crate) struct Source {
-    random: TestRunner,
+    words: Words,
     /// The operations in the order of their turns.
-    turns: Vec<(&'static str, BoxedStrategy<Request>)>,
+    turns: Vec<Model>,
+    /// A server gets only generations on the test model.
+    server: Option<(BoxedStrategy<Request>, TestRunner)>,
+    greeting: Greeting,
     taken: usize,
-    is_for_a_server: bool,
     pub repertoire: Repertoire,
 }
 
 pub(crate) struct Drawn {
     pub trial: Trial,
-    pub tree: Box<dyn ValueTree<Value = Request>>,
-    /// The features that were taken out of the tree's value.
-    pub withheld: Vec<Feature>,
+    recipe: Enlarged,
 }
 
-/// The trial of a drawn request, without some of its features. None if it cannot do without its constraint.
-pub(crate) fn finish(request: Request, withheld: &[Feature]) -> Option<Trial> {
-    withheld.iter().try_fold(Trial::new(request, None), |mut trial, &feature| {
-        if !trial.features().contains(&feature) {
-            return Some(trial);
-        }
-        features::remove(&mut trial.request, feature);
-        let is_needed = matches!(feature, Feature::Constraint(_)) && trial.request.constraint().is_some();
-        (!is_needed).then(|| Trial::new(trial.request, None))
-    })
+impl Drawn {
+    /// The request as it was before it was enlarged, and with one enlargement at a time.
+    pub(crate) fn smaller(&self) -> Vec<Request> {
+        let Enlarged { prompt, vocabulary, batch, request } = self.recipe.clone();
+        let small = || Enlarged::new(request.clone());
+        let recipes = [
+            small(),
+            Enlarged { batch, ..small() },
+            Enlarged { prompt, ..small() },
+            Enlarged { vocabulary, ..small() },
+        ];
+        recipes.iter().filter(|_| !self.recipe.changes_nothing()).map(Enlarged::whole).collect()
+    }
 }
 
 impl Source {
-    /// `ops` is not empty. A server gets only generations on the test model.
-    pub(crate) fn new(seed: u64, ops: &[&'static str], limits: &Limits, server: Option<&Server>) -> Self {
+    /// `ops` is not empty.
+    pub(crate) fn new(seed: u64, ops: &[&'static str], greeting: &Greeting, server: Option<&Server>) -> Self {
         let mut key = [0; 32];
         key[..8].copy_from_slice(&seed.to_le_bytes());
         // The default reads environment variables, none of which may change what a seed gives.
@@ -62,56 +69,80 @@ impl Source {
         let random = TestRunner::new_with_rng(config, TestRng::from_seed(RngAlgorithm::ChaCha, &key));
         // Whole generations have the most features.
         let further = ["beam_search", "generate", "beam_search"].into_iter().filter(|op| ops.contains(op));
-        let turns = match server {
-            Some(server) => vec![("generate", draw::server::requests(server))],
-            None => ops.iter().copied().chain(further).map(|op| (op, draw::requests(op, limits))).collect(),
-        };
-        Self { random, turns, taken: 0, is_for_a_server: server.is_some(), repertoire: Repertoire::default() }
-    }
-
-    fn one<S: Strategy>(&mut self, strategy: S) -> S::Value {
-        strategy.new_tree(&mut self.random).expect("these strategies reject nothing").current()
+        Self {
+            words: Words::new(seed),
+            turns: ops.iter().copied().chain(further).filter_map(Op::named).map(Model::of).collect(),
+            server: server.map(|server| (server::requests(server), random)),
+            greeting: greeting.clone(),
+            taken: 0,
+            repertoire: Repertoire::default(),
+        }
     }
 
     pub(crate) fn next(&mut self) -> Drawn {
-        let mut drawn = self.draw();
+        self.taken += 1;
+        let mut redraws = 0;
+        let mut drawn = loop {
+            let mut recipe = self.draw();
+            let is_taken = self.withhold(&mut recipe.request);
+            let trial = Trial::new(recipe.whole(), None);
+            if redraws == REDRAWS || is_taken && beyond_reach(&self.greeting, &trial.request).is_none() {
+                break Drawn { trial, recipe };
+            }
+            redraws += 1;
+        };
         let endpoint = if self.taken.is_multiple_of(2) { Endpoint::Chat } else { Endpoint::Completions };
-        drawn.trial.endpoint = self.is_for_a_server.then_some(endpoint);
+        drawn.trial.endpoint = self.server.is_some().then_some(endpoint);
         drawn
     }
 
-    fn draw(&mut self) -> Drawn {
-        let (op, strategy) = self.turns[self.taken % self.turns.len()].clone();
-        self.taken += 1;
-        let mut redraws = 0;
+    fn draw(&mut self) -> Enlarged {
+        if let Some((requests, random)) = &mut self.server {
+            return Enlarged::new(
+                requests.new_tree(random).expect("no limit is set on rejections").current(),
+            );
+        }
+        let model = &self.turns[(self.taken - 1) % self.turns.len()];
+        let mut widths = self.greeting.limits.beam_widths.clone().unwrap_or_default();
+        widths.retain(|width| (1..=limits::BEAM_WIDTH).contains(width));
         loop {
-            let tree = strategy.new_tree(&mut self.random).expect("no limit is set on rejections");
-            let whole = Trial::new(tree.current(), None);
-            let mut withheld = Vec::from_iter(whole.features());
-            withheld.retain(|feature| !self.one(prop::bool::weighted(self.repertoire.trust(op, feature))));
-            match finish(whole.request.clone(), &withheld) {
-                Some(trial) => return Drawn { trial, tree, withheld },
-                None if redraws == REDRAWS => return Drawn { trial: whole, tree, withheld: Vec::new() },
-                None => redraws += 1,
+            let plan = Plan::random(model, &widths, &mut self.words);
+            if let Some(recipe) =
+                logitmus_coverage::draw(&plan, &mut self.words).filter(|it| it.request.validate().is_ok())
+            {
+                return recipe;
             }
         }
     }
 
+    /// Takes out most of what the engine seems to lack. False if the request cannot do without it.
+    fn withhold(&mut self, request: &mut Request) -> bool {
+        const STEPS: usize = 1 << 20;
+        Trial::new(request.clone(), None).features().into_iter().all(|feature| {
+            if (self.words.below(STEPS) as f64) < self.repertoire.trust(request.op(), &feature) * STEPS as f64
+            {
+                return true;
+            }
+            features::remove(request, feature);
+            !matches!(feature, Feature::Constraint(_)) || request.constraint().is_none()
+        })
+    }
+
     /// A relation that may hold for the request.
     pub(crate) fn relation(&mut self, request: &Request) -> Relation {
-        if self.is_for_a_server {
+        if self.server.is_some() {
             return if request.random().is_some() { Relation::Again } else { Relation::Whole };
         }
         let size = Size::of(request);
-        let mut options = vec![Relation::Relabelled { pivot: self.one(0..size.vocab_size as u32) }];
+        let mut options = vec![Relation::Relabelled { pivot: self.words.below(size.vocab_size) as u32 }];
         if matches!(request.operation(), Op::BeamSearch | Op::Generate | Op::Verify | Op::Sample) {
-            options.push(Relation::Shifted { constant: self.one(select(&[-100.0, -8.0, 3.0, 100.0][..])) });
+            options.push(Relation::Shifted { constant: self.words.pick(&[-100.0, -8.0, 3.0, 100.0]) });
         }
         options.extend([Relation::Alone; 2].into_iter().filter(|_| size.batch > 1));
         let has_drafts = matches!(request, Request::Generate(it) if it.draft.is_some())
             || request.operation() == Op::Verify;
         options.extend([Relation::Plain; 2].into_iter().filter(|_| has_drafts));
         options.extend(features::of(request).contains(&Feature::Stream).then_some(Relation::Whole));
-        self.one(select(options))
+        self.words.pick(&options)
     }
 }

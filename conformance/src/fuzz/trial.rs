@@ -5,7 +5,7 @@ use logitmus_analysis::features::{self, Feature, Features};
 use logitmus_common::prompted::BLANK;
 use logitmus_fixtures::http::{Endpoint, Http};
 use logitmus_fixtures::{Case, Relation};
-use logitmus_protocol::request::{ConstraintSpec, Part, Row};
+use logitmus_protocol::request::Row;
 use logitmus_protocol::{Request, Rule};
 use logitmus_suite::report::{CaseReport, Verdict};
 use logitmus_suite::runner::{Outcome, Runner};
@@ -26,14 +26,7 @@ pub(crate) type Weight = ([usize; 8], String);
 impl Trial {
     /// Drops a vocabulary that nothing reads.
     pub(crate) fn new(mut request: Request, relation: Option<Relation>) -> Self {
-        let has_text = request.constraints().any(ConstraintSpec::needs_vocabulary)
-            || !request.stop_strings().is_empty()
-            || request.output_field().is_some();
-        for part in request.parts_mut() {
-            if let Part::Vocabulary(spellings) = part {
-                spellings.take_if(|_| !has_text);
-            }
-        }
+        logitmus_coverage::tidy(&mut request);
         Self { request, relation, endpoint: None }
     }
 

@@ -52,7 +52,7 @@ fn of_parameter(parameter: Parameter, visit: &mut dyn FnMut(&mut dyn List)) {
     }
 }
 
-fn nested<T>(lists: &mut Vec<Vec<T>>, visit: &mut dyn FnMut(&mut dyn List)) {
+fn nested<T: Clone>(lists: &mut Vec<Vec<T>>, visit: &mut dyn FnMut(&mut dyn List)) {
     visit(lists);
     lists.iter_mut().take(MOST_ENTERED).for_each(|list| visit(list));
 }

@@ -13,7 +13,6 @@ use logitmus_fixtures::Case;
 use logitmus_protocol::Request;
 use logitmus_suite::link::ErrorKind;
 use logitmus_suite::runner::{Outcome, Runner};
-use proptest::strategy::ValueTree;
 
 use super::trial::{self, Trial, Weight};
 use edits::Pass;
@@ -24,9 +23,8 @@ pub(crate) const REQUEST: usize = 100;
 const BYTES_A_REQUEST: usize = 100_000;
 /// An engine that crashed or hung must be started again.
 const LOST_ENGINE: usize = 20 * REQUEST;
-/// What one failure may take in all, and proptest's share of it.
+/// What one failure may take in all.
 const MOST_EFFORT: usize = 800 * REQUEST;
-const PROPTEST_EFFORT: usize = 20 * REQUEST;
 
 pub(crate) struct Failure {
     pub trial: Trial,
@@ -61,25 +59,10 @@ impl<'a> Shrinker<'a> {
         self.apply(&[edits::drop_features]);
     }
 
-    /// proptest's own shrinking, which redoes what depends on a part that it changes. `finish` makes a
-    /// request of a drawn value.
-    pub(crate) fn follow(
-        &mut self,
-        tree: &mut dyn ValueTree<Value = Request>,
-        finish: impl Fn(Request) -> Option<Trial>,
-    ) {
-        let limit = self.effort + PROPTEST_EFFORT;
-        let mut failing = finish(tree.current()).map(|trial| trial.request);
-        let mut has_moved = tree.simplify();
-        while has_moved && self.effort < limit && !self.is_spent() {
-            self.effort += 1;
-            let trial = finish(tree.current());
-            let request = trial.as_ref().map(|trial| trial.request.clone());
-            if request == failing || trial.is_some_and(|trial| self.fails(trial, false)) {
-                (failing, has_moved) = (request, tree.simplify());
-            } else {
-                has_moved = tree.complicate() || tree.simplify();
-            }
+    /// Goes on from the lightest of these requests that fails in the same way, if any does.
+    pub(crate) fn try_each(&mut self, requests: Vec<Request>) {
+        for request in requests {
+            self.fails(Trial::new(request, self.best.trial.relation));
         }
     }
 
@@ -102,19 +85,19 @@ impl<'a> Shrinker<'a> {
                 edit(&mut request);
                 let changed = Some(request).filter(|request| *request != self.best.trial.request);
                 let trial = changed.map(|request| Trial::new(request, self.best.trial.relation));
-                has_shrunk |= trial.is_some_and(|trial| self.fails(trial, true));
+                has_shrunk |= trial.is_some_and(|trial| self.fails(trial));
             }
         }
         has_shrunk
     }
 
-    /// Whether a trial fails in the same way. It becomes the best if it is also lighter.
-    fn fails(&mut self, trial: Trial, must_be_lighter: bool) -> bool {
+    /// Whether a trial is lighter, and fails in the same way. It then becomes the best.
+    fn fails(&mut self, trial: Trial) -> bool {
         let trial = Trial { endpoint: self.best.trial.endpoint, ..trial };
         let weight = trial.weight();
         let (is_lighter, hash) = (weight < self.weight, self.passed.0.hash_one(&weight.1));
         self.effort += 1 + REQUEST * weight.1.len() / BYTES_A_REQUEST;
-        if (must_be_lighter && !is_lighter) || self.passed.1.contains(&hash) {
+        if !is_lighter || self.passed.1.contains(&hash) {
             return false;
         }
         let outcome = trial.run(self.runner);
@@ -127,9 +110,7 @@ impl<'a> Shrinker<'a> {
             self.passed.1.insert(hash);
             return false;
         };
-        if is_lighter {
-            (self.best.trial, self.best.outcome, self.weight) = (trial, outcome, weight);
-        }
+        (self.best.trial, self.best.outcome, self.weight) = (trial, outcome, weight);
         true
     }
 }

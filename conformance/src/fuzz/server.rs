@@ -1,14 +1,18 @@
 //! Generations on the test model, with only what a server can be asked.
 
+use std::fmt::Debug;
+
 use logitmus_common::prompted::{self, BLANK, EOS, KEYS, Script, Track};
 use logitmus_protocol::profile::Server;
 use logitmus_protocol::{Request, Token};
 use proptest::collection::vec;
 use proptest::prelude::*;
-use proptest::sample::{Index, subsequence};
+use proptest::sample::{Index, select, subsequence};
+use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::{Part, field, fixed, merged, one_of, sometimes};
+/// Some fields of a request, as a JSON object.
+type Part = BoxedStrategy<Value>;
 
 /// A character may take several tokens. The tags of reasoning and tool calls are left out, since a server may
 /// parse them.
@@ -136,4 +140,27 @@ fn chain(said: &[Token], server: &Server, is_sampled: bool) -> BoxedStrategy<Vec
     };
     let all = Vec::from_iter(kinds.into_iter().filter_map(processor));
     all.prop_map(|chain| chain.into_iter().flatten().collect()).boxed()
+}
+
+fn fixed(fields: Value) -> Part {
+    Just(fields).boxed()
+}
+
+fn field<T: Serialize + Debug + 'static>(name: &'static str, values: BoxedStrategy<T>) -> Part {
+    values.prop_map(move |value| json!({name: value})).boxed()
+}
+
+/// One of a few values.
+fn one_of<T: Clone + Debug + 'static>(values: impl Into<Vec<T>>) -> BoxedStrategy<T> {
+    select(values.into()).boxed()
+}
+
+fn sometimes(probability: f64, part: Part) -> Part {
+    prop::option::weighted(probability, part).prop_map(|fields| fields.unwrap_or(json!({}))).boxed()
+}
+
+/// Of two parts with the same field, the later wins.
+fn merged(parts: Vec<Part>) -> Part {
+    let fields = |part| if let Value::Object(fields) = part { fields } else { serde_json::Map::new() };
+    parts.prop_map(move |parts| Value::Object(parts.into_iter().flat_map(fields).collect())).boxed()
 }
