@@ -78,7 +78,7 @@ struct Beams {
 
   // A rule row serves one beam, or every beam of every step if no rule reads a history.
   u32 *ordinary;     // [rule rows][tiles][32]: the tokens that are ordinary if the constraint allows them
-  Special *specials; // [rule rows][special_slots]
+  Special *specials; // [rule rows][1 + windows][special_slots]
 
   // Scratch for one step.
   TileSummary *tile_summaries; // [rows][tiles]
@@ -106,7 +106,7 @@ struct Beams {
   METHOD u64 rule_row(u32 row) const { return rules_read_history ? row : 0; }
   METHOD u32 *ordinary_of(u32 row) const { return ordinary + rule_row(row) * tiles * 32; }
   METHOD SpecialTable specials_of(u32 row) const {
-    return {specials + rule_row(row) * special_slots, special_slots};
+    return {specials + rule_row(row) * (1 + rules.window_count) * special_slots, special_slots};
   }
 
   METHOD u32 leads_per_row(u32 live_beams) const { return min(lead_slots / live_beams, max_leads_per_row); }

@@ -29,7 +29,7 @@ template <class Visit> DEVICE void for_inputs(const Beam &beam, Visit visit) {
       continue;
     const float logit = beams.logits.load(beam.row, special.token);
     if (logit < INFINITE)
-      visit(special.token, beams.rules.adjust_special(logit, special));
+      visit(special.token, beams.rules.adjust_special(logit, special, table));
     else
       beams.report(beam.row, BAD_LOGIT);
   }

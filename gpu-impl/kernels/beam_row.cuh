@@ -78,8 +78,8 @@ struct Beam {
       return 0;
     const float logit = beams.logits.load(row, special.token);
     const bool first = beams.masks_before_softmax;
-    const float adjusted =
-        beams.rules.adjust_special(first ? logit : (logit - summary.best) - summary.ln_sum, special);
+    const float adjusted = beams.rules.adjust_special(first ? logit : (logit - summary.best) - summary.ln_sum,
+                                                      special, beams.specials_of(row));
     return key(sum + (first ? (adjusted - summary.best) - summary.ln_sum : adjusted), special.token,
                special.traits);
   }

@@ -20,6 +20,14 @@ DEVICE void list_specials(const Beams &beams, u32 row) {
     BLOCK_FOR(position, history.length())
       atomicAdd(table.insert(history[position]), 1u);
   }
+  for (u32 index = 0; rules.window_count && index < rules.adjustment_count; index++) {
+    const Adjustment adjustment = rules.adjustments[index];
+    if (adjustment.kind == BIAS || !adjustment.first)
+      continue;
+    const History recent = history_of(beams, row, rules.processors_see_prompt).last(adjustment.end);
+    BLOCK_FOR(position, recent.length())
+      atomicAdd(table.window(adjustment.first).insert(recent[position]), 1u);
+  }
   BLOCK_FOR(index, rules.stop_sequences.count) {
     const Sequence stop = rules.stop_sequences[index];
     if (history_of(beams, row, rules.stops_see_prompt).awaits_last_of(stop))
@@ -52,7 +60,7 @@ KERNEL(beam_rules, 1024, Beams) {
   const SpecialTable table = args.specials_of(row);
   u32 *ordinary = args.ordinary_of(row);
   write_words(ordinary, args.tiles * 32, args.rules.permitted);
-  BLOCK_FOR(slot, table.size)
+  BLOCK_FOR(slot, table.size * (1 + args.rules.window_count))
     table.slots[slot] = {NO_TOKEN, 0};
   __syncthreads();
 

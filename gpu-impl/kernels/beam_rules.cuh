@@ -21,6 +21,9 @@ struct SpecialTable {
   Special *slots;
   u32 size;
 
+  // A beam's table is followed by one for each penalty window, which counts the tokens in that window.
+  METHOD SpecialTable window(u32 number) const { return {slots + (u64)number * size, size}; }
+
   METHOD u32 home(u32 token) const { return (u64)(token * 0x9e3779b9u) * size >> 32; }
   METHOD u32 after(u32 slot) const { return slot + 1 < size ? slot + 1 : 0; }
 
@@ -47,7 +50,9 @@ enum AdjustmentKind : u32 { TEMPERATURE, REPETITION, FREQUENCY, PRESENCE, BIAS }
 struct Adjustment {
   AdjustmentKind kind;
   float amount;
-  u32 first, end; // a bias's range of `bias_tokens`, which ascend within it
+  // A bias's range of `bias_tokens`, which ascend within it. For a penalty, its window's number, from 1,
+  // and size.
+  u32 first, end;
 };
 
 struct Rules {
@@ -59,7 +64,7 @@ struct Rules {
   const u32 *eos;
   Sequences bad_words, stop_sequences;
   u32 adjustment_count, bias_count, ngram_count, eos_count;
-  u32 counts_history, processors_see_prompt, stops_see_prompt;
+  u32 counts_history, processors_see_prompt, stops_see_prompt, window_count;
 
   template <u32 COUNT> METHOD void adjust_ordinary(float (&values)[COUNT]) const {
 #pragma unroll 1
@@ -73,11 +78,13 @@ struct Rules {
     }
   }
 
-  METHOD float adjust_special(float value, Special special) const {
-    const u32 occurrences = special.traits & OCCURRENCES;
+  METHOD float adjust_special(float value, Special special, SpecialTable table) const {
 #pragma unroll 1
     for (u32 index = 0; index < adjustment_count; index++) {
       const Adjustment adjustment = adjustments[index];
+      const bool is_windowed = adjustment.kind != BIAS && adjustment.first;
+      const u32 occurrences =
+          (is_windowed ? table.window(adjustment.first).find(special.token) : special).traits & OCCURRENCES;
       if (adjustment.kind == TEMPERATURE) {
         value /= adjustment.amount;
       } else if (adjustment.kind == BIAS) {

@@ -81,7 +81,7 @@ template <Dtype DTYPE> DEVICE TileSummary summarise_masked(const Beams &beams, u
   for_specials(beams, row, tile, [&](float logit, Special special) {
     if (!(logit < INFINITE))
       beams.report(row, BAD_LOGIT);
-    best = fmaxf(best, beams.rules.adjust_special(logit, special));
+    best = fmaxf(best, beams.rules.adjust_special(logit, special, beams.specials_of(row)));
   });
 
   float best_ordinary = MASKED;
@@ -105,7 +105,7 @@ template <Dtype DTYPE> DEVICE TileSummary summarise_masked(const Beams &beams, u
     return {0, MASKED, MASKED};
   }
   for_specials(beams, row, tile, [&](float logit, Special special) {
-    weight += tile_weight(beams.rules.adjust_special(logit, special), best);
+    weight += tile_weight(beams.rules.adjust_special(logit, special, beams.specials_of(row)), best);
   });
   return {warp_sum(weight), best, best_ordinary};
 }

@@ -24,7 +24,7 @@ enum ProcessorKind : u32 {
 struct Processor {
   double amount;
   ProcessorKind kind;
-  u32 size;       // k, or an n-gram's n
+  u32 size;       // k, an n-gram's n, a penalty's window, or the least that top-p or min-p keeps
   u32 first, end; // its range of `tokens`, `biases` or `bad_words`
   u64 skips_prompt;
 };
@@ -117,15 +117,23 @@ DEVICE void truncate(const Pipeline &pipeline, RowScratch &scratch, const Row &r
   if (by_count ? processor.size >= row.vocab : processor.kind == TOP_P && processor.amount >= 1)
     return;
   const Mass mass = {!by_count, by_count ? 0 : row.best(scratch.partials).value};
+  u64 floor = ~0ull; // a token stays if its key is at least this
+  if (!by_count && processor.size > 1) {
+    floor = prefix_end(scratch.histogram, row, {false, 0}, processor.size, false);
+    __syncthreads();
+  }
   if (processor.kind == MIN_P) {
     const double least = processor.amount * (double)(1ull << ROW_BITS);
-    return row.map([=](float value, u32) { return (double)mass(value) < least ? MASKED : value; });
+    return row.map([=](float value, u32 token) {
+      return (double)mass(value) < least && rank_key(value, token) < floor ? MASKED : value;
+    });
   }
   const u64 needed =
       by_count ? processor.size
                : nucleus_mass(scratch.partials, row, mass, processor.amount, pipeline.top_p_must_pass);
-  keep_prefix(scratch.histogram, row, mass, needed,
-              by_count ? pipeline.top_k_keeps_ties : pipeline.top_p_keeps_ties);
+  const bool keeps_ties = by_count ? pipeline.top_k_keeps_ties : pipeline.top_p_keeps_ties;
+  if (const u64 cut = min(floor, prefix_end(scratch.histogram, row, mass, needed, keeps_ties)))
+    row.map([cut](float value, u32 token) { return rank_key(value, token) < cut ? MASKED : value; });
 }
 
 DEVICE void apply(const Pipeline &pipeline, RowScratch &scratch, const Row &row, const RowInput &input,
@@ -146,7 +154,7 @@ DEVICE void apply(const Pipeline &pipeline, RowScratch &scratch, const Row &row,
   case REPETITION:
   case FREQUENCY:
   case PRESENCE:
-    penalise(row, processor, history, pipeline.counts + input.index * row.vocab);
+    penalise(row, processor, history.last(processor.size), pipeline.counts + input.index * row.vocab);
     break;
   case NO_REPEAT_NGRAM:
     history.for_repeats(processor.size, [&](u32 token) { row.ban(token); });

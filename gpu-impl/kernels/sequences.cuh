@@ -26,6 +26,13 @@ struct History {
     return position < prompt.length ? prompt[position] : generated[position - prompt.length];
   }
 
+  // Its last `count` tokens, or all if it has fewer.
+  METHOD History last(u32 count) const {
+    const u32 own = min(count, generated.length), prompted = min(count - own, prompt.length);
+    return {{prompt.tokens + (prompt.length - prompted), prompted},
+            {generated.tokens + (generated.length - own), own}};
+  }
+
   // Whether the history ends with tokens[first .. first + count).
   template <class Tokens> METHOD bool ends_with(const Tokens &tokens, u32 first, u32 count) const {
     if (count > length())

@@ -50,9 +50,9 @@ struct MassHistogram {
   }
 };
 
-// The whole block bans what follows the prefix; nothing, if the row has less mass than `needed`, which is at
-// least 1. Of tokens that tie with the prefix's last it keeps all, or else the lowest ids.
-DEVICE void keep_prefix(MassHistogram &histogram, const Row &row, Mass mass, u64 needed, bool keeps_ties) {
+// The whole block finds the least key of the prefix; 0, if the row has less mass than `needed`, which is at
+// least 1. Of tokens that tie with the prefix's last it takes all, or else the lowest ids.
+DEVICE u64 prefix_end(MassHistogram &histogram, const Row &row, Mass mass, u64 needed, bool keeps_ties) {
   BLOCK_FOR(bin, RADIX)
     histogram.low[bin] = histogram.high[bin] = 0;
   __syncthreads();
@@ -70,7 +70,7 @@ DEVICE void keep_prefix(MassHistogram &histogram, const Row &row, Mass mass, u64
       histogram.find(needed);
     __syncthreads();
     if (!histogram.within)
-      return;
+      return 0;
     cut |= (u64)histogram.digit << shift;
     needed -= histogram.above;
     // The whole bin is kept if not even its lightest token can be spared. Until the value is known, that
@@ -80,7 +80,7 @@ DEVICE void keep_prefix(MassHistogram &histogram, const Row &row, Mass mass, u64
     if (histogram.within - needed < lightest || (value_is_known && keeps_ties))
       break;
   }
-  row.map([cut](float value, u32 token) { return rank_key(value, token) < cut ? MASKED : value; });
+  return cut;
 }
 
 // The mass that top-p must reach: ⌈share × the row's total⌉, and at least 1.

@@ -1,6 +1,6 @@
 //! Greedy, sampled and speculative generation, a step at a time, wholly on the device.
 
-use logitmus_protocol::profile::{Conflict, MatchFrom, Minimum};
+use logitmus_protocol::profile::{Conflict, IgnoredEos, MatchFrom, Minimum};
 use logitmus_protocol::reply::{Finish, Output};
 use logitmus_protocol::request::{Generate, Processor, Row, ScriptedModel};
 use logitmus_protocol::{Profile, Token, limits};
@@ -23,6 +23,8 @@ pub struct GenerateConfig {
     pub max_new_tokens: usize,
     /// EOS is banned while fewer generated tokens than this precede it.
     pub min_new_tokens: usize,
+    /// No EOS id ends a sequence. It excludes a constraint.
+    pub ignore_eos: bool,
     /// The ids that end a sequence.
     pub eos: Vec<Token>,
     /// A sequence ends when its generated tokens end with one of these.
@@ -46,6 +48,7 @@ impl GenerateConfig {
             vocab_size,
             max_new_tokens,
             min_new_tokens,
+            ignore_eos: false,
             eos,
             stop_sequences,
             processors,
@@ -65,8 +68,25 @@ impl GenerateConfig {
         request.min_new_tokens = self.min_new_tokens;
         request.stop_sequences.clone_from(&self.stop_sequences);
         request.processors.clone_from(&self.processors);
+        if self.ignore_eos {
+            require(self.constraint.is_none(), || {
+                "ignore_eos cannot be given together with a constraint".into()
+            })?;
+            request.eos.clone_from(&self.eos);
+        }
         request.validate_settings()?;
         Ok(())
+    }
+
+    /// Settings without EOS ids that do what `ignore_eos` does.
+    fn without_eos(&self) -> Self {
+        let mut config = Self { eos: Vec::new(), ..self.clone() };
+        if self.profile.stop.ignored_eos == IgnoredEos::Banned {
+            config.processors.insert(0, Processor::ForbiddenTokens { tokens: self.eos.clone() });
+        } else if self.profile.stop.ignored_eos == IgnoredEos::WithStopTokens {
+            config.stop_sequences.retain(|sequence| sequence.len() > 1);
+        }
+        config
     }
 }
 
@@ -114,10 +134,14 @@ impl Generator {
     pub fn new(device: &Device, config: &GenerateConfig, prompts: &[Vec<Token>]) -> Result<Self> {
         config.constraint.iter().try_for_each(|it| it.require_choices(&config.profile))?;
         config.validate(prompts)?;
+        let mut banned_stops = Vec::from_iter(config.profile.stop.banned_stops(&config.stop_sequences));
+        // The minimum length still bans an EOS that is ignored.
+        banned_stops.extend(config.eos.iter().filter(|_| config.ignore_eos));
+        let ignoring = config.ignore_eos.then(|| config.without_eos());
+        let config = ignoring.as_ref().unwrap_or(config);
         let (sequences, profile, mut arena) = (prompts.len(), &config.profile, Arena::new(device));
         let constraint =
             ConstraintArgs::of(config.constraint.as_ref(), config.vocab_size, &config.eos, &mut arena)?;
-        let banned_stops = Vec::from_iter(profile.stop.banned_stops(&config.stop_sequences));
         let args = GenerationArgs {
             pipeline: PipelineArgs::with_prompts(
                 constraint,

@@ -2,6 +2,7 @@
 
 use logitmus_common::model::{Script, extend_hash};
 use logitmus_protocol::constraint::RowConstraints;
+use logitmus_protocol::profile::IgnoredEos;
 use logitmus_protocol::reply::Finish;
 use logitmus_protocol::request::Generate;
 use logitmus_protocol::{Profile, Refusal, Token};
@@ -54,6 +55,7 @@ impl<'a> Generation<'a> {
                 profile,
             )
             .with_minimum(request.min_new_tokens, profile)
+            .ignoring_eos(request.ignore_eos, profile)
             .skipping(skipped),
             budget: Budget::default(),
             request,
@@ -70,6 +72,7 @@ impl<'a> Generation<'a> {
             eos: &self.request.eos,
             stop_sequences: &self.request.stop_sequences,
             min_new_tokens: self.request.min_new_tokens,
+            bans_eos: self.request.ignore_eos && self.profile.stop.ignored_eos == IgnoredEos::Banned,
             profile: self.profile,
             row: prompt_index,
         };

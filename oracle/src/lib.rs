@@ -32,6 +32,8 @@ pub mod sample;
 pub mod sequence;
 pub mod stop;
 pub mod tree;
+#[doc(hidden)]
+pub mod typical;
 pub mod verify;
 
 pub use logitmus_common::step;

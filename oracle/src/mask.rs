@@ -45,5 +45,12 @@ pub fn run_script(request: &Matcher) -> Result<MatcherAnswer, Refusal> {
         };
         answer.steps.push(MatcherStep::new(accepted, constraint.mask_within(&budget, &state)?));
     }
+    if let Some(fill) = &request.fill {
+        // Each mask replaces the one before it, and a matcher that has ended writes none.
+        let last = answer.steps.iter().rev().find_map(|step| step.mask.as_ref()).unwrap_or(&answer.mask);
+        let mut buffer = fill.buffer.clone();
+        buffer[fill.row][..last.len()].copy_from_slice(last);
+        answer.buffer = Some(buffer);
+    }
     Ok(answer)
 }

@@ -1,12 +1,13 @@
 //! Logit processors, as in `docs/spec/processors.md`.
 
 use logitmus_common::arithmetic::ROW_BITS;
-use logitmus_protocol::profile::{ProcessChoices, Scope, TopKTies, TopPEdge, TopPTies};
+use logitmus_protocol::profile::{ProcessChoices, Scope, TopKTies, TopPEdge, TopPTies, TypicalPTies};
 use logitmus_protocol::reply::LogitsAnswer;
 use logitmus_protocol::request::{Process, Processor};
 use logitmus_protocol::{Real, Refusal, Token, known};
 
 use crate::arithmetic::{maximum, weight};
+use crate::typical::Typicality;
 
 /// The value of a token that may not be chosen.
 pub const BANNED: f32 = f32::NEG_INFINITY;
@@ -60,7 +61,24 @@ pub fn apply(processor: &Processor, history: &[Token], row: &mut [f32], choices:
         Temperature { value } => row.iter_mut().for_each(|logit| *logit /= *value as f32),
         TopK { k } => keep_best(row, *k, choices.top_k_ties == TopKTies::Kept),
         TopP { p } => {
-            keep_best(row, nucleus_size(row, *p, choices.top_p_edge), choices.top_p_ties == TopPTies::Kept)
+            let size = nucleus_size(row, &ranked(row), *p, choices.top_p_edge);
+            keep_best(row, size, choices.top_p_ties == TopPTies::Kept)
+        }
+        TypicalP { p } => {
+            let (order, typicality) = (ranked_for(processor, row), Typicality::of(row));
+            let size = nucleus_size(row, &order, *p, TopPEdge::Reached);
+            let keep_ties = choices.typical_p_ties == TypicalPTies::Kept;
+            keep_first(row, &order, size, |last, other| keep_ties && typicality.compare(last, other).is_eq());
+        }
+        MinKeep { count, processor } => {
+            let before = row.to_vec();
+            apply(processor, history, row, choices);
+            for token in ranked_for(processor, &before).into_iter().take(*count) {
+                row[token as usize] = before[token as usize];
+            }
+        }
+        PenaltyWindow { size, processor } => {
+            apply(processor, &history[history.len().saturating_sub(*size)..], row, choices)
         }
         MinP { p } => {
             let (best, least) = (maximum(row), p * (1_u64 << ROW_BITS) as f64);
@@ -110,6 +128,15 @@ pub fn ranked(row: &[f32]) -> Vec<Token> {
     tokens
 }
 
+/// The support, in the order of which a truncation keeps a prefix.
+#[doc(hidden)]
+pub fn ranked_for(truncation: &Processor, row: &[f32]) -> Vec<Token> {
+    let Processor::TypicalP { .. } = truncation.unwrapped() else { return ranked(row) };
+    let (mut tokens, typicality) = (Vec::from_iter(support(row)), Typicality::of(row));
+    tokens.sort_by(|&left, &right| typicality.compare(row[left as usize], row[right as usize]));
+    tokens
+}
+
 /// Changes each distinct token of the history once, given its value and how often it occurs.
 fn penalise(row: &mut [f32], history: &[Token], change: impl Fn(f32, u32) -> f32) {
     let mut counts = vec![0; row.len()];
@@ -131,24 +158,28 @@ fn completions<'a>(
 }
 
 fn keep_best(row: &mut [f32], count: usize, keep_ties: bool) {
-    let ranked = ranked(row);
-    let Some((kept, rest)) = ranked.split_at_checked(count) else { return };
+    keep_first(row, &ranked(row), count, |last, other| keep_ties && other == last);
+}
+
+/// Bans what follows the first `count` tokens of `order`, unless its value `stays_with` the last of them.
+fn keep_first(row: &mut [f32], order: &[Token], count: usize, stays_with: impl Fn(f32, f32) -> bool) {
+    let Some((kept, rest)) = order.split_at_checked(count) else { return };
     let last_kept = row[kept[count - 1] as usize];
     for &token in rest {
-        if !(keep_ties && row[token as usize] == last_kept) {
+        if !stays_with(last_kept, row[token as usize]) {
             row[token as usize] = BANNED;
         }
     }
 }
 
-/// The length of the smallest prefix, best first, whose probability reaches or passes `mass`: at least 1.
-fn nucleus_size(row: &[f32], mass: f64, edge: TopPEdge) -> usize {
+/// The length of the smallest prefix of `order` whose probability reaches or passes `mass`: at least 1.
+fn nucleus_size(row: &[f32], order: &[Token], mass: f64, edge: TopPEdge) -> usize {
     // Only the whole support reaches 1, though the weights of its tail round to nothing.
     if mass >= 1.0 {
         return row.len();
     }
     let best = maximum(row);
-    let weights: Vec<u64> = ranked(row).iter().map(|&token| weight(row[token as usize], best)).collect();
+    let weights: Vec<u64> = order.iter().map(|&token| weight(row[token as usize], best)).collect();
     let exact = mass * weights.iter().sum::<u64>() as f64;
     let needed = if edge == TopPEdge::Passed { exact as u64 + 1 } else { exact.ceil() as u64 };
     let mut reached = 0;

@@ -25,6 +25,9 @@ pub struct Decoder<'a> {
     pub eos: &'a [Token],
     /// EOS is banned while fewer generated tokens than this precede it.
     pub min_new_tokens: usize,
+    /// EOS is banned at every step.
+    #[doc(hidden)]
+    pub bans_eos: bool,
 }
 
 /// A prompt and the tokens generated after it.
@@ -133,6 +136,7 @@ impl<'a> Sequence<'a> {
     fn masked_by(&self, allowed: Option<&[Token]>) -> Vec<f32> {
         let mut row = self.logits();
         ban(&mut row, self.too_early());
+        ban(&mut row, self.decoder.eos.iter().copied().filter(|_| self.decoder.bans_eos));
         if let Some(allowed) = allowed {
             keep_only(&mut row, allowed);
         }

@@ -2,7 +2,7 @@
 
 use std::cell::LazyCell;
 
-use logitmus_protocol::profile::{MatchFrom, Minimum, StopsBeforeMarker};
+use logitmus_protocol::profile::{IgnoredEos, MatchFrom, Minimum, StopsBeforeMarker};
 use logitmus_protocol::reply::Finish;
 use logitmus_protocol::request::{ConstraintSpec, Hex};
 use logitmus_protocol::{Profile, Token};
@@ -12,6 +12,10 @@ use logitmus_protocol::{Profile, Token};
 pub struct StopRules<'a> {
     /// The EOS ids.
     pub eos: &'a [Token],
+    /// The ids that would be in `eos`, but for `ignore_eos`.
+    #[doc(hidden)]
+    pub ignored_eos: &'a [Token],
+    ignores_stop_tokens: bool,
     sequences: &'a [Vec<Token>],
     strings: &'a [String],
     vocabulary: &'a [Hex],
@@ -34,8 +38,20 @@ impl<'a> StopRules<'a> {
         profile: &Profile,
     ) -> Self {
         let (vocabulary, match_from) = (vocabulary.unwrap_or_default(), profile.stop.match_from);
-        Self { eos, sequences, strings, vocabulary, skipped: &[], match_from, minimum: 0, awaited: None }
-            .under(constraint, profile)
+        let (ignored_eos, ignores_stop_tokens, skipped, minimum, awaited) = Default::default();
+        Self {
+            eos,
+            ignored_eos,
+            ignores_stop_tokens,
+            sequences,
+            strings,
+            vocabulary,
+            skipped,
+            match_from,
+            minimum,
+            awaited,
+        }
+        .under(constraint, profile)
     }
 
     /// The same rules, for a sequence under `constraint`.
@@ -47,6 +63,17 @@ impl<'a> StopRules<'a> {
     /// The same rules, held back by the minimum length if the profile says so.
     pub(crate) fn with_minimum(self, min_new_tokens: usize, profile: &Profile) -> Self {
         Self { minimum: if profile.stop.minimum == Minimum::HoldsStops { min_new_tokens } else { 0 }, ..self }
+    }
+
+    /// The same rules, under `ignore_eos` if it is set.
+    pub(crate) fn ignoring_eos(self, ignore_eos: bool, profile: &Profile) -> Self {
+        let ignores_stop_tokens = profile.stop.ignored_eos == IgnoredEos::WithStopTokens;
+        if ignore_eos { Self { eos: &[], ignored_eos: self.eos, ignores_stop_tokens, ..self } } else { self }
+    }
+
+    /// Whether one of the request's stop sequences is in force.
+    pub(crate) fn counts(&self, sequence: &[Token]) -> bool {
+        sequence.len() > 1 || !self.ignores_stop_tokens
     }
 
     /// The first token of a history in which a stop may begin. None while the rules wait for a marker.
@@ -80,7 +107,10 @@ impl<'a> StopRules<'a> {
         let text = LazyCell::new(|| self.last_bytes(before));
         move |token| {
             let completes = |sequence: &Vec<Token>| {
-                sequence.split_last().is_some_and(|(&last, rest)| last == token && before.ends_with(rest))
+                self.counts(sequence)
+                    && sequence
+                        .split_last()
+                        .is_some_and(|(&last, rest)| last == token && before.ends_with(rest))
             };
             // An occurrence may end anywhere inside the token.
             let completes_string = |string: &[u8]| {

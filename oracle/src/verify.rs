@@ -50,6 +50,7 @@ impl<'a> Verification<'a> {
             constraint: self.constraints.of(index),
             chain: self.request.chain(index),
             eos: &self.request.eos,
+            bans_eos: false,
             stop_sequences: &[],
             min_new_tokens: 0,
             profile: self.profile,

@@ -105,12 +105,18 @@ rules! {
         "Top-p keeps the smallest prefix, best first, whose probability reaches p.",
     ProcessMinP = "process.min-p":
         "Min-p keeps probabilities of at least p times the best.",
+    ProcessTypicalP = "process.typical-p":
+        "Typical-p keeps the smallest prefix, most typical first, whose probability reaches p.",
+    ProcessMinKeep = "process.min-keep":
+        "A truncation that would keep too few tokens keeps the least number, in its own order.",
     ProcessRepetitionPenalty = "process.repetition-penalty":
         "Each distinct token of the history is penalised once: divided if positive, else multiplied.",
     ProcessFrequencyPenalty = "process.frequency-penalty":
         "A token loses the penalty once for each time that it occurs in the history.",
     ProcessPresencePenalty = "process.presence-penalty":
         "Each distinct token of the history loses the penalty once.",
+    ProcessPenaltyWindow = "process.penalty-window":
+        "A penalty with a window sees exactly that many of the last tokens of its history.",
     ProcessNoRepeatNgram = "process.no-repeat-ngram":
         "A token that would repeat an n-gram of the history is banned, and no other.",
     ProcessBadWords = "process.bad-words":
@@ -135,6 +141,8 @@ rules! {
         "A sequence ends at its first EOS.",
     StopMinLength = "stop.min-length":
         "EOS is banned exactly while fewer than min_new_tokens tokens precede it.",
+    StopIgnoreEos = "stop.ignore-eos":
+        "Under ignore_eos no EOS id ends a sequence: it is an ordinary token or banned, as the profile declares.",
     StopMaxLength = "stop.max-length":
         "No sequence has more than max_new_tokens tokens.",
     StopOnlyForCause = "stop.only-for-cause":
@@ -167,6 +175,8 @@ rules! {
         "A matcher accepts a token exactly if it is allowed; a refusal changes nothing.",
     MaskRollback = "mask.rollback":
         "Rolling back n tokens, EOS included, restores the state from before them.",
+    MaskFillsItsRow = "mask.fills-its-row":
+        "Filling a row of a buffer replaces that row's mask, and changes no other word.",
     SampleSeedRepeats = "sample.seed-repeats":
         "A request with a seed gives the same result each time.",
     TextSpelling = "text.spelling":

@@ -1,14 +1,18 @@
 //! How near to a tie a cut through a row of logits is. Each caller has its own margin.
 
-use logitmus_oracle::processors::{apply, support};
-use logitmus_protocol::profile::ProcessChoices;
+use logitmus_oracle::arithmetic::log_softmax;
+use logitmus_oracle::processors::{apply, ranked_for, support};
+use logitmus_oracle::typical::Typicality;
+use logitmus_protocol::profile::{ProcessChoices, TypicalPTies};
 use logitmus_protocol::request::{Parameter, Processor};
 
-/// The logits on the two sides of a cut.
+use crate::tolerance::Tolerance;
+
+/// The last logit before a cut, and how far behind it the next one ranks.
 #[derive(Clone, Copy)]
 pub struct Edge {
     pub last_kept: f32,
-    first_cut: f32,
+    gap: f64,
 }
 
 impl Edge {
@@ -17,25 +21,65 @@ impl Edge {
         let mut values = Vec::from_iter(row.iter().copied().filter(|value| value.is_finite()));
         (1..values.len()).contains(&kept).then(|| {
             let (above, next, _) = values.select_nth_unstable_by(kept, |left, right| right.total_cmp(left));
-            Self { last_kept: above.iter().copied().fold(f32::INFINITY, f32::min), first_cut: *next }
+            let last_kept = above.iter().copied().fold(f32::INFINITY, f32::min);
+            Self { last_kept, gap: f64::from(last_kept - *next) }
         })
     }
 
-    /// Where a processor that keeps some number of the best tokens cuts a row. None for any other.
+    /// The same, in the order of a truncation.
+    pub fn after_first(truncation: &Processor, row: &[f32], kept: usize) -> Option<Self> {
+        if !is_typical(truncation) {
+            return Self::after_best(row, kept);
+        }
+        let (order, typicality) = (ranked_for(truncation, row), Typicality::of(row));
+        let [last_kept, next] =
+            [order.get(kept.checked_sub(1)?)?, order.get(kept)?].map(|&it| row[it as usize]);
+        Some(Self { last_kept, gap: typicality.offset(next).abs() - typicality.offset(last_kept).abs() })
+    }
+
+    /// Where a processor that keeps some number of tokens cuts a row. None for any other.
     pub fn of(processor: &Processor, row: &[f32]) -> Option<Self> {
-        let kept = processor.clone().parameters_mut().into_iter().find_map(|parameter| match parameter {
-            Parameter::Rank(kept) => Some(*kept),
-            // The reference cuts through a tie, which shows it.
-            Parameter::Mass(_) => Some(kept_by(processor, row, ProcessChoices::default())),
-            _ => None,
-        });
-        Self::after_best(row, kept?)
+        // To cut through a tie shows it.
+        let mut choices = ProcessChoices::default();
+        choices.typical_p_ties = TypicalPTies::Cut;
+        let kept = match processor {
+            Processor::TopK { k } => *k,
+            Processor::MinP { .. } => return None,
+            _ => processor.truncates().then(|| kept_by(processor, row, choices))?,
+        };
+        Self::after_first(processor, row, kept)
     }
 
     /// Zero at a tie.
     pub fn gap(self) -> f64 {
-        f64::from(self.last_kept - self.first_cut)
+        self.gap
     }
+}
+
+pub fn is_typical(processor: &Processor) -> bool {
+    matches!(processor.unwrapped(), Processor::TypicalP { .. })
+}
+
+/// Whether rounding could swap the last of the `kept` tokens of typical-p with one of another value, before or after it.
+/// Either swap can move the cut, since the two differ in probability.
+pub fn typical_order_is_close(typical: &Processor, row: &[f32], kept: usize, tolerance: &Tolerance) -> bool {
+    let order = ranked_for(typical, row);
+    let keeps_all_in_any_order = *typical.unwrapped() == Processor::TypicalP { p: 1.0 }
+        || matches!(typical, Processor::MinKeep { count, .. } if *count >= order.len());
+    if keeps_all_in_any_order || kept == 0 {
+        return false;
+    }
+    let last_kept = row[order[kept - 1] as usize];
+    let (typicality, mut logs) = (Typicality::of(row), row.to_vec());
+    log_softmax(&mut logs);
+    let entropy: f64 = logs.iter().filter(|it| it.is_finite()).map(|&it| -f64::from(it * it.exp())).sum();
+    let (own, drift) = (typicality.offset(last_kept), tolerance.of_entropy(entropy));
+    let error = 2.0 * tolerance.of_distance(entropy, own.abs());
+    // An error in the entropy moves all offsets alike, so it swaps only tokens on opposite sides of the mean.
+    row.iter().filter(|&&value| value.is_finite() && value != last_kept).any(|&value| {
+        let leads = [-drift, drift].map(|by| (typicality.offset(value) + by).abs() - (own + by).abs());
+        leads[0].min(leads[1]) <= error && leads[0].max(leads[1]) >= -error
+    })
 }
 
 /// How far a threshold on probabilities is moved, up and down.

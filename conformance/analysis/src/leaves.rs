@@ -37,7 +37,8 @@ pub fn of(part: Part<'_>) -> Vec<Parameter<'_>> {
         Logprobs(top) => top.iter_mut().map(Parameter::Length).collect(),
         VocabSize(_) | Prompts(_) | Histories(_) | Pad(_) | BeamWidth(_) | NumReturn(_) | MaxNewTokens(_)
         | MinNewTokens(_) | LengthPenalty(_) | EarlyStopping(_) | StopStrings(_) | Vocabulary(_)
-        | Count(_) | Tree(_) | Trees(_) | Columns(_) | Masks(_) | MaskWords(_) | Indices(_) => Vec::new(),
+        | Count(_) | Tree(_) | Trees(_) | Columns(_) | Masks(_) | MaskWords(_) | Indices(_)
+        | IgnoreEos(_) | Fill(_) => Vec::new(),
     }
 }
 

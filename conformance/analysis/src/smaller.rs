@@ -74,6 +74,12 @@ pub fn chains(request: &Request) -> impl Iterator<Item = &[Processor]> {
     std::iter::once(shared).chain(own.iter().map(Vec::as_slice))
 }
 
+/// A chain without one kind. A wrapper of that kind leaves what it wraps, and a wrapper around it goes too.
+pub fn without_kind(chain: &[Processor], kind: &str) -> Vec<Processor> {
+    let kept = chain.iter().filter(|it| it.unwrapped().kind() != kind);
+    kept.map(|it| if it.kind() == kind { it.unwrapped() } else { it }).cloned().collect()
+}
+
 /// The request with what `shorten` leaves of each chain.
 pub fn with_chains(request: &Request, shorten: impl Fn(&[Processor]) -> Vec<Processor>) -> Request {
     let mut chains = chains(request).map(shorten);

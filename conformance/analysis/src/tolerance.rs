@@ -156,4 +156,14 @@ impl Tolerance {
         let (before, after) = (f64::from(before).abs(), f64::from(after).abs());
         FLOOR * after.max(1.0) + self.processing * (after + before * self.gain)
     }
+
+    /// The error of a row's entropy.
+    pub(crate) fn of_entropy(&self, entropy: f64) -> f64 {
+        self.log_probability * (1.0 + entropy) + self.addition * entropy
+    }
+
+    /// The error of a token's `distance` from the entropy, but for the entropy's own.
+    pub(crate) fn of_distance(&self, entropy: f64, distance: f64) -> f64 {
+        self.log_probability + self.addition * (entropy + distance)
+    }
 }

@@ -42,11 +42,12 @@ int main() {
   logitmus::Adapter adapter("llama.cpp", LLAMA_BUILD, handshake);
 
   const Names processors = Names{"temperature", "top_k", "top_p", "min_p", "logit_bias", "forbidden_tokens"} +
-                           Names{"repetition_penalty", "frequency_penalty", "presence_penalty"};
+                           Names{"repetition_penalty", "frequency_penalty", "presence_penalty"} +
+                           Names{"typical_p", "min_keep", "penalty_window"};
   const Names rows = Names{"logits", "histories", "processors", "row_processors"} +
-                     Names{"value", "k", "p", "penalty", "bias", "tokens"};
+                     Names{"value", "k", "p", "penalty", "bias", "tokens", "count", "size", "processor"};
   adapter.offer("process", {rows, processors, process});
-  adapter.offer("sample", {rows + Names{"random", "seed", "count"}, processors, sample});
+  adapter.offer("sample", {rows + Names{"random", "seed"}, processors, sample});
 
   const Names constraints = {"trie", "automaton", "grammar", "json_schema", "after"};
   const Names grammar = Names{"vocab_size", "eos", "vocabulary", "constraint"} +

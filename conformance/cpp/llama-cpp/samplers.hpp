@@ -46,16 +46,26 @@ private:
   llama_token_data_array array_;
 };
 
-inline llama_sampler *new_sampler(const Json &spec, int32_t vocab_size, int32_t history_length) {
+inline llama_sampler *new_sampler(const Json &spec, int32_t vocab_size, int32_t window, size_t min_keep = 0) {
   const std::string kind = spec.at("kind");
+  if (kind == "min_keep")
+    return new_sampler(spec.at("processor"), vocab_size, window, spec.at("count"));
+  if (kind == "penalty_window") {
+    // The engine allocates a whole window at once.
+    if (spec.at("size") > 1 << 24)
+      throw logitmus::Unsupported{"processors", "the window does not fit the adapter's memory"};
+    return new_sampler(spec.at("processor"), vocab_size, spec.at("size"));
+  }
   if (kind == "temperature")
     return llama_sampler_init_temp(spec.at("value"));
   if (kind == "top_k")
     return llama_sampler_init_top_k(std::min(spec.at("k"), Json(INT32_MAX)));
   if (kind == "top_p")
-    return llama_sampler_init_top_p(spec.at("p"), /*min_keep=*/0);
+    return llama_sampler_init_top_p(spec.at("p"), min_keep);
   if (kind == "min_p")
-    return llama_sampler_init_min_p(spec.at("p"), /*min_keep=*/0);
+    return llama_sampler_init_min_p(spec.at("p"), min_keep);
+  if (kind == "typical_p")
+    return llama_sampler_init_typical(spec.at("p"), min_keep);
   if (kind == "logit_bias" || kind == "forbidden_tokens") {
     std::vector<llama_logit_bias> biases;
     for (const Json &pair : logitmus::list(spec, "bias")) {
@@ -65,9 +75,9 @@ inline llama_sampler *new_sampler(const Json &spec, int32_t vocab_size, int32_t 
       biases.push_back({token, -INFINITY});
     return llama_sampler_init_logit_bias(vocab_size, biases.size(), biases.data());
   }
-  // One sampler has all three penalties. Its window, usually 64 tokens, is opened to the whole history.
+  // One sampler has all three penalties.
   const float penalty = spec.at("penalty");
-  return llama_sampler_init_penalties(history_length, kind == "repetition_penalty" ? penalty : 1,
+  return llama_sampler_init_penalties(window, kind == "repetition_penalty" ? penalty : 1,
                                       kind == "frequency_penalty" ? penalty : 0,
                                       kind == "presence_penalty" ? penalty : 0);
 }
@@ -79,6 +89,7 @@ inline llama_sampler_ptr new_chain(const Json &request, size_t row) {
   const Json history = request.contains("histories") ? request.at("histories").at(row) : Json::array();
   const size_t vocab_size = request.at("logits").at(row).size();
   llama_sampler_ptr chain(llama_sampler_chain_init(llama_sampler_chain_default_params()));
+  // The window of a penalty, usually 64 tokens, is the whole history unless the request gives one.
   for (const Json &spec : specs) {
     llama_sampler_chain_add(chain.get(), new_sampler(spec, vocab_size, history.size()));
   }

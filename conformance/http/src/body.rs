@@ -168,7 +168,8 @@ impl Body<'_> {
         if let Some(why) = order::objection(&request.processors, server, http.any_order) {
             return Err(Unaskable("processors", why));
         }
-        request.processors.iter().try_for_each(|processor| self.processor(processor))?;
+        request.processors.iter().try_for_each(|it| self.processor(it.unwrapped()))?;
+        self.wrappers(&request.processors)?;
         request.constraint.iter().try_for_each(|constraint| self.constraint(constraint))?;
         self.endings(request)?;
         match (request.logprobs, self.translator.endpoint()) {
@@ -214,6 +215,9 @@ impl Body<'_> {
             require(are_single, "stop_sequences", "a server stops only on single ids")?;
             self.extra("stop_ids", &fields.stop_ids, json!(request.stop_sequences.concat()))?;
         }
+        if request.ignore_eos {
+            self.extra("ignore_eos", &fields.ignore_eos, json!(true))?;
+        }
         if request.min_new_tokens > 0 {
             // Servers hold back their stops too, where the specification holds back only EOS.
             let has_stops = !request.stop_strings.is_empty() || !request.stop_sequences.is_empty();
@@ -242,10 +246,36 @@ impl Body<'_> {
             }
             Processor::TopK { k } => self.extra(kind, &fields.top_k, json!(k))?,
             Processor::MinP { p } => self.extra(kind, &fields.min_p, json!(p))?,
+            Processor::TypicalP { p } => self.extra(kind, &fields.typical_p, json!(p))?,
             Processor::RepetitionPenalty { penalty } => {
                 self.extra(kind, &fields.repetition_penalty, json!(penalty))?
             }
             _ => return Err(Unaskable(kind, "no server is asked for it".into())),
+        }
+        Ok(())
+    }
+
+    /// A server takes one least count for all its truncations but top-k, and one window for all its penalties.
+    fn wrappers(&mut self, chain: &[Processor]) -> Outcome {
+        let fields = &self.translator.server.fields;
+        for (wrapper, field, wraps) in [
+            ("min_keep", &fields.min_keep, ["top_p", "min_p", "typical_p"]),
+            (
+                "penalty_window",
+                &fields.penalty_window,
+                ["repetition_penalty", "frequency_penalty", "presence_penalty"],
+            ),
+        ] {
+            let mut sizes =
+                chain.iter().filter(|it| wraps.contains(&it.unwrapped().kind())).map(|it| match it {
+                    Processor::MinKeep { count: size, .. } | Processor::PenaltyWindow { size, .. } => {
+                        Some(*size)
+                    }
+                    _ => None,
+                });
+            let first = sizes.next().flatten();
+            require(sizes.all(|size| size == first), wrapper, "a server takes one for the whole chain")?;
+            first.into_iter().try_for_each(|size| self.extra(wrapper, field, json!(size)))?;
         }
         Ok(())
     }

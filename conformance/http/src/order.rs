@@ -5,7 +5,7 @@ use logitmus_protocol::request::Processor;
 use serde_json::json;
 
 const SUMS: [&str; 3] = ["logit_bias", "frequency_penalty", "presence_penalty"];
-const TRUNCATIONS: [&str; 3] = ["top_k", "top_p", "min_p"];
+const TRUNCATIONS: [&str; 4] = ["top_k", "top_p", "min_p", "typical_p"];
 
 /// Either order gives the same row.
 fn commute(first: &str, second: &str) -> bool {
@@ -15,7 +15,7 @@ fn commute(first: &str, second: &str) -> bool {
 
 /// Why the server may not do as the chain says.
 pub(crate) fn objection(chain: &[Processor], server: &Server, any_order: bool) -> Option<String> {
-    let kinds = Vec::from_iter(chain.iter().map(Processor::kind));
+    let kinds = Vec::from_iter(chain.iter().map(|it| it.unwrapped().kind()));
     let place = |kind: &str| server.order.iter().position(|stage| json!(stage) == kind);
     let objection = |first: &str, second: &str| match place(first).zip(place(second)) {
         _ if first == second => Some(format!("a server applies {first} once")),

@@ -5,12 +5,13 @@ use std::collections::BTreeMap;
 use logitmus_protocol::known::Processor as Known;
 use logitmus_protocol::profile::{OwnScope, TopPMass};
 use logitmus_protocol::request::Processor::{self, *};
-use logitmus_protocol::{Real, Token};
+use logitmus_protocol::{Code, Real, Refusal, Token};
 
 use crate::Engine;
 use crate::declined::Declined;
 use crate::faults::*;
 use crate::numbers::{BANNED, keep_only};
+use crate::truncate::Leftovers;
 
 impl Engine {
     pub(crate) fn apply_chain(
@@ -21,8 +22,12 @@ impl Engine {
         row: &mut [f32],
     ) -> Result<(), Declined> {
         let choices = self.profile.process;
+        let mut left = Leftovers::default();
         self.schedule(chain).into_iter().try_for_each(|processor| {
-            let scope = match processor {
+            if self.cut_with_leftovers(processor, &mut left, row) {
+                return Ok(());
+            }
+            let scope = match processor.unwrapped() {
                 FrequencyPenalty { .. } | PresencePenalty { .. } => choices.count_history,
                 NoRepeatNgram { .. } | BadWords { .. } => choices.ban_history,
                 _ => OwnScope::AsHistory,
@@ -34,13 +39,13 @@ impl Engine {
 
     /// The processors in the order in which they run.
     fn schedule<'a>(&self, chain: &'a [Processor]) -> Vec<&'a Processor> {
-        let place = |kind: &str| chain.iter().position(|processor| processor.kind() == kind);
+        let place = |kind: &str| chain.iter().position(|it| it.layers().any(|it| it.kind() == kind));
         let mut steps = Vec::from_iter(self.fitted(&CHAIN_HOLDS_EIGHT, 8, chain));
         while self.profile.process.top_p_mass == TopPMass::BeforeTopK
             && place("top_p").is_some()
-            && let Some(at) = steps
-                .windows(2)
-                .position(|pair| matches!(pair, [TopK { .. }, TopP { .. } | Temperature { .. }]))
+            && let Some(at) = steps.windows(2).position(|pair| {
+                matches!([pair[0], pair[1].unwrapped()], [TopK { .. }, TopP { .. } | Temperature { .. }])
+            })
         {
             steps.swap(at, at + 1);
         }
@@ -101,8 +106,41 @@ impl Engine {
             Known::TopK { k: &k } => self.top_k(k, row),
             Known::TopP { p: &p } => self.top_p(p, row),
             Known::MinP { p: &p } => self.min_p(p, row),
+            Known::TypicalP { p: &p } => self.typical_p(p, row),
+            Known::MinKeep { count: 2.., processor }
+                if matches!(**processor, MinP { .. }) && self.has(&MIN_P_KEEP_FLOOR_RAISES) =>
+            {
+                return Err(
+                    Refusal::new(Code::EngineRefused, "the mask's argument has the wrong type").into()
+                );
+            }
+            Known::MinKeep { count: &count, processor } => {
+                let before = row.to_vec();
+                self.apply(processor, history, row)?;
+                self.keep_at_least(count, processor, &before, row);
+            }
+            Known::PenaltyWindow { size: &size, processor } => {
+                self.apply(processor, &self.window(size, history), row)?
+            }
         }
         Ok(())
+    }
+
+    pub(crate) fn lose_with_a_draft(&self, chain: &mut Vec<Processor>) {
+        if self.has(&REPETITION_PENALTY_SKIPPED) {
+            chain.retain(|processor| !matches!(processor, RepetitionPenalty { .. }));
+        }
+    }
+
+    fn window(&self, size: usize, history: &[Token]) -> Vec<Token> {
+        let size = size.saturating_add(self.one_if(&WINDOW_IS_ONE_LONGER));
+        let history = self.fitted(&WINDOW_HOLDS_THE_OLDEST_TOKENS, size, history);
+        let (gone, recent) = history.split_at(history.len().saturating_sub(size));
+        let mut recent = recent.to_vec();
+        if self.has(&WINDOW_FORGETS_A_REPEATED_TOKEN) {
+            recent.retain(|token| Some(token) != gone.last());
+        }
+        recent
     }
 
     /// `changed` is given the value and the count of each distinct token of the history.

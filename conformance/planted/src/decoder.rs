@@ -71,6 +71,7 @@ impl<'a> Decoder<'a> {
     /// Whether a row goes unmasked, because its block began at `start`, before the marker.
     pub(crate) fn overlooks_marker(&self, start: &Sequence, now: &Sequence, is_bonus: bool) -> bool {
         let is_faulty = self.engine.has(&ROWS_AFTER_THE_MARKER_ARE_FREE)
+            || self.engine.has(&BONUS_ROW_UNCONSTRAINED)
             || (is_bonus && self.engine.has(&BONUS_ROW_AFTER_THE_MARKER_IS_FREE));
         is_faulty && start.is_waiting() && !now.is_waiting()
     }
@@ -83,6 +84,7 @@ impl<'a> Decoder<'a> {
         if let Some(pad) = self.stopping.pad.filter(|_| engine.has(&PAD_IS_BANNED)) {
             row[pad as usize] = BANNED;
         }
+        self.stopping.ban_ignored_eos(&mut row);
         let unheld = (engine.profile.stop.conflict == Conflict::MinimumYields).then(|| row.clone());
         if allowed.is_none() || !engine.has(&CONSTRAINT_LIFTS_THE_MINIMUM) {
             self.stopping.hold_back_eos(&mut row, sequence.prompt, sequence.length);

@@ -83,7 +83,9 @@ impl<'a> Detokenizer<'a> {
 
     fn held_from(&self) -> usize {
         let (Stopping { engine, strings, sequences, .. }, end) = (*self.stopping, self.bytes.len());
-        let strings = if self.is_streamed {
+        let strings = if self.is_streamed && engine.has(&STOP_STRING_INSIDE_TOKEN) {
+            &[]
+        } else if self.is_streamed {
             engine.fitted(&ONLY_THE_FIRST_STOP_IS_HELD_BACK, 1, strings)
         } else {
             strings
@@ -116,7 +118,7 @@ impl<'a> Detokenizer<'a> {
         let mut matches = if finish == Finish::Stop { self.matches(before) } else { Vec::new() };
         let first_listed = matches.first().map(|it| it.stop.clone());
         match choices.overlapping_stops {
-            _ if engine.has(&FIRST_LISTED_STOP_CUTS) => {}
+            _ if engine.has(&STOP_LIST_ORDER_BEATS_POSITION) => {}
             OverlappingStops::FirstToEnd => matches.sort_by_key(|it| it.end),
             _ => matches.sort_by_key(|it| it.start),
         }
@@ -147,14 +149,15 @@ impl<'a> Detokenizer<'a> {
     fn matches(&self, last: usize) -> Vec<Match> {
         let (stopping, end) = (self.stopping, self.bytes.len());
         let is_kept = stopping.engine.profile.output.stop_sequence_text == StopSequenceText::Kept;
-        let of_sequences = stopping.sequences.iter().filter_map(|sequence| {
-            let start = self.start_of(sequence)?;
-            Some(Match {
-                start: if is_kept { end } else { start },
-                end,
-                stop: Stop::Tokens(sequence.clone()),
-            })
-        });
+        let of_sequences =
+            stopping.sequences.iter().filter(|it| stopping.counts(it)).filter_map(|sequence| {
+                let start = self.start_of(sequence)?;
+                Some(Match {
+                    start: if is_kept { end } else { start },
+                    end,
+                    stop: Stop::Tokens(sequence.clone()),
+                })
+            });
         let of_strings = stopping.strings.iter().filter_map(|string| {
             let from = (last + 1).saturating_sub(string.len());
             let start =

@@ -35,7 +35,7 @@ impl Engine {
         let is_bad =
             |it: &ConstraintSpec| Constraint::compile(it, spellings.len(), &[], Some(spellings)).is_err();
         let is_ignored = match constraint {
-            ConstraintSpec::Grammar { .. } => self.has(&BAD_GRAMMAR_IS_IGNORED),
+            ConstraintSpec::Grammar { .. } => self.has(&UNPARSABLE_GRAMMAR_IGNORED),
             ConstraintSpec::Regex { .. } => self.has(&BAD_PATTERN_IS_IGNORED),
             _ => false,
         };

@@ -38,8 +38,11 @@ impl Engine {
         if request.draft.is_some() && self.has(&SPECULATION_SKIPS_THE_TEMPERATURE) {
             chain.retain(|processor| !matches!(processor, Processor::Temperature { .. }));
         }
+        request.draft.iter().for_each(|_| self.lose_with_a_draft(&mut chain));
+        let ignores_eos =
+            request.ignore_eos && !(request.draft.is_some() && self.has(&SPECULATION_HEEDS_IGNORED_EOS));
         let (model, spellings) = (Script::new(&request.model), self.spellings(request));
-        let stopping = Stopping { spellings: &spellings, ..stopping_of!(self, request) };
+        let stopping = Stopping { spellings: &spellings, ignores_eos, ..stopping_of!(self, request) };
         let decoder = |row| Decoder {
             engine: self,
             model: &model,
@@ -83,7 +86,7 @@ impl Engine {
             Slot {
                 owner: (row, repeat),
                 decoder: decoder(row),
-                sequence: decoder(row).start(&request.prompts[row]),
+                sequence: self.in_a_batch(request, decoder(row).start(&request.prompts[row])),
                 tokens: Vec::new(),
                 draws,
                 request,
@@ -92,6 +95,17 @@ impl Engine {
             }
         };
         owners.map(slot).collect()
+    }
+
+    /// A new sequence, once the prompts have been padded to one length.
+    fn in_a_batch<'a>(&self, request: &Generate, mut sequence: Sequence<'a>) -> Sequence<'a> {
+        if self.has(&MIN_LENGTH_RAGGED_BATCH) {
+            sequence.length = sequence.prompt.len() - request.prompts.iter().map(Vec::len).min().unwrap_or(0);
+        }
+        if self.has(&PROMPT_EOS_TAKEN_FOR_PAD) {
+            sequence.cache.retain(|token| Some(*token) != request.pad || !request.eos.contains(token));
+        }
+        sequence
     }
 
     /// Takes a sequence out of the batch, and moves the last one into its slot.
@@ -124,7 +138,12 @@ impl Engine {
 
 impl Decoder<'_> {
     fn step(&self, slot: &mut Slot) -> Result<Token, Declined> {
-        let (engine, row) = (self.engine, self.row(&slot.sequence)?);
+        let engine = self.engine;
+        let lags =
+            engine.has(&BATCH_HISTORY_LAGS) && slot.request.prompts.len() > 1 && !slot.tokens.is_empty();
+        let newest = slot.sequence.seen.pop_if(|_| lags);
+        let row = self.row(&slot.sequence)?;
+        slot.sequence.seen.extend(newest);
         let token = match slot.draws {
             Some(draws) => engine.select(&row, &engine.shares(&row)?, engine.draw(draws, slot.tokens.len())?),
             None => engine.greedy(&row)?,
@@ -163,7 +182,7 @@ impl Decoder<'_> {
                 _ => self.verified(&row, draft.as_slice(), slot.draws, position)?,
             };
             let mut entry = self.entry(slot.request, &slot.sequence, token)?;
-            if draft == Some(token) && engine.has(&ACCEPTED_DRAFT_IS_CERTAIN) {
+            if draft == Some(token) && engine.has(&DRAFT_LOGPROBS_ZERO) {
                 entry.iter_mut().for_each(|entry| entry.chosen.value.0 = 0.0);
             }
             slot.entries.extend(entry);

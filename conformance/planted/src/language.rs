@@ -210,6 +210,18 @@ impl<'a> Language<'a> {
         if engine.has(&SCHEMA_MASK_OMITS_CLOSING_PAIRS) && matches!(place, Place::Text(_)) {
             tokens.retain(|&token| !self.spellings[token as usize].0.ends_with(b"\"}"));
         }
+        if engine.has(&FORCED_TEXT_HAS_ONE_SPELLING)
+            && matches!(place, Place::Text(_))
+            && !self.is_member(place)
+        {
+            let spelling = |token: &Token| &self.spellings[*token as usize].0;
+            let longest = tokens.iter().copied().max_by_key(|token| spelling(token).len());
+            if let Some(longest) =
+                longest.filter(|it| tokens.iter().all(|token| spelling(it).starts_with(spelling(token))))
+            {
+                tokens = vec![longest];
+            }
+        }
         if self.is_member(place) || (tokens.is_empty() && engine.has(&DEAD_END_ALLOWS_EOS)) {
             tokens.extend(engine.fitted(&MASK_HAS_ONE_EOS, 1, eos));
         }

@@ -58,6 +58,8 @@ pub struct Engine {
     fault: Option<&'static Fault>,
     /// How many requests it has been sent.
     calls: u64,
+    /// What the first wide search left in its batch slot.
+    old_sums: Vec<f32>,
 }
 
 impl Engine {
@@ -126,6 +128,14 @@ impl Engine {
 impl Backend for Engine {
     fn call(&mut self, request: &Request) -> Reply {
         self.calls += 1;
-        self.answer(request).map_or_else(Reply::from, Reply::Result)
+        let answer = self.answer(request);
+        if let (Request::BeamSearch(search), Ok(Answer::BeamSearch(found))) = (request, &answer)
+            && self.has(&faults::BEAM_SUMS_FROM_WRONG_SLOT)
+            && search.beam_width > 8
+            && self.old_sums.is_empty()
+        {
+            self.old_sums = found.outputs[0].iter().filter_map(|output| Some(output.score?.0)).collect();
+        }
+        answer.map_or_else(Reply::from, Reply::Result)
     }
 }

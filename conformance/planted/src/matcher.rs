@@ -2,7 +2,7 @@
 
 use logitmus_protocol::Token;
 use logitmus_protocol::reply::{Mask, MatcherAnswer, MatcherStep};
-use logitmus_protocol::request::{self, Action};
+use logitmus_protocol::request::{self, Action, Fill};
 
 use crate::Engine;
 use crate::declined::Declined;
@@ -109,7 +109,24 @@ impl Engine {
                 _ => return Err(Declined::unknown("script", format!("{action:?}"))),
             });
         }
+        request.fill.iter().for_each(|fill| self.pass_through(fill, &mut answer));
         Ok(answer)
+    }
+
+    /// Writes each mask into the buffer, and reads it back from its row.
+    fn pass_through(&self, fill: &Fill, answer: &mut MatcherAnswer) {
+        let (stride, words, mut memory) = (fill.buffer[0].len(), answer.mask.len(), fill.buffer.concat());
+        let first = fill.row * if self.has(&FILL_IGNORES_MASK_STRIDE) { words } else { stride };
+        let later = answer.steps.iter_mut().filter_map(|step| step.mask.as_mut());
+        for mask in [&mut answer.mask].into_iter().chain(later) {
+            if !self.has(&FILL_KEEPS_OLD_BITS) {
+                memory[first..][..if self.has(&FILL_CLEARS_THE_WHOLE_STRIDE) { stride } else { words }]
+                    .fill(0);
+            }
+            memory[first..].iter_mut().zip(&*mask).for_each(|(word, bits)| *word |= bits);
+            *mask = memory[fill.row * stride..][..words].into();
+        }
+        answer.buffer = Some(memory.chunks(stride).map(Vec::from).collect());
     }
 
     fn accept_all(&self, matcher: &mut Matcher, tokens: &[Token], eos: &[Token]) -> usize {

@@ -53,7 +53,11 @@ impl Engine {
             if self.has(&SAMPLER_DROPS_RARE_TOKENS) {
                 self.min_p(1e-4, &mut row);
             }
-            answer.tokens.push(self.tokens_of_row(request, index, &row)?);
+            let mut tokens = self.tokens_of_row(request, index, &row)?;
+            if self.has(&SHARED_ROW_TAKES_WRONG_CUT) && request.count > 1 {
+                self.redraw_with_other_cuts(request, index, &mut tokens)?;
+            }
+            answer.tokens.push(tokens);
             supports.push(support(&row).collect());
         }
         answer.support = Some(supports).filter(|_| !self.habits.is_closed);
@@ -66,6 +70,26 @@ impl Engine {
             Draws { random, row: if self.has(&ROWS_SHARE_THEIR_DRAWS) { 0 } else { index }, first: 0 };
         let shares = self.shares(row)?;
         (0..request.count).map(|repeat| Ok(self.select(row, &shares, self.draw(draws, repeat)?))).collect()
+    }
+
+    /// Draw n of a row takes the cuts of row n.
+    fn redraw_with_other_cuts(
+        &self,
+        request: &Sample,
+        index: usize,
+        tokens: &mut [Token],
+    ) -> Result<(), Declined> {
+        let is_a_cut = |it: &&Processor| matches!(it, Processor::TopK { .. } | Processor::MinP { .. });
+        let batch = request.row_processors.len();
+        for other in (0..batch.min(tokens.len())).filter(|&other| other != index) {
+            let own = request.chain(index).iter().filter(|it| !is_a_cut(it));
+            let chain = Vec::from_iter(own.chain(request.chain(other).iter().filter(is_a_cut)).cloned());
+            let mut row = self.load(&request.logits[index]);
+            self.apply_chain(&chain, request.history(index), 0, &mut row)?;
+            let drawn = self.tokens_of_row(request, index, &row)?;
+            (other..tokens.len()).step_by(batch).for_each(|repeat| tokens[repeat] = drawn[repeat]);
+        }
+        Ok(())
     }
 
     fn history_row(&self, index: usize) -> usize {

@@ -1,7 +1,7 @@
 //! What ends a sequence, and how sequences are handed back.
 
 use logitmus_protocol::Token;
-use logitmus_protocol::profile::{EosInOutput, MatchFrom, Minimum, StopsBeforeMarker};
+use logitmus_protocol::profile::{EosInOutput, IgnoredEos, MatchFrom, Minimum, StopsBeforeMarker};
 use logitmus_protocol::reply::{Finish, Output};
 use logitmus_protocol::request::{ConstraintSpec, Hex};
 
@@ -13,6 +13,7 @@ use crate::numbers::BANNED;
 pub(crate) struct Stopping<'a> {
     pub engine: &'a Engine,
     pub eos: &'a [Token],
+    pub ignores_eos: bool,
     pub pad: Option<Token>,
     pub min_new_tokens: usize,
     pub max_new_tokens: usize,
@@ -28,6 +29,7 @@ macro_rules! stopping_of {
         $crate::stopping::Stopping {
             engine: $engine,
             eos: &$request.eos,
+            ignores_eos: false,
             pad: $request.pad,
             min_new_tokens: $request.min_new_tokens,
             max_new_tokens: $request.max_new_tokens,
@@ -64,8 +66,11 @@ impl Stopping<'_> {
             + engine.one_if(&MINIMUM_COUNTS_THE_EOS)
             + if engine.has(&MINIMUM_COUNTS_THE_PROMPT) { prompt.len() } else { 0 };
         if self.min_new_tokens > 0 && length < self.min_new_tokens + engine.one_if(&MIN_TOKENS_OFF_BY_ONE) {
+            let last = [row.len() as Token - 1];
+            let is_unset =
+                (self.ignores_eos || self.eos.is_empty()) && engine.has(&MIN_LENGTH_MASKS_LAST_VOCAB_ID);
             engine
-                .fitted(&MINIMUM_BANS_ONE_EOS, 1, self.eos)
+                .fitted(&MINIMUM_BANS_ONE_EOS, 1, if is_unset { &last } else { self.eos })
                 .iter()
                 .for_each(|&eos| row[eos as usize] = BANNED);
             for sequence in self.sequences.iter().filter(|_| engine.profile.stop.minimum != Minimum::BansEos)
@@ -77,9 +82,26 @@ impl Stopping<'_> {
         }
     }
 
+    pub(crate) fn ban_ignored_eos(&self, row: &mut [f32]) {
+        let engine = self.engine;
+        let bans =
+            engine.profile.stop.ignored_eos == IgnoredEos::Banned || engine.has(&IGNORED_EOS_IS_BANNED);
+        self.eos.iter().filter(|_| self.ignores_eos && bans).for_each(|&eos| row[eos as usize] = BANNED);
+    }
+
+    /// Whether `ignore_eos` leaves a stop sequence in force.
+    pub(crate) fn counts(&self, sequence: &[Token]) -> bool {
+        let ignores_stop_tokens = self.engine.profile.stop.ignored_eos == IgnoredEos::WithStopTokens;
+        !(self.ignores_eos && ignores_stop_tokens && sequence.len() == 1)
+    }
+
     pub(crate) fn is_eos(&self, token: Token) -> bool {
         let engine = self.engine;
-        let ids = engine.fitted(&FOUR_EOS_IDS_FIT, 4, engine.fitted(&ONLY_THE_FIRST_EOS_ENDS, 1, self.eos));
+        if self.ignores_eos && engine.fitted(&ONLY_THE_FIRST_EOS_IS_IGNORED, 1, self.eos).contains(&token) {
+            return false;
+        }
+        let ids =
+            engine.fitted(&FOUR_EOS_IDS_FIT, 4, engine.fitted(&RUNS_PAST_MODEL_STOP_TOKEN, 1, self.eos));
         (ids.contains(&token) && !(token == 0 && engine.has(&EOS_ZERO_IS_TAKEN_FOR_NONE)))
             || (Some(token) == self.pad && engine.has(&PAD_ENDS_A_SEQUENCE))
     }
@@ -114,7 +136,7 @@ impl Stopping<'_> {
 
     pub(crate) fn completes_sequence(&self, tail: &Tail, token: Token) -> bool {
         let sequences = self.engine.fitted(&FOUR_STOP_SEQUENCES_FIT, 4, self.sequences);
-        let mut splits = sequences.iter().filter_map(|sequence| sequence.split_last());
+        let mut splits = sequences.iter().filter(|it| self.counts(it)).filter_map(|it| it.split_last());
         splits.any(|(&last, stem)| last == token && tail.tokens.ends_with(stem))
     }
 
@@ -139,7 +161,9 @@ impl Stopping<'_> {
     pub(crate) fn finish(&self, tail: &Tail, token: Token) -> Option<Finish> {
         let minimum_holds = self.engine.profile.stop.minimum == Minimum::HoldsStops
             || self.engine.has(&MINIMUM_HOLDS_BACK_STOP_RULES);
-        let is_held_back = tail.awaits_marker || (tail.generated < self.min_new_tokens && minimum_holds);
+        let is_held_back = tail.awaits_marker
+            || (self.ignores_eos && self.engine.has(&IGNORE_EOS_DISABLES_STOP_RULES))
+            || (tail.generated < self.min_new_tokens && minimum_holds);
         let stops =
             || !is_held_back && (self.completes_sequence(tail, token) || self.completes_string(tail, token));
         match self.is_eos(token) {

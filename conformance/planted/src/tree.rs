@@ -112,7 +112,10 @@ impl Walk<'_> {
             }
             if !is_accepted {
                 self.masks[node] = self.dead_row(engine.profile.tree.rejected_row);
-            } else if self.matcher.has_ended() && engine.has(&MASK_FILLED_AFTER_TERMINATION) {
+            } else if self.matcher.has_ended()
+                && request.constraint.starts_late()
+                && engine.has(&MASK_FILLED_AFTER_TERMINATION)
+            {
                 return Err(Refusal::new(Code::EngineRefused, "a matcher that has ended has no mask"));
             } else {
                 self.write(node);

@@ -1,11 +1,19 @@
-//! Top-k, top-p and min-p.
+//! Top-k, top-p, min-p and typical-p.
 
 use logitmus_protocol::Token;
-use logitmus_protocol::profile::{TopKTies, TopPEdge, TopPTies};
+use logitmus_protocol::profile::{TopKTies, TopPEdge, TopPTies, TypicalPTies};
+use logitmus_protocol::request::Processor;
 
 use crate::Engine;
 use crate::faults::*;
 use crate::numbers::{BANNED, is_empty, peak, support};
+
+/// What one truncation can leave behind for a later one.
+#[derive(Default)]
+pub(crate) struct Leftovers {
+    order: Option<Vec<Token>>,
+    mass: Option<f64>,
+}
 
 impl Engine {
     /// The support, best first.
@@ -69,6 +77,98 @@ impl Engine {
                 *logit = BANNED;
             }
         }
+    }
+
+    /// The support, most typical first, with each token's distance from the entropy.
+    fn by_typicality(&self, row: &[f32]) -> Vec<(Token, f32)> {
+        let mut logs = row.to_vec();
+        self.log_softmax(&mut logs);
+        let term =
+            |token: Token| self.as_sum(-logs[token as usize] * self.as_sum(logs[token as usize].exp()));
+        let nats = self.habits.summation.total(&Vec::from_iter(support(row).map(term))) as f32;
+        let entropy =
+            self.as_sum(if self.has(&TYPICAL_ENTROPY_IS_IN_BITS) { nats / 2_f32.ln() } else { nats });
+        let entry = |token: Token| (token, self.as_sum(logs[token as usize] + entropy).abs());
+        let mut entries = Vec::from_iter(self.ranked(row).into_iter().map(entry));
+        entries.sort_by(|left, right| left.1.total_cmp(&right.1));
+        entries
+    }
+
+    pub(crate) fn typical_p(&self, p: f64, row: &mut [f32]) {
+        let (order, probabilities, best) = (self.by_typicality(row), self.softmax(row), peak(row));
+        let mut mass = 0.0;
+        let crossing = order.iter().position(|&(token, _)| {
+            mass += probabilities[token as usize];
+            p < 1.0 && mass >= p
+        });
+        let Some(crossing) = crossing else { return };
+        let last = crossing.saturating_sub(self.one_if(&TYPICAL_DROPS_THE_CROSSING_TOKEN));
+        let keeps_ties = self.profile.process.typical_p_ties == TypicalPTies::Kept;
+        for &(token, distance) in &order[last + 1..] {
+            let is_spared = row[token as usize] == best && self.has(&TYPICAL_ALWAYS_KEEPS_THE_BEST);
+            if !(is_spared || (keeps_ties && distance == order[last].1)) {
+                row[token as usize] = BANNED;
+            }
+        }
+    }
+
+    /// `row` is what the truncation made of `before`.
+    pub(crate) fn keep_at_least(
+        &self,
+        count: usize,
+        truncation: &Processor,
+        before: &[f32],
+        row: &mut [f32],
+    ) {
+        let order = match truncation {
+            Processor::TypicalP { .. } if !self.has(&MIN_KEEP_TAKES_THE_BEST) => self.typical_order(before),
+            _ => self.ranked(before),
+        };
+        if self.has(&MIN_KEEP_CAPS) {
+            row.fill(BANNED);
+        }
+        for token in order.into_iter().take(count.saturating_add(self.one_if(&MIN_KEEP_IS_ONE_MORE))) {
+            row[token as usize] = before[token as usize];
+        }
+    }
+
+    fn typical_order(&self, row: &[f32]) -> Vec<Token> {
+        self.by_typicality(row).into_iter().map(|(token, _)| token).collect()
+    }
+
+    /// Applies a truncation, if a bug lets an earlier one mislead it. Otherwise it notes what this one leaves.
+    pub(crate) fn cut_with_leftovers(
+        &self,
+        processor: &Processor,
+        left: &mut Leftovers,
+        row: &mut [f32],
+    ) -> bool {
+        match (processor, &mut left.order, left.mass) {
+            (&Processor::TopK { k }, Some(order), _) => {
+                order.retain(|&token| row[token as usize] != BANNED);
+                cut(row, order, k, false);
+                return true;
+            }
+            (&Processor::TopP { p }, _, Some(mass)) => {
+                // A token stays if it and the worse ones have more than 1 - p.
+                if mass > 1.0 - p {
+                    self.top_p(1.0 - (1.0 - p) / mass, row)
+                } else {
+                    row.fill(BANNED)
+                }
+                return true;
+            }
+            (Processor::TypicalP { .. }, ..) if self.has(&STALE_SORTED_FLAG) => {
+                left.order = Some(self.typical_order(row));
+            }
+            (&Processor::TopK { k }, ..) if self.has(&TOP_P_AFTER_TOP_K_UNNORMALISED) => {
+                let (probabilities, mut kept) = (self.softmax(row), row.to_vec());
+                self.top_k(k, &mut kept);
+                left.mass = Some(support(&kept).map(|token| probabilities[token as usize]).sum());
+            }
+            _ => {}
+        }
+        false
     }
 }
 

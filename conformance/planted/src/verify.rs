@@ -36,6 +36,7 @@ impl Engine {
         let stopping = Stopping {
             engine: self,
             eos: &request.eos,
+            ignores_eos: false,
             pad: None,
             min_new_tokens: 0,
             max_new_tokens: usize::MAX,
@@ -81,13 +82,14 @@ impl Engine {
             let q =
                 tree.draft_probs.get(if self.has(&DRAFT_PROBS_GO_BY_DEPTH) { depth } else { child - 1 })?;
             let token = Token::try_from(tree.draft_tokens[child]).ok()?;
-            ((token as usize) < q.len() && !self.has(&DRAFT_PROBS_ARE_IGNORED)).then_some((token, &q[..]))
+            ((token as usize) < q.len() && !self.has(&DRAFT_DISTRIBUTION_DROPPED)).then_some((token, &q[..]))
         };
         children.iter().filter_map(weighed).collect()
     }
 
     fn chains_of_trees(&self, request: &Verify) -> Vec<Vec<Processor>> {
         let mut chains = self.chains(request.trees.len(), |row| request.chain(row));
+        chains.iter_mut().for_each(|chain| self.lose_with_a_draft(chain));
         if self.has(&BAD_WORDS_WRONG_REQUEST_ROWS) {
             let is_bad_words = |processor: &mut Processor| matches!(processor, Processor::BadWords { .. });
             let lists: Vec<Vec<Processor>> =

@@ -13,6 +13,7 @@ DEFAULTS: Json = {
     "early_stopping": "heuristic",
     "eos": [],
     "histories": [],
+    "ignore_eos": False,
     "length_penalty": 1.0,
     "min_new_tokens": 0,
     "prefix": [],
@@ -36,9 +37,12 @@ KINDS: Mapping[str, Collection[str]] = {
     "top_k": ["k"],
     "top_p": ["p"],
     "min_p": ["p"],
+    "typical_p": ["p"],
+    "min_keep": ["count", "processor"],
     "repetition_penalty": ["penalty"],
     "frequency_penalty": ["penalty"],
     "presence_penalty": ["penalty"],
+    "penalty_window": ["size", "processor"],
     "no_repeat_ngram": ["size"],
     "bad_words": ["sequences"],
     "logit_bias": ["bias"],
@@ -60,6 +64,7 @@ OBJECTS: Mapping[str, Collection[str]] = {
     "text": ["special", "keep_special", "stream"],
     "trees": ["prompt", "prefix", "next_token", "next_sibling", "draft_tokens"],
     "script": ["accept", "rollback"],
+    "fill": ["buffer", "row"],
 }
 
 

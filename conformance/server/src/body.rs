@@ -79,6 +79,11 @@ pub(crate) struct Body {
     pub structured_outputs: Option<StructuredOutputs>,
     pub use_beam_search: Option<bool>,
     pub length_penalty: Option<f64>,
+    pub ignore_eos: Option<bool>,
+    // By llama.cpp's names.
+    pub typical_p: Option<f64>,
+    pub min_keep: Option<usize>,
+    pub repeat_last_n: Option<usize>,
 }
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]

@@ -22,6 +22,7 @@ pub(crate) fn generation(body: &Body, spare_seed: u32) -> Result<Generate, Failu
     let mut request = Generate::new(prompted::model(Role::Target, VOCAB_SIZE), prompts, body.cap());
     (request.eos, request.count) = (EOS.into(), body.candidates());
     request.min_new_tokens = body.min_tokens.unwrap_or(0);
+    request.ignore_eos = body.ignore_eos == Some(true);
     request.stop_strings = body.stops();
     request.stop_sequences = body.stop_token_ids.iter().flatten().map(|&id| vec![id]).collect();
     request.processors = processors(body)?;
@@ -39,7 +40,7 @@ pub(crate) fn generation(body: &Body, spare_seed: u32) -> Result<Generate, Failu
     Ok(request)
 }
 
-/// In vLLM's order.
+/// In vLLM's order, and then typical-p.
 fn processors(body: &Body) -> Result<Vec<Processor>, Failure> {
     let entry = |(id, &amount): (&String, &f32)| match id.parse::<Token>() {
         Ok(token) => Ok((token, Real(amount))),
@@ -57,8 +58,22 @@ fn processors(body: &Body) -> Result<Vec<Processor>, Failure> {
         unless(0.0, body.min_p).map(|p| Processor::MinP { p }),
         body.top_k.filter(|&k| k > 0).map(|k| Processor::TopK { k: k as usize }),
         unless(1.0, body.top_p).map(|p| Processor::TopP { p }),
+        unless(1.0, body.typical_p).map(|p| Processor::TypicalP { p }),
     ];
-    Ok(chain.into_iter().flatten().collect())
+    Ok(chain.into_iter().flatten().map(|processor| wrapped(body, processor)).collect())
+}
+
+fn wrapped(body: &Body, processor: Processor) -> Processor {
+    use Processor::*;
+    match (&processor, body.min_keep, body.repeat_last_n) {
+        (TopP { .. } | MinP { .. } | TypicalP { .. }, Some(count @ 1..), _) => {
+            MinKeep { count, processor: processor.into() }
+        }
+        (RepetitionPenalty { .. } | FrequencyPenalty { .. } | PresencePenalty { .. }, _, Some(size)) => {
+            PenaltyWindow { size, processor: processor.into() }
+        }
+        _ => processor,
+    }
 }
 
 /// The search that a body asks for in place of `generation`, if it does. `n` is its width.
@@ -68,6 +83,7 @@ pub(crate) fn search(body: &Body, generation: &Generate) -> Result<Option<BeamSe
             .map(|()| None);
     }
     require(body.best_of.is_none(), "best_of", "it excludes `use_beam_search`")?;
+    require(!generation.ignore_eos, "ignore_eos", "it excludes `use_beam_search`")?;
     let it = generation.clone();
     let mut search = BeamSearch::new(it.model, it.prompts, it.count, it.max_new_tokens);
     (search.eos, search.min_new_tokens, search.processors) = (it.eos, it.min_new_tokens, it.processors);

@@ -11,6 +11,7 @@ pub(super) struct Relevance {
     starts_late: bool,
     has_stops: bool,
     has_a_minimum: bool,
+    ignores_eos: bool,
     is_a_search: bool,
     gives_masks: bool,
     shows_output: bool,
@@ -28,12 +29,13 @@ impl Relevance {
                 .clone()
                 .chains_mut()
                 .into_iter()
-                .flat_map(|chain| chain.iter().map(Processor::kind))
+                .flat_map(|chain| chain.iter().flat_map(Processor::layers).map(Processor::kind))
                 .collect(),
             is_constrained: request.constraints().next().is_some(),
             starts_late: request.constraints().any(ConstraintSpec::starts_late),
             has_stops: stop_sequences + request.stop_strings().len() > 0,
             has_a_minimum: min_new_tokens > 0,
+            ignores_eos: matches!(request, Request::Generate(it) if it.ignore_eos),
             is_a_search: matches!(request, Request::BeamSearch(_)),
             gives_masks: matches!(request, Request::DraftTree(_) | Request::Matcher(_)),
             shows_output: request.output_field().is_some(),
@@ -63,6 +65,7 @@ impl Relevance {
         equal_unless(has(&["top_p"]), &mut left.top_p_ties, right.top_p_ties);
         equal_unless(has(&["top_p"]), &mut left.top_p_edge, right.top_p_edge);
         equal_unless(has(&["top_k"]) && has(&["top_p"]), &mut left.top_p_mass, right.top_p_mass);
+        equal_unless(has(&["typical_p"]), &mut left.typical_p_ties, right.typical_p_ties);
         equal_unless(!self.is_a_search, &mut left.draw_order, right.draw_order);
         left != right
     }
@@ -70,6 +73,7 @@ impl Relevance {
     fn stop_differs(&self, mut left: StopChoices, right: StopChoices) -> bool {
         equal_unless(self.has_stops, &mut left.match_from, right.match_from);
         equal_unless(self.has_stops && self.has_a_minimum, &mut left.minimum, right.minimum);
+        equal_unless(self.ignores_eos, &mut left.ignored_eos, right.ignored_eos);
         equal_unless(self.is_constrained, &mut left.conflict, right.conflict);
         equal_unless(self.starts_late, &mut left.eos_before_marker, right.eos_before_marker);
         equal_unless(self.starts_late, &mut left.before_marker, right.before_marker);

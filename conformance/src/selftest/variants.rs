@@ -69,7 +69,7 @@ fn unusual_choices() -> Profile {
     (profile.stop.eos_before_marker, profile.stop.before_marker) =
         (EosBeforeMarker::Allowed, StopsBeforeMarker::Wait);
     (profile.process.top_k_ties, profile.process.top_p_ties) = (TopKTies::Cut, TopPTies::Kept);
-    profile.process.draw_order = DrawOrder::Any;
+    (profile.process.draw_order, profile.stop.ignored_eos) = (DrawOrder::Any, IgnoredEos::Banned);
     (profile.process.count_history, profile.process.ban_history) = (OwnScope::Generated, OwnScope::Generated);
     (profile.process.top_p_mass, profile.stop.minimum) = (TopPMass::BeforeTopK, Minimum::HoldsStops);
     profile.beam.finishing_ranks = FinishingRanks::BeforeKLive;

@@ -69,6 +69,7 @@ fn each_fails_a_server_that_ignores_a_setting_that_it_is_for() {
             (Rule::StopStrings, Box::new(|it| it.stop_strings.clear())),
             (Rule::StopSequences, Box::new(|it| it.stop_sequences.clear())),
             (Rule::StopMinLength, Box::new(|it| it.min_new_tokens = 0)),
+            (Rule::StopIgnoreEos, Box::new(|it| it.ignore_eos = false)),
             (Rule::StopMaxLength, Box::new(|it| it.max_new_tokens += 1)),
             (Rule::ConstraintOutputObeys, Box::new(|it| it.constraint = None)),
             (Rule::ChatArguments, Box::new(|it| it.constraint = None)),
@@ -79,6 +80,9 @@ fn each_fails_a_server_that_ignores_a_setting_that_it_is_for() {
         }
         for (index, processor) in request.processors.iter().enumerate() {
             neglects.push((processor.rule(), Box::new(move |it| _ = it.processors.remove(index))));
+            if let Some(inner) = processor.layers().nth(1).cloned() {
+                neglects.push((processor.rule(), Box::new(move |it| it.processors[index] = inner.clone())));
+            }
         }
         for (rule, neglect) in neglects.iter().filter(|(rule, _)| case.rules.contains(rule)) {
             let mut asked = request.clone();

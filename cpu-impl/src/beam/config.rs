@@ -41,6 +41,13 @@ pub(super) fn rooms_for_specials(plan: &Plan, prompts: &[Vec<Token>]) -> Result<
     let rooms =
         Vec::from_iter(prompts.iter().map(|prompt| plan.rules.room_for_own_specials(prompt, &plan.config)));
     let field = "prompts × beam_width × the tokens that a beam's history can penalise, ban or stop at";
-    limits::check(field, &[plan.config.beam_width, rooms.iter().sum()], MAX_SPECIALS)?;
+    let in_windows = prompts.iter().flat_map(|prompt| {
+        plan.rules.windows.iter().map(|window| window.room(prompt, plan.config.max_new_tokens))
+    });
+    limits::check(
+        field,
+        &[plan.config.beam_width, in_windows.chain(rooms.iter().copied()).sum()],
+        MAX_SPECIALS,
+    )?;
     Ok(rooms)
 }

@@ -13,6 +13,7 @@ mod select;
 mod shortlist;
 mod special;
 mod stop_strings;
+mod window;
 
 use logitmus_protocol::Token;
 use logitmus_protocol::reply::Output;

@@ -40,18 +40,26 @@ pub(super) struct Row<'a> {
     pub beam: &'a Beam,
     pub logits: Values<'a>,
     pub specials: Specials<'a>,
+    /// The tokens in each of the rules' windows.
+    pub windows: &'a [Vec<Special>],
     /// Where the constraint or a processor lists what it allows: no other token but EOS is allowed.
     pub listed: Option<&'a [Token]>,
     allows_eos: bool,
 }
 
 impl<'a> Row<'a> {
-    pub(crate) fn new(plan: &'a Plan, beam: &'a Beam, logits: Values<'a>, specials: Specials<'a>) -> Self {
+    pub(crate) fn new(
+        plan: &'a Plan,
+        beam: &'a Beam,
+        logits: Values<'a>,
+        specials: Specials<'a>,
+        windows: &'a [Vec<Special>],
+    ) -> Self {
         let constraint = plan.config.constraint.as_ref();
         let listed = constraint.map(|it| it.children(beam.state)).or(plan.rules.allow_list.as_deref());
         let allows_eos = beam.tokens.len() >= plan.config.min_new_tokens
             && constraint.is_none_or(|it| it.is_accepting(beam.state));
-        Self { plan, beam, logits, specials, listed, allows_eos }
+        Self { plan, beam, logits, specials, windows, listed, allows_eos }
     }
 
     pub(crate) fn tile_tokens(&self, tile: usize) -> Range<Token> {
@@ -104,7 +112,7 @@ impl<'a> Row<'a> {
 
     /// The S of a special token, if it is a candidate.
     pub(crate) fn special_sum(&self, softmax: Softmax, special: Special) -> Option<f32> {
-        let adjust = |value| self.plan.rules.adjust_special(value, special);
+        let adjust = |value| self.plan.rules.adjust_special(value, special, self.windows);
         let sum = || self.sum(softmax, self.logits.get(special.token as usize), adjust);
         self.allows(special).then(sum).filter(|sum| sum.is_finite())
     }

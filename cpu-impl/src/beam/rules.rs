@@ -15,6 +15,7 @@ use super::BeamConfig;
 use super::history::History;
 use super::special::{Special, tidy};
 use super::stop_strings::StopStrings;
+use super::window::{Window, look_up};
 use crate::error::{Result, no_fast_path};
 
 #[derive(Debug)]
@@ -25,6 +26,8 @@ enum Adjustment {
     Presence(f32),
     /// Ascending by token.
     Bias(Vec<(Token, f32)>),
+    /// A penalty, and the index of its window.
+    Windowed(Box<Adjustment>, usize),
 }
 
 #[derive(Debug, Default)]
@@ -36,6 +39,7 @@ pub(super) struct Rules {
     /// The only adjustments that touch ordinary tokens.
     pub temperatures: Vec<f32>,
     adjustments: Vec<Adjustment>,
+    pub windows: Vec<Window>,
     /// What is special for every beam of every prompt.
     always: Vec<Special>,
     counts_history: bool,
@@ -125,7 +129,21 @@ impl Rules {
             known::Processor::ForbiddenTokens { tokens } => {
                 tokens.iter().for_each(|&token| self.forbid(token))
             }
-            known::Processor::TopK { .. } | known::Processor::TopP { .. } | known::Processor::MinP { .. } => {
+            known::Processor::PenaltyWindow { size, processor } => {
+                self.add(processor)?;
+                let is_repetition = matches!(**processor, Processor::RepetitionPenalty { .. });
+                let sees_prompt =
+                    if is_repetition { self.repetition_sees_prompt } else { self.counts_see_prompt };
+                let windowed =
+                    self.adjustments.pop().map(|it| Adjustment::Windowed(it.into(), self.windows.len()));
+                self.adjustments.extend(windowed);
+                self.windows.push(Window { size: *size, sees_prompt });
+            }
+            known::Processor::TopK { .. }
+            | known::Processor::TopP { .. }
+            | known::Processor::MinP { .. }
+            | known::Processor::TypicalP { .. }
+            | known::Processor::MinKeep { .. } => {
                 return Err(no_fast_path("processors", processor.kind()));
             }
         }
@@ -222,8 +240,17 @@ impl Rules {
     }
 
     /// A special token's value after the processors, bans aside.
-    pub(crate) fn adjust_special(&self, value: f32, special: Special) -> f32 {
-        let adjust = |value: f32, adjustment: &Adjustment| match adjustment {
+    pub(crate) fn adjust_special(&self, value: f32, special: Special, windows: &[Vec<Special>]) -> f32 {
+        self.adjustments.iter().fold(value, |value, it| it.apply(value, special, windows).min(f32::MAX))
+    }
+}
+
+impl Adjustment {
+    fn apply(&self, value: f32, special: Special, windows: &[Vec<Special>]) -> f32 {
+        match self {
+            Adjustment::Windowed(penalty, index) => {
+                penalty.apply(value, look_up(&windows[*index], special.token), &[])
+            }
             Adjustment::Temperature(temperature) => value / temperature,
             Adjustment::Bias(amounts) => {
                 let found = amounts.binary_search_by_key(&special.token, |&(token, _)| token);
@@ -235,7 +262,6 @@ impl Rules {
             _ if special.count == 0 => value,
             Adjustment::Frequency(penalty) => value - special.count as f32 * penalty,
             Adjustment::Presence(penalty) => value - penalty,
-        };
-        self.adjustments.iter().fold(value, |value, adjustment| adjust(value, adjustment).min(f32::MAX))
+        }
     }
 }

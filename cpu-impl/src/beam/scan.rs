@@ -100,7 +100,7 @@ impl Scan {
             let adjusted = simd.mask_and_temper(logits, &mask, &rules.temperatures, &mut scratch);
             for special in specials.filter(|&special| row.allows(special)) {
                 let index = (special.token - tokens.start) as usize;
-                adjusted[index] = rules.adjust_special(logits[index], special);
+                adjusted[index] = rules.adjust_special(logits[index], special, row.windows);
             }
             *sum = simd.weigh(adjusted, simd.maximum(adjusted)?, source);
         }

@@ -10,6 +10,7 @@ use super::row::Row;
 use super::scan::Scan;
 use super::select::Selection;
 use super::special::{Special, Specials};
+use super::window::Window;
 use crate::error::{Error, Result};
 use crate::logits::Logits;
 
@@ -23,6 +24,7 @@ enum Fault {
 #[derive(Debug)]
 struct Slot {
     specials: Vec<Special>,
+    windows: Vec<Vec<Special>>,
     scan: Scan,
 }
 
@@ -41,7 +43,12 @@ pub(super) struct Search {
 impl Search {
     /// Each beam has `room` for special tokens of its own.
     pub(crate) fn new(plan: &Plan, index: usize, prompt: &[Token], room: usize) -> Self {
-        let slot = |_| Slot { specials: Vec::with_capacity(room), scan: Scan::new(plan.config.vocab_size) };
+        let window = |it: &Window| Vec::with_capacity(it.room(prompt, plan.config.max_new_tokens));
+        let slot = |_| Slot {
+            specials: Vec::with_capacity(room),
+            windows: plan.rules.windows.iter().map(window).collect(),
+            scan: Scan::new(plan.config.vocab_size),
+        };
         Self {
             progress: Progress::new(plan, prompt),
             index,
@@ -65,9 +72,18 @@ impl Search {
         }
         let (slots, shared) = (&mut self.slots[..beams.len()], &self.shared_specials[..]);
         let logits_of = |rank: usize| logits.row(self.index * plan.config.beam_width + rank);
-        plan.threads.for_each(slots, |rank, Slot { specials, scan }| {
+        plan.threads.for_each(slots, |rank, Slot { specials, windows, scan }| {
             plan.rules.list_own_specials(&self.prompt, &beams[rank].tokens, specials);
-            scan.read(&Row::new(plan, &beams[rank], logits_of(rank), Specials { shared, own: specials }));
+            for (window, list) in plan.rules.windows.iter().zip(&mut *windows) {
+                window.count(&self.prompt, &beams[rank].tokens, list);
+            }
+            scan.read(&Row::new(
+                plan,
+                &beams[rank],
+                logits_of(rank),
+                Specials { shared, own: specials },
+                windows,
+            ));
         });
 
         let refusing = plan.config.constraint.as_ref().filter(|_| plan.choices.dead_end == DeadEnd::Refused);
@@ -82,8 +98,8 @@ impl Search {
 
         let slots = &*slots;
         let ranked = self.selection.rank(plan, beams.len(), |rank| {
-            let Slot { specials, scan } = &slots[rank];
-            (Row::new(plan, &beams[rank], logits_of(rank), Specials { shared, own: specials }), scan)
+            let Slot { specials, windows, scan } = &slots[rank];
+            (Row::new(plan, &beams[rank], logits_of(rank), Specials { shared, own: specials }, windows), scan)
         });
         self.progress.advance(plan, ranked);
     }

@@ -112,6 +112,11 @@ impl Parts {
             tagged("repetition_penalty", "penalty", one_of(factor)),
             tagged("frequency_penalty", "penalty", one_of(amount.clone())),
             tagged("presence_penalty", "penalty", one_of(amount)),
+            (1..6, one_of(json!(["repetition_penalty", "frequency_penalty", "presence_penalty"])))
+                .prop_map(|(size, kind)| {
+                    json!({"kind": "penalty_window", "size": size, "processor": {"kind": kind, "penalty": 1.5}})
+                })
+                .boxed(),
             tagged("no_repeat_ngram", "size", one_of(json!([1, 2, 2, 3]))),
             tagged("bad_words", "sequences", list(self.tokens(1..4), 0..5)),
             tagged("logit_bias", "bias", self.token_values()),

@@ -41,6 +41,7 @@ impl CudaBackend {
         }
         let config = GenerateConfig {
             min_new_tokens: request.min_new_tokens,
+            ignore_eos: request.ignore_eos,
             eos: request.eos.clone(),
             stop_sequences: request.stop_sequences.clone(),
             processors: request.processors.clone(),

@@ -2,7 +2,7 @@
 
 use logitmus_protocol::bitmask;
 use logitmus_protocol::reply::{LogitsAnswer, Mask, MatcherAnswer, MatcherStep};
-use logitmus_protocol::request::{self, Action, ApplyMask, Matcher};
+use logitmus_protocol::request::{self, Action, ApplyMask, Fill, Matcher};
 
 use super::{CudaBackend, STREAM, upload};
 use crate::constraint::DeviceConstraint;
@@ -33,15 +33,20 @@ impl CudaBackend {
         let undone = |action: &Action| if let Action::Rollback(count) = action { *count } else { 0 };
         let mut matchers = Matchers::new(&constraint, 1, request.script.iter().map(undone).sum())?;
         let words = bitmask::words(request.vocab_size);
-        let buffer = self.device.allocate(words)?;
-        let masks = Bitmasks::new(buffer.ptr(), words, words)?;
+        let alone = Fill::new(vec![vec![0; words]], 0);
+        let Fill { buffer, row, .. } = request.fill.as_ref().unwrap_or(&alone);
+        let (stride, buffer) = (buffer[0].len(), self.device.upload(&buffer.concat())?);
+        let first = buffer.ptr().offset(row * stride);
+        let masks = Bitmasks::new(first, words, stride)?;
         // SAFETY: it is given only arrays of the one matcher.
         let read =
             |array| unsafe { self.device.download(array, 1, STREAM) }.map(|values: Vec<u32>| values[0]);
         let mask = |matchers: &Matchers| -> Result<Mask> {
-            // SAFETY: the buffer holds one mask, and outlives the read.
-            unsafe { matchers.write_masks(&masks, STREAM) }?;
-            buffer.read(STREAM)
+            // SAFETY: the buffer has room for a mask at `first`, and outlives the read.
+            unsafe {
+                matchers.write_masks(&masks, STREAM)?;
+                self.device.download(first, words, STREAM)
+            }
         };
 
         let mut answer = MatcherAnswer::new(mask(&matchers)?, Vec::new());
@@ -63,6 +68,9 @@ impl CudaBackend {
             };
             let goes_on = read(matchers.states())? != DeviceConstraint::ENDED;
             answer.steps.push(MatcherStep::new(accepted, goes_on.then(|| mask(&matchers)).transpose()?));
+        }
+        if request.fill.is_some() {
+            answer.buffer = Some(buffer.read(STREAM)?.chunks(stride).map(Vec::from).collect());
         }
         Ok(answer)
     }

@@ -120,7 +120,7 @@ impl BeamsArgs {
             searches: arena.allocate(&[batch])?,
 
             ordinary: arena.allocate(&[shapes.rule_rows, tiles, TILE / 32])?,
-            specials: arena.allocate(&[shapes.rule_rows, shapes.special_slots])?,
+            specials: arena.allocate(&[shapes.rule_rows, rules.tables(), shapes.special_slots])?,
             tile_summaries: arena.allocate(&[rows, tiles])?,
             row_summaries: arena.allocate(&[rows])?,
             leads: arena.allocate(&[batch, shapes.lead_slots])?,

@@ -2,6 +2,7 @@
 
 use logitmus_protocol::known;
 use logitmus_protocol::profile::MatchFrom;
+use logitmus_protocol::request::Processor;
 use logitmus_protocol::{Token, bitmask};
 
 use super::BeamConfig;
@@ -29,9 +30,10 @@ pub(super) struct RulesArgs {
     counts_history: u32,
     processors_see_prompt: u32,
     stops_see_prompt: u32,
+    window_count: u32,
 }
 
-/// `Adjustment` in beam_rules.cuh: its kind, its amount's bits, and its range of biases.
+/// `Adjustment` in beam_rules.cuh: its kind, its amount's bits, and its range of biases or its window.
 type Adjustment = [u32; 4];
 
 #[derive(Clone, Copy)]
@@ -50,12 +52,18 @@ impl RulesArgs {
         let (mut adjustments, mut biases) = (Vec::new(), Vec::new());
         let (mut ngram_sizes, mut bad_words, mut counts_history) = (Vec::new(), Vec::new(), false);
 
+        let mut window_count = 0;
         for (index, processor) in config.processors.iter().enumerate() {
+            let mut window = [0, 0];
+            if let Processor::PenaltyWindow { size, .. } = *processor {
+                window_count += 1;
+                window = [window_count, u32::try_from(size).unwrap_or(u32::MAX)];
+            }
             let mut adjust = |kind: Kind, amount: f64| {
                 counts_history |= !matches!(kind, Kind::Temperature);
-                adjustments.push([kind as u32, (amount as f32).to_bits(), 0, 0]);
+                adjustments.push([kind as u32, (amount as f32).to_bits(), window[0], window[1]]);
             };
-            match processor.known() {
+            match processor.unwrapped().known() {
                 known::Processor::Temperature { value } => adjust(Kind::Temperature, *value),
                 known::Processor::RepetitionPenalty { penalty } => adjust(Kind::Repetition, *penalty),
                 known::Processor::FrequencyPenalty { penalty } => adjust(Kind::Frequency, *penalty),
@@ -77,7 +85,10 @@ impl RulesArgs {
                 }
                 known::Processor::TopK { .. }
                 | known::Processor::TopP { .. }
-                | known::Processor::MinP { .. } => {
+                | known::Processor::MinP { .. }
+                | known::Processor::TypicalP { .. }
+                | known::Processor::MinKeep { .. }
+                | known::Processor::PenaltyWindow { .. } => {
                     let message = format!("{} does not run inside a CUDA beam search", processor.kind());
                     return Err(Error::unsupported(format!("processors[{index}]"), message));
                 }
@@ -102,6 +113,7 @@ impl RulesArgs {
             counts_history: counts_history.into(),
             processors_see_prompt: processors_see_prompt(&config.profile, &config.processors)?.into(),
             stops_see_prompt: (config.profile.stop.match_from == MatchFrom::Prompt).into(),
+            window_count,
         })
     }
 
@@ -110,6 +122,11 @@ impl RulesArgs {
         self.counts_history != 0
             || self.ngram_count != 0
             || self.bad_words.count + self.stop_sequences.count != 0
+    }
+
+    /// The tables of one beam: its special tokens, and the tokens in each penalty window.
+    pub(crate) fn tables(&self) -> usize {
+        1 + self.window_count as usize
     }
 
     /// A bound on the tokens that would end one beam.

@@ -8,7 +8,7 @@ use logitmus_protocol::{Profile, Token};
 
 use crate::constraint::{ConstraintArgs, long_masks};
 use crate::device::{Arena, DevicePtr, Grid, Plain, SequencesArgs};
-use crate::error::{Result, require, supported_up_to};
+use crate::error::{Error, Result, require, supported_up_to};
 
 /// `ProcessorKind` in chain.cuh.
 #[derive(Clone, Copy)]
@@ -60,7 +60,7 @@ impl<'a> Lists<'a> {
         };
         let mut penalty = |kind, amount| {
             self.has_penalty = true;
-            scaled(kind, amount)
+            ProcessorArgs { size: u32::MAX, ..scaled(kind, amount) }
         };
         Ok(match processor.known() {
             known::Processor::Temperature { value } => scaled(Kind::Temperature, value),
@@ -82,6 +82,13 @@ impl<'a> Lists<'a> {
             }
             known::Processor::ForbiddenTokens { tokens } => {
                 listed(Kind::Forbidden, &mut self.tokens, tokens.clone())?
+            }
+            known::Processor::MinKeep { count: size, processor }
+            | known::Processor::PenaltyWindow { size, processor } => {
+                ProcessorArgs { size: u32::try_from(*size).unwrap_or(u32::MAX), ..self.encode(processor)? }
+            }
+            known::Processor::TypicalP { .. } => {
+                return Err(Error::unsupported("processors", "there is no CUDA kernel for typical_p"));
             }
         })
     }

@@ -20,6 +20,10 @@ fn chain(vocab: usize, logits: &'static [f32]) -> BoxedStrategy<Vec<Processor>> 
         1 => prop_oneof![1..4_usize, 1..=vocab + 1, Just(usize::MAX)].prop_map(|k| Processor::TopK { k }),
         1 => share().prop_map(|p| Processor::TopP { p }),
         1 => share().prop_map(|p| Processor::MinP { p }),
+        2 => (prop_oneof![1..5_usize, 1..=vocab + 1], share(), any::<bool>()).prop_map(|(count, p, is_top)| {
+            let processor = if is_top { Processor::TopP { p } } else { Processor::MinP { p } };
+            Processor::MinKeep { count, processor: processor.into() }
+        }),
     ];
     vec(any_kind, 0..4).boxed()
 }
@@ -100,6 +104,7 @@ pub(crate) fn generate(vocabs: &'static [usize]) -> impl Strategy<Value = Genera
                 (request.max_new_tokens, request.min_new_tokens, request.count) = lengths;
                 (request.processors, request.stop_sequences, request.random) = rules;
                 (request.eos, request.constraint) = (eos, is_constrained.then_some(constraint));
+                request.ignore_eos = !is_constrained && request.count % 2 == 0;
                 request
             },
         )

@@ -84,6 +84,16 @@ pub(crate) fn processor(vocab: usize, logits: &'static [f32]) -> impl Strategy<V
         factor().prop_map(|penalty| Processor::RepetitionPenalty { penalty }),
         amount().prop_map(|penalty| Processor::FrequencyPenalty { penalty }),
         amount().prop_map(|penalty| Processor::PresencePenalty { penalty }),
+        (select(&[1, 2, 3, 7, usize::MAX][..]), factor(), amount(), 0..3_usize).prop_map(
+            |(size, factor, penalty, kind)| {
+                let penalties = [
+                    Processor::RepetitionPenalty { penalty: factor },
+                    Processor::FrequencyPenalty { penalty },
+                    Processor::PresencePenalty { penalty },
+                ];
+                Processor::PenaltyWindow { size, processor: penalties[kind].clone().into() }
+            }
+        ),
         (1..4_usize).prop_map(|size| Processor::NoRepeatNgram { size }),
         vec(vec(token(vocab), 1..4), 0..4).prop_map(|sequences| Processor::BadWords { sequences }),
         bias.prop_map(|bias| Processor::LogitBias { bias: bias.into_iter().rev().collect() }),

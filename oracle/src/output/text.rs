@@ -55,13 +55,14 @@ impl Spelled {
         let mut spelled =
             Self { tokens, first, first_for_stops, bytes, offsets, shown, stops: Vec::new(), choices };
         if finish == Finish::Stop {
-            spelled.cut(generation.request);
+            spelled.cut(generation);
         }
         spelled
     }
 
-    fn cut(&mut self, request: &Generate) {
-        let mut matches = self.matches(request);
+    fn cut(&mut self, generation: &Generation) {
+        let mut matches = self.matches(generation.request);
+        matches.retain(|(_, stop)| !matches!(stop, Stop::Tokens(it) if !generation.stop_rules.counts(it)));
         match self.choices.overlapping_stops {
             OverlappingStops::FirstToEnd => matches.sort_by_key(|(bytes, _)| bytes.end),
             _ => matches.sort_by_key(|(bytes, _)| (bytes.start, bytes.end)),

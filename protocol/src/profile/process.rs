@@ -20,6 +20,8 @@ choices! {
         top_p_edge: TopPEdge,
         /// The probabilities that `top_p` adds up when it follows `top_k`.
         top_p_mass: TopPMass,
+        /// Tokens that tie with the last of `typical_p`'s prefix.
+        typical_p_ties: TypicalPTies,
         /// Which token a given draw selects.
         draw_order: DrawOrder,
     }
@@ -92,5 +94,15 @@ choice! {
         Cut,
         /// All are kept.
         Kept,
+    }
+}
+
+choice! {
+    /// Tokens that tie with the last of `typical_p`'s prefix.
+    TypicalPTies {
+        /// All are kept.
+        Kept,
+        /// Only as many as reach p are kept. Any will do; built-in backends take the lowest ids.
+        Cut,
     }
 }

@@ -50,10 +50,18 @@ fields! {
     top_k,
     /// The p of `min_p`.
     min_p,
+    /// The p of `typical_p`.
+    typical_p,
+    /// The count of `min_keep`, for every truncation that can have one.
+    min_keep,
     /// The factor of `repetition_penalty`.
     repetition_penalty,
+    /// The size of `penalty_window`, for all three penalties.
+    penalty_window,
     /// The minimum length.
     min_new_tokens,
+    /// Whether a sequence goes on after EOS.
+    ignore_eos,
     /// A list of ids, each of which ends a sequence.
     stop_ids,
     /// Whether special tokens are left out of the text.
@@ -113,4 +121,5 @@ pub enum ServerStage {
     TopK,
     TopP,
     MinP,
+    TypicalP,
 }

@@ -20,6 +20,8 @@ choices! {
         eos_before_marker: EosBeforeMarker,
         /// Whether stop sequences and strings count before that marker.
         before_marker: StopsBeforeMarker,
+        /// What `ignore_eos` does.
+        ignored_eos: IgnoredEos,
     }
 }
 
@@ -107,5 +109,17 @@ choice! {
         Apply,
         /// One counts only if it begins after the marker.
         Wait,
+    }
+}
+
+choice! {
+    /// What `ignore_eos` does.
+    IgnoredEos {
+        /// An EOS id is an ordinary token.
+        Ordinary,
+        /// So is each stop sequence of one token.
+        WithStopTokens,
+        /// Every EOS id is banned.
+        Banned,
     }
 }

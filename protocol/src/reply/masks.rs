@@ -40,12 +40,15 @@ pub struct MatcherAnswer {
     pub mask: Mask,
     /// One for each call.
     pub steps: Vec<MatcherStep>,
+    /// Under `fill`, the whole buffer after the last call.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub buffer: Option<Vec<Vec<u32>>>,
 }
 
 impl MatcherAnswer {
     /// The first mask, and the outcome of each call.
     pub fn new(mask: Mask, steps: Vec<MatcherStep>) -> Self {
-        Self { mask, steps }
+        Self { mask, steps, buffer: None }
     }
 }
 

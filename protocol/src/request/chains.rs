@@ -15,6 +15,8 @@ impl ProcessChoices {
             FrequencyPenalty { .. } | PresencePenalty { .. } => self.count_history,
             NoRepeatNgram { .. } | BadWords { .. } => self.ban_history,
             Temperature { .. } | TopK { .. } | TopP { .. } | MinP { .. } => return None,
+            TypicalP { .. } | MinKeep { .. } => return None,
+            PenaltyWindow { processor, .. } => return self.scope_of(processor),
             LogitBias { .. } | AllowedTokens { .. } | ForbiddenTokens { .. } => return None,
         };
         Some(if own == OwnScope::Generated { Scope::Generated } else { self.history })
@@ -32,9 +34,10 @@ impl ProcessChoices {
         let mut chain = Cow::Borrowed(chain);
         if self.top_p_mass == TopPMass::BeforeTopK {
             use Processor::{Temperature, TopK, TopP};
-            let runs =
-                chain.to_mut().split_mut(|it| !matches!(it, TopK { .. } | TopP { .. } | Temperature { .. }));
-            for run in runs.filter(|run| run.iter().any(|it| matches!(it, TopP { .. }))) {
+            let runs = chain
+                .to_mut()
+                .split_mut(|it| !matches!(it.unwrapped(), TopK { .. } | TopP { .. } | Temperature { .. }));
+            for run in runs.filter(|run| run.iter().any(|it| matches!(it.unwrapped(), TopP { .. }))) {
                 run.sort_by_key(|it| matches!(it, TopK { .. }));
             }
         }

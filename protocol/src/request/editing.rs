@@ -1,8 +1,8 @@
 //! The fields of a request as one type, so that an edit is written once for all operations.
 
 use super::{
-    Action, ApplyMask, BeamSearch, ConstraintSpec, Draft, DraftTree, EarlyStopping, Generate, Hex, Logits,
-    Matcher, Process, Processor, Random, Request, Sample, ScriptedModel, Text, Verify, VerifyTree,
+    Action, ApplyMask, BeamSearch, ConstraintSpec, Draft, DraftTree, EarlyStopping, Fill, Generate, Hex,
+    Logits, Matcher, Process, Processor, Random, Request, Sample, ScriptedModel, Text, Verify, VerifyTree,
 };
 use crate::{Real, Token};
 
@@ -19,6 +19,7 @@ pub enum Part<'a> {
     NumReturn(&'a mut Option<usize>),
     MaxNewTokens(&'a mut usize),
     MinNewTokens(&'a mut usize),
+    IgnoreEos(&'a mut bool),
     LengthPenalty(&'a mut f64),
     EarlyStopping(&'a mut EarlyStopping),
     Processors(&'a mut Vec<Processor>),
@@ -47,6 +48,7 @@ pub enum Part<'a> {
     MaskWords(&'a mut Option<usize>),
     Indices(&'a mut Option<Vec<usize>>),
     Script(&'a mut Vec<Action>),
+    Fill(&'a mut Option<Fill>),
 }
 
 /// The three arrays of a draft tree.
@@ -88,8 +90,8 @@ impl Request {
             }),
             Self::Generate(it) => parts!(it as Generate {
                 model: Model, prompts: Prompts, eos: Eos, pad: Pad, max_new_tokens: MaxNewTokens,
-                min_new_tokens: MinNewTokens, processors: Processors, constraint: Constraint,
-                row_constraints: RowConstraints,
+                min_new_tokens: MinNewTokens, ignore_eos: IgnoreEos, processors: Processors,
+                constraint: Constraint, row_constraints: RowConstraints,
                 stop_sequences: StopSequences, stop_strings: StopStrings, vocabulary: Vocabulary,
                 random: Random, count: Count, draft: Draft, text: Text, logprobs: Logprobs,
             }),
@@ -103,7 +105,7 @@ impl Request {
             }),
             Self::Matcher(it) => parts!(it as Matcher {
                 vocab_size: VocabSize, eos: Eos, constraint: NeededConstraint, vocabulary: Vocabulary,
-                script: Script,
+                script: Script, fill: Fill,
             }),
         }
     }

@@ -26,6 +26,9 @@ pub struct Generate {
     /// EOS is banned while fewer generated tokens than this precede it.
     #[serde(default, skip_serializing_if = "is_default")]
     pub min_new_tokens: usize,
+    /// No EOS id ends a sequence. It cannot be given with a constraint, under which nothing follows EOS.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub ignore_eos: bool,
     /// Applied in order to each row, after the minimum length and the constraint.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub processors: Vec<Processor>,
@@ -75,6 +78,7 @@ impl Generate {
             pad: None,
             max_new_tokens,
             min_new_tokens: 0,
+            ignore_eos: false,
             processors: Vec::new(),
             constraint: None,
             row_constraints: Vec::new(),

@@ -22,12 +22,34 @@ pub struct Matcher {
     pub vocabulary: Option<Vec<Hex>>,
     /// The calls, in order.
     pub script: Vec<Action>,
+    /// Where each mask is written, and then read.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub fill: Option<Fill>,
 }
 
 impl Matcher {
     /// A script for a matcher with no EOS.
     pub fn new(vocab_size: usize, constraint: ConstraintSpec, script: Vec<Action>) -> Self {
-        Self { vocab_size, eos: Vec::new(), constraint, vocabulary: None, script }
+        Self { vocab_size, eos: Vec::new(), constraint, vocabulary: None, script, fill: None }
+    }
+}
+
+/// One row of a view of a buffer of masks. The whole buffer comes back.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Fill {
+    /// Rows of one length. The engine is given the words of each that a mask needs, so longer rows are strided.
+    pub buffer: Vec<Vec<u32>>,
+    /// The row to fill.
+    #[serde(deserialize_with = "super::size::deserialize")]
+    pub row: usize,
+}
+
+impl Fill {
+    /// One row of a buffer.
+    pub fn new(buffer: Vec<Vec<u32>>, row: usize) -> Self {
+        Self { buffer, row }
     }
 }
 

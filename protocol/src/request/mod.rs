@@ -27,7 +27,7 @@ use serde::{Deserialize, Serialize};
 pub use beam::{BeamSearch, EarlyStopping};
 pub use constraint::{ConstraintSpec, Hex};
 pub use generate::{Draft, Generate, Text};
-pub use matcher::{Action, Matcher};
+pub use matcher::{Action, Fill, Matcher};
 pub use model::{Role, Row, ScriptedModel, ScriptedRow};
 pub use processor::Processor;
 pub use random::Random;

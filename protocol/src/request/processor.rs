@@ -70,6 +70,35 @@ listed_enum! {
             /// The tokens to ban.
             tokens: Vec<Token>,
         },
+        /// Keeps the smallest prefix, most typical first, whose probability reaches p.
+        TypicalP {
+            /// The probability to reach, from 0 to 1.
+            p: f64,
+        },
+        /// Applies a truncation, which keeps at least the first tokens of its own order.
+        MinKeep {
+            /// How many to keep, at least 1.
+            #[serde(deserialize_with = "super::size::deserialize")]
+            count: usize,
+            /// A `top_p`, a `min_p` or a `typical_p`.
+            processor: Box<Processor>,
+        },
+        /// Applies a penalty, which sees only the end of its history.
+        PenaltyWindow {
+            /// How many tokens it sees, at least 1.
+            #[serde(deserialize_with = "super::size::deserialize")]
+            size: usize,
+            /// A `repetition_penalty`, a `frequency_penalty` or a `presence_penalty`.
+            processor: Box<Processor>,
+        },
+    }
+}
+
+/// What a wrapper holds in `of_each_kind`.
+#[doc(hidden)]
+impl Default for Box<Processor> {
+    fn default() -> Self {
+        Self::new(Processor::PresencePenalty { penalty: 0.0 })
     }
 }
 
@@ -108,6 +137,11 @@ impl Processor {
             Self::LogitBias { .. } => ("logit_bias", Rule::ProcessLogitBias, adds),
             Self::AllowedTokens { .. } => ("allowed_tokens", Rule::ProcessAllowedTokens, Bans),
             Self::ForbiddenTokens { .. } => ("forbidden_tokens", Rule::ProcessForbiddenTokens, Bans),
+            Self::TypicalP { .. } => ("typical_p", Rule::ProcessTypicalP, Truncates),
+            Self::MinKeep { .. } => ("min_keep", Rule::ProcessMinKeep, Truncates),
+            Self::PenaltyWindow { processor, .. } => {
+                ("penalty_window", Rule::ProcessPenaltyWindow, processor.effect())
+            }
         }
     }
 
@@ -126,6 +160,21 @@ impl Processor {
         self.facts().2
     }
 
+    /// The processor inside a `min_keep` or a `penalty_window`, and otherwise this one.
+    #[doc(hidden)]
+    pub fn unwrapped(&self) -> &Self {
+        match self {
+            Self::MinKeep { processor, .. } | Self::PenaltyWindow { processor, .. } => processor,
+            _ => self,
+        }
+    }
+
+    /// This processor, and then the one that it wraps, if any.
+    #[doc(hidden)]
+    pub fn layers(&self) -> impl Iterator<Item = &Self> {
+        [self].into_iter().chain(Some(self.unwrapped()).filter(|inner| !std::ptr::eq(*inner, self)))
+    }
+
     /// Whether a token's fate depends on the other values in its row.
     pub fn truncates(&self) -> bool {
         self.effect() == Effect::Truncates
@@ -136,10 +185,14 @@ impl Processor {
     pub fn depends_on_zero(&self) -> bool {
         match self {
             Self::RepetitionPenalty { .. } => true,
+            Self::MinKeep { processor, .. } | Self::PenaltyWindow { processor, .. } => {
+                processor.depends_on_zero()
+            }
             Self::Temperature { .. }
             | Self::TopK { .. }
             | Self::TopP { .. }
             | Self::MinP { .. }
+            | Self::TypicalP { .. }
             | Self::FrequencyPenalty { .. }
             | Self::PresencePenalty { .. }
             | Self::NoRepeatNgram { .. }
@@ -155,7 +208,7 @@ impl Processor {
         match self {
             Self::Temperature { value } => vec![Parameter::Amount(value)],
             Self::TopK { k } => vec![Parameter::Rank(k)],
-            Self::TopP { p } => vec![Parameter::Mass(p)],
+            Self::TopP { p } | Self::TypicalP { p } => vec![Parameter::Mass(p)],
             Self::MinP { p } => vec![Parameter::Ratio(p)],
             Self::RepetitionPenalty { penalty }
             | Self::FrequencyPenalty { penalty }
@@ -165,6 +218,12 @@ impl Processor {
             Self::LogitBias { bias } => vec![Parameter::TokenValues(bias)],
             Self::AllowedTokens { tokens } | Self::ForbiddenTokens { tokens } => {
                 vec![Parameter::Tokens(tokens)]
+            }
+            Self::MinKeep { count, processor } => {
+                [Parameter::Rank(count)].into_iter().chain(processor.parameters_mut()).collect()
+            }
+            Self::PenaltyWindow { size, processor } => {
+                [Parameter::Length(size)].into_iter().chain(processor.parameters_mut()).collect()
             }
         }
     }

@@ -135,6 +135,9 @@ impl Generate {
         limits::check("prompts × vocab_size", &[self.prompts.len(), vocab_size], limits::STEP_LOGITS)?;
         checks::within("min_new_tokens", self.min_new_tokens, 0..=limits::TOKENS)?;
         checks::special_ids(&self.eos, self.pad, vocab_size)?;
+        if self.ignore_eos && self.row_constraints.iter().chain([&self.constraint]).any(Option::is_some) {
+            return Err(Refusal::invalid("ignore_eos", "cannot be given together with a constraint"));
+        }
         validate_chain("processors", &self.processors, vocab_size)?;
         if let Some(draft) = &self.draft {
             checks::model("draft.model", &draft.model)?;
@@ -214,6 +217,7 @@ impl Matcher {
         let (vocab_size, vocabulary) = (self.vocab_size, self.vocabulary.as_deref());
         let constraint = Constraint::compile(&self.constraint, vocab_size, &self.eos, vocabulary)?;
         limits::check("script", &[self.script.len()], limits::NODES)?;
+        self.fill.iter().try_for_each(|fill| fill.validate(vocab_size))?;
         work::masks(
             "script",
             self.script.len(),

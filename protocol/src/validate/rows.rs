@@ -1,11 +1,11 @@
-//! The operations whose logits are in the request.
+//! The operations whose logits are in the request, and buffers of masks.
 
 use std::collections::HashSet;
 
 use super::{processor, work};
 use crate::checks::{self, Checked};
-use crate::request::{ApplyMask, Logits, Process, Processor, Sample};
-use crate::{Real, Refusal, Token, limits};
+use crate::request::{ApplyMask, Fill, Logits, Process, Processor, Sample};
+use crate::{Real, Refusal, Token, bitmask, limits};
 
 /// Checks a batch of rows of one length, and gives that length.
 fn rectangle(rows: &[Vec<Real>]) -> Result<usize, Refusal> {
@@ -95,5 +95,21 @@ impl ApplyMask {
                 Err(Refusal::invalid(field, format_args!("row {row} is given twice")))
             }
         })
+    }
+}
+
+impl Fill {
+    pub(super) fn validate(&self, vocab_size: usize) -> Checked {
+        checks::count("fill.buffer", self.buffer.len(), limits::BATCH)?;
+        let (stride, words) = (self.buffer[0].len(), bitmask::words(vocab_size));
+        limits::check("fill.buffer", &[self.buffer.len(), stride], limits::MASK_WORDS)?;
+        if stride < words {
+            let cause = format_args!("has {stride} words, but a mask needs {words}");
+            return Err(Refusal::invalid("fill.buffer[0]", cause));
+        }
+        checks::each("fill.buffer", &self.buffer, |field, row| {
+            checks::length(field, row.len(), stride, "fill.buffer[0]")
+        })?;
+        checks::within("fill.row", self.row, 0..=self.buffer.len() - 1)
     }
 }

@@ -33,7 +33,8 @@ pub fn of(request: &Request) -> Features {
         (Feature::LargeVocabulary, size.vocab_size > ONE_WORD),
     ];
     used.extend(request.constraint().map(|it| (Feature::Constraint(it.kind()), true)));
-    used.extend(request.chains_mut().into_iter().flatten().map(|it| (Feature::Processor(it.kind()), true)));
+    let processors = request.chains_mut().into_iter().flatten().flat_map(|it| it.layers());
+    used.extend(processors.map(|it| (Feature::Processor(it.kind()), true)));
     used.extend(request.parts_mut().into_iter().flat_map(of_part));
     used.into_iter().filter_map(|(feature, is_used)| is_used.then_some(feature)).collect()
 }
@@ -55,6 +56,7 @@ fn of_part(part: Part) -> Vec<(Feature, bool)> {
         Part::Pad(pad) => vec![(Feature::Pad, pad.is_some())],
         Part::NumReturn(count) => vec![(Feature::NumReturn, count.is_some())],
         Part::MinNewTokens(least) => vec![(Feature::MinNewTokens, *least > 0)],
+        Part::IgnoreEos(ignores) => vec![(Feature::IgnoreEos, *ignores)],
         Part::LengthPenalty(exponent) => vec![(Feature::LengthPenalty, *exponent != 1.0)],
         Part::EarlyStopping(when) => {
             vec![
@@ -90,6 +92,7 @@ fn of_part(part: Part) -> Vec<(Feature, bool)> {
         Part::Columns(columns) => vec![(Feature::Columns, columns.is_some())],
         Part::MaskWords(words) => vec![(Feature::MaskWords, words.is_some())],
         Part::Indices(rows) => vec![(Feature::Indices, rows.is_some())],
+        Part::Fill(fill) => vec![(Feature::Fill, fill.is_some())],
         Part::Script(calls) => Vec::from_iter(calls.iter().filter_map(|call| match call.known() {
             known::Action::Accept(_) => None,
             known::Action::Rollback(_) => Some((Feature::Rollback, true)),

@@ -10,6 +10,7 @@ use crate::batch::{self, Size};
 use crate::leaves;
 use crate::nodes::Nodes;
 use crate::renumber::{mentioned, renumber};
+use crate::smaller::without_kind;
 
 /// Runs a statement on each part of a request that matches a pattern.
 macro_rules! with {
@@ -28,7 +29,7 @@ pub fn remove(request: &mut Request, feature: Feature) {
     let size = Size::of(request);
     match feature {
         Feature::Processor(kind) => {
-            request.chains_mut().into_iter().for_each(|chain| chain.retain(|it| it.kind() != kind));
+            request.chains_mut().into_iter().for_each(|chain| *chain = without_kind(chain, kind));
         }
         Feature::Constraint(kind) => {
             with!(request, Part::Constraint(it) => _ = it.take_if(|it| it.kind() == kind))
@@ -38,6 +39,7 @@ pub fn remove(request: &mut Request, feature: Feature) {
         Feature::Pad => with!(request, Part::Pad(pad) => *pad = None),
         Feature::NumReturn => with!(request, Part::NumReturn(count) => *count = None),
         Feature::MinNewTokens => with!(request, Part::MinNewTokens(least) => *least = 0),
+        Feature::IgnoreEos => with!(request, Part::IgnoreEos(ignores) => *ignores = false),
         Feature::LengthPenalty => with!(request, Part::LengthPenalty(exponent) => *exponent = 1.0),
         Feature::Immediate => replace_stop_test(request, EarlyStopping::Immediate, EarlyStopping::Heuristic),
         Feature::Never => replace_stop_test(request, EarlyStopping::Never, EarlyStopping::Heuristic),
@@ -77,6 +79,7 @@ pub fn remove(request: &mut Request, feature: Feature) {
         Feature::Columns => with!(request, Part::Columns(columns) => *columns = None),
         Feature::MaskWords => with!(request, Part::MaskWords(words) => *words = None),
         Feature::Indices => with!(request, Part::Indices(rows) => *rows = None),
+        Feature::Fill => with!(request, Part::Fill(fill) => *fill = None),
         Feature::Rollback => {
             with!(request, Part::Script(all) => all.retain(|it| !matches!(it, Action::Rollback(_))))
         }

@@ -118,7 +118,7 @@ impl Search<'_> {
             }
             _ => row,
         };
-        let mut base = slot.sum;
+        let mut base = *engine.old_sums.get(parent).filter(|_| batch.width > 8).unwrap_or(&slot.sum);
         for processor in batch.request.processors.iter().filter(|_| engine.has(&TEMPERATURE_DIVIDES_THE_SUM))
         {
             if let Processor::Temperature { value } = processor {

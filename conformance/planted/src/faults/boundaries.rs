@@ -48,8 +48,6 @@ faults! {
     ROOT_TOKEN_IS_CONSUMED: Length, TREE, "tree.live-row",
         "The root's token is accepted a second time.";
 
-    ONLY_THE_FIRST_EOS_ENDS: SpecialId, ENDINGS, "stop.nothing-after-eos",
-        "Of several EOS ids, only the first ends a sequence.";
     MINIMUM_BANS_ONE_EOS: SpecialId, STOPS, "stop.min-length",
         "Of several EOS ids, only the first is held back.";
     MASK_HAS_ONE_EOS: SpecialId, CONSTRAINTS, "mask.allowed-next",

@@ -18,8 +18,6 @@ faults! {
 faults! {
     GRAMMARS from Invented:
 
-    BAD_GRAMMAR_IS_IGNORED: Path, CONSTRAINTS, "request.invalid-is-refused",
-        "A grammar that does not compile allows any text.";
     BAD_PATTERN_IS_IGNORED: Path, CONSTRAINTS, "request.invalid-is-refused",
         "A pattern that does not compile allows any text.";
     GRAMMAR_ENDS_AT_A_BAD_LINE: Path, CONSTRAINTS, "request.invalid-is-refused",

@@ -22,7 +22,9 @@ macro_rules! faults {
 
 mod boundaries;
 mod grammars;
+mod more_reported;
 mod observed;
+mod options;
 mod paths;
 mod reported;
 mod shown;
@@ -32,7 +34,9 @@ mod structured;
 
 pub(crate) use boundaries::*;
 pub(crate) use grammars::*;
+pub(crate) use more_reported::*;
 pub(crate) use observed::*;
+pub(crate) use options::*;
 pub(crate) use paths::*;
 pub use reported::OUT_OF_REACH;
 pub(crate) use reported::*;
@@ -63,6 +67,7 @@ impl Fault {
         [
             REPORTED,
             REPORTED_AT_MARKERS,
+            MORE_REPORTED,
             OBSERVED,
             STATE,
             BOUNDARIES,
@@ -71,6 +76,7 @@ impl Fault {
             GRAMMARS,
             SPECULATION,
             STRUCTURED,
+            OPTIONS,
             SHOWN_BY_SERVERS,
             SHOWN,
         ]

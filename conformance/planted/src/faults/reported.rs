@@ -75,7 +75,7 @@ faults! {
         "A block that reaches the cap is cut there, and not searched for an earlier end."
         .at("https://github.com/sgl-project/sglang/pull/33758");
     STOP_STRING_INSIDE_TOKEN: Boundary, STOPS, "stop.strings",
-        "A stop string counts only if its last byte is a token's last."
+        "A stop string counts only if its last byte is a token's last, and a stream does not wait for it."
         .at("https://github.com/vllm-project/vllm/pull/3672");
     MIN_TOKENS_OFF_BY_ONE: Length, STOPS, "stop.min-length",
         "EOS stays banned for one token more than the minimum."
@@ -99,10 +99,10 @@ faults! {
         "With a draft, sampling turns into greedy decoding."
         .at("https://github.com/EricLBuehler/mistral.rs/pull/2424");
     MASK_FILLED_AFTER_TERMINATION: SpecialId, TREE, "request.valid-is-answered",
-        "The walk asks for a mask after a drafted EOS, and the request fails."
+        "Behind a marker, the walk asks for a mask after a drafted EOS, and the request fails."
         .at("https://github.com/sgl-project/sglang/pull/14464");
     BONUS_ROW_UNCONSTRAINED: Block, VERIFY, "constraint.output-obeys",
-        "The row in front of a padded draft gets no mask."
+        "The row in front of a padded draft gets no mask, and nor do the rows after a drafted marker."
         .at("https://github.com/vllm-project/vllm/pull/44297");
     ROLLBACK_OVER_STOP_TOKEN: Rollback, MASKS, "mask.rollback",
         "EOS leaves no entry to undo, so undoing it takes the token before it away."
@@ -138,20 +138,5 @@ pub static OUT_OF_REACH: &[OutOfReach] = &[
         name: "finished-beam-rank-used-as-id",
         link: "https://github.com/NVIDIA/TensorRT-LLM/pull/15621",
         needs: "a diversity rate",
-    },
-    OutOfReach {
-        name: "stale-sorted-flag",
-        link: "https://github.com/ggml-org/llama.cpp/pull/4261",
-        needs: "typical sampling",
-    },
-    OutOfReach {
-        name: "min-p-keep-floor-raises",
-        link: "https://github.com/ml-explore/mlx-lm/pull/1600",
-        needs: "a least number of tokens to keep",
-    },
-    OutOfReach {
-        name: "fill-ignores-mask-stride",
-        link: "https://github.com/mlc-ai/xgrammar/pull/699",
-        needs: "filling a strided buffer of masks",
     },
 ];

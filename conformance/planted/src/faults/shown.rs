@@ -3,14 +3,11 @@
 use super::{Fault, Kind, Source, ops};
 use crate::Engine;
 
-const AS_A_SERVER: fn(&mut Engine) = |engine| engine.habits.is_a_server = true;
+pub(super) const AS_A_SERVER: fn(&mut Engine) = |engine| engine.habits.is_a_server = true;
 
 faults! {
     SHOWN_BY_SERVERS from Observed:
 
-    FIRST_LISTED_STOP_CUTS: Text, GENERATE, "text.stop-cut",
-        "Of two stop strings in one token, the first of the list cuts the text (SGLang)."
-        .declaring(AS_A_SERVER);
     HELD_TEXT_IS_LOST_AT_THE_CAP: Text, GENERATE, "stream.releases",
         "The beginning of a stop string is never sent if the cap ends the sequence (llama.cpp)."
         .declaring(AS_A_SERVER);
@@ -19,9 +16,6 @@ faults! {
         .declaring(AS_A_SERVER);
     PARTS_OF_A_CHARACTER_SHARE_AN_ENTRY: Text, GENERATE, "logprobs.entries",
         "The tokens of one character have one entry between them (llama.cpp)."
-        .declaring(AS_A_SERVER);
-    ACCEPTED_DRAFT_IS_CERTAIN: Block, GENERATE, "logprobs.chosen",
-        "An accepted draft token has the log-probability 0 (llama.cpp)."
         .declaring(AS_A_SERVER);
     USAGE_COUNTS_ONE_SEQUENCE: Length, GENERATE, "usage.generated",
         "Of a prompt's sequences, only one is counted (llama.cpp)."

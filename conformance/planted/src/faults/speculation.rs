@@ -5,8 +5,6 @@ use super::{Fault, Kind, Source, ops};
 faults! {
     SPECULATION from Invented:
 
-    DRAFT_PROBS_ARE_IGNORED: Path, VERIFY, "verify.acceptance",
-        "A sampled draft is accepted with p, as a certain one is.";
     DRAFT_PROBS_GO_BY_DEPTH: Slot, VERIFY, "verify.acceptance",
         "A node reads the q of its depth, as in a chain.";
     DRAFT_PROBS_GET_THE_TARGETS_MASK: Path, VERIFY, "verify.acceptance",

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from logitmus import Json, Unsupported
+from logitmus import Json, Unsupported, array
 
 GRAMMAR_FIELDS = ["vocab_size", "eos", "constraint", "vocabulary"]
 GRAMMAR_KINDS = ["trie", "automaton", "regex", "grammar", "json_schema", "after", "token_references"]
@@ -69,6 +69,26 @@ def view(field: str, buffer: NDArray[Any], rows: int, columns: int | None) -> ND
     if buffer.ndim != 2 or rows > len(buffer) or (columns or 0) > buffer.shape[1]:
         raise Unsupported(field, "the view does not lie within its buffer")
     return buffer[:rows, :columns]
+
+
+class Target:
+    """Where a matcher writes its masks: a row of the request's `fill`, or else of a buffer of its own."""
+
+    def __init__(self, request: Json, words: int) -> None:
+        self._is_given = "fill" in request
+        fill = request.get("fill", {"buffer": [[0xFFFF_FFFF] * words], "row": 0})
+        self._buffer = array("fill.buffer", fill["buffer"], np.uint32)
+        self.view = view("fill.buffer", self._buffer.view(np.int32), len(self._buffer), words)
+        self.row: int = fill["row"]
+        if self.row >= len(self._buffer):
+            raise Unsupported("fill.row", "the row does not lie within its buffer")
+
+    def read(self) -> NDArray[np.uint32]:
+        mask: NDArray[np.uint32] = self.view[self.row].copy().view(np.uint32)
+        return mask
+
+    def result(self) -> Json:
+        return {"buffer": self._buffer} if self._is_given else {}
 
 
 def written_rows(

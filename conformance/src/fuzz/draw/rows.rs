@@ -83,6 +83,15 @@ fn like(kind: &Processor, world: &World) -> BoxedStrategy<Processor> {
         ForbiddenTokens { .. } => {
             vec(world.token(), 1..3).prop_map(|tokens| Processor::ForbiddenTokens { tokens }).boxed()
         }
+        TypicalP { .. } => one_of([0.5, 0.9, 0.2, 0.7]).prop_map(|p| Processor::TypicalP { p }).boxed(),
+        MinKeep { .. } => (one_of([2, 3, 5]), like(&Processor::MinP { p: 0.0 }, world))
+            .prop_map(|(count, inner)| Processor::MinKeep { count, processor: inner.into() })
+            .boxed(),
+        PenaltyWindow { .. } => {
+            (one_of([1, 2, 3]), like(&Processor::FrequencyPenalty { penalty: 0.0 }, world))
+                .prop_map(|(size, inner)| Processor::PenaltyWindow { size, processor: inner.into() })
+                .boxed()
+        }
     }
 }
 

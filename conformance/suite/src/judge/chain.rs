@@ -1,6 +1,6 @@
 //! A chain of processors, with its ties settled the way that the engine settled them.
 
-use logitmus_analysis::cuts::{Edge, Margin, threshold_is_close};
+use logitmus_analysis::cuts::{Edge, Margin, is_typical, threshold_is_close, typical_order_is_close};
 use logitmus_analysis::tolerance::Tolerance;
 use logitmus_oracle::processors::{BANNED, Past, ranked, support};
 use logitmus_protocol::Token;
@@ -25,10 +25,15 @@ impl Hearing<'_> {
             let before = processor.truncates().then(|| row.to_vec());
             past.apply(processor, row, choices);
             let Some(before) = before else { continue };
-            let edge = Edge::after_best(&before, support(row).count());
-            let is_nearly_tied = edge.is_some_and(|it| it.gap() > 0.0 && it.gap() <= 2.0 * tolerance.logit);
+            let edge = Edge::after_first(processor, &before, support(row).count());
+            let is_nearly_tied = match is_typical(processor) {
+                true => typical_order_is_close(processor, &before, support(row).count(), tolerance),
+                false => edge.is_some_and(|it| it.gap() > 0.0 && it.gap() <= 2.0 * tolerance.logit),
+            };
+            // Engines differ on a typical prefix of exactly p.
+            let is_exact = self.is_exact && !is_typical(processor);
             let margin = Margin::Relative(tolerance.log_probability);
-            if is_nearly_tied || (!self.is_exact && threshold_is_close(processor, &before, choices, margin)) {
+            if is_nearly_tied || (!is_exact && threshold_is_close(processor, &before, choices, margin)) {
                 self.exam.undecided =
                     Some(format!("the cut of {} is within the engine's rounding error", processor.kind()));
                 row.copy_from_slice(&entered);

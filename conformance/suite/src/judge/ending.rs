@@ -52,6 +52,10 @@ impl<'a> Endings<'a> {
             ));
         }
         let Some((length, finish)) = self.first(tokens) else {
+            if tokens.last().is_some_and(|last| self.rules.ignored_eos.contains(last)) {
+                let finding = Finding::new(Rule::StopIgnoreEos, place, "more tokens", show::list(tokens));
+                return Some(finding.because("it ends at an EOS that it was told to ignore"));
+            }
             let finding = Finding::new(
                 Rule::StopOnlyForCause,
                 place,

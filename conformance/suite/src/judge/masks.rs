@@ -13,6 +13,9 @@ use crate::show;
 
 /// An engine may refuse strided rows, and a mask that does not fit its logits, rather than handle them.
 pub(crate) fn may_be_refused(request: &Request) -> bool {
+    if let Request::Matcher(Matcher { fill: Some(fill), vocab_size, .. }) = request {
+        return fill.buffer[0].len() != vocab_size.div_ceil(32);
+    }
     let Request::ApplyMask(masks) = request else { return false };
     masks.view_columns() != masks.logits[0].len()
         || masks.view_words() != masks.masks[0].len()
@@ -72,6 +75,7 @@ impl Hearing<'_> {
         if !self.exam.has_length("steps", answer.steps.len(), expected.steps.len()) {
             return Ok(());
         }
+        request.fill.iter().for_each(|fill| self.stale_bits(fill, request.vocab_size, &expected, answer));
         let vocabulary = (request.vocab_size, request.eos.as_slice());
         self.compare_masks(
             Rule::MaskAllowedNext,

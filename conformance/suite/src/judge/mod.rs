@@ -6,6 +6,7 @@ mod beam;
 mod chain;
 mod ending;
 mod exact;
+mod fill;
 mod finding;
 mod forced;
 mod frequencies;
@@ -111,6 +112,9 @@ impl Judge {
 impl Hearing<'_> {
     /// The error is the refusal that the request should have got.
     fn examine(&mut self, request: &Request, answer: &Answer) -> Result<(), Refusal> {
+        if let (Request::Matcher(matcher), Answer::Matcher(answer)) = (request, answer) {
+            matcher.fill.iter().for_each(|fill| self.stray_writes(fill, matcher.vocab_size, answer));
+        }
         match request.constraint().and_then(ConstraintSpec::schema) {
             Some(schema) => self.by_bounds(schema, request, answer),
             None if request.constraints().any(|it| it.schema().is_some()) => self.row_by_row(request, answer),

@@ -22,6 +22,12 @@ fn explains(cause: Rule, effect: Rule) -> bool {
         // A row or a mask in the wrong place is wrong where it is, too.
         TreeLiveRow => effect == TreeDeadRow,
         MaskBansUnsetBits => effect == MaskTouchesNothingElse,
+        MaskFillsItsRow => {
+            matches!(
+                effect,
+                MaskAllowedNext | MaskAccept | MaskRollback | ConstraintEosAtMembers | TreePaddingBits
+            )
+        }
         _ => false,
     }
 }

@@ -1,5 +1,6 @@
 //! Judges `process`.
 
+use logitmus_analysis::smaller::without_kind;
 use logitmus_analysis::tolerance::{Rows, Tolerance};
 use logitmus_oracle::processors::{BANNED, Past, apply, apply_chain};
 use logitmus_protocol::reply::LogitsAnswer;
@@ -49,7 +50,9 @@ impl Hearing<'_> {
                 let mut wrong = differences(&tolerance, &before, &expected, seen);
                 self.exam.check(Rule::NumbersNoNan);
                 match is_last {
-                    true => chain.iter().for_each(|processor| self.exam.check(processor.rule())),
+                    true => {
+                        chain.iter().flat_map(Processor::layers).for_each(|it| self.exam.check(it.rule()))
+                    }
                     false => self.exam.check(Rule::ProcessLastPositionOnly),
                 }
                 // Where a cut is in doubt, any token may have fallen to it.
@@ -150,8 +153,11 @@ fn blame<'c>(
             other.insert(to, processor.clone());
             other
         };
-        if explains(&without(index)) {
-            return (processor.rule(), Some(format!("{} has no effect", processor.kind())));
+        for layer in processor.layers() {
+            let rest = without_kind(&chain[index..=index], layer.kind());
+            if explains(&[&chain[..index], &rest, &chain[index + 1..]].concat()) {
+                return (layer.rule(), Some(format!("{} has no effect", layer.kind())));
+            }
         }
         if let Some(to) = (0..chain.len()).find(|&to| to != index && explains(&moved(to))) {
             return (

@@ -28,12 +28,17 @@ pub(super) fn of(request: &Request) -> Vec<Rule> {
     if request.constraints().next().is_some() {
         rules.extend([Rule::ConstraintOutputObeys, Rule::ConstraintEosAtMembers]);
     }
+    let ignores_eos = matches!(request, Request::Generate(it) if it.ignore_eos && !it.eos.is_empty());
+    if ignores_eos {
+        rules.retain(|&rule| rule != Rule::StopNothingAfterEos);
+        rules.push(Rule::StopIgnoreEos);
+    }
     rules.extend((!request.stop_strings().is_empty()).then_some(Rule::StopStrings));
     rules
 }
 
 fn of_chains(shared: &[Processor], own: &[Vec<Processor>]) -> Vec<Rule> {
-    let each = shared.iter().chain(own.iter().flatten()).map(Processor::rule);
+    let each = shared.iter().chain(own.iter().flatten()).flat_map(Processor::layers).map(Processor::rule);
     each.chain([Rule::ProcessInOrder, Rule::ProcessBanHolds]).collect()
 }
 

@@ -88,7 +88,12 @@ impl Hearing<'_> {
         };
         Distribution::new(&row)?;
         if let Some(token) = unavailable(&row, picks) {
-            let finding = origin().blame(place, token);
+            let finding = if decoder.bans_eos && decoder.eos.contains(&token) {
+                Finding::new(Rule::StopIgnoreEos, place, "no EOS", format_args!("token {token}"))
+                    .because("under the profile, ignore_eos bans it")
+            } else {
+                origin().blame(place, token)
+            };
             self.exam.find(finding);
             return Ok(false);
         }

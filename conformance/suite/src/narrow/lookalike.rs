@@ -1,6 +1,6 @@
 //! Names the setting at fault where a wrong reply is the right one to a request that differs only in that setting.
 
-use logitmus_protocol::{Reply, Request, Rule, Token};
+use logitmus_protocol::{Reply, Request, Rule, Token, limits};
 
 use super::processors::{kinds, without};
 use crate::judge::{Finding, Judge, Judgement};
@@ -9,29 +9,35 @@ use crate::judge::{Finding, Judge, Judgement};
 struct Endings<'a> {
     eos: &'a mut Vec<Token>,
     min_new_tokens: &'a mut usize,
+    /// None in a search.
+    ignore_eos: Option<&'a mut bool>,
     stop_sequences: &'a mut Vec<Vec<Token>>,
     stop_strings: &'a mut Vec<String>,
 }
 
 impl<'a> Endings<'a> {
     fn of(request: &'a mut Request) -> Option<Self> {
-        let (eos, min_new_tokens, stop_sequences, stop_strings) = match request {
+        let (eos, min_new_tokens, ignore_eos, stop_sequences, stop_strings) = match request {
             Request::BeamSearch(it) => {
-                (&mut it.eos, &mut it.min_new_tokens, &mut it.stop_sequences, &mut it.stop_strings)
+                (&mut it.eos, &mut it.min_new_tokens, None, &mut it.stop_sequences, &mut it.stop_strings)
             }
-            Request::Generate(it) => {
-                (&mut it.eos, &mut it.min_new_tokens, &mut it.stop_sequences, &mut it.stop_strings)
-            }
+            Request::Generate(it) => (
+                &mut it.eos,
+                &mut it.min_new_tokens,
+                Some(&mut it.ignore_eos),
+                &mut it.stop_sequences,
+                &mut it.stop_strings,
+            ),
             _ => return None,
         };
-        Some(Self { eos, min_new_tokens, stop_sequences, stop_strings })
+        Some(Self { eos, min_new_tokens, ignore_eos, stop_sequences, stop_strings })
     }
 }
 
 /// The rule that each slip breaks, the slip in words, and the slip.
 type Slip = (Rule, &'static str, fn(Endings));
 
-const SLIPS: [Slip; 7] = [
+const SLIPS: [Slip; 9] = [
     (Rule::StopMinLength, "min_new_tokens were one more", |it| {
         *it.min_new_tokens += usize::from(*it.min_new_tokens > 0)
     }),
@@ -41,6 +47,14 @@ const SLIPS: [Slip; 7] = [
     (Rule::StopMinLength, "there were no min_new_tokens", |it| *it.min_new_tokens = 0),
     (Rule::StopNothingAfterEos, "only the first EOS id counted", |it| it.eos.truncate(1)),
     (Rule::StopNothingAfterEos, "token 0 were no EOS id", |it| it.eos.retain(|&id| id != 0)),
+    (Rule::StopIgnoreEos, "there were no ignore_eos", |it| {
+        it.ignore_eos.into_iter().for_each(|it| *it = false)
+    }),
+    (Rule::StopIgnoreEos, "ignore_eos banned EOS", |it| {
+        if it.ignore_eos.is_some_and(|ignores| *ignores) {
+            *it.min_new_tokens = limits::TOKENS;
+        }
+    }),
     (Rule::StopSequences, "there were no stop sequences", |it| it.stop_sequences.clear()),
     (Rule::StopStrings, "there were no stop strings", |it| it.stop_strings.clear()),
 ];
@@ -85,6 +99,8 @@ pub(crate) fn blame_ignored_processor(
     }
     let mut ignored = kinds(request);
     ignored.retain(|it| fits(judge, it.rule(), &without(request, it.kind()), is_exact, reply));
+    // To take away what a wrapper holds takes the wrapper too, so the wrapper is the lesser change.
+    ignored.dedup_by(|inner, outer| std::ptr::eq(outer.unwrapped(), *inner));
     if let [culprit] = ignored[..] {
         put_first(culprit.rule(), &format!("there were no {}", culprit.kind()), findings);
     }

@@ -1,7 +1,7 @@
 //! Which processor a failure comes from.
 
 use logitmus_analysis::features::{Feature, contrast};
-use logitmus_analysis::smaller::{chains, with_chains, with_seeded_model};
+use logitmus_analysis::smaller::{chains, with_chains, with_seeded_model, without_kind};
 use logitmus_protocol::request::Processor;
 use logitmus_protocol::{Request, Rule};
 
@@ -47,7 +47,7 @@ fn may_not_be_its_fault(request: &Request, finding: &Finding) -> bool {
 /// One processor of each kind in a request.
 pub(super) fn kinds(request: &Request) -> Vec<&Processor> {
     let mut kinds: Vec<&Processor> = Vec::new();
-    for processor in chains(request).flatten() {
+    for processor in chains(request).flat_map(layers) {
         if kinds.iter().all(|earlier| earlier.kind() != processor.kind()) {
             kinds.push(processor);
         }
@@ -66,7 +66,7 @@ fn controls(bare: &Request) -> impl Iterator<Item = Request> {
 }
 
 pub(super) fn without(request: &Request, kind: &str) -> Request {
-    with_chains(request, |chain| chain.iter().filter(|it| it.kind() != kind).cloned().collect())
+    with_chains(request, |chain| without_kind(chain, kind))
 }
 
 /// A right processor can ban all that a constraint allows, and so lead to a bug in settling that conflict.
@@ -77,12 +77,16 @@ fn unconstrained(request: &Request) -> Option<Request> {
     )
 }
 
+fn layers(chain: &[Processor]) -> impl Iterator<Item = &Processor> {
+    chain.iter().flat_map(Processor::layers)
+}
+
 /// Each chain cut down to its first processor of a kind, to its second, and so on.
 fn each_alone<'a>(request: &'a Request, kind: &'a str) -> impl Iterator<Item = Request> + 'a {
     let is_of_kind = move |processor: &&Processor| processor.kind() == kind;
-    let most = chains(request).map(|chain| chain.iter().filter(is_of_kind).count()).max().unwrap_or(0);
+    let most = chains(request).map(|chain| layers(chain).filter(is_of_kind).count()).max().unwrap_or(0);
     (0..most.min(MOST_OF_A_KIND)).map(move |index| {
-        with_chains(request, |chain| Vec::from_iter(chain.iter().filter(is_of_kind).nth(index).cloned()))
+        with_chains(request, |chain| Vec::from_iter(layers(chain).filter(is_of_kind).nth(index).cloned()))
     })
 }
 

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from logitmus import Adapter, Json, Unsupported, array
 
-from ..masks import GRAMMAR_FIELDS, GRAMMAR_KINDS, mask_then, parts, view, written_rows
+from ..masks import GRAMMAR_FIELDS, GRAMMAR_KINDS, Target, mask_then, parts, view, written_rows
 from .grammar import new_matcher, refusal, require_forced_bytes
 
 _WORD_BITS = 32
@@ -85,14 +85,17 @@ def _fill_chain(
     return masks
 
 
-@adapter.op("matcher", fields=[*GRAMMAR_FIELDS, "script"], kinds=GRAMMAR_KINDS)
+@adapter.op("matcher", fields=[*GRAMMAR_FIELDS, "script", "fill"], kinds=GRAMMAR_KINDS)
 def run_script(request: Json) -> Json:
+    if "fill" in request and not request["eos"]:
+        raise Unsupported("fill", "without an EOS id, llguidance's masks have one token more")
     with new_matcher(request) as matcher:
         return _follow_script(request, matcher)
 
 
 def _follow_script(request: Json, matcher: llguidance.LLMatcher) -> Json:
-    first_mask, steps = _mask(request, matcher), []
+    target = _target(request)
+    first_mask, steps = _fill(request, matcher, target), []
     for action in request["script"]:
         step: Json = {}
         if "accept" in action:
@@ -102,26 +105,33 @@ def _follow_script(request: Json, matcher: llguidance.LLMatcher) -> Json:
             )
         elif not matcher.rollback(action["rollback"]):
             raise refusal(matcher)
-        steps.append(step | {"mask": _mask(request, matcher)})
-    return {"mask": first_mask, "steps": steps}
+        steps.append(step | {"mask": _fill(request, matcher, target)})
+    return {"mask": first_mask, "steps": steps} | target.result()
 
 
 def _mask(request: Json, matcher: llguidance.LLMatcher) -> NDArray[np.uint32] | None:
+    return _fill(request, matcher, _target(request))
+
+
+def _target(request: Json) -> Target:
+    return Target(request, _allocate(request, 1).shape[1])
+
+
+def _fill(request: Json, matcher: llguidance.LLMatcher, target: Target) -> NDArray[np.uint32] | None:
     if matcher.stop_reason() == "EndOfSentence":
         return None
-    masks = _allocate(request, 1)
     # A dead end under a schema is llguidance's own doing, so it is shown. A copy takes the error.
-    if parts(request)[-1]["kind"] == "json_schema" and _meets_dead_end(matcher.deep_copy(), masks):
-        return _own_tokens(request, np.zeros_like(masks[0]))
-    if _meets_dead_end(matcher, masks):
+    if parts(request)[-1]["kind"] == "json_schema" and _meets_dead_end(matcher.deep_copy(), target):
+        return _own_tokens(request, np.zeros_like(target.read()))
+    if _meets_dead_end(matcher, target):
         raise Unsupported("constraint", "by design, a dead end puts a matcher into its error state for good")
     require_forced_bytes(request, matcher)
-    return _own_tokens(request, masks[0])
+    return _own_tokens(request, target.read())
 
 
-def _meets_dead_end(matcher: llguidance.LLMatcher, masks: NDArray[np.int32]) -> bool:
+def _meets_dead_end(matcher: llguidance.LLMatcher, target: Target) -> bool:
     """Fills the mask. Where it would be empty, llguidance reports an error and writes EOS instead."""
-    llguidance.numpy.fill_next_token_bitmask(matcher, masks)
+    llguidance.numpy.fill_next_token_bitmask(matcher, target.view, target.row)
     return bool(matcher.get_error().startswith("NoExtensionBias"))
 
 

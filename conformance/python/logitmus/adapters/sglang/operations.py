@@ -51,7 +51,10 @@ def _adapter(plain: Worker, speculative: Worker) -> Adapter:
 
     @adapter.op(
         "generate",
-        fields=[*_DECODING_FIELDS, "row_constraints", "random", "count", "draft", "text", "logprobs"],
+        fields=[
+            *_DECODING_FIELDS,
+            *["ignore_eos", "row_constraints", "random", "count", "draft", "text", "logprobs"],
+        ],
         kinds=[*_KINDS, "seed"],
     )
     def generate(request: Json) -> Json:

@@ -111,6 +111,7 @@ def stop_rules(request: Json) -> Json:
     return {
         "max_new_tokens": request["max_new_tokens"],
         "min_new_tokens": request["min_new_tokens"],
+        "ignore_eos": request.get("ignore_eos", False),
         "stop": request["stop_strings"],
         "stop_token_ids": [token for (token,) in request["stop_sequences"]],
     }

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import torch
 import transformers
 
-from logitmus import Json
+from logitmus import Json, Unsupported
 
 from ..releases import release
 
@@ -17,6 +17,12 @@ def _sequence_bias(spec: Json) -> Any:
     if _IS_VERSION_4:
         return {(token,): float(amount) for token, amount in spec["bias"]}
     return [[[token], float(amount)] for token, amount in spec["bias"]]
+
+
+def _typical_mass(spec: Json) -> float:
+    if spec["p"] in (0, 1):
+        raise Unsupported("processors", "by design, transformers takes a typical-p between 0 and 1")
+    return float(spec["p"])
 
 
 class _Translation(NamedTuple):
@@ -47,19 +53,26 @@ _TRANSLATIONS: Mapping[str, _Translation] = {
     "top_k": _Translation("TopKLogitsWarper", lambda spec: spec["k"]),
     "top_p": _Translation("TopPLogitsWarper", lambda spec: spec["p"]),
     "min_p": _Translation("MinPLogitsWarper", lambda spec: spec["p"]),
+    "typical_p": _Translation("TypicalLogitsWarper", _typical_mass),
 }
 
 KINDS = [kind for kind, translation in _TRANSLATIONS.items() if hasattr(transformers, translation.class_name)]
+KINDS += ["min_keep"]
 
 
 def as_classes(chain: list[Json], padding: torch.Tensor | None = None) -> transformers.LogitsProcessorList:
     """A chain, in order. `padding` is the number of pad tokens at the start of each row."""
     processors = transformers.LogitsProcessorList()
-    for spec in chain:
+    for outer in chain:
+        spec, extra = outer, {}
+        if outer["kind"] == "min_keep":
+            spec, extra = outer["processor"], {"min_tokens_to_keep": outer["count"]}
+            if spec["kind"] not in ("top_p", "min_p", "typical_p"):
+                raise Unsupported("processors", f"transformers has no least count for {spec['kind']}")
         translation = _TRANSLATIONS[spec["kind"]]
         # This is the one class that can be told of padding, and `generate()` tells it.
-        is_told = spec["kind"] == "repetition_penalty" and not _IS_VERSION_4
-        extra = {"prompt_ignore_length": padding} if is_told else {}
+        if spec["kind"] == "repetition_penalty" and not _IS_VERSION_4:
+            extra = {"prompt_ignore_length": padding}
         processors.append(getattr(transformers, translation.class_name)(translation.argument(spec), **extra))
     return processors
 

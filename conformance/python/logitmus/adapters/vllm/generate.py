@@ -43,7 +43,10 @@ def _stops(request: Json, constraint: Json | None) -> Json:
         raise Unsupported("stop_sequences", "vLLM stops at a token or a string, and not at a sequence of ids")
     if sequences and constraint:
         raise Unsupported("stop_sequences", "to vLLM's grammars, a stop token is one more EOS")
+    if request["ignore_eos"] and len(request["eos"]) > 1:
+        raise Unsupported("ignore_eos", "the further EOS ids are stop tokens that the adapter itself gives")
     return {
+        "ignore_eos": request["ignore_eos"],
         "max_tokens": request["max_new_tokens"],
         "min_tokens": request["min_new_tokens"],
         "stop": request["stop_strings"],

@@ -43,7 +43,7 @@ adapter.op(
     "generate",
     fields=[
         *(*_DECODING, *_PROMPTS, *_REPEATS, "row_constraints", "draft", "text", "logprobs"),
-        *("min_new_tokens", "stop_sequences", "stop_strings"),
+        *("min_new_tokens", "ignore_eos", "stop_sequences", "stop_strings"),
     ],
     kinds=[*PROCESSORS, *KINDS, "after", "seed"],
 )(generate)

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from logitmus import Adapter, Json, Refused, array
 
-from ..masks import GRAMMAR_FIELDS, GRAMMAR_KINDS, mask_then, view, written_rows
+from ..masks import GRAMMAR_FIELDS, GRAMMAR_KINDS, Target, mask_then, view, written_rows
 from ..releases import release
 from .grammar import compile_constraint
 
@@ -76,7 +76,7 @@ def _traverse(
     return matcher, masks.numpy().view(np.uint32)
 
 
-@adapter.op("matcher", fields=[*GRAMMAR_FIELDS, "script"], kinds=_KINDS)
+@adapter.op("matcher", fields=[*GRAMMAR_FIELDS, "script", "fill"], kinds=_KINDS)
 def run_script(request: Json) -> Json:
     # Old releases keep only as much history as they are asked to.
     accepts = sum(len(action.get("accept", [])) for action in request["script"])
@@ -85,24 +85,27 @@ def run_script(request: Json) -> Json:
         xgrammar.GrammarMatcher(compile_constraint(request), **history),
         request["vocab_size"],
     )
-    first_mask, steps = _mask(matcher, vocab_size), []
+    target = Target(request, -(-vocab_size // _WORD_BITS))
+    first_mask, steps = _fill(matcher, target), []
     for action in request["script"]:
         step: Json = {}
         if "accept" in action:
             step["accepted"] = len(list(takewhile(matcher.accept_token, action["accept"])))
         else:
             matcher.rollback(action["rollback"])
-        steps.append(step | {"mask": _mask(matcher, vocab_size)})
-    return {"mask": first_mask, "steps": steps}
+        steps.append(step | {"mask": _fill(matcher, target)})
+    return {"mask": first_mask, "steps": steps} | target.result()
 
 
 def _mask(matcher: xgrammar.GrammarMatcher, vocab_size: int) -> NDArray[np.uint32] | None:
+    return _fill(matcher, Target({}, -(-vocab_size // _WORD_BITS)))
+
+
+def _fill(matcher: xgrammar.GrammarMatcher, target: Target) -> NDArray[np.uint32] | None:
     if matcher.is_terminated():
         return None
-    masks = xgrammar.allocate_token_bitmask(1, vocab_size)
-    matcher.fill_next_token_bitmask(masks)
-    words: NDArray[np.uint32] = masks[0].numpy().view(np.uint32)
-    return words
+    matcher.fill_next_token_bitmask(torch.from_numpy(target.view), target.row)
+    return target.read()
 
 
 @adapter.op("apply_mask", fields=["logits", "columns", "masks", "mask_words", "indices"])
