@@ -64,11 +64,17 @@ rules! {
     BeamBestFirst = "beam.best-first":
         "Sequences are returned best first.",
     BeamNoDuplicates = "beam.no-duplicates":
-        "No sequence is returned twice.",
+        "No sequence is returned twice, unless two groups find it.",
     BeamDiesAlone = "beam.dies-alone":
         "A beam with no candidate dies, and changes nothing for the others.",
     BeamFillerIsMarked = "beam.filler-is-marked":
         "Filler is declared, is marked by its score, ranks last and displaces nothing.",
+    BeamDrawnCandidates = "beam.drawn-candidates":
+        "Beam sampling draws candidates without replacement, in proportion to exp(S), and ranks them as the profile declares.",
+    BeamDiversityRate = "beam.diversity-rate":
+        "The rate times the rank of a candidate's beam counts in the ranking, and never in a sum.",
+    BeamDiversityPenalty = "beam.diversity-penalty":
+        "A token loses the penalty once for each beam of an earlier group that took it at the same step.",
     ConstraintOutputObeys = "constraint.output-obeys":
         "Every generated token is one that the constraint allows there.",
     ConstraintEosAtMembers = "constraint.eos-at-members":

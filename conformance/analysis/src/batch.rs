@@ -101,6 +101,7 @@ fn by_row(request: &mut Request) -> Vec<&mut dyn List> {
             | NeededConstraint(_) | StopSequences(_) | StopStrings(_) | Vocabulary(_) | Count(_)
             | Draft(_) | Text(_) | Logprobs(_) | Prefix(_) | Tree(_) | Then(_) | Columns(_)
             | MaskWords(_) | Indices(_) | Script(_) => None,
+            DiversityRate(_) | BeamGroups(_) | DiversityPenalty(_) => None,
         }
     }
     let needs_histories = request.operation() == Op::Process;

@@ -1,7 +1,10 @@
 //! How near to a tie a cut through a row of logits is. Each caller has its own margin.
 
-use logitmus_oracle::processors::{apply, support};
-use logitmus_protocol::profile::ProcessChoices;
+use logitmus_oracle::arithmetic::log_softmax;
+use logitmus_oracle::beam::{Beam, Search};
+use logitmus_oracle::processors::{Past, apply, support};
+use logitmus_protocol::Token;
+use logitmus_protocol::profile::{MaskStage, ProcessChoices};
 use logitmus_protocol::request::{Parameter, Processor};
 
 /// The logits on the two sides of a cut.
@@ -67,6 +70,35 @@ pub fn threshold_is_close(
         }
         moved != *processor && kept_by(&moved, row, choices) != kept_by(processor, row, choices)
     })
+}
+
+/// Whether each truncation of a beam's row has more than `gap` at its cut, and its threshold the margin.
+pub fn search_cuts_are_clear(
+    search: &Search,
+    prompt: &[Token],
+    beam: &Beam,
+    gap: f64,
+    margin: Margin,
+) -> bool {
+    let (rules, choices) = (&search.rules, search.rules.profile.process);
+    if !search.request.processors.iter().any(Processor::truncates) {
+        return true;
+    }
+    let mut row = search.logits(prompt, beam);
+    if rules.choices.mask_stage == MaskStage::AfterSoftmax {
+        log_softmax(&mut row);
+    }
+    let past = Past { history: &[prompt, &beam.tokens].concat(), prompt_length: prompt.len() };
+    rules.mask(beam, &mut row).is_err()
+        || choices.in_order(&search.request.processors).iter().all(|processor| {
+            let before = row.clone();
+            past.apply(processor, &mut row, choices);
+            // Ties that are all kept cannot be told from values that rounding has made equal.
+            let edges = [Edge::of(processor, &before), Edge::after_best(&before, support(&row).count())];
+            !processor.truncates()
+                || (edges.into_iter().flatten().all(|edge| edge.gap() > gap)
+                    && !threshold_is_close(processor, &before, choices, margin))
+        })
 }
 
 /// A processor that truncates reads no history.

@@ -38,6 +38,7 @@ pub fn of(part: Part<'_>) -> Vec<Parameter<'_>> {
         VocabSize(_) | Prompts(_) | Histories(_) | Pad(_) | BeamWidth(_) | NumReturn(_) | MaxNewTokens(_)
         | MinNewTokens(_) | LengthPenalty(_) | EarlyStopping(_) | StopStrings(_) | Vocabulary(_)
         | Count(_) | Tree(_) | Trees(_) | Columns(_) | Masks(_) | MaskWords(_) | Indices(_) => Vec::new(),
+        DiversityRate(_) | BeamGroups(_) | DiversityPenalty(_) => Vec::new(),
     }
 }
 

@@ -72,6 +72,7 @@ impl<F: FnMut(Token) -> Option<Token>> Renumbering<'_, F> {
             | NeededConstraint(_) | StopSequences(_) | StopStrings(_) | Random(_) | Count(_) | Prefix(_)
             | Then(_) | Logits(_) | LogitRows(_) | Masks(_) | MaskWords(_) | Indices(_) | Script(_)
             | Text(_) | Logprobs(_) => {}
+            DiversityRate(_) | BeamGroups(_) | DiversityPenalty(_) => {}
         }
     }
 

@@ -3,7 +3,7 @@
 use half::{bf16, f16};
 use logitmus_common::prompted;
 use logitmus_oracle::beam::ties::Standing;
-use logitmus_protocol::request::{Effect, Processor, ScriptedModel};
+use logitmus_protocol::request::{BeamSearch, Effect, Processor, ScriptedModel};
 use logitmus_protocol::{Dtype, Dtypes, Real, known};
 
 /// Approximate exponentials and logarithms, decimal printing, and the oracle's own rounding.
@@ -116,6 +116,12 @@ impl Tolerance {
             processing,
             gain,
         }
+    }
+
+    /// For ranking the candidates of a search. A diversity bonus is rounded too, and may cancel a larger sum.
+    pub fn of_ranks(self, search: &BeamSearch) -> Self {
+        let bonus = search.diversity_rate * (search.beam_width - 1) as f64;
+        Self { log_probability: self.log_probability + 3.0 * self.addition * bonus, ..self }
     }
 
     /// The error of a sum or a score.

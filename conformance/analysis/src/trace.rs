@@ -7,10 +7,16 @@ use logitmus_oracle::beam::{self, Beam, Candidate, Finished, Search, Stop};
 use logitmus_protocol::reply::Finish;
 use logitmus_protocol::{Refusal, Token};
 
+use crate::cuts::{Margin, search_cuts_are_clear};
+
+/// A truncation is clear if its cut has this gap between values, and half of it around a threshold.
+const CLEAR_CUT: f64 = 0.02;
+
 /// A whole search of one prompt.
 #[derive(Clone, Debug)]
 pub struct Trace {
-    /// Each step, with the smallest margin of its decisions.
+    /// Each step, with the smallest margin of its decisions. Under `random`, an engine's own draws give it other
+    /// rankings, so those have no margin to keep: it is 0 where a truncation is not clear, and otherwise infinite.
     pub steps: Vec<(Step, f64)>,
     pub result: Vec<Finished>,
     /// The margin of the cut at `num_return`.
@@ -23,7 +29,7 @@ pub struct Step {
     pub number: usize,
     pub parents: Vec<Beam>,
     pub died: Vec<usize>,
-    /// The candidates down to the first that was dropped after the last that was not.
+    /// The candidates down to the first that was dropped after the last that was not. Groups follow one another.
     pub ranked: Vec<Ranked>,
     pub live: Vec<Beam>,
     pub pool: Vec<Finished>,
@@ -51,8 +57,16 @@ impl Trace {
     pub fn of(search: &Search, prompt: &[Token]) -> Result<Self, Refusal> {
         let (mut margins, mut steps) = (Margins(f64::INFINITY), Vec::new());
         let result = search.run_with(prompt, &mut margins, |margins, step| {
-            steps.push((Step::of(step, search), std::mem::replace(&mut margins.0, f64::INFINITY)));
+            steps.push((Step::of(step), std::mem::replace(&mut margins.0, f64::INFINITY)));
         })?;
+        if search.request.random.is_some() {
+            let around = Margin::Absolute(CLEAR_CUT / 2.0);
+            let is_clear = |beam| search_cuts_are_clear(search, prompt, beam, CLEAR_CUT, around);
+            for (step, margin) in &mut steps {
+                *margin = if step.parents.iter().all(is_clear) { f64::INFINITY } else { 0.0 };
+            }
+            margins.0 = f64::INFINITY;
+        }
         Ok(Self { steps, result, result_margin: margins.0 })
     }
 
@@ -63,19 +77,19 @@ impl Trace {
 }
 
 impl Step {
-    fn of(step: &beam::Step, search: &Search) -> Self {
-        let beam::Step { number, parents, died, candidates, live, pool, stop, .. } = step.clone();
+    fn of(step: &beam::Step) -> Self {
+        let beam::Step { number, parents, died, candidates, finishers, live, pool, stop, .. } = step.clone();
         let chosen: HashSet<_> = live.iter().map(|beam| (beam.parent, beam.tokens[number - 1])).collect();
-        let finishing_ranks = search.rules.finishing_ranks(&candidates);
-        let with_fate = |(rank, Candidate { parent, token, sum, finish, .. })| {
+        let finished: HashSet<_> = finishers.iter().map(|it| (it.parent, it.token)).collect();
+        let with_fate = |Candidate { parent, token, sum, finish, .. }| {
             let fate = match finish {
-                Some(_) if rank < finishing_ranks => Fate::Finished,
+                Some(_) if finished.contains(&(parent, token)) => Fate::Finished,
                 None if chosen.contains(&(parent, token)) => Fate::Live,
                 _ => Fate::Dropped,
             };
             Ranked { parent, token, sum, finish, fate }
         };
-        let mut ranked: Vec<Ranked> = candidates.into_iter().enumerate().map(with_fate).collect();
+        let mut ranked: Vec<Ranked> = candidates.into_iter().map(with_fate).collect();
         ranked.truncate(ranked.iter().rposition(|it| it.fate != Fate::Dropped).map_or(1, |last| last + 2));
         Self { number, parents, died, ranked, live, pool, stop }
     }

@@ -9,7 +9,10 @@ from .wire import Json, Unsupported
 
 # What an omitted field means, where that is the same in every operation.
 DEFAULTS: Json = {
+    "beam_groups": 1,
     "count": 1,
+    "diversity_penalty": 0.0,
+    "diversity_rate": 0.0,
     "early_stopping": "heuristic",
     "eos": [],
     "histories": [],

@@ -37,13 +37,14 @@ def judged(folder, areas, *, is_stale):
 
 def test_it_passes_where_each_beam_is_shown_its_own_history(tmp_path):
     areas = ["parent-switch", "ancestral-processors", "finish", "length", "choices", "dead-beams", "refused"]
-    areas = [f"beam/{area}/*" for area in areas]
+    areas = [f"beam/{area}/*" for area in [*areas, "diversity-rate"]]
     areas += [f"stop/{area}/*" for area in ["eos", "cap", "min-length", "sequence", "history", "sampled"]]
     status, cases = judged(tmp_path, areas, is_stale=False)
     assert status == 0
     assert {case["verdict"] for case in cases.values()} == {"pass"}
     checked = {rule for case in cases.values() for rule in case["checked"]}
     assert {"beam.score-is-frozen", "stop.finish-reason", "stop.sequences", "sample.frequencies"} <= checked
+    assert "beam.diversity-rate" in checked
     assert RULE in cases[EXAMPLE]["checked"]
 
 

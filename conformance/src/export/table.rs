@@ -45,7 +45,8 @@ pub(crate) struct Table {
 impl Table {
     pub(crate) fn of(request: &Request, role: Role) -> Result<Self, String> {
         let (search, is_sampled, draft) = match request {
-            Request::BeamSearch(search) => (search.clone(), false, None),
+            // Which histories a diversity rate or groups can reach is not worked out, so it is taken to be all.
+            Request::BeamSearch(search) => (search.clone(), !search.variety().is_empty(), None),
             Request::Generate(it) if !it.row_constraints.is_empty() => {
                 return Err("row_constraints: export each prompt alone, with its `constraint`".into());
             }
@@ -106,7 +107,9 @@ impl Table {
             let (reached, extent) = match reach::every_history(&plain, room) {
                 Some(all) => (all, "every continuation of a prompt"),
                 None if is_sampled => {
-                    return Err(format!("model.default: sampling can reach more than {room} seeded rows"));
+                    let field = search.variety().into_iter().find(|&field| field != "random");
+                    let cause = field.unwrap_or("sampling");
+                    return Err(format!("model.default: {cause} can reach more than {room} seeded rows"));
                 }
                 None => {
                     let lawful = reach::lawful(search, most_rows)?;

@@ -1,6 +1,6 @@
 //! Which choices can change the verdict on a request, so that a probe judges it again only for those.
 
-use logitmus_protocol::profile::{ProcessChoices, StopChoices};
+use logitmus_protocol::profile::{BeamChoices, ProcessChoices, StopChoices};
 use logitmus_protocol::request::{ConstraintSpec, Processor};
 use logitmus_protocol::{Profile, Request};
 
@@ -12,6 +12,7 @@ pub(super) struct Relevance {
     has_stops: bool,
     has_a_minimum: bool,
     is_a_search: bool,
+    is_random: bool,
     gives_masks: bool,
     shows_output: bool,
 }
@@ -35,6 +36,7 @@ impl Relevance {
             has_stops: stop_sequences + request.stop_strings().len() > 0,
             has_a_minimum: min_new_tokens > 0,
             is_a_search: matches!(request, Request::BeamSearch(_)),
+            is_random: request.random().is_some(),
             gives_masks: matches!(request, Request::DraftTree(_) | Request::Matcher(_)),
             shows_output: request.output_field().is_some(),
         }
@@ -47,7 +49,7 @@ impl Relevance {
         }
         self.process_differs(left.process, right.process)
             || self.stop_differs(left.stop, right.stop)
-            || (self.is_a_search && left.beam != right.beam)
+            || (self.is_a_search && self.beam_differs(left.beam, right.beam))
             || (self.shows_output && left.output != right.output)
     }
 
@@ -64,6 +66,11 @@ impl Relevance {
         equal_unless(has(&["top_p"]), &mut left.top_p_edge, right.top_p_edge);
         equal_unless(has(&["top_k"]) && has(&["top_p"]), &mut left.top_p_mass, right.top_p_mass);
         equal_unless(!self.is_a_search, &mut left.draw_order, right.draw_order);
+        left != right
+    }
+
+    fn beam_differs(&self, mut left: BeamChoices, right: BeamChoices) -> bool {
+        equal_unless(self.is_random, &mut left.drawn_order, right.drawn_order);
         left != right
     }
 

@@ -7,7 +7,7 @@ use logitmus_oracle::Oracle;
 use logitmus_oracle::beam::Search;
 use logitmus_oracle::beam::ties::{Contender, Cut, Standing, TieBreaker};
 use logitmus_oracle::processors::{Past, support};
-use logitmus_protocol::profile::ProcessChoices;
+use logitmus_protocol::profile::{DeadEnd, ProcessChoices};
 use logitmus_protocol::request::{BeamSearch, Processor};
 use logitmus_protocol::{Backend, Code, Real, Reply, Request, Token, known};
 
@@ -86,9 +86,9 @@ fn cuts_are_clear(
 }
 
 /// Takes numbers at their word, and notes whether any two that it compared were close.
-struct Closeness {
-    tolerance: Tolerance,
-    is_clear: bool,
+pub(crate) struct Closeness {
+    pub tolerance: Tolerance,
+    pub is_clear: bool,
 }
 
 impl TieBreaker for Closeness {
@@ -109,7 +109,7 @@ fn search_is_clear(judge: &Judge, request: &BeamSearch) -> bool {
     let Ok(search) = Search::new(request, &judge.profile) else { return false };
     let dtypes = judge.greeting.dtype;
     let tolerance = Tolerance::new(dtypes, Rows::of_model(&request.model, dtypes), &request.processors);
-    let mut referee = Closeness { tolerance, is_clear: true };
+    let mut referee = Closeness { tolerance: tolerance.of_ranks(request), is_clear: true };
     request.prompts.iter().all(|prompt| {
         // A refusal is an answer like any other.
         _ = search.run_with(prompt, &mut referee, |_, _| {});
@@ -120,6 +120,10 @@ fn search_is_clear(judge: &Judge, request: &BeamSearch) -> bool {
 /// Whether an engine's own draws might lead it to a row that allows nothing, where it would rightly refuse
 /// though the oracle, with other draws, did not.
 pub fn may_run_dry(judge: &Judge, request: &Request) -> bool {
+    if let Request::BeamSearch(search) = request {
+        let may_refuse = search.constraint.is_some() && judge.profile.beam.dead_end == DeadEnd::Refused;
+        return search.random.is_some() && may_refuse;
+    }
     let (mut reached, mut may) = (0, false);
     if request.random().is_some() {
         walk::explore(request, &judge.profile, |_, sequence| {

@@ -3,6 +3,7 @@
 use logitmus::profile::OutputChoices;
 use logitmus::reply::{Chunk, Finish, Output};
 use logitmus::{Answer, Backend, Oracle, Profile, Reply, Request};
+use logitmus_planted::{Engine, Habits, Ties};
 use logitmus_suite::judge::Judgement;
 use proptest::collection::vec;
 use proptest::prelude::*;
@@ -204,6 +205,36 @@ fn weighed_verification() -> impl Strategy<Value = Value> {
     })
 }
 
+/// A search with a seed, a diversity rate or groups.
+fn varied_search() -> impl Strategy<Value = Value> {
+    let sampled = (generation(true), any::<u32>(), 1..4)
+        .prop_map(|(it, seed, width)| joined(it, json!({"random": {"seed": seed}, "beam_width": width})));
+    let rated = (generation(false), sizes(1e-3, 1e4), 1..5)
+        .prop_map(|(it, rate, width)| joined(it, json!({"diversity_rate": rate, "beam_width": width})));
+    let grouped =
+        (generation(false), sizes(1e-3, 1e4), 2..4, 1..3).prop_map(|(it, penalty, groups, each)| {
+            joined(
+                it,
+                json!({"diversity_penalty": penalty, "beam_groups": groups, "beam_width": groups * each}),
+            )
+        });
+    (prop_oneof![sampled, rated, grouped], -2.0..2.0, select(vec!["immediate", "heuristic", "never"]))
+        .prop_map(|(it, penalty, stopping)| {
+            joined(it, json!({"op": "beam_search", "length_penalty": penalty, "early_stopping": stopping}))
+        })
+}
+
+#[test]
+fn its_sampled_and_diverse_searches_pass() {
+    assert_passes(1000, varied_search(), |_, _| {});
+}
+
+#[test]
+fn so_do_those_of_an_engine_with_other_ties_and_draws() {
+    let habits = Habits { ties: Ties::Scattered, shuffles_slots: true, ..Habits::default() };
+    assert_all_pass(1000, varied_search(), |it| Engine::lawful(it, habits), |_, _| {});
+}
+
 #[test]
 fn its_rejection_sampling_passes() {
     assert_passes(1000, weighed_verification(), |_, _| {});
@@ -229,13 +260,22 @@ fn they_pass_where_every_choice_of_theirs_is_left_open() {
 
 /// `change` may alter the reply, and the profile that it is judged under.
 fn assert_passes(cases: u32, requests: impl Strategy<Value = Value>, change: fn(&mut Reply, &mut Profile)) {
+    assert_all_pass(cases, requests, Oracle::new, change);
+}
+
+fn assert_all_pass<B: Backend>(
+    cases: u32,
+    requests: impl Strategy<Value = Value>,
+    engine: impl Fn(Profile) -> B,
+    change: fn(&mut Reply, &mut Profile),
+) {
     let config = Config { cases, failure_persistence: None, ..Config::default() };
     let mut runner = TestRunner::new_with_rng(config, TestRng::deterministic_rng(RngAlgorithm::ChaCha));
     let judged = std::cell::Cell::new(0);
     let outcome = runner.run(&(requests, profile()), |(text, mut profile)| {
         let request: Request = serde_json::from_value(text.clone()).unwrap();
         request.validate().unwrap();
-        let mut reply = Oracle::new(profile.clone()).call(&request);
+        let mut reply = engine(profile.clone()).call(&request);
         change(&mut reply, &mut profile);
         if let Judgement::Examined(exam) = bench::judge(&profile).judge(&request, false, &reply) {
             prop_assert!(

@@ -92,6 +92,30 @@ fn a_malformed_request_is_rejected_with_a_code_and_its_field() {
 }
 
 #[test]
+fn ways_to_vary_beams_are_refused_together_and_out_of_range() {
+    let seed = json!({"seed": 1});
+    for (fields, blamed) in [
+        (json!({"random": seed, "diversity_rate": 1}), "diversity_rate"),
+        (json!({"random": seed, "beam_groups": 2}), "beam_groups"),
+        (json!({"diversity_rate": 1, "beam_groups": 2}), "beam_groups"),
+        (json!({"random": {"draws": [[0.5]]}}), "random"),
+        (json!({"random": seed, "processors": [{"kind": "top_k", "k": 0}]}), "processors[0].k"),
+        (json!({"diversity_rate": 1, "processors": [{"kind": "top_k", "k": 2}]}), "processors[0]"),
+        (json!({"diversity_rate": -0.5}), "diversity_rate"),
+        (json!({"diversity_penalty": 10_001}), "diversity_penalty"),
+        (json!({"beam_groups": 0}), "beam_groups"),
+        (json!({"beam_groups": 3}), "beam_groups"),
+    ] {
+        let mut request = json!({
+            "op": "beam_search", "model": {"vocab_size": 4}, "prompts": [[1]], "beam_width": 4, "max_new_tokens": 2,
+        });
+        request.as_object_mut().unwrap().extend(fields.as_object().unwrap().clone());
+        let refusal = serde_json::from_value::<logitmus::Request>(request).unwrap().validate().unwrap_err();
+        assert_eq!(refusal.field.as_deref(), Some(blamed), "{fields}");
+    }
+}
+
+#[test]
 fn an_unknown_op_kind_or_field_is_unsupported() {
     for (field, value, blamed) in [
         ("op", json!("dream"), "op"),

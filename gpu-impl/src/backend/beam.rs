@@ -6,11 +6,15 @@ use logitmus_protocol::request::BeamSearch;
 use super::script::{DeviceModel, Generation};
 use super::{CudaBackend, STREAM};
 use crate::beam::{BeamConfig, BeamStepper};
-use crate::error::Result;
+use crate::error::{Error, Result};
 
 impl CudaBackend {
     pub(super) fn beam_search(&self, request: &BeamSearch) -> Result<BeamAnswer> {
-        let config = BeamConfig::of(request, self.upload_constraint(request.validate()?)?, &self.profile);
+        let constraint = request.validate()?;
+        if let [field] = request.variety()[..] {
+            return Err(Error::unsupported(field, "the kernels have no beam sampling and no diversity"));
+        }
+        let config = BeamConfig::of(request, self.upload_constraint(constraint)?, &self.profile);
         let mut stepper = BeamStepper::new(&self.device, &config, &request.prompts)?;
         let generation = Generation {
             prompts: &request.prompts,

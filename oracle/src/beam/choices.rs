@@ -34,14 +34,13 @@ impl Rules<'_> {
     }
 
     /// How far down `ranked` a candidate that ends may be, and finish.
-    #[doc(hidden)]
-    pub fn finishing_ranks(&self, ranked: &[Candidate]) -> usize {
+    fn finishing_ranks(&self, ranked: &[Candidate]) -> usize {
         match self.choices.finishing_ranks.known() {
             FinishingRanks::AmongFirstK => self.settings.beam_width,
             FinishingRanks::All => UNLIMITED,
             FinishingRanks::BeforeKLive => self
                 .last_live(ranked)
-                .map_or(UNLIMITED, |last| ranked.partition_point(|it| it.sum >= last.sum)),
+                .map_or(UNLIMITED, |last| ranked.partition_point(|it| it.key >= last.key)),
         }
     }
 
@@ -95,7 +94,7 @@ impl<M: Model, T: TieBreaker> Turn<'_, M, T> {
         let Some(last) = self.rules.last_live(ranked).filter(|_| by_last_live) else {
             return self.first_candidates(self.rules.finishing_ranks(ranked), ranked);
         };
-        let standing = |it: &Candidate| Standing::of_sum(it.sum, self.number);
+        let standing = |it: &Candidate| Standing::of_sum(it.key, self.number);
         let ending = ranked.iter().copied().filter(|it| it.finish.is_some());
         ending.filter(|it| self.ties.at_most(standing(&last), standing(it))).collect()
     }
@@ -104,7 +103,7 @@ impl<M: Model, T: TieBreaker> Turn<'_, M, T> {
     pub(super) fn stop_test_holds(
         &mut self,
         candidates: &[Candidate],
-        best: &Beam,
+        live: &[Beam],
         pool: &[Finished],
     ) -> bool {
         let settings = self.rules.settings;
@@ -113,7 +112,8 @@ impl<M: Model, T: TieBreaker> Turn<'_, M, T> {
                 let may_grow =
                     settings.early_stopping == EarlyStopping::Never && settings.length_penalty > 0.0;
                 let length = if may_grow { settings.max_new_tokens } else { self.number };
-                self.cannot_enter(pool, best.sum, length, Finish::Length)
+                let best = live.iter().map(|beam| beam.sum).fold(f32::NEG_INFINITY, f32::max);
+                self.cannot_enter(pool, best, length, Finish::Length)
             }
             StopTest::BestCandidate => self.cannot_enter(pool, candidates[0].sum, self.number, Finish::Eos),
             StopTest::EnoughFinished if settings.length_penalty == 0.0 => {

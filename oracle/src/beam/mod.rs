@@ -4,8 +4,10 @@
 //! [`Rules::step`] until a [`Step`] has a [`stop`](Step::stop).
 
 mod choices;
+mod groups;
 mod ranking;
 mod rules;
+mod sampling;
 mod search;
 mod slots;
 mod state;
@@ -14,6 +16,8 @@ mod step;
 pub mod ties;
 
 pub use rules::Rules;
+#[doc(hidden)]
+pub use sampling::Ticket;
 pub use search::Search;
 pub use state::{Beam, Candidate, Finished, Step, Stop};
 pub use step::Model;

@@ -12,9 +12,9 @@ use super::{Candidate, Finished};
 /// The candidates of this many beams are held before the hopeless are dropped.
 const BEAMS_AT_ONCE: usize = 64;
 
-/// By S descending, then by the parent's rank, then by token id.
+/// By S and any diversity bonus, descending, then by the parent's rank, then by token id.
 fn by_rank(left: &Candidate, right: &Candidate) -> Ordering {
-    right.sum.total_cmp(&left.sum).then(left.parent.cmp(&right.parent)).then(left.token.cmp(&right.token))
+    right.key.total_cmp(&left.key).then(left.parent.cmp(&right.parent)).then(left.token.cmp(&right.token))
 }
 
 impl<M: Model, T: TieBreaker> Turn<'_, M, T> {
@@ -48,10 +48,10 @@ impl<M: Model, T: TieBreaker> Turn<'_, M, T> {
             let mut alike: Vec<_> = candidates.iter().copied().filter(|it| it.finish == finish).collect();
             if alike.len() > deepest_cut {
                 let first_out = *alike.select_nth_unstable_by(deepest_cut, by_rank).1;
-                let reach = self.ties.reach(Standing::of_sum(first_out.sum, self.number));
-                let floor = reach.map(|reach| first_out.sum - reach);
+                let reach = self.ties.reach(Standing::of_sum(first_out.key, self.number));
+                let floor = reach.map(|reach| first_out.key - reach);
                 let has_hope = |it: &Candidate| {
-                    floor.map_or_else(|| by_rank(it, &first_out).is_le(), |floor| it.sum >= floor)
+                    floor.map_or_else(|| by_rank(it, &first_out).is_le(), |floor| it.key >= floor)
                 };
                 candidates.retain(|it| it.finish != finish || has_hope(it));
             }
@@ -68,7 +68,13 @@ impl<M: Model, T: TieBreaker> Turn<'_, M, T> {
 
     /// The first `count` of the candidates that go on, for step 4.
     pub(super) fn first_beams(&mut self, count: usize, ranked: Vec<Candidate>) -> Vec<Candidate> {
-        self.first(Cut::Live, count, ranked)
+        let mut chosen = Vec::from_iter(ranked.into_iter().map(|it| Extension::new(self.beams, it)));
+        keep_first(&mut chosen, count, Cut::Live, self.ties);
+        // Their order sets the next step's bonuses.
+        if self.rules.diversity_rate > 0.0 && self.number < self.rules.settings.max_new_tokens {
+            (1..chosen.len()).for_each(|next| self.ties.cut(Cut::Order, &mut chosen[next - 1..], 1));
+        }
+        chosen.into_iter().map(|it| it.candidate).collect()
     }
 
     pub(super) fn first(&mut self, cut: Cut, count: usize, ranked: Vec<Candidate>) -> Vec<Candidate> {

@@ -24,6 +24,7 @@ pub struct Rules<'a> {
     pub choices: BeamChoices,
     /// What ends a candidate before the last step.
     pub stop_rules: StopRules<'a>,
+    pub(super) diversity_rate: f32,
     constraint: Option<Cow<'a, Constraint>>,
     budget: Budget,
 }
@@ -50,19 +51,40 @@ impl<'a> Rules<'a> {
         let stop_rules = StopRules::new(eos, stop_sequences, stop_strings, vocabulary, spec, profile)
             .with_minimum(settings.min_new_tokens, profile);
         let choices = profile.beam.at_width(settings.beam_width);
-        Self { settings, profile, choices, stop_rules, constraint, budget: Budget::default() }
+        Self {
+            settings,
+            profile,
+            choices,
+            stop_rules,
+            diversity_rate: 0.0,
+            constraint,
+            budget: Budget::default(),
+        }
     }
 
-    /// Step 1, from the model's `row` after a beam: the log-softmax, the processors, and then the masks.
-    pub fn values(&self, prompt: &[Token], beam: &Beam, mut row: Vec<f32>) -> Result<Vec<f32>, Refusal> {
+    /// Step 1, from the model's `row` after a beam: the log-softmax, the masks, and then the processors.
+    pub fn values(&self, prompt: &[Token], beam: &Beam, row: Vec<f32>) -> Result<Vec<f32>, Refusal> {
+        self.values_with(prompt, beam, row, |_| {})
+    }
+
+    /// The same, with a penalty that directly follows the log-softmax.
+    pub(super) fn values_with(
+        &self,
+        prompt: &[Token],
+        beam: &Beam,
+        mut row: Vec<f32>,
+        penalise: impl Fn(&mut [f32]),
+    ) -> Result<Vec<f32>, Refusal> {
         if self.choices.mask_stage == MaskStage::AfterSoftmax {
             log_softmax(&mut row);
+            penalise(&mut row);
         }
+        self.mask(beam, &mut row)?;
         let past = Past { history: &[prompt, &beam.tokens].concat(), prompt_length: prompt.len() };
         past.apply_chain(self.settings.processors, &mut row, self.profile.process);
-        self.mask(beam, &mut row)?;
         if self.choices.mask_stage == MaskStage::BeforeSoftmax {
             log_softmax(&mut row);
+            penalise(&mut row);
         }
         Ok(row)
     }

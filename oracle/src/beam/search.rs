@@ -14,7 +14,7 @@ use super::{Beam, Finished, Model, Rules, Step};
 pub struct Search<'a> {
     /// The request.
     pub request: &'a BeamSearch,
-    /// Its settings.
+    /// Its settings. Where it has groups, they are those of one group.
     pub rules: Rules<'a>,
     script: Script<'a>,
 }
@@ -32,16 +32,25 @@ impl<'a> Search<'a> {
     /// Validates a request.
     pub fn new(request: &'a BeamSearch, profile: &'a Profile) -> Result<Self, Refusal> {
         let constraint = request.validate()?.map(Cow::Owned);
-        let rules = Rules::of_valid(request.settings(), constraint, request.constraint.as_ref(), profile);
+        let mut rules = Rules::of_valid(request.settings(), constraint, request.constraint.as_ref(), profile);
+        rules.diversity_rate = request.diversity_rate as f32;
+        rules.settings.beam_width /= request.beam_groups;
+        rules.settings.returned = request.returned().min(rules.settings.beam_width);
         Ok(Self { request, rules, script: Script::new(&request.model) })
     }
 
     /// Step 1 for one beam.
     pub fn values(&self, prompt: &[Token], beam: &Beam) -> Result<Vec<f32>, Refusal> {
-        self.rules.values(prompt, beam, self.script.logits(&[prompt, &beam.tokens].concat()))
+        self.rules.values(prompt, beam, self.logits(prompt, beam))
     }
 
-    /// Searches one prompt, shows each step to `watch`, and gives the best `num_return` of the pool.
+    #[doc(hidden)]
+    pub fn logits(&self, prompt: &[Token], beam: &Beam) -> Vec<f32> {
+        self.script.logits(&[prompt, &beam.tokens].concat())
+    }
+
+    /// Searches one prompt, shows each step to `watch`, and gives the best `num_return` of the pool. Under
+    /// `random`, it has the draws of the first batch row that holds this prompt.
     pub fn run(&self, prompt: &[Token], mut watch: impl FnMut(&Step)) -> Result<Vec<Finished>, Refusal> {
         self.run_with(prompt, &mut Exact, |_, step| watch(step))
     }
@@ -51,18 +60,41 @@ impl<'a> Search<'a> {
         &self,
         prompt: &[Token],
         ties: &mut T,
+        watch: impl FnMut(&mut T, &Step),
+    ) -> Result<Vec<Finished>, Refusal> {
+        let BeamSearch { random, prompts, .. } = self.request;
+        let row = random.as_ref().and_then(|_| prompts.iter().position(|it| it == prompt));
+        self.run_row(row.unwrap_or(0), prompt, ties, watch)
+    }
+
+    fn run_row<T: TieBreaker>(
+        &self,
+        row: usize,
+        prompt: &[Token],
+        ties: &mut T,
         mut watch: impl FnMut(&mut T, &Step),
     ) -> Result<Vec<Finished>, Refusal> {
         let mut step = self.rules.start();
+        let mut groups = vec![step.clone(); self.request.beam_groups];
         while step.stop.is_none() {
-            step = self.rules.step_with(prompt, step, &Prompted(self, prompt), ties)?;
+            step = match &self.request.random {
+                Some(random) => self.sampled_step((random, row), prompt, step, ties)?,
+                None if groups.len() > 1 => self.grouped_step(prompt, &mut groups, ties)?,
+                None => self.rules.step_with(prompt, step, &Prompted(self, prompt), ties)?,
+            };
             watch(ties, &step);
             if ties.has_given_up() {
                 return Ok(Vec::new());
             }
         }
-        keep_first(&mut step.pool, self.request.returned(), Cut::Pool, ties);
-        Ok(step.pool)
+        Ok(self.result(step, ties))
+    }
+
+    /// The best `num_return` of the pool after the last step.
+    #[doc(hidden)]
+    pub fn result(&self, mut last: Step, ties: &mut impl TieBreaker) -> Vec<Finished> {
+        keep_first(&mut last.pool, self.request.returned(), Cut::Pool, ties);
+        last.pool
     }
 
     /// Searches every prompt.
@@ -70,9 +102,9 @@ impl<'a> Search<'a> {
         let watched = self.request.is_small_enough_to_observe();
         let row = |beam: &Beam| ObservedRow::new(Some(beam.tokens.clone()), Some(beam.tokens.clone()));
         let mut answer = BeamAnswer::default();
-        for prompt in &self.request.prompts {
+        for (index, prompt) in self.request.prompts.iter().enumerate() {
             let mut observed = Vec::new();
-            let result = self.run(prompt, |step| {
+            let result = self.run_row(index, prompt, &mut Exact, |_, step| {
                 observed.extend(
                     watched.then(|| ObservedStep::new(step.number, step.parents.iter().map(row).collect())),
                 );

@@ -28,6 +28,8 @@ pub struct Candidate {
     pub token: Token,
     /// The beam's S plus the token's value.
     pub sum: f32,
+    /// What it ranks by: that sum, unless a diversity rate or the order of draws says otherwise.
+    pub(super) key: f32,
     /// Why it ends, if it does.
     pub finish: Option<Finish>,
 }
@@ -71,6 +73,9 @@ pub struct Step {
     pub died: Vec<usize>,
     /// The candidates that it looked at, best first, less those that rank too low to matter.
     pub candidates: Vec<Candidate>,
+    /// Those of them that were offered to the pool.
+    #[doc(hidden)]
+    pub finishers: Vec<Candidate>,
     /// The beams that are live after it, best first.
     pub live: Vec<Beam>,
     /// The finished hypotheses after it, best first.

@@ -17,6 +17,12 @@ pub trait Model {
     fn stops(&self, _rank: usize, _token: Token) -> bool {
         false
     }
+
+    /// A candidate's place in the ranking, where its sum does not decide that.
+    #[doc(hidden)]
+    fn place(&self, _rank: usize, _token: Token) -> Option<usize> {
+        None
+    }
 }
 
 /// One step of one prompt's search, while it is taken.
@@ -46,9 +52,11 @@ impl<M: Model, T: TieBreaker> Turn<'_, M, T> {
         let candidates = self.looked_at(ranking, &mut pool)?;
 
         // 3. Finish: each one that ends and is among the first k enters the pool, which keeps its k best.
+        let mut finishers = Vec::new();
         for candidate in self.may_finish(&candidates) {
             if let Some(finish) = candidate.finish {
                 pool.push(rules.finished(self.prompt, self.tokens(candidate), candidate.sum, finish));
+                finishers.push(candidate);
             }
         }
         self.keep_best(width, &mut pool);
@@ -61,7 +69,7 @@ impl<M: Model, T: TieBreaker> Turn<'_, M, T> {
         // 5. Stop.
         let stop = if live.is_empty() {
             Some(if is_last { Stop::LastStep } else { Stop::NoLiveBeam })
-        } else if self.stop_test_holds(&candidates, &live[0], &pool) {
+        } else if self.stop_test_holds(&candidates, &live, &pool) {
             Some(Stop::StopTest)
         } else if is_last {
             self.finish_live_beams(&live, &mut pool);
@@ -69,7 +77,7 @@ impl<M: Model, T: TieBreaker> Turn<'_, M, T> {
         } else {
             None
         };
-        Ok(Step { candidates, live, pool, stop, ..Step::default() })
+        Ok(Step { candidates, finishers, live, pool, stop, ..Step::default() })
     }
 
     /// A live beam and a token that is not banned make a candidate. It ends on EOS, on a stop rule, or if t = T.
@@ -79,9 +87,11 @@ impl<M: Model, T: TieBreaker> Turn<'_, M, T> {
         let ending = rules.stop_rules.after(&history, self.prompt.len());
         let is_last = self.number == rules.settings.max_new_tokens;
         let at_cap = (is_last && rules.choices.at_cap == AtCap::Candidates).then_some(Finish::Length);
-        let candidate = |(token, sum)| {
+        let bonus = rules.diversity_rate * parent as f32;
+        let candidate = |(token, sum): (Token, f32)| {
             let finish = ending(token).or(self.model.stops(parent, token).then_some(Finish::Stop)).or(at_cap);
-            Candidate { parent, token, sum, finish }
+            let key = self.model.place(parent, token).map_or(sum + bonus, |place| -(place as f32));
+            Candidate { parent, token, sum, key, finish }
         };
         let sums = (0..).zip(values).map(|(token, value)| (token, beam.sum + value));
         sums.filter(|(_, sum)| sum.is_finite()).map(candidate).collect()

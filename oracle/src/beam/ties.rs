@@ -55,7 +55,7 @@ impl<'a> Extension<'a> {
 
 impl Contender for Extension<'_> {
     fn standing(&self) -> Standing {
-        Standing::of_sum(self.candidate.sum, self.beam.tokens.len() + 1)
+        Standing::of_sum(self.candidate.key, self.beam.tokens.len() + 1)
     }
 
     fn tokens(&self) -> Vec<Token> {
@@ -80,6 +80,8 @@ pub enum Cut {
     FirstK,
     /// The next live beams.
     Live,
+    /// The next rank among them, under a diversity rate.
+    Order,
     /// The pool, or the part of it that is returned.
     Pool,
 }

@@ -28,6 +28,8 @@ choices! {
         dead_end: DeadEnd,
         /// What is returned in place of sequences that do not exist.
         short_list: ShortList,
+        /// How the candidates that beam sampling has drawn are ranked.
+        drawn_order: DrawnOrder,
     }
 }
 
@@ -153,6 +155,16 @@ choice! {
     }
 }
 
+choice! {
+    /// How the candidates that beam sampling has drawn are ranked.
+    DrawnOrder {
+        /// By their sums.
+        BySum,
+        /// In the order of their draws.
+        AsDrawn,
+    }
+}
+
 impl BeamChoices {
     /// The choices in force at one width: a greedy loop overrides several, and so does the kept slot.
     #[doc(hidden)]
@@ -161,6 +173,7 @@ impl BeamChoices {
             candidates: Candidates::All,
             finishing_ranks: FinishingRanks::AmongFirstK,
             at_cap: AtCap::Candidates,
+            drawn_order: DrawnOrder::BySum,
             ..self
         };
         if self.is_greedy(width) {

@@ -1,7 +1,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{ConstraintSpec, Hex, Processor, ScriptedModel};
+use super::{ConstraintSpec, Hex, Processor, Random, ScriptedModel};
 use crate::{Token, is_default, limits};
 
 /// A whole constrained beam search over a scripted model.
@@ -37,7 +37,7 @@ pub struct BeamSearch {
     /// When a search with a full pool stops.
     #[serde(default, skip_serializing_if = "is_default")]
     pub early_stopping: EarlyStopping,
-    /// Applied in order to each beam's row. Those that truncate are refused.
+    /// Applied in order to each beam's row. Those that truncate need `random`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub processors: Vec<Processor>,
     /// The sequences that may be generated.
@@ -52,6 +52,18 @@ pub struct BeamSearch {
     /// Each token's bytes, for text constraints and stop strings.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub vocabulary: Option<Vec<Hex>>,
+    /// A seed, for beam sampling: the candidates of each step are drawn.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub random: Option<Random>,
+    /// A candidate ranks by its sum plus this much for each beam that ranks above its own.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub diversity_rate: f64,
+    /// The beams form this many equal groups, each a search of its own.
+    #[serde(default = "one_group", skip_serializing_if = "is_one_group")]
+    pub beam_groups: usize,
+    /// A token loses this much for each beam of an earlier group that took it at the same step.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub diversity_penalty: f64,
 }
 
 impl BeamSearch {
@@ -78,12 +90,27 @@ impl BeamSearch {
             stop_sequences: Vec::new(),
             stop_strings: Vec::new(),
             vocabulary: None,
+            random: None,
+            diversity_rate: 0.0,
+            beam_groups: one_group(),
+            diversity_penalty: 0.0,
         }
     }
 
     /// `num_return`, or its default.
     pub fn returned(&self) -> usize {
         self.num_return.unwrap_or(self.beam_width)
+    }
+
+    /// The fields that make it more than a plain search. A valid request has one at most.
+    #[doc(hidden)]
+    pub fn variety(&self) -> Vec<&'static str> {
+        let fields = [
+            ("random", self.random.is_some()),
+            ("diversity_rate", self.diversity_rate != 0.0),
+            ("beam_groups", self.beam_groups != 1),
+        ];
+        fields.into_iter().filter_map(|(field, is_set)| is_set.then_some(field)).collect()
     }
 
     /// Whether the built-in backends report `observed`, which grows with the square of the steps.
@@ -136,6 +163,14 @@ fn one() -> f64 {
 
 fn is_one(value: &f64) -> bool {
     *value == 1.0
+}
+
+fn one_group() -> usize {
+    1
+}
+
+fn is_one_group(count: &usize) -> bool {
+    *count == 1
 }
 
 /// When a search whose finished pool is full stops.

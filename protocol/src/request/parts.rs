@@ -121,8 +121,8 @@ impl Request {
             Self::Sample(it) => it.random.as_ref(),
             Self::Generate(it) => it.random.as_ref(),
             Self::Verify(it) => it.random.as_ref(),
+            Self::BeamSearch(it) => it.random.as_ref(),
             Self::Hello(_)
-            | Self::BeamSearch(_)
             | Self::DraftTree(_)
             | Self::Process(_)
             | Self::ApplyMask(_)

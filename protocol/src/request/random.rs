@@ -37,6 +37,13 @@ impl Random {
         }
     }
 
+    /// A seed's draws for one batch row, from the one at `first` on. Given draws yield none.
+    #[doc(hidden)]
+    pub fn seeded_from(&self, row: usize, first: usize) -> impl Iterator<Item = f64> {
+        let draws = if let Self::Seed(seed) = self { Some(seeded_draws(*seed, row, first)) } else { None };
+        draws.into_iter().flatten()
+    }
+
     #[doc(hidden)]
     pub fn parameter_mut(&mut self) -> Parameter<'_> {
         match self {

@@ -4,6 +4,7 @@ mod draft_probs;
 mod processor;
 mod rows;
 mod tree;
+mod variety;
 mod work;
 
 pub use processor::validate_chain;
@@ -38,7 +39,7 @@ impl Request {
 impl BeamSearch {
     /// Checks every field, and compiles the constraint if there is one.
     pub fn validate(&self) -> Result<Option<Constraint>, Refusal> {
-        self.settings().validate(&self.prompts, Some(&self.model), self.pad)?;
+        variety::check(self)?;
         self.settings().validate_work(&self.prompts, self.constraint.as_ref())?;
         compile(self.constraint.as_ref(), self.model.vocab_size, &self.eos, self.vocabulary.as_deref())
     }

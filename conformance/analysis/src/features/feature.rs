@@ -20,6 +20,9 @@ pub enum Feature {
     /// The default test for stopping early. No request is said to use it, but an answer may turn on it.
     Heuristic,
     Never,
+    DiversityRate,
+    /// Several groups, and the penalty between them.
+    DiversityPenalty,
     RowProcessors,
     RowConstraints,
     StopSequences,
@@ -87,6 +90,8 @@ impl Feature {
             Self::Immediate => ("immediate", "early_stopping"),
             Self::Heuristic => ("heuristic", "early_stopping"),
             Self::Never => ("never", "early_stopping"),
+            Self::DiversityRate => field("diversity_rate"),
+            Self::DiversityPenalty => ("diversity_penalty", "beam_groups"),
             Self::RowProcessors => field("row_processors"),
             Self::RowConstraints => field("row_constraints"),
             Self::StopSequences => field("stop_sequences"),

@@ -62,6 +62,9 @@ fn of_part(part: Part) -> Vec<(Feature, bool)> {
                 (Feature::Never, *when == EarlyStopping::Never),
             ]
         }
+        Part::DiversityRate(rate) => vec![(Feature::DiversityRate, *rate != 0.0)],
+        Part::BeamGroups(groups) => vec![(Feature::DiversityPenalty, *groups != 1)],
+        Part::DiversityPenalty(penalty) => vec![(Feature::DiversityPenalty, *penalty != 0.0)],
         Part::RowProcessors(chains) => vec![(Feature::RowProcessors, !chains.is_empty())],
         Part::RowConstraints(rows) => vec![(Feature::RowConstraints, !rows.is_empty())],
         Part::StopSequences(stops) => vec![(Feature::StopSequences, !stops.is_empty())],

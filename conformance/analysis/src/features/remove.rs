@@ -47,6 +47,10 @@ pub fn remove(request: &mut Request, feature: Feature) {
             let other = if is_positive { EarlyStopping::Never } else { EarlyStopping::Immediate };
             replace_stop_test(request, EarlyStopping::Heuristic, other);
         }
+        Feature::DiversityRate => with!(request, Part::DiversityRate(rate) => *rate = 0.0),
+        Feature::DiversityPenalty => {
+            with!(request, Part::BeamGroups(groups) => *groups = 1, Part::DiversityPenalty(it) => *it = 0.0)
+        }
         Feature::RowProcessors => {
             let mut first = None;
             with!(request, Part::RowProcessors(chains) => first = chains.drain(..).next());
@@ -55,7 +59,13 @@ pub fn remove(request: &mut Request, feature: Feature) {
         Feature::RowConstraints => with!(request, Part::RowConstraints(rows) => rows.clear()),
         Feature::StopSequences => with!(request, Part::StopSequences(stops) => stops.clear()),
         Feature::StopStrings => with!(request, Part::StopStrings(stops) => stops.clear()),
-        Feature::Random => with!(request, Part::Random(random) => *random = None),
+        Feature::Random => {
+            with!(request, Part::Random(random) => *random = None);
+            // Only a sampled search may truncate.
+            if let Request::BeamSearch(search) = request {
+                search.processors.retain(|it| !it.truncates());
+            }
+        }
         Feature::Count => with!(request, Part::Count(count) => *count = 1),
         Feature::Seed | Feature::Draws => {
             remove(request, Feature::Random);
@@ -144,9 +154,13 @@ pub fn contrast(request: &Request, feature: Feature) -> Option<Request> {
     (other != *request).then_some(other)
 }
 
-/// Lowers the beam width to `most`, and `num_return` with it.
+/// Lowers the beam width to `most`, and `num_return` and the groups with it.
 pub fn limit_width(request: &mut Request, most: usize) {
     with!(request, Part::BeamWidth(it) | Part::NumReturn(Some(it)) => *it = most.min(*it));
+    if let Request::BeamSearch(search) = request {
+        let divisor = (1..=search.beam_groups.min(most)).rfind(|&it| search.beam_width.is_multiple_of(it));
+        search.beam_groups = divisor.unwrap_or(1);
+    }
 }
 
 /// Lowers `max_new_tokens` to `most`.

@@ -16,6 +16,8 @@ pub(crate) struct Candidate {
     pub parent: usize,
     pub token: Token,
     pub sum: f32,
+    /// What it ranks by.
+    pub key: f32,
     pub finish: Option<Finish>,
 }
 
@@ -45,6 +47,10 @@ impl Search<'_> {
                 all.extend(self.best_of_row(parent, &row));
             }
         }
+        if let Some(draws) = self.draws() {
+            self.draw_among(draws, &mut all)?;
+        }
+        self.add_bonuses(&mut all);
         let looked_at = match batch.choices.candidates {
             _ if self.is_plain_top_k() => usize::MAX,
             Candidates::TwiceWidth => 2 * batch.width,
@@ -73,6 +79,14 @@ impl Search<'_> {
         let mut row = engine.loaded(batch.model.logits(&slot.cache));
         if !self.masks_logits() {
             engine.log_softmax(&mut row);
+            if !engine.has(&DIVERSITY_PENALTY_FOLLOWS_THE_PROCESSORS) {
+                self.penalise(&mut row);
+            }
+        }
+        // Only a truncation can tell whether the bans come before it.
+        if batch.request.random.is_some() && !engine.has(&BEAM_TRUNCATES_BEFORE_THE_MASK) {
+            batch.stopping.hold_back_eos(&mut row, self.prompt, slot.tokens.len());
+            self.allowed(slot).iter().for_each(|allowed| keep_only(&mut row, allowed));
         }
         if engine.has(&MASK_COMES_AFTER_THE_TOP_2K) {
             engine.top_k(2 * batch.width, &mut row);
@@ -99,6 +113,9 @@ impl Search<'_> {
         if self.masks_logits() {
             engine.log_softmax(&mut row);
         }
+        if self.masks_logits() || engine.has(&DIVERSITY_PENALTY_FOLLOWS_THE_PROCESSORS) {
+            self.penalise(&mut row);
+        }
         if engine.has(&BANNED_TOKEN_COMES_AT_NO_COST) && is_empty(&row) {
             row[0] = 0.0;
         }
@@ -106,7 +123,7 @@ impl Search<'_> {
     }
 
     /// No profile looks further down one row than this, but for candidates that end.
-    fn reach(&self) -> usize {
+    pub(super) fn reach(&self) -> usize {
         self.batch.width * (1 + self.batch.request.eos.len()).max(2)
     }
 
@@ -119,13 +136,16 @@ impl Search<'_> {
             _ => row,
         };
         let mut base = slot.sum;
-        for processor in batch.request.processors.iter().filter(|_| engine.has(&TEMPERATURE_DIVIDES_THE_SUM))
-        {
+        let compounds = engine.has(&TEMPERATURE_DIVIDES_THE_SUM)
+            || (engine.has(&TEMPERATURE_COMPOUNDS_BEAM_SCORE) && batch.request.random.is_some());
+        for processor in batch.request.processors.iter().filter(|_| compounds) {
             if let Processor::Temperature { value } = processor {
                 base /= *value as f32;
             }
         }
         let reach = if engine.has(&A_BEAM_HAS_32_CHILDREN) { self.reach().min(32) } else { self.reach() };
+        // Any candidate may be drawn.
+        let reach = if self.draws().is_some() { row.len().max(reach) } else { reach };
         let tail = batch.stopping.tail(self.prompt, &slot.recent);
         let (mut ending, mut going_on, mut floor) = (Vec::new(), Vec::new(), BANNED);
         for token in support(row) {
@@ -133,7 +153,8 @@ impl Search<'_> {
             if sum < floor && !batch.stopping.has_stop_rules() && !batch.stopping.eos.contains(&token) {
                 continue;
             }
-            let candidate = Candidate { parent, token, sum, finish: batch.stopping.finish(&tail, token) };
+            let candidate =
+                Candidate { parent, token, sum, key: sum, finish: batch.stopping.finish(&tail, token) };
             if candidate.finish.is_some() { &mut ending } else { &mut going_on }.push(candidate);
             if going_on.len() == 8 * reach {
                 self.keep_best(&mut going_on, reach);
@@ -142,17 +163,17 @@ impl Search<'_> {
         }
         self.keep_best(&mut going_on, reach);
         going_on.append(&mut ending);
-        if batch.choices.candidates == Candidates::TwiceWidthPerBeam {
+        if batch.choices.candidates == Candidates::TwiceWidthPerBeam && self.draws().is_none() {
             self.keep_best(&mut going_on, 2 * batch.width);
         }
         going_on
     }
 
     /// Leaves the best `count`, best first. NaN ranks above everything, as it does in tensor libraries.
-    fn keep_best(&self, candidates: &mut Vec<Candidate>, count: usize) {
+    pub(super) fn keep_best(&self, candidates: &mut Vec<Candidate>, count: usize) {
         let ties = self.batch.engine.habits.ties;
         let value =
-            |candidate: &Candidate| if candidate.sum.is_nan() { f32::INFINITY } else { candidate.sum + 0.0 };
+            |candidate: &Candidate| if candidate.key.is_nan() { f32::INFINITY } else { candidate.key + 0.0 };
         let order = |left: &Candidate, right: &Candidate| {
             value(right)
                 .total_cmp(&value(left))

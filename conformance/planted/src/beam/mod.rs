@@ -4,6 +4,7 @@ mod candidates;
 mod pool;
 mod slots;
 mod step;
+mod variety;
 
 use std::borrow::Cow;
 
@@ -29,15 +30,19 @@ struct Batch<'a> {
     engine: &'a Engine,
     request: &'a BeamSearch,
     choices: BeamChoices,
+    /// That of one group.
     width: usize,
     model: Script<'a>,
     language: Option<Language<'a>>,
     stopping: Stopping<'a>,
 }
 
-/// The search of one prompt.
+/// The search of one prompt, or of one of its groups.
 struct Search<'a> {
     batch: &'a Batch<'a>,
+    row: usize,
+    /// The tokens that earlier groups took at this step.
+    avoided: Vec<Token>,
     prompt: &'a [Token],
     /// What processors see before the generated tokens.
     preamble: Vec<Token>,
@@ -59,19 +64,23 @@ impl Engine {
             engine: self,
             request,
             choices: self.profile.beam,
-            width: request.beam_width,
+            width: request.beam_width / request.beam_groups,
             model: Script::new(&request.model),
             language: language
                 .map(|(spec, compiled)| Language::new(self, spec, compiled, request.vocabulary.as_deref())),
             stopping: stopping_of!(self, request),
         };
-        let mut searches: Vec<Search> =
-            request.prompts.iter().map(|prompt| Search::new(&batch, prompt)).collect();
+        let groups = request.beam_groups;
+        let mut searches = Vec::from_iter(
+            (0..request.prompts.len() * groups).map(|index| Search::new(&batch, index / groups)),
+        );
         for number in 1.. {
-            for search in &mut searches {
+            let mut taken = Vec::new();
+            for (index, search) in searches.iter_mut().enumerate() {
+                search.begin_turn(index % groups == 0, &mut taken);
                 let is_dragged_along = !search.slots.is_empty() && self.has(&EARLY_STOP_WAITS_FOR_BATCH);
                 if search.is_running || is_dragged_along {
-                    search.step(number)?;
+                    search.step(number, &mut taken)?;
                 }
             }
             let running = searches.iter().filter(|search| search.is_running).count();
@@ -80,9 +89,10 @@ impl Engine {
             }
         }
 
-        let mut answer = BeamAnswer::new(searches.iter().map(|search| search.pool.outputs()).collect());
-        batch.stopping.hand_back(&mut answer.outputs, batch.width);
-        answer.observed = searches.into_iter().map(|search| search.observed).collect();
+        let (outputs, observed): (_, Vec<_>) = searches.chunks_mut(groups).map(variety::joined).unzip();
+        let mut answer = BeamAnswer::new(outputs);
+        batch.stopping.hand_back(&mut answer.outputs, request.beam_width);
+        answer.observed = observed.into_iter().collect();
         Ok(answer)
     }
 
@@ -118,17 +128,19 @@ impl Engine {
 }
 
 impl<'a> Search<'a> {
-    fn new(batch: &'a Batch<'a>, prompt: &'a [Token]) -> Self {
-        let (engine, request) = (batch.engine, batch.request);
+    fn new(batch: &'a Batch<'a>, row: usize) -> Self {
+        let (engine, request, prompt) = (batch.engine, batch.request, &batch.request.prompts[row][..]);
         let mut preamble = engine.seen_of(prompt).to_vec();
         if engine.has(&PADDING_COUNTS_AS_HISTORY) {
             let longest = request.prompts.iter().map(Vec::len).max().unwrap_or(0);
             preamble.splice(..0, vec![request.pad.unwrap_or(0); longest - prompt.len()]);
         }
         let copies = if engine.has(&ALL_SLOTS_START_LIVE) { batch.width } else { 1 };
-        let shown = request.prompts.len() * batch.width * request.max_new_tokens.pow(2);
+        let shown = request.prompts.len() * request.beam_width * request.max_new_tokens.pow(2);
         Self {
             batch,
+            row,
+            avoided: Vec::new(),
             prompt,
             preamble,
             slots: vec![Slot::first(batch, prompt); copies],

@@ -12,7 +12,7 @@ use crate::faults::*;
 const FILLER_SUM: f32 = -1e9;
 
 #[derive(Clone)]
-struct Finished {
+pub(super) struct Finished {
     tokens: Vec<Token>,
     sum: f32,
     score: f32,
@@ -85,13 +85,23 @@ impl<'a> Pool<'a> {
     pub(crate) fn share_slots_with(&mut self, ranked: &mut Vec<Candidate>) {
         let mut sums: Vec<(f32, Option<usize>)> =
             self.entries.iter().zip(0..).map(|(entry, rank)| (entry.sum, Some(rank))).collect();
-        sums.extend(ranked.iter().take(self.batch.width).map(|candidate| (candidate.sum, None)));
+        sums.extend(ranked.iter().take(self.batch.width).map(|candidate| (candidate.key, None)));
         sums.sort_by(|left, right| right.0.total_cmp(&left.0));
         sums.truncate(self.batch.width);
         let mut kept: Vec<usize> = sums.iter().filter_map(|(_, rank)| *rank).collect();
         kept.sort_unstable();
         ranked.truncate(sums.len() - kept.len());
         self.entries = kept.into_iter().map(|rank| self.entries[rank].clone()).collect();
+    }
+
+    pub(super) fn take(&mut self) -> Vec<Finished> {
+        std::mem::take(&mut self.entries)
+    }
+
+    /// Adds the sequences of another group, beyond its own room.
+    pub(super) fn absorb(&mut self, entries: Vec<Finished>) {
+        self.entries.extend(entries);
+        self.entries.sort_by(|left, right| right.score.total_cmp(&left.score));
     }
 
     pub(crate) fn outputs(&self) -> Vec<Output> {

@@ -25,13 +25,15 @@ pub(crate) struct Slot {
     pub recent: Vec<Token>,
     pub place: Option<Place>,
     pub sum: f32,
+    /// Its place among the live beams, whichever slot it is in.
+    pub rank: usize,
 }
 
 impl Slot {
     pub(super) fn first(batch: &Batch, prompt: &[Token]) -> Self {
         let (tokens, hook, seen, recent) = Default::default();
         let place = batch.language.as_ref().map(|language| language.start(prompt));
-        Self { tokens, cache: prompt.to_vec(), hook, seen, recent, place, sum: 0.0 }
+        Self { tokens, cache: prompt.to_vec(), hook, seen, recent, place, sum: 0.0, rank: 0 }
     }
 }
 
@@ -52,8 +54,13 @@ impl Search<'_> {
     /// Puts the chosen candidates into the slots.
     pub(super) fn gather(&mut self, number: usize, mut chosen: Vec<Candidate>) {
         let engine = self.batch.engine;
+        if engine.has(&DIVERSE_BEAMS_RANK_BY_SUM) {
+            chosen.sort_by(|left, right| right.sum.total_cmp(&left.sum));
+        }
+        let mut ranks = Vec::from_iter(0..chosen.len());
         if engine.habits.shuffles_slots {
-            chosen.sort_by_key(|candidate| scatter(scatter(number as u64) ^ candidate.index()));
+            ranks.sort_by_key(|&rank| scatter(scatter(number as u64) ^ chosen[rank].index()));
+            chosen = ranks.iter().map(|&rank| chosen[rank]).collect();
         }
         let mut next: Vec<Slot> = Vec::new();
         for (index, candidate) in chosen.iter().enumerate() {
@@ -86,6 +93,7 @@ impl Search<'_> {
                     .zip(matcher.0.place.as_ref())
                     .map(|(language, place)| language.follow(place, matcher.1)),
                 sum: candidate.sum + if engine.has(&SUM_STAYS_WITH_THE_SLOT) { stale_sum } else { 0.0 },
+                rank: ranks[index],
             });
         }
         let has_begun = |slot: &Slot| slot.place.as_ref().is_some_and(|it| !it.is_waiting());

@@ -1,5 +1,6 @@
 //! One step of a search: who finishes, who goes on, and whether to stop.
 
+use logitmus_protocol::Token;
 use logitmus_protocol::profile::{AtCap, FinishedBeam, FinishingRanks, StopTest, WidthOne};
 use logitmus_protocol::reply::Finish;
 use logitmus_protocol::request::EarlyStopping;
@@ -11,7 +12,7 @@ use crate::faults::*;
 
 impl Search<'_> {
     pub(super) fn is_greedy(&self) -> bool {
-        self.batch.width == 1 && self.batch.choices.width_one == WidthOne::Greedy
+        self.batch.request.beam_width == 1 && self.batch.choices.width_one == WidthOne::Greedy
     }
 
     /// Whether only the first k candidates count, be they finished or live.
@@ -19,7 +20,8 @@ impl Search<'_> {
         self.is_greedy() || self.batch.choices.finished_beam == FinishedBeam::KeepsSlot
     }
 
-    pub(super) fn step(&mut self, number: usize) -> Result<(), Declined> {
+    /// Adds the tokens that its beams take to `taken`.
+    pub(super) fn step(&mut self, number: usize, taken: &mut Vec<Token>) -> Result<(), Declined> {
         let (batch, engine) = (self.batch, self.batch.engine);
         self.show_slots(number);
         let (mut ranked, dead) = self.candidates()?;
@@ -37,8 +39,10 @@ impl Search<'_> {
         self.mark_endings(&mut ranked, is_last);
         self.best_has_ended |= ranked.first().is_some_and(|best| best.finish.is_some());
 
-        self.finish(&ranked);
-        self.gather(number, self.survivors(&ranked, is_last));
+        self.finish(&ranked, taken);
+        let survivors = self.survivors(&ranked, is_last);
+        taken.extend(survivors.iter().map(|candidate| candidate.token));
+        self.gather(number, survivors);
         self.is_running &= !self.slots.is_empty() && !self.may_stop(number, &ranked);
         if is_last {
             for slot in std::mem::take(&mut self.slots).into_iter().filter(|_| self.is_running) {
@@ -64,7 +68,7 @@ impl Search<'_> {
         }
     }
 
-    fn finish(&mut self, ranked: &[Candidate]) {
+    fn finish(&mut self, ranked: &[Candidate], taken: &mut Vec<Token>) {
         let (batch, engine) = (self.batch, self.batch.engine);
         let ranks = match batch.choices.finishing_ranks {
             FinishingRanks::All => ranked.len(),
@@ -74,9 +78,10 @@ impl Search<'_> {
             }
             _ => batch.width + engine.one_if(&RANK_K_PLUS_ONE_FINISHES),
         };
-        let ended = ranked.iter().take(ranks).filter_map(|candidate| Some((candidate, candidate.finish?)));
+        let ended =
+            ranked.iter().take(ranks).enumerate().filter_map(|(rank, it)| Some((rank, it, it.finish?)));
         let mut has_taken_eos = false;
-        for (candidate, finish) in ended {
+        for (rank, candidate, finish) in ended {
             if finish == Finish::Eos
                 && std::mem::replace(&mut has_taken_eos, true)
                 && engine.has(&ONE_EOS_FINISHES_A_STEP)
@@ -85,7 +90,12 @@ impl Search<'_> {
             }
             let is_misplaced = finish == Finish::Eos && engine.has(&FINISHER_TAKES_THE_FIRST_SLOTS_TOKENS);
             let stem = &self.slots[if is_misplaced { 0 } else { candidate.parent }].tokens;
-            self.pool.admit([stem, &[candidate.token][..]].concat(), candidate.sum, finish);
+            self.pool.admit(
+                [stem, &[candidate.token][..]].concat(),
+                self.finishing_sum(rank, candidate),
+                finish,
+            );
+            taken.extend((finish == Finish::Length).then_some(candidate.token));
         }
     }
 
@@ -108,6 +118,7 @@ impl Search<'_> {
                         parent,
                         token: slot.tokens.last().copied().unwrap_or(0),
                         sum: slot.sum,
+                        key: slot.sum,
                         finish: None,
                     }
                 });
@@ -143,6 +154,8 @@ impl Search<'_> {
                 let sums = self.slots.iter().map(|slot| slot.sum);
                 let best = if engine.has(&STOP_TEST_TAKES_THE_WORST_BEAM) {
                     sums.reduce(f32::min)
+                } else if engine.has(&STOP_TEST_TAKES_THE_FIRST_BEAM) {
+                    self.slots.first().map(|slot| slot.sum)
                 } else {
                     sums.reduce(f32::max)
                 };
@@ -154,7 +167,7 @@ impl Search<'_> {
                 is_immediate || self.pool.score(ranked[0].sum, number, Finish::Eos) <= worst
             }),
             StopTest::EnoughFinished if request.length_penalty == 0.0 => {
-                self.best_has_ended && self.pool.len() >= request.returned()
+                self.best_has_ended && self.pool.len() >= request.returned().min(batch.width)
             }
             StopTest::EnoughFinished => worst.is_some(),
             _ => false,

@@ -29,6 +29,7 @@ mod shown;
 mod speculation;
 mod state;
 mod structured;
+mod variety;
 
 pub(crate) use boundaries::*;
 pub(crate) use grammars::*;
@@ -40,6 +41,7 @@ pub(crate) use shown::*;
 pub(crate) use speculation::*;
 pub(crate) use state::*;
 pub(crate) use structured::*;
+pub(crate) use variety::*;
 
 use crate::Engine;
 
@@ -63,10 +65,12 @@ impl Fault {
         [
             REPORTED,
             REPORTED_AT_MARKERS,
+            VARIETY_REPORTED,
             OBSERVED,
             STATE,
             BOUNDARIES,
             PATHS,
+            VARIETY,
             GRAMMARS_OBSERVED,
             GRAMMARS,
             SPECULATION,

@@ -130,16 +130,6 @@ faults! {
 
 pub static OUT_OF_REACH: &[OutOfReach] = &[
     OutOfReach {
-        name: "temperature-compounds-beam-score",
-        link: "https://github.com/huggingface/transformers/issues/14993",
-        needs: "beam sampling",
-    },
-    OutOfReach {
-        name: "finished-beam-rank-used-as-id",
-        link: "https://github.com/NVIDIA/TensorRT-LLM/pull/15621",
-        needs: "a diversity rate",
-    },
-    OutOfReach {
         name: "stale-sorted-flag",
         link: "https://github.com/ggml-org/llama.cpp/pull/4261",
         needs: "typical sampling",

@@ -35,6 +35,7 @@ fn each(mut part: Part, visit: &mut dyn FnMut(&mut dyn List)) {
         | RowConstraints(_) | StopSequences(_) | Vocabulary(_) | Random(_) | Count(_) | Prefix(_)
         | Tree(_) | Then(_) | Logits(_) | LogitRows(_) | Columns(_) | Masks(_) | MaskWords(_) | Text(_)
         | Logprobs(_) => {}
+        DiversityRate(_) | BeamGroups(_) | DiversityPenalty(_) => {}
     }
     leaves::of(part).into_iter().take(MOST_ENTERED).for_each(|parameter| of_parameter(parameter, visit));
 }

@@ -1,5 +1,6 @@
 //! Finds what a failure depends on, by asking the engine smaller requests. No answer changes a verdict.
 
+mod diversity;
 pub(crate) mod lookalike;
 mod processors;
 mod rows;
@@ -61,6 +62,7 @@ pub(crate) fn by_halves_and_chains(
     stream::blame(request, findings, witness);
     processors::blame(request, findings, adapter_applies, witness);
     precedence::order(findings);
+    diversity::blame(request, findings, witness);
 }
 
 /// What may be asked after a request has failed, besides its single rows, as far as that is known beforehand:
@@ -72,5 +74,6 @@ pub fn questions(request: &Request) -> Vec<Request> {
         .flatten()
         .chain(stream::question(request))
         .chain(processors::questions(request))
+        .chain(diversity::questions(request))
         .collect()
 }

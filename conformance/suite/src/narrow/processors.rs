@@ -61,7 +61,7 @@ fn without_any(request: &Request) -> Request {
 
 /// A processor changes the path of a generation, and so can lead it to a bug that is not the processor's.
 /// Other models take other paths without it.
-fn controls(bare: &Request) -> impl Iterator<Item = Request> {
+pub(super) fn controls(bare: &Request) -> impl Iterator<Item = Request> {
     CONTROL_SEEDS.into_iter().filter_map(|seed| with_seeded_model(bare, seed))
 }
 
@@ -100,7 +100,7 @@ pub(super) fn questions(request: &Request) -> Vec<Request> {
         .collect()
 }
 
-fn with_evidence(evidence: &str, cause: Option<String>) -> String {
+pub(super) fn with_evidence(evidence: &str, cause: Option<String>) -> String {
     cause.map_or(evidence.into(), |cause| format!("{evidence}; {cause}"))
 }
 

@@ -8,7 +8,7 @@ use super::Witness;
 use crate::judge::Finding;
 
 pub(super) fn blame_small_batch(request: &Request, witness: &mut Witness) -> Option<Finding> {
-    let rows = batch::split(request);
+    let rows = if draws_as_a_batch(request) { Vec::new() } else { batch::split(request) };
     (rows.len() > 1 && rows.iter().all(|row| witness.passes(row))).then(|| {
         Finding::new(
             Rule::BatchIndependent,
@@ -20,6 +20,11 @@ pub(super) fn blame_small_batch(request: &Request, witness: &mut Witness) -> Opt
     })
 }
 
+/// A part of a sampled search has other draws and fewer copies of a prompt, so it may pass for no better reason.
+fn draws_as_a_batch(request: &Request) -> bool {
+    matches!(request, Request::BeamSearch(it) if it.random.is_some())
+}
+
 /// Whether a batch has too many rows to send each alone.
 pub(super) fn is_large(request: &Request) -> bool {
     Size::of(request).batch > 1 && batch::split(request).is_empty()
@@ -27,7 +32,7 @@ pub(super) fn is_large(request: &Request) -> bool {
 
 pub(super) fn halves(request: &Request) -> Option<[Request; 2]> {
     let rows = Size::of(request).batch;
-    if rows < 2 {
+    if rows < 2 || draws_as_a_batch(request) {
         return None;
     }
     Some([smaller::with_rows(request, 0..rows / 2)?, smaller::with_rows(request, rows / 2..rows)?])

@@ -23,7 +23,7 @@ adapter = Adapter(
 
 @adapter.op(
     "beam_search",
-    fields=[*_FIELDS, "beam_width", "num_return", "length_penalty", "early_stopping"],
+    fields=[*_FIELDS, "beam_width", "num_return", "length_penalty", "early_stopping", "diversity_rate"],
     kinds=options.BEAM_KINDS,
 )
 def beam_search(request: Json) -> Json:
@@ -40,6 +40,7 @@ def beam_search(request: Json) -> Json:
             "use_beam_search": True,
             "length_penalty": float(request["length_penalty"]),
             "early_stopping": _EARLY_STOPPING[request["early_stopping"]],
+            "beam_search_diversity_rate": float(request["diversity_rate"]),
             # Without log-probabilities there is no score. This asks for those of the chosen tokens.
             "logprobs": 0,
         }

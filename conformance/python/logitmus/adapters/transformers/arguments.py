@@ -71,6 +71,21 @@ def sampling(request: Json) -> Json:
     return {"do_sample": True, "top_k": 0}
 
 
+def search_arguments(request: Json) -> Json:
+    """Those of a beam search, which may be sampled or have groups."""
+    chain, options = request["processors"], sampling(request)
+    # As an option, a temperature comes after all else. Truncations go as classes, since their options keep at
+    # least two tokens for each beam.
+    if "random" in request and chain and chain[-1]["kind"] == "temperature":
+        chain, options["temperature"] = chain[:-1], float(chain[-1]["value"])
+    if request.get("beam_groups", 1) > 1 or request.get("diversity_penalty"):
+        if request["beam_groups"] == 1 or not request["diversity_penalty"]:
+            raise Unsupported("beam_groups", "transformers takes groups and their penalty only together")
+        options["num_beam_groups"] = request["beam_groups"]
+        options["diversity_penalty"] = float(request["diversity_penalty"])
+    return generation_arguments(request | {"processors": chain}, request["beam_width"]) | options
+
+
 class _StopSequences(transformers.StoppingCriteria):  # type: ignore[misc]
     """Says whether a row ends with a sequence. When to ask, and what to do then, is up to transformers.
 

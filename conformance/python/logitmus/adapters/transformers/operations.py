@@ -11,7 +11,7 @@ from logitmus import Adapter, Json, Script, Unsupported, array
 
 from ..releases import release
 from . import constraints, processors
-from .arguments import FIELDS, generation_arguments, left_padded, sampling
+from .arguments import FIELDS, generation_arguments, left_padded, sampling, search_arguments
 from .model import Model
 from .shown import ADAPTER_APPLIES, Shown
 from .version_4 import SCORER_PROFILE, CachelessModel
@@ -19,6 +19,8 @@ from .version_4 import SCORER_PROFILE, CachelessModel
 _RELEASE = release("transformers")
 _HAS_CACHE = _RELEASE >= (5,)
 _KINDS = [*processors.KINDS, *constraints.KINDS]
+# transformers 5 has moved groups to remote code. Since 4.50, `SCORER_PROFILE` fits them and no other search.
+_VARIETY = ["random", *(["beam_groups", "diversity_penalty"] if _RELEASE < (4, 50) else [])]
 _EARLY_STOPPING = {"immediate": True, "heuristic": False, "never": "never"}
 
 # More threads only slow tensors this small, and could change the order of a sum from machine to machine.
@@ -53,8 +55,8 @@ adapter = Adapter(
 
 @adapter.op(
     "beam_search",
-    fields=[*FIELDS, "beam_width", "num_return", "length_penalty", "early_stopping"],
-    kinds=_KINDS,
+    fields=[*FIELDS, "beam_width", "num_return", "length_penalty", "early_stopping", *_VARIETY],
+    kinds=[*_KINDS, "seed"],
 )
 def beam_search(request: Json) -> Json:
     model = _scripted(request["model"])
@@ -64,9 +66,10 @@ def beam_search(request: Json) -> Json:
     if request["early_stopping"] == "never" and request["length_penalty"] > 0 and _RELEASE < (4, 50):
         raise Unsupported("early_stopping", "no value of beam.stop_test describes this release's `never`")
     returned: int = request.get("num_return", width)
-    arguments = generation_arguments(request, width)
+    arguments = search_arguments(request)
     prompts, start = arguments["input_ids"].shape
     hook = _Hook()
+    groups: int = request.get("beam_groups", 1)
     arguments["logits_processor"].append(hook)
     result = model.generate(
         **arguments,
@@ -86,7 +89,7 @@ def beam_search(request: Json) -> Json:
         outputs = _outputs(result.sequences, start, model.criteria.lengths(result.sequences.shape[1]))
 
     observed: list[list[Json]] = [[] for _ in range(prompts)]
-    watched = {"hook": hook.given} | ({"cache": model.cached} if _HAS_CACHE else {})
+    watched = {"hook": hook.by_step(prompts, groups)} | ({"cache": model.cached} if _HAS_CACHE else {})
     for step, views in enumerate(zip(*watched.values(), strict=True), start=1):
         histories = zip(*(view[:, start:].tolist() for view in views), strict=True)
         rows = [dict(zip(watched, row, strict=True)) for row in histories]
@@ -175,6 +178,13 @@ class _Hook(transformers.LogitsProcessor):  # type: ignore[misc]
     def __call__(self, input_ids: torch.Tensor, scores: torch.Tensor) -> torch.Tensor:
         self.given.append(input_ids.clone())
         return scores
+
+    def by_step(self, prompts: int, groups: int) -> list[torch.Tensor]:
+        """It is called for each group in turn, with that group's rows of every prompt."""
+        given = [rows.unflatten(0, (prompts, -1)) for rows in self.given]
+        return [
+            torch.cat(given[at : at + groups], dim=1).flatten(0, 1) for at in range(0, len(given), groups)
+        ]
 
 
 def _scripted(model: Json) -> Model:

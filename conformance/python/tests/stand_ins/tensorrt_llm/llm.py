@@ -85,7 +85,8 @@ class LLM:
             rows = self._rows(prompt, params, beams, slots[: len(live)] if is_stale else beams)
             sums = np.array([total + log_softmax(row) for (total, _), row in zip(live, rows, strict=True)])
             finite = np.argwhere(np.isfinite(sums))
-            best = finite[np.argsort(-sums[tuple(finite.T)], kind="stable")[: 2 * width]].tolist()
+            keys = sums + (params.beam_search_diversity_rate or 0) * np.arange(len(live))[:, None]
+            best = finite[np.argsort(-keys[tuple(finite.T)], kind="stable")[: 2 * width]].tolist()
             candidates = [(sums[parent, token], [*beams[parent], token]) for parent, token in best]
             pool += [beam for beam in candidates[:width] if beam[1][-1] == params.end_id]
             pool = sorted(pool, key=score, reverse=True)[:width]

@@ -20,6 +20,7 @@ class SamplingParams:
     n: int = 1
     best_of: int | None = None
     use_beam_search: bool = False
+    beam_search_diversity_rate: float | None = None
     length_penalty: float | None = None
     early_stopping: int | None = None
     seed: int | None = None

@@ -37,7 +37,7 @@ impl Prompt<'_> {
     /// A fault of `returned`, which are distinct and each lawful by itself, that no rounding excuses.
     pub(super) fn out_of_bounds(&self, returned: &[Finished]) -> Option<Finding> {
         let (search, request, width) = (self.search, self.search.request, self.search.request.beam_width);
-        if search.rules.choices.finished_beam == FinishedBeam::KeepsSlot {
+        if search.rules.choices.finished_beam == FinishedBeam::KeepsSlot || !request.variety().is_empty() {
             return None;
         }
         // A list is short only if the pool never filled, and then no stop test held.

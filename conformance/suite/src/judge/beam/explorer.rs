@@ -49,7 +49,8 @@ impl<'a> Explorer<'a> {
         needed: &'a HashSet<&'a [Token]>,
         seen: &'a HashSet<&'a [Token]>,
     ) -> Self {
-        let (tolerance, width) = (prompt.tolerance, prompt.search.request.beam_width);
+        let (tolerance, width) =
+            (prompt.tolerance.of_ranks(prompt.search.request), prompt.search.rules.settings.beam_width);
         let finishing_ranks = prompt.search.rules.choices.finishing_ranks;
         Self { tolerance, width, finishing_ranks, needed, seen, calls: Vec::new(), met: 0, is_doomed: false }
     }
@@ -73,7 +74,7 @@ impl<'a> Explorer<'a> {
         };
         let some_end = doubtful.iter().any(Contender::ends);
         match cut {
-            Cut::Slots | Cut::Live | Cut::Pool => true,
+            Cut::Slots | Cut::Live | Cut::Order | Cut::Pool => true,
             Cut::FirstK | Cut::Leader => some_end,
             Cut::Considered => {
                 let could_finish = self.finishing_ranks != FinishingRanks::AmongFirstK
@@ -112,9 +113,9 @@ impl TieBreaker for Explorer<'_> {
         let (mut settled, mut open) = (Vec::new(), Vec::new());
         for (index, contender) in doubtful.iter().enumerate() {
             let tokens = contender.tokens();
-            // A live beam need not be among the first k, and what a sequence needs says nothing of the leader.
+            // A live beam need not be among the first k, and what a sequence needs says nothing of an order.
             let must_pass = match cut {
-                Cut::Leader => false,
+                Cut::Leader | Cut::Order => false,
                 Cut::FirstK => contender.ends(),
                 _ => true,
             };

@@ -5,9 +5,12 @@ mod bounds;
 mod bounds_tests;
 mod diagnose;
 mod explorer;
+mod groups;
 mod observed;
+mod outcomes;
 mod outputs;
 mod resolve;
+mod sampled;
 mod scores;
 
 use logitmus_analysis::tolerance::{Rows, Tolerance};
@@ -19,9 +22,12 @@ use logitmus_protocol::{LogitsVia, Refusal, Rule, Token};
 use super::ending::Endings;
 use super::{Finding, Hearing};
 use crate::show;
-use resolve::{Budget, Resolution};
+use resolve::{Budget, Resolution, Run};
+use sampled::Tallies;
 
 pub(crate) use scores::FILLER_SUM;
+
+const TOO_MANY_CUTS: &str = "too many cuts are within the engine's rounding error to try them all";
 
 /// The search of one prompt, as the judge sees it.
 struct Prompt<'a> {
@@ -67,16 +73,17 @@ impl Hearing<'_> {
         self.note_what_was_watched(answer);
         self.note_padding(&answer.outputs);
         let tolerance = Tolerance::new(dtypes, Rows::of_model(&request.model, dtypes), &request.processors);
-        let mut budget = Budget::of_a_request(dtypes);
+        let (mut budget, mut tallies) = (Budget::of_a_request(dtypes), Tallies::default());
         for (index, (tokens, outputs)) in request.prompts.iter().zip(&answer.outputs).enumerate() {
             let prompt = Prompt::new(&search, tokens, tolerance, show::within("prompt", index, batch));
-            self.searched(
-                &prompt,
-                outputs,
-                answer.observed.as_ref().map_or(&[], |observed| &observed[index]),
-                &mut budget,
-            )?;
+            let observed = answer.observed.as_ref().map_or(&[][..], |observed| &observed[index]);
+            match request.random {
+                Some(_) => self.sampled(&prompt, outputs, observed, &mut tallies),
+                None if request.beam_groups > 1 => self.grouped(&prompt, outputs, observed, &mut budget)?,
+                None => self.searched(&prompt, outputs, observed, &mut budget)?,
+            }
         }
+        self.outcome_frequencies(&tallies);
         Ok(())
     }
 
@@ -88,14 +95,7 @@ impl Hearing<'_> {
         budget: &mut Budget,
     ) -> Result<(), Refusal> {
         let returned = self.real_outputs(prompt, outputs);
-        let settle = |budget: &mut Budget| match prompt.resolve(&returned, observed, budget) {
-            // The answer is wrong either way, but its outputs may be right and only what was seen at fault.
-            Resolution::Impossible if !observed.is_empty() => match prompt.resolve(&returned, &[], budget) {
-                Resolution::Undecided => Resolution::Impossible,
-                resolution => resolution,
-            },
-            resolution => resolution,
-        };
+        let settle = |budget: &mut Budget| prompt.settle(&returned, observed, budget);
         // Trying every close call is costly, and most wrong answers are wrong however those go.
         let mut resolution = settle(&mut Budget::for_a_first_look());
         if let Resolution::Undecided = resolution {
@@ -116,14 +116,22 @@ impl Hearing<'_> {
                     true,
                 ));
                 self.lawful_outputs(prompt, &returned, &replayed.finished);
-                self.exam.undecided =
-                    Some("too many cuts are within the engine's rounding error to try them all".into());
+                self.exam.undecided = Some(TOO_MANY_CUTS.into());
                 return Ok(());
             }
         }
         let Resolution::Found(run) = resolution else { return self.diagnose(prompt, &returned, observed) };
-        self.exam.find_any(prompt.watch(&run.histories, observed, &returned, true));
-        self.lawful_outputs(prompt, &returned, &run.result);
+        self.found(prompt, &run, &returned, observed);
+        Ok(())
+    }
+
+    /// Judges the rest of an answer whose sequences `run` gives.
+    fn found(&mut self, prompt: &Prompt, run: &Run, returned: &[Returned], observed: &[ObservedStep]) {
+        self.exam.find_any(prompt.watch(&run.histories, observed, returned, true));
+        self.lawful_outputs(prompt, returned, &run.result);
+        let request = prompt.search.request;
+        self.exam.expose((request.diversity_rate > 0.0).then_some(Rule::BeamDiversityRate));
+        self.exam.expose((request.beam_groups > 1).then_some(Rule::BeamDiversityPenalty));
         self.exam.expose([
             Rule::BeamBestCandidates,
             Rule::BeamFinishers,
@@ -131,14 +139,12 @@ impl Hearing<'_> {
             Rule::BeamStopTest,
         ]);
         self.exam.expose(run.has_a_death.then_some(Rule::BeamDiesAlone));
-        let has_an_empty_slot =
-            run.histories.iter().skip(1).any(|live| live.len() < prompt.search.request.beam_width);
+        let has_an_empty_slot = run.histories.iter().skip(1).any(|live| live.len() < request.beam_width);
         self.exam.expose(has_an_empty_slot.then_some(Rule::BeamFillerIsMarked));
         // The empty history of step 1 has no ancestry.
         if run.histories.len() > 1 {
             self.exam.expose([Rule::BeamHookSeesAncestry, Rule::BeamCacheFollowsParent]);
         }
-        Ok(())
     }
 
     fn note_what_was_watched(&mut self, answer: &BeamAnswer) {

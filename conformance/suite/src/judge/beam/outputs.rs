@@ -1,7 +1,5 @@
 //! Judges the returned sequences one by one: filler, order and endings.
 
-use std::collections::HashMap;
-
 use logitmus_common::model::Script;
 use logitmus_oracle::beam::ties::Contender;
 use logitmus_oracle::beam::{Beam, Finished};
@@ -11,6 +9,7 @@ use logitmus_protocol::profile::{Conflict, ShortList};
 use logitmus_protocol::reply::Output;
 use logitmus_protocol::{Rule, Token};
 
+use super::groups::paired;
 use super::{Prompt, Returned};
 use crate::judge::bans::Origin;
 use crate::judge::{Finding, Hearing};
@@ -53,18 +52,16 @@ impl Hearing<'_> {
 
     /// Judges what is said of sequences that are themselves lawful, and are `finished` in some order.
     pub(super) fn lawful_outputs(&mut self, prompt: &Prompt, returned: &[Returned], finished: &[Finished]) {
-        let by_tokens: HashMap<&[Token], &Finished> =
-            finished.iter().map(|it| (it.tokens.as_slice(), it)).collect();
         let mut worst_so_far: Option<&Finished> = None;
-        if prompt.search.request.returned() > 1 {
+        if prompt.search.request.returned() > 1 && prompt.search.request.beam_groups == 1 {
             self.exam.check(Rule::BeamNoDuplicates);
         }
         // A list that is full has no place for filler.
         if returned.len() < prompt.search.request.returned() {
             self.exam.check(Rule::BeamFillerIsMarked);
         }
-        for Returned { rank, tokens, output } in returned {
-            let (due, place) = (by_tokens[tokens.as_slice()], prompt.place(*rank));
+        for (Returned { rank, output, .. }, due) in returned.iter().zip(paired(returned, finished)) {
+            let place = prompt.place(*rank);
             self.reported_ending(&prompt.endings, &place, output, due.finish);
             self.score(prompt, &place, output, due);
             if worst_so_far

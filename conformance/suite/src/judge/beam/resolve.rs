@@ -1,6 +1,7 @@
 //! Looks for a lawful run of the search that gives what the engine gave.
 
 use std::collections::HashSet;
+use std::iter::zip;
 
 use logitmus_oracle::beam::{Beam, Finished};
 use logitmus_protocol::profile::FinishedBeam;
@@ -8,6 +9,7 @@ use logitmus_protocol::reply::ObservedStep;
 use logitmus_protocol::{Dtypes, Token};
 
 use super::explorer::Explorer;
+use super::groups::paired;
 use super::{Prompt, Returned};
 
 /// The work that the runs for one request may do, in units of one logit.
@@ -56,25 +58,41 @@ pub(crate) fn histories_of(beams: &[Beam]) -> Vec<Vec<Token>> {
 }
 
 impl Prompt<'_> {
-    /// A run must return these sequences, in any order, and agree with `observed` unless that is empty.
-    pub(super) fn resolve(
+    /// Resolves with what was seen, and failing that without it.
+    pub(super) fn settle(
         &self,
         returned: &[Returned],
         observed: &[ObservedStep],
         budget: &mut Budget,
     ) -> Resolution {
+        match self.resolve(returned, observed, budget) {
+            // The answer is wrong either way, but its outputs may be right and only what was seen at fault.
+            Resolution::Impossible if !observed.is_empty() => match self.resolve(returned, &[], budget) {
+                Resolution::Undecided => Resolution::Impossible,
+                resolution => resolution,
+            },
+            resolution => resolution,
+        }
+    }
+
+    /// A run must return these sequences, in any order, and agree with `observed` unless that is empty.
+    fn resolve(&self, returned: &[Returned], observed: &[ObservedStep], budget: &mut Budget) -> Resolution {
         let request = self.search.request;
         let mut wanted: Vec<&[Token]> = returned.iter().map(|it| it.tokens.as_slice()).collect();
         wanted.sort_unstable();
+        // What one group needs, another may drop, and a short list may come of a group whose pool is full.
+        let is_one_search = request.beam_groups == 1;
         let needed: HashSet<&[Token]> = wanted
             .iter()
+            .filter(|_| is_one_search)
             .flat_map(|tokens| (1..=tokens.len().min(request.max_new_tokens)).map(|length| &tokens[..length]))
             .collect();
         let rows = observed.iter().flat_map(|step| &step.rows);
         let seen: HashSet<&[Token]> =
             rows.flat_map(|row| [&row.hook, &row.cache]).flatten().map(Vec::as_slice).collect();
 
-        let never_fills = wanted.len() < request.returned()
+        let never_fills = is_one_search
+            && wanted.len() < request.returned()
             && self.search.rules.choices.finished_beam == FinishedBeam::Leaves;
         let beam = BEAM + request.model.vocab_size + self.tokens.len();
         let mut explorer = Explorer::new(self, &needed, &seen);
@@ -105,7 +123,12 @@ impl Prompt<'_> {
             if let (Ok(result), false) = (result, explorer.is_doomed) {
                 let mut given: Vec<&[Token]> = result.iter().map(|it| it.tokens.as_slice()).collect();
                 given.sort_unstable();
-                if given == wanted {
+                // Two runs may give one sequence different penalties.
+                let is_scored = || {
+                    zip(returned, paired(returned, &result))
+                        .all(|(one, due)| one.output.score.is_none() || self.has_score_of(one, due))
+                };
+                if given == wanted && (is_one_search || is_scored()) {
                     return Resolution::Found(Run { histories, result, has_a_death });
                 }
             }

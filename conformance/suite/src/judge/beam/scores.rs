@@ -5,7 +5,7 @@ use logitmus_oracle::beam::ties::{Contender, Standing};
 use logitmus_oracle::processors::Past;
 use logitmus_protocol::profile::{MaskStage, Score, ShortList};
 use logitmus_protocol::reply::{Finish, Output};
-use logitmus_protocol::{Rule, Token};
+use logitmus_protocol::{Real, Rule, Token};
 
 use super::{Prompt, Returned};
 use crate::judge::{Finding, Hearing};
@@ -102,10 +102,14 @@ impl Prompt<'_> {
     }
 
     pub(super) fn is_truly_scored(&self, returned: &Returned) -> bool {
-        returned.output.score.zip(self.replay(returned).ok()).is_some_and(|(score, finished)| {
-            let due = self.reported(&finished);
-            (f64::from(score.0) - f64::from(due.value)).abs() <= self.tolerance.of_reported(due)
-        })
+        returned.output.score.is_some()
+            && self.replay(returned).is_ok_and(|it| self.has_score_of(returned, &it))
+    }
+
+    pub(super) fn has_score_of(&self, returned: &Returned, finished: &Finished) -> bool {
+        let due = self.reported(finished);
+        let error = |score: Real| (f64::from(score.0) - f64::from(due.value)).abs();
+        returned.output.score.is_some_and(|score| error(score) <= self.tolerance.of_reported(due))
     }
 
     /// A real score may look like the mark, as under a negative length penalty. It is then the sequence's own.
@@ -119,6 +123,15 @@ impl Prompt<'_> {
             self.search.rules.choices.short_list != ShortList::Filler
                 && self.replay(returned).is_ok_and(|it| as_sum(self.reported(&it).value) <= FILLER_SUM / 10.0)
         };
-        as_sum(score.0) <= FILLER_SUM && !self.is_truly_scored(returned) && !is_only_misscored()
+        // A replay does not know a group's penalties, so it cannot give the true score.
+        let may_be_penalised = || {
+            self.search.request.beam_groups > 1
+                && self.search.rules.choices.short_list != ShortList::Filler
+                && self.replay(returned).is_ok()
+        };
+        as_sum(score.0) <= FILLER_SUM
+            && !self.is_truly_scored(returned)
+            && !is_only_misscored()
+            && !may_be_penalised()
     }
 }
