@@ -38,7 +38,7 @@ pub fn of(part: Part<'_>) -> Vec<Parameter<'_>> {
         VocabSize(_) | Prompts(_) | Histories(_) | Pad(_) | BeamWidth(_) | NumReturn(_) | MaxNewTokens(_)
         | MinNewTokens(_) | LengthPenalty(_) | EarlyStopping(_) | StopStrings(_) | Vocabulary(_)
         | Count(_) | Tree(_) | Trees(_) | Columns(_) | Masks(_) | MaskWords(_) | Indices(_)
-        | IgnoreEos(_) | Fill(_) => Vec::new(),
+        | IgnoreEos(_) | Fill(_) | DiversityRate(_) | BeamGroups(_) | DiversityPenalty(_) => Vec::new(),
     }
 }
 

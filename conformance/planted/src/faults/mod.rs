@@ -31,6 +31,7 @@ mod shown;
 mod speculation;
 mod state;
 mod structured;
+mod variety;
 
 pub(crate) use boundaries::*;
 pub(crate) use grammars::*;
@@ -44,6 +45,7 @@ pub(crate) use shown::*;
 pub(crate) use speculation::*;
 pub(crate) use state::*;
 pub(crate) use structured::*;
+pub(crate) use variety::*;
 
 use crate::Engine;
 
@@ -68,10 +70,12 @@ impl Fault {
             REPORTED,
             REPORTED_AT_MARKERS,
             MORE_REPORTED,
+            VARIETY_REPORTED,
             OBSERVED,
             STATE,
             BOUNDARIES,
             PATHS,
+            VARIETY,
             GRAMMARS_OBSERVED,
             GRAMMARS,
             SPECULATION,

@@ -127,16 +127,3 @@ faults! {
         "A sequence that moves to another row goes on with that row's constraint state."
         .at("https://github.com/dottxt-ai/outlines/pull/628");
 }
-
-pub static OUT_OF_REACH: &[OutOfReach] = &[
-    OutOfReach {
-        name: "temperature-compounds-beam-score",
-        link: "https://github.com/huggingface/transformers/issues/14993",
-        needs: "beam sampling",
-    },
-    OutOfReach {
-        name: "finished-beam-rank-used-as-id",
-        link: "https://github.com/NVIDIA/TensorRT-LLM/pull/15621",
-        needs: "a diversity rate",
-    },
-];
