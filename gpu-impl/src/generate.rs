@@ -57,7 +57,7 @@ impl GenerateConfig {
 
     fn validate(&self, prompts: &[Vec<Token>]) -> Result<()> {
         require_vocab(self.vocab_size)?;
-        limits::check("max_new_tokens", &[self.max_new_tokens], limits::TOKENS)?;
+        limits::check("max_new_tokens", &[self.max_new_tokens], limits::NEW_TOKENS)?;
         limits::check("draft_length", &[self.draft_length], limits::DRAFT_LENGTH)?;
         // One step, since the oracle's limits on a whole request's work do not bind an engine.
         let model = ScriptedModel::new(self.vocab_size, Row::default());

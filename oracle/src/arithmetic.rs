@@ -33,5 +33,9 @@ pub fn log_softmax(row: &mut [f32]) {
 
 /// A token's probability relative to its row's best, in units of 2^-40. Truncation and sampling use it.
 pub fn weight(logit: f32, row_best: f32) -> u64 {
+    // After a truncation, nearly all of a row is banned.
+    if logit == f32::NEG_INFINITY {
+        return 0;
+    }
     scaled_exp(logit - row_best, ROW_BITS).round_ties_even() as u64
 }

@@ -7,7 +7,7 @@ use logitmus_protocol::request::Generate;
 use logitmus_protocol::{Profile, Refusal, Token};
 use logitmus_text::Budget;
 
-use crate::sample::Distribution;
+use crate::sample::{Distribution, greedy};
 use crate::sequence::{Decoder, Sequence};
 use crate::stop::StopRules;
 
@@ -117,12 +117,11 @@ impl<'a> Generation<'a> {
             let mut added = 0;
             while finish.is_none() {
                 let drafted = chain.get(added).copied();
-                let (distribution, position) =
-                    (sequence.distribution(&self.budget)?, sequence.generated().len());
+                let (row, position) = (sequence.row_within(&self.budget)?, sequence.generated().len());
                 let token = match draws {
-                    None => distribution.best,
-                    Some(draws) if self.drafter.is_none() => distribution.draw(draws[position]),
-                    Some(draws) => distribution.draw_among_drafts(
+                    None => greedy(&row)?,
+                    Some(draws) if self.drafter.is_none() => Distribution::new(&row)?.draw(draws[position]),
+                    Some(draws) => Distribution::new(&row)?.draw_among_drafts(
                         drafted.as_slice(),
                         [draws[2 * position], draws[2 * position + 1]],
                     ),
@@ -147,7 +146,7 @@ impl<'a> Generation<'a> {
 fn draft(script: &Script, history: &mut Vec<Token>, mut hash: u32, length: usize) -> Vec<Token> {
     let before = history.len();
     for _ in 0..length {
-        let Ok(Distribution { best, .. }) = Distribution::new(&script.logits_from(history, hash)) else {
+        let Ok(best) = greedy(&script.logits_from(history, hash)) else {
             break;
         };
         history.push(best);

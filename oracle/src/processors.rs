@@ -1,5 +1,7 @@
 //! Logit processors, as in `docs/spec/processors.md`.
 
+use std::cmp::Ordering;
+
 use logitmus_common::arithmetic::ROW_BITS;
 use logitmus_protocol::profile::{ProcessChoices, Scope, TopKTies, TopPEdge, TopPTies};
 use logitmus_protocol::reply::LogitsAnswer;
@@ -105,9 +107,14 @@ pub fn support(row: &[f32]) -> impl Iterator<Item = Token> {
 /// The support, best first, and by token id among equals.
 pub fn ranked(row: &[f32]) -> Vec<Token> {
     let mut tokens: Vec<Token> = support(row).collect();
-    // Adding zero makes -0 equal to 0.
-    tokens.sort_by(|&left, &right| (row[right as usize] + 0.0).total_cmp(&(row[left as usize] + 0.0)));
+    tokens.sort_by(by_rank(row));
     tokens
+}
+
+fn by_rank(row: &[f32]) -> impl Fn(&Token, &Token) -> Ordering {
+    // Adding zero makes -0 equal to 0.
+    let value = |token: &Token| row[*token as usize] + 0.0;
+    move |left, right| value(right).total_cmp(&value(left)).then(left.cmp(right))
 }
 
 /// Changes each distinct token of the history once, given its value and how often it occurs.
@@ -131,10 +138,13 @@ fn completions<'a>(
 }
 
 fn keep_best(row: &mut [f32], count: usize, keep_ties: bool) {
-    let ranked = ranked(row);
-    let Some((kept, rest)) = ranked.split_at_checked(count) else { return };
-    let last_kept = row[kept[count - 1] as usize];
-    for &token in rest {
+    let mut tokens: Vec<Token> = support(row).collect();
+    if tokens.len() <= count {
+        return;
+    }
+    let (_, last, rest) = tokens.select_nth_unstable_by(count - 1, by_rank(row));
+    let last_kept = row[*last as usize];
+    for &token in &*rest {
         if !(keep_ties && row[token as usize] == last_kept) {
             row[token as usize] = BANNED;
         }

@@ -18,10 +18,8 @@ pub struct Distribution {
 impl Distribution {
     /// Refuses a row in which every token is banned.
     pub fn new(row: &[f32]) -> Result<Self, Refusal> {
-        let top = maximum(row);
-        let best = support(row).find(|&token| row[token as usize] == top);
-        let best = best.ok_or_else(|| Refusal::new(Code::NoAllowedToken, "every token is banned"))?;
-        Ok(Self { best, weights: row.iter().map(|&logit| weight(logit, top)).collect() })
+        let best = greedy(row)?;
+        Ok(Self { best, weights: row.iter().map(|&logit| weight(logit, row[best as usize])).collect() })
     }
 
     /// The token in whose share of [0, 1) the draw lies, with the shares in the order of token ids.
@@ -45,6 +43,14 @@ impl Distribution {
             .filter_map(|&token| Some((token, std::mem::take(self.weights.get_mut(token as usize)?))));
         first_beyond(point, shares).unwrap_or_else(|| self.draw(draws[1]))
     }
+}
+
+/// The best token; of equals, the lowest id. Refuses a row in which every token is banned.
+#[doc(hidden)]
+pub fn greedy(row: &[f32]) -> Result<Token, Refusal> {
+    let top = maximum(row);
+    let best = support(row).find(|&token| row[token as usize] == top);
+    best.ok_or_else(|| Refusal::new(Code::NoAllowedToken, "every token is banned"))
 }
 
 /// A draw as a whole number below `total`: the draw is below 1, so even the rounded product is.

@@ -8,7 +8,6 @@ use logitmus_protocol::{Constraint, Profile, Refusal, Token};
 use logitmus_text::Budget;
 
 use crate::processors::{Past, ban, keep_only, support};
-use crate::sample::Distribution;
 
 /// What shapes the rows of a sequence.
 #[derive(Clone, Copy)]
@@ -123,11 +122,11 @@ impl<'a> Sequence<'a> {
         self.row_under(chain, self.allowed().as_deref())
     }
 
-    /// The distribution of that row, unless a grammar passes its budget.
-    pub(crate) fn distribution(&self, budget: &Budget) -> Result<Distribution, Refusal> {
+    /// That row, unless a grammar passes its budget.
+    pub(crate) fn row_within(&self, budget: &Budget) -> Result<Vec<f32>, Refusal> {
         let constrained = self.decoder.constraint.zip(self.state.as_ref());
         let allowed = constrained.map(|(it, state)| it.allowed_within(budget, state)).transpose()?;
-        Distribution::new(&self.row_under(self.decoder.chain, allowed.as_deref()))
+        Ok(self.row_under(self.decoder.chain, allowed.as_deref()))
     }
 
     fn masked_by(&self, allowed: Option<&[Token]>) -> Vec<f32> {

@@ -8,6 +8,7 @@ use logitmus_protocol::{Profile, Refusal, Token};
 use logitmus_text::Budget;
 
 use crate::rejection::{Outcomes, Proposal};
+use crate::sample::{Distribution, greedy};
 use crate::sequence::{Decoder, Sequence};
 
 /// A valid request under a profile.
@@ -86,17 +87,18 @@ impl<'a> Verification<'a> {
     ) -> Result<Accepted, Refusal> {
         let (mut node, mut tokens, mut nodes) = (0, Vec::new(), Vec::new());
         loop {
-            let (distribution, depth) = (sequence.distribution(budget)?, tokens.len());
+            let (row, depth) = (sequence.row_within(budget)?, tokens.len());
             let proposals = proposals(tree, node);
             let token = match draws {
-                None => distribution.best,
+                None => greedy(&row)?,
                 Some(draws) if !proposals.is_empty() => {
-                    let outcomes = Outcomes::new(distribution.probabilities(), &proposals);
+                    let outcomes = Outcomes::new(Distribution::new(&row)?.probabilities(), &proposals);
                     outcomes.draw([draws[2 * depth], draws[2 * depth + 1]])
                 }
                 Some(draws) => {
                     let drafted: Vec<Token> = drafts(tree, node).map(|(_, token)| token).collect();
-                    distribution.draw_among_drafts(&drafted, [draws[2 * depth], draws[2 * depth + 1]])
+                    Distribution::new(&row)?
+                        .draw_among_drafts(&drafted, [draws[2 * depth], draws[2 * depth + 1]])
                 }
             };
             tokens.push(token);

@@ -145,8 +145,11 @@ pub(crate) fn prompts_for(model: &ScriptedModel, prompts: &[Vec<Token>]) -> Chec
 /// The prompts and the steps of a generation.
 pub(crate) fn generation(vocab_size: usize, prompts: &[Vec<Token>], steps: usize) -> Checked {
     count("prompts", prompts.len(), limits::BATCH)?;
-    sequences("prompts", prompts, vocab_size)?;
-    count("max_new_tokens", steps, limits::TOKENS)
+    each("prompts", prompts, |field, prompt| {
+        count(field, prompt.len(), limits::CONTEXT)?;
+        tokens(field, prompt, vocab_size)
+    })?;
+    count("max_new_tokens", steps, limits::NEW_TOKENS)
 }
 
 pub(crate) fn special_ids(eos: &[Token], pad: Option<Token>, vocab_size: usize) -> Checked {

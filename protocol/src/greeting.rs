@@ -1,3 +1,4 @@
+use std::collections::BTreeMap;
 use std::fmt;
 
 use schemars::JsonSchema;
@@ -30,6 +31,10 @@ pub struct Greeting {
     /// Cases beyond these are skipped.
     #[serde(default, skip_serializing_if = "is_default")]
     pub limits: Limits,
+    /// For each slow operation, the most tokens that one request with a seed may draw. A case that would draw
+    /// more is sent with a lower `count`, and the report gives the power that it reached.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub draw_budget: BTreeMap<String, usize>,
     /// Where scripted logits enter the engine. If absent, only an observed cache tests the cache.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub logits_via: Option<LogitsVia>,
@@ -49,6 +54,7 @@ impl Greeting {
             profile: None,
             dtype: Dtypes::default(),
             limits: Limits::default(),
+            draw_budget: BTreeMap::new(),
             logits_via: None,
             adapter_applies: Vec::new(),
         }

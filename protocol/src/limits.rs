@@ -10,7 +10,11 @@ use crate::{Code, Refusal};
 pub const VOCAB_SIZE: usize = 1 << 20;
 pub const BEAM_WIDTH: usize = 4096;
 pub const BATCH: usize = 4096;
-/// `max_new_tokens`, and the length of a prompt or a history.
+/// The length of a prompt, a prefix or a history.
+pub const CONTEXT: usize = 1 << 21;
+/// `max_new_tokens` and `min_new_tokens`.
+pub const NEW_TOKENS: usize = 1 << 18;
+/// The length of a stop, a bad word or an n-gram.
 pub const TOKENS: usize = 1 << 16;
 pub const EOS_IDS: usize = 4096;
 pub const PROCESSORS: usize = 64;
@@ -38,17 +42,19 @@ pub const TEXT_BYTES: usize = 1 << 23;
 pub const ENTRIES: usize = 1 << 19;
 /// The logits that a request holds itself.
 pub const GIVEN_LOGITS: usize = 10_000_000;
+/// The same for `sample`, whose answer does not repeat them.
+pub const SAMPLED_LOGITS: usize = 20_000_000;
 
 // These bound the work.
 
 /// Batch × width × vocabulary: the logits of one step.
 pub const STEP_LOGITS: usize = 1 << 29;
 /// Rows × vocabulary: the logits of a whole request.
-pub const REQUEST_LOGITS: usize = 1 << 33;
+pub const REQUEST_LOGITS: usize = 1 << 37;
 /// Rows × sequence length: the tokens that the histories of all steps hold.
-pub const HISTORY_TOKENS: usize = 1 << 33;
+pub const HISTORY_TOKENS: usize = 1 << 38;
 /// Rows × what processors, stop rules and a constraint read for one. See `validate/work.rs`.
-pub const RULE_READS: usize = 1 << 36;
+pub const RULE_READS: usize = 1 << 42;
 /// States × the bytes of all tokens, to build a pattern's table.
 pub const TABLE_BYTES_READ: usize = 1 << 34;
 

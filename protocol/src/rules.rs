@@ -211,6 +211,8 @@ rules! {
         "A message ends with length at the cap, or else with tool_calls if the model chose to call, or else with stop.",
     ChatStreamJoins = "chat.stream-joins":
         "The pieces of a stream join to the reasoning, content and calls of the whole message.",
+    SampleIndependent = "sample.independent":
+        "With a seed, no draw depends on another: of an earlier repeat, of another row, or of an earlier step.",
 }
 
 impl Rule {

@@ -121,7 +121,7 @@ impl<C> BeamConfig<C> {
         let (width, returned) = (self.beam_width, self.returned());
         limits::check("vocab_size", &[self.vocab_size], limits::VOCAB_SIZE)?;
         limits::check("beam_width", &[width], limits::BEAM_WIDTH)?;
-        limits::check("max_new_tokens", &[self.max_new_tokens], limits::TOKENS)?;
+        limits::check("max_new_tokens", &[self.max_new_tokens], limits::NEW_TOKENS)?;
         require(self.vocab_size > 0, || "vocab_size is 0".into())?;
         require(width > 0, || "beam_width is 0".into())?;
         require((1..=width).contains(&returned), || {

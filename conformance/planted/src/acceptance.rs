@@ -26,7 +26,8 @@ impl Engine {
                 q.iter_mut().zip(row).filter(|(_, value)| **value == BANNED).for_each(|(q, _)| *q = 0.0);
                 normalise(&mut q);
             }
-            let chance = if p[token_at] > 0.0 { p[token_at] / q[token_at] } else { 0.0 };
+            let chance =
+                if p[token_at] > 0.0 { self.chance_of_ratio(p[token_at] / q[token_at]) } else { 0.0 };
             if coin < chance {
                 return Ok(token);
             }

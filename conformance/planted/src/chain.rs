@@ -11,6 +11,7 @@ use crate::Engine;
 use crate::declined::Declined;
 use crate::faults::*;
 use crate::numbers::{BANNED, keep_only};
+use crate::precision::Stage;
 
 impl Engine {
     pub(crate) fn apply_chain(
@@ -66,6 +67,8 @@ impl Engine {
         match processor.known() {
             Known::Temperature { value: &value } => {
                 let value = if self.has(&TEMPERATURE_HAS_A_FLOOR) { value.max(0.01) } else { value };
+                let value =
+                    if self.has_with_seed(&TEMPERATURE_IS_1_PERCENT_HIGH) { value * 1.01 } else { value };
                 // The smallest temperatures have hardly a significant bit in f16.
                 let divisor = if value < 1e-4 { value as f32 } else { parameter(value) };
                 row.iter_mut().for_each(|logit| *logit = self.as_logit(*logit / divisor));
@@ -118,6 +121,7 @@ impl Engine {
             counts.remove(&0);
         }
         counts.into_iter().for_each(|(token, count)| row[token] = self.as_logit(changed(row[token], count)));
+        self.narrow(Stage::Penalty, row);
     }
 
     fn add_bias(&self, bias: &[(Token, Real)], row: &mut [f32]) {

@@ -7,8 +7,8 @@ use logitmus_protocol::{Code, Refusal, Token};
 use crate::Engine;
 use crate::declined::Declined;
 use crate::faults::*;
-use crate::habits::scatter;
 use crate::numbers::{BANNED, peak, support};
+use crate::precision::Stage;
 
 /// The draws that are set aside for one sequence.
 #[derive(Clone, Copy)]
@@ -31,16 +31,10 @@ pub(crate) fn nothing_allowed() -> Refusal {
 
 impl Engine {
     pub(crate) fn draw(&self, draws: Draws, index: usize) -> Result<f64, Declined> {
-        let index = draws.first + index;
         Ok(match draws.random {
             // A block may run on past the cap, where no draw is given and no token is kept.
-            Random::Draws(given) => given[draws.row].get(index).copied().unwrap_or(0.0),
-            Random::Seed(seed) => {
-                let seed = if self.has(&SEED_IS_IGNORED) { self.calls } else { u64::from(*seed) };
-                let stream = scatter(seed << 32 | draws.row as u64);
-                let bits = if self.has(&GENERATOR_GIVES_EIGHT_BITS) { 8 } else { 53 };
-                (scatter(stream.wrapping_add(index as u64)) >> (64 - bits)) as f64 / (1_u64 << bits) as f64
-            }
+            Random::Draws(given) => given[draws.row].get(draws.first + index).copied().unwrap_or(0.0),
+            Random::Seed(seed) => self.seeded_draw(*seed, draws, index),
             _ => return Err(Declined::unknown("random", "this source of draws")),
         })
     }
@@ -50,11 +44,12 @@ impl Engine {
             length if length > 1024 && self.has(&ARGMAX_SKIPS_THE_LAST_BLOCK) => &row[..length / 1024 * 1024],
             _ => row,
         };
-        let best = peak(scanned);
+        let best = self.narrowed(Stage::Greedy, peak(scanned));
         if best < 0.0 && best != BANNED && self.has(&ARGMAX_STARTS_FROM_ZERO) {
             return Ok(0);
         }
-        let winners = support(scanned).filter(|&token| row[token as usize] == best);
+        let winners =
+            support(scanned).filter(|&token| self.narrowed(Stage::Greedy, row[token as usize]) == best);
         winners.min_by_key(|&token| self.habits.ties.key(token.into())).ok_or_else(nothing_allowed)
     }
 
@@ -67,7 +62,8 @@ impl Engine {
             _ => self.ranked(row),
         };
         let tokens = self.fitted(&SAMPLER_SCANS_65536_TOKENS, 65_536, &tokens).to_vec();
-        let probabilities = self.softmax(row);
+        let mut probabilities = self.softmax(row);
+        self.bias(&mut probabilities);
         let running = tokens.iter().scan(0.0, |total, &token| {
             *total += probabilities[token as usize];
             Some(*total)
@@ -81,6 +77,9 @@ impl Engine {
     }
 
     pub(crate) fn select(&self, row: &[f32], shares: &Shares, draw: f64) -> Token {
+        if let Some(token) = self.by_gumbel_noise(row, draw) {
+            return token;
+        }
         let draw = if self.has(&LARGEST_DRAW_FALLS_OFF_THE_END) { f64::from(draw as f32) } else { draw };
         let is_closed_above = self.has(&DRAW_OF_ZERO_TAKES_TOKEN_ZERO) || self.has(&SHARES_CLOSE_AT_THE_TOP);
         let place = shares.ends.partition_point(|&end| end < draw || (end == draw && !is_closed_above));
@@ -103,7 +102,8 @@ impl Engine {
             if drafted[..index].contains(&token) && !self.has(&TWIN_SIBLINGS_COUNT_TWICE) {
                 continue;
             }
-            mass += probabilities[token as usize];
+            mass += self
+                .chance_of_draft(self.narrowed_probability(Stage::Acceptance, probabilities[token as usize]));
             let is_on_the_edge = mass == draws[0] && self.has(&ZERO_COIN_ACCEPTS_ZERO_MASS);
             if mass > draws[0] || is_on_the_edge || self.has(&SPEC_ACCEPTS_EVERY_DRAFT) {
                 return Ok(token);

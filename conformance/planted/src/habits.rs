@@ -15,6 +15,8 @@ pub struct Habits {
     pub is_a_server: bool,
     /// Under a JSON Schema it allows spaces after the value.
     pub pads_json: bool,
+    /// The most tokens that a request with a seed may draw.
+    pub draw_budget: Option<usize>,
 }
 
 /// Which of several equal values comes first.

@@ -23,6 +23,7 @@ mod acceptance;
 mod apply;
 mod beam;
 mod chain;
+mod chance;
 mod declined;
 mod decoder;
 mod detokenizer;
@@ -35,6 +36,7 @@ mod language;
 mod logprobs;
 mod matcher;
 mod numbers;
+mod precision;
 mod report;
 mod row_languages;
 mod rows;
@@ -58,6 +60,8 @@ pub struct Engine {
     fault: Option<&'static Fault>,
     /// How many requests it has been sent.
     calls: u64,
+    /// The last of them has a seed.
+    is_seeded: bool,
 }
 
 impl Engine {
@@ -70,6 +74,9 @@ impl Engine {
     pub fn with_fault(fault: &'static Fault) -> Self {
         let mut engine = Self { fault: Some(fault), ..Self::default() };
         (fault.declares)(&mut engine);
+        if let Some((_, format)) = fault.narrows {
+            (engine.habits.dtypes.logits, engine.habits.dtypes.sums) = (format.declared(), format.declared());
+        }
         engine
     }
 
@@ -103,6 +110,9 @@ impl Engine {
         let mut greeting = Greeting::new(name, env!("CARGO_PKG_VERSION"), Request::OPS);
         greeting.profile = Some(ProfileSource::of(&self.profile));
         greeting.dtype = self.habits.dtypes;
+        if let Some(budget) = self.habits.draw_budget {
+            greeting.draw_budget = ["sample", "generate", "verify"].map(|op| (op.into(), budget)).into();
+        }
         greeting.logits_via = Some(LogitsVia::Model);
         greeting
     }
@@ -126,6 +136,7 @@ impl Engine {
 impl Backend for Engine {
     fn call(&mut self, request: &Request) -> Reply {
         self.calls += 1;
+        self.is_seeded = chance::is_seeded(request);
         self.answer(request).map_or_else(Reply::from, Reply::Result)
     }
 }

@@ -8,6 +8,7 @@ use logitmus_protocol::request::{Generate, Hex, Processor};
 use crate::declined::Declined;
 use crate::decoder::{Decoder, Sequence};
 use crate::faults::*;
+use crate::precision::Stage;
 
 impl Decoder<'_> {
     /// The entry of a token that follows `sequence`, if the request asks for entries.
@@ -20,6 +21,7 @@ impl Decoder<'_> {
         let (engine, Some(count)) = (self.engine, request.logprobs) else { return Ok(None) };
         let mut row = self.reported_row(sequence)?;
         engine.log_softmax(&mut row);
+        engine.narrow(Stage::Logprobs, &mut row);
         let mut top = engine.ranked(&row);
         if engine.has(&CHOSEN_TOKEN_TAKES_A_TOP_PLACE) {
             top.retain(|&token| token != chosen);

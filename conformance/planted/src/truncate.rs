@@ -6,6 +6,7 @@ use logitmus_protocol::profile::{TopKTies, TopPEdge, TopPTies};
 use crate::Engine;
 use crate::faults::*;
 use crate::numbers::{BANNED, is_empty, peak, support};
+use crate::precision::Stage;
 
 impl Engine {
     /// The support, best first.
@@ -18,6 +19,7 @@ impl Engine {
     }
 
     pub(crate) fn top_k(&self, k: usize, row: &mut [f32]) {
+        self.narrow(Stage::TopK, row);
         let count = if self.has(&TOP_K_STOPS_AT_1024) { k.min(1024) } else { k };
         let keeps_ties = match self.profile.process.top_k_ties {
             TopKTies::Kept => !self.has(&TOP_K_CUTS_TIES),
@@ -50,7 +52,7 @@ impl Engine {
                 self.profile.process.top_p_edge == TopPEdge::Passed || self.has(&TOP_P_EXACT_BOUNDARY_EXTRA);
             let mut mass = 0.0;
             let last = order.iter().position(|&token| {
-                mass += probabilities[token as usize];
+                mass = self.narrowed_probability(Stage::TopP, mass + probabilities[token as usize]);
                 let mass = if self.has(&TOP_P_OF_ONE_TRUNCATES) { f64::from(mass as f32) } else { mass };
                 if must_pass { mass > p } else { mass >= p }
             });
@@ -64,7 +66,7 @@ impl Engine {
     pub(crate) fn min_p(&self, p: f64, row: &mut [f32]) {
         let best = peak(row);
         for logit in row {
-            let ratio = f64::from(self.as_sum((*logit - best).exp()));
+            let ratio = f64::from(self.narrowed(Stage::MinP, self.as_sum((*logit - best).exp())));
             if ratio < p || (ratio == p && self.has(&MIN_P_IS_STRICT)) {
                 *logit = BANNED;
             }

@@ -2,7 +2,7 @@
 
 import json
 import traceback
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from typing import Literal
 
@@ -26,6 +26,7 @@ class Adapter:
     """An engine's handshake and its operations.
 
     `setup` says what really runs: the whole engine or a part, and on which device.
+    `draw_budget` has, for each slow operation, the most tokens that a request with a seed may draw.
     `refusal` is shown every exception that a handler lets through. It returns the message of one that is
     the engine's clean refusal, and None for any other, which is reported as an error.
     """
@@ -39,6 +40,7 @@ class Adapter:
         profile: str | Json | None = None,
         dtype: str | Json | None = None,
         limits: Json | None = None,
+        draw_budget: Mapping[str, int] | None = None,
         logits_via: Literal["model", "hook"] | None = None,
         adapter_applies: Collection[str] = (),
         refusal: Callable[[Exception], str | None] = lambda _: None,
@@ -48,6 +50,7 @@ class Adapter:
             "profile": profile,
             "dtype": dtype,
             "limits": limits,
+            "draw_budget": dict(draw_budget or {}),
             "logits_via": logits_via,
             "adapter_applies": list(adapter_applies),
         }

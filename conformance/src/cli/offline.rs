@@ -84,13 +84,9 @@ impl Recording {
         let note = replies.notes().map(|notes| show::inert(&notes));
         let options = self.profile.iter().flat_map(|name| ["--profile".into(), name.clone()]);
         let words = options.chain([self.replies.to_string_lossy().into_owned()]).collect();
-        Ok(Opened {
-            runner: Runner::greet(replies, profile)?,
-            note,
-            verb: "judge",
-            words,
-            child: None,
-            server: None,
-        })
+        let mut runner = Runner::greet(replies, profile)?;
+        // The requests were written in full.
+        runner.judge.greeting.draw_budget.clear();
+        Ok(Opened { runner, note, verb: "judge", words, child: None, server: None })
     }
 }

@@ -7,6 +7,7 @@ mod svg;
 use std::collections::BTreeSet;
 
 use logitmus_protocol::Rule;
+use logitmus_suite::budget::shortfalls;
 use logitmus_suite::report::{CaseReport, Report, Verdict};
 
 pub(crate) use markdown::{literal, markdown};
@@ -114,6 +115,7 @@ fn caveats(reports: &[Report]) -> Vec<String> {
             report.shard.iter().map(|it| format!("{title} is only shard {} of {}.", it.index, it.count)),
         );
         caveats.extend(report.objections.iter().map(|it| format!("{title}: {}.", it.replace("\n  ", ": "))));
+        caveats.extend(shortfalls(report).iter().map(|it| format!("{title} has a budget of draws: {it}.")));
         let ids = Vec::from_iter(report.cases.iter().map(|case| &case.id));
         selections.insert((&report.suite.corpus, ids));
     }

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::fs::File;
-use std::io::{BufRead, BufReader};
+use std::io::BufReader;
 use std::path::Path;
 
 use anyhow::{Context, bail};
@@ -38,10 +38,7 @@ impl Replies {
             for number in 1.. {
                 match wire::read_line(&mut input)? {
                     Line::End => break,
-                    Line::TooLong => {
-                        input.skip_until(b'\n')?;
-                        replies.ignore("unreadable", number, format!("it is over {MAX_LINE_BYTES} bytes"));
-                    }
+                    Line::TooLong => bail!("line {number} is over the limit of {MAX_LINE_BYTES} bytes"),
                     Line::Whole(line) if line.trim_ascii().is_empty() => {}
                     Line::Whole(line) => replies.take(number, line, &ids)?,
                 }

@@ -10,6 +10,7 @@ use logitmus_fixtures::Case;
 use logitmus_planted::faults::OutOfReach;
 use logitmus_planted::{Engine, Fault};
 use logitmus_server::Bug;
+use logitmus_suite::budget;
 use logitmus_suite::report::{CaseReport, Verdict};
 use logitmus_suite::runner::Runner;
 use rayon::prelude::*;
@@ -87,7 +88,8 @@ impl Results {
         let mut cases: Vec<Case> = cases.par_iter().map(drawn).collect();
         cases.sort_by_cached_key(|case| {
             let size = Size::of(&case.request());
-            (size.vocab_size * size.beam_width.unwrap_or(1) * size.batch + size.tokens + size.nodes)
+            let draws = budget::draws(&case.request()).map_or(0, |(count, each)| count * each);
+            (size.vocab_size * size.beam_width.unwrap_or(1) * size.batch + size.tokens + size.nodes + draws)
                 .checked_ilog(16)
         });
         let listed =

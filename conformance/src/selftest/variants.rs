@@ -53,7 +53,7 @@ pub(crate) fn variants() -> anyhow::Result<Vec<Variant>> {
     for name in profiles::names() {
         let profile = profiles::shipped(name)?;
         if name == reference.name || !departures(&profile).is_empty() {
-            add(name, &profile, plain);
+            add(name, &profile, Habits { draw_budget: (name != reference.name).then_some(10_000), ..plain });
         }
     }
     Ok(variants)

@@ -22,6 +22,8 @@ mod trials;
 #[doc(hidden)]
 pub mod baseline;
 #[doc(hidden)]
+pub mod budget;
+#[doc(hidden)]
 pub mod files;
 #[doc(hidden)]
 pub mod judge;

@@ -5,7 +5,7 @@ use std::fmt::Write;
 
 use crate::baseline::Difference;
 use crate::report::{CaseReport, Report, Verdict};
-use crate::show;
+use crate::{budget, show};
 
 /// How many reasons for skipping are listed.
 const MOST_REASONS: usize = 12;
@@ -81,6 +81,9 @@ pub fn summary(report: &Report, seconds: Option<f64>) -> String {
         untested.filter(|(rule, _)| named.insert(*rule) && !report.cases.iter().any(|case| case.tests(rule)))
     {
         let _ = writeln!(text, "untested {rule}: {}", show::line(why));
+    }
+    for shortfall in budget::shortfalls(report) {
+        let _ = writeln!(text, "reduced power: {shortfall}");
     }
     if let unasked @ 2.. = report.cases.iter().filter(|case| case.never_reached_the_engine()).count() {
         let _ = writeln!(

@@ -31,7 +31,7 @@ pub fn beyond_reach(greeting: &Greeting, request: &Request) -> Option<String> {
             .filter(|&limit| size > limit)
             .map(|limit| format!("{name} is beyond the engine's limit of {limit}"))
     });
-    too_large.or_else(|| {
+    too_large.or_else(|| crate::budget::excess(greeting, request)).or_else(|| {
         let exclusion = limits.excludes.iter().find(|exclusion| covers(**exclusion, request))?;
         Some(format!("the engine's limits exclude {exclusion}"))
     })

@@ -10,7 +10,7 @@ use crate::link::{Breakdown, Heard, Link};
 use crate::picture::Picture;
 use crate::reach::beyond_reach;
 use crate::report::{CaseReport, Verdict, choices};
-use crate::{chat, crowd, narrow, relations, show};
+use crate::{budget, chat, crowd, narrow, relations, show};
 
 pub struct Runner {
     link: Box<dyn Link>,
@@ -28,7 +28,7 @@ pub struct Outcome {
 impl Outcome {
     /// The report, with what only a written report needs, and takes time to work out.
     pub fn in_full(self, case: &Case, judge: &Judge) -> CaseReport {
-        let Self { mut report, reply, .. } = self;
+        let (Self { mut report, reply, .. }, case) = (self, &*budget::fit(&judge.greeting, case).0);
         match (report.verdict, reply) {
             (Verdict::Pass, Some(reply)) => report.by_choice = choices::relied_on(judge, case, &reply),
             (Verdict::Fail, Some(reply)) => {
@@ -53,6 +53,10 @@ impl Runner {
         }
         if let Some(unknown) = greeting.adapter_applies.iter().find(|id| Rule::from_id(id).is_none()) {
             bail!("the greeting's adapter_applies: {}", Rule::unknown(&show::line(unknown)));
+        }
+        let draws = |op: &&String| ["sample", "generate", "verify"].contains(&op.as_str());
+        if let Some(op) = greeting.draw_budget.keys().find(|op| !draws(op)) {
+            bail!("the greeting's draw_budget: `{}` is not sample, generate or verify", show::line(op));
         }
         // An operation that we do not know may be a later version's, unless it is so near one that is not offered.
         let lacking = || Request::OPS.iter().copied().filter(|op| !greeting.ops.iter().any(|it| it == op));
@@ -84,8 +88,9 @@ impl Runner {
     }
 
     fn run_with(&mut self, case: &Case, narrows: bool) -> Outcome {
-        let request = case.request();
-        let mut report = CaseReport::new(case, request.op());
+        let (case, full_count) = budget::fit(&self.judge.greeting, case);
+        let (case, request) = (&*case, case.request());
+        let mut report = CaseReport { full_count, ..CaseReport::new(case, request.op()) };
         if !case.crowd.is_empty() {
             let (judgement, member) = crowd::judge(&self.judge, self.link.as_mut(), &case.crowd);
             enter(&mut report, case, judgement);

@@ -65,7 +65,7 @@ fn sizes_far_beyond_their_limits_are_refused_by_name(desk: &Desk) {
         (&["beam_search", "generate", "verify"][..], "model.vocab_size", limits::VOCAB_SIZE),
         (&["draft_tree", "matcher"], "vocab_size", limits::VOCAB_SIZE),
         (&["beam_search"], "beam_width", limits::BEAM_WIDTH),
-        (&["beam_search", "generate"], "max_new_tokens", limits::TOKENS),
+        (&["beam_search", "generate"], "max_new_tokens", limits::NEW_TOKENS),
         (&["sample", "generate", "verify"], "count", limits::DRAWS),
         (&["generate"], "draft.model.vocab_size", limits::VOCAB_SIZE),
         (&["generate"], "draft.length", limits::DRAFT_LENGTH),

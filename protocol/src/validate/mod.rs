@@ -61,7 +61,7 @@ impl BeamSettings<'_> {
         model.map_or(Ok(()), |model| checks::prompts_for(model, prompts))?;
         let step = [prompts.len(), self.beam_width, vocab_size];
         limits::check("prompts × beam_width × vocab_size", &step, limits::STEP_LOGITS)?;
-        checks::within("min_new_tokens", self.min_new_tokens, 0..=limits::TOKENS)?;
+        checks::within("min_new_tokens", self.min_new_tokens, 0..=limits::NEW_TOKENS)?;
         checks::special_ids(self.eos, pad, vocab_size)?;
         validate_chain("processors", self.processors, vocab_size)?;
         if let Some(index) = self.processors.iter().position(|processor| processor.truncates()) {
@@ -133,7 +133,7 @@ impl Generate {
         checks::generation(vocab_size, &self.prompts, self.max_new_tokens)?;
         checks::prompts_for(&self.model, &self.prompts)?;
         limits::check("prompts × vocab_size", &[self.prompts.len(), vocab_size], limits::STEP_LOGITS)?;
-        checks::within("min_new_tokens", self.min_new_tokens, 0..=limits::TOKENS)?;
+        checks::within("min_new_tokens", self.min_new_tokens, 0..=limits::NEW_TOKENS)?;
         checks::special_ids(&self.eos, self.pad, vocab_size)?;
         validate_chain("processors", &self.processors, vocab_size)?;
         if let Some(draft) = &self.draft {
@@ -187,11 +187,11 @@ impl Verify {
                 return Err(Refusal::at(Code::InvalidTree, path, "has no root"));
             }
             draft_probs::check(path, draft, vocab_size)?;
-            checks::count(format_args!("{path}.prompt"), draft.prompt.len(), limits::TOKENS)?;
+            checks::count(format_args!("{path}.prompt"), draft.prompt.len(), limits::CONTEXT)?;
             checks::tokens(format_args!("{path}.prompt"), &draft.prompt, vocab_size)?;
             checks::prompt_for(&self.model, format_args!("{path}.prompt"), &draft.prompt)?;
             let prefix = format!("{path}.prefix");
-            limits::check(&prefix, &[draft.prefix.len()], limits::TOKENS)?;
+            limits::check(&prefix, &[draft.prefix.len()], limits::CONTEXT)?;
             checks::tokens(&prefix, &draft.prefix, vocab_size)?;
             if draft.prefix.iter().any(|token| self.eos.contains(token)) {
                 return Err(Refusal::invalid(prefix, "holds an EOS id, after which nothing is verified"));

@@ -8,10 +8,10 @@ use crate::request::{ApplyMask, Logits, Process, Processor, Sample};
 use crate::{Real, Refusal, Token, limits};
 
 /// Checks a batch of rows of one length, and gives that length.
-fn rectangle(rows: &[Vec<Real>]) -> Result<usize, Refusal> {
+fn rectangle(rows: &[Vec<Real>], most_logits: usize) -> Result<usize, Refusal> {
     checks::count("logits", rows.len(), limits::BATCH)?;
     checks::count("logits[0]", rows[0].len(), limits::VOCAB_SIZE)?;
-    limits::check("logits", &[rows.len(), rows[0].len()], limits::GIVEN_LOGITS)?;
+    limits::check("logits", &[rows.len(), rows[0].len()], most_logits)?;
     checks::each("logits", rows, |field, row| checks::logits(field, row, rows[0].len()))?;
     Ok(rows[0].len())
 }
@@ -33,7 +33,7 @@ fn cuboid(batch: &[Vec<Vec<Real>>]) -> Result<usize, Refusal> {
 fn histories(histories: &[Vec<Token>], batch: usize, vocab_size: usize) -> Checked {
     checks::length("histories", histories.len(), batch, "the batch")?;
     checks::each("histories", histories, |field, history| {
-        limits::check(field, &[history.len()], limits::TOKENS)?;
+        limits::check(field, &[history.len()], limits::CONTEXT)?;
         checks::tokens(field, history, vocab_size)
     })
 }
@@ -55,7 +55,7 @@ impl Process {
     /// Checks every field.
     pub fn validate(&self) -> Result<(), Refusal> {
         let (batch, vocab_size) = match &self.logits {
-            Logits::Rows(rows) => (rows.len(), rectangle(rows)?),
+            Logits::Rows(rows) => (rows.len(), rectangle(rows, limits::GIVEN_LOGITS)?),
             Logits::Positions(rows) => (rows.len(), cuboid(rows)?),
         };
         histories(&self.histories, batch, vocab_size)?;
@@ -66,7 +66,7 @@ impl Process {
 impl Sample {
     /// Checks every field.
     pub fn validate(&self) -> Result<(), Refusal> {
-        let (batch, vocab_size) = (self.logits.len(), rectangle(&self.logits)?);
+        let (batch, vocab_size) = (self.logits.len(), rectangle(&self.logits, limits::SAMPLED_LOGITS)?);
         if !self.histories.is_empty() {
             histories(&self.histories, batch, vocab_size)?;
         }
@@ -78,7 +78,7 @@ impl Sample {
 impl ApplyMask {
     /// Checks every field.
     pub fn validate(&self) -> Result<(), Refusal> {
-        checks::within("columns", self.view_columns(), 1..=rectangle(&self.logits)?)?;
+        checks::within("columns", self.view_columns(), 1..=rectangle(&self.logits, limits::GIVEN_LOGITS)?)?;
         checks::within("masks", self.masks.len(), 1..=self.logits.len())?;
         let words = self.masks[0].len();
         checks::count("masks[0]", words, limits::VOCAB_SIZE)?;

@@ -10,6 +10,7 @@ use super::slots::Slot;
 use crate::declined::Declined;
 use crate::faults::*;
 use crate::numbers::{BANNED, is_empty, keep_only, support};
+use crate::precision::Stage;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Candidate {
@@ -129,7 +130,7 @@ impl Search<'_> {
         let tail = batch.stopping.tail(self.prompt, &slot.recent);
         let (mut ending, mut going_on, mut floor) = (Vec::new(), Vec::new(), BANNED);
         for token in support(row) {
-            let sum = engine.as_sum(base + row[token as usize]);
+            let sum = engine.narrowed(Stage::BeamSum, engine.as_sum(base + row[token as usize]));
             if sum < floor && !batch.stopping.has_stop_rules() && !batch.stopping.eos.contains(&token) {
                 continue;
             }

@@ -8,6 +8,7 @@ use super::Batch;
 use super::candidates::Candidate;
 use crate::Ties;
 use crate::faults::*;
+use crate::precision::Stage;
 
 const FILLER_SUM: f32 = -1e9;
 
@@ -63,7 +64,11 @@ impl<'a> Pool<'a> {
     }
 
     pub(crate) fn score(&self, sum: f32, generated: usize, finish: Finish) -> f32 {
-        self.batch.engine.as_sum((f64::from(sum) / self.divisor(generated, finish)) as f32)
+        let engine = self.batch.engine;
+        engine.narrowed(
+            Stage::BeamScore,
+            engine.as_sum((f64::from(sum) / self.divisor(generated, finish)) as f32),
+        )
     }
 
     pub(crate) fn admit(&mut self, tokens: Vec<Token>, sum: f32, finish: Finish) {

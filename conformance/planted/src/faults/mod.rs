@@ -14,6 +14,7 @@ macro_rules! faults {
             description: $description,
             link: None,
             declares: |_| {},
+            narrows: None,
         }$(.$option($value))*;)*
 
         pub(super) static $list: &[&Fault] = &[$(&$switch),*];
@@ -21,9 +22,11 @@ macro_rules! faults {
 }
 
 mod boundaries;
+mod chance;
 mod grammars;
 mod observed;
 mod paths;
+mod precision;
 mod reported;
 mod shown;
 mod speculation;
@@ -31,6 +34,7 @@ mod state;
 mod structured;
 
 pub(crate) use boundaries::*;
+pub(crate) use chance::*;
 pub(crate) use grammars::*;
 pub(crate) use observed::*;
 pub(crate) use paths::*;
@@ -42,6 +46,7 @@ pub(crate) use state::*;
 pub(crate) use structured::*;
 
 use crate::Engine;
+use crate::precision::{Format, Stage};
 
 #[derive(Debug)]
 pub struct Fault {
@@ -56,6 +61,8 @@ pub struct Fault {
     pub link: Option<&'static str>,
     /// Makes the lawful choices without which it could not arise.
     pub(crate) declares: fn(&mut Engine),
+    /// The stage that it computes in a narrower format, if that is all that it does.
+    pub(crate) narrows: Option<(Stage, Format)>,
 }
 
 impl Fault {
@@ -67,6 +74,8 @@ impl Fault {
             STATE,
             BOUNDARIES,
             PATHS,
+            CHANCE,
+            precision::PRECISION,
             GRAMMARS_OBSERVED,
             GRAMMARS,
             SPECULATION,
@@ -89,6 +98,10 @@ impl Fault {
 
     const fn at(self, link: &'static str) -> Self {
         Self { link: Some(link), ..self }
+    }
+
+    const fn narrowing(self, narrows: (Stage, Format)) -> Self {
+        Self { narrows: Some(narrows), ..self }
     }
 
     const fn declaring(self, declares: fn(&mut Engine)) -> Self {

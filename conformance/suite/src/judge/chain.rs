@@ -36,6 +36,7 @@ impl Hearing<'_> {
                 return false;
             }
             if let Some(edge) = edge.filter(|edge| edge.gap() == 0.0) {
+                self.exam.pool.is_spoilt = true;
                 let mut tied = ranked(&before);
                 tied.retain(|&token| before[token as usize] == edge.last_kept);
                 let places = tied.iter().filter(|&&token| row[token as usize] != BANNED).count();

@@ -7,6 +7,8 @@ use logitmus_protocol::Rule;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::pooled::{Pool, Power};
+
 /// One way in which a reply breaks a rule.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Finding {
@@ -62,6 +64,10 @@ pub struct Examination {
     pub passed_over: BTreeMap<Rule, &'static str>,
     /// Why the reply could be neither accepted nor faulted.
     pub undecided: Option<String>,
+    /// The seeded draws so far.
+    pub(super) pool: Pool,
+    /// What they could show, once they have been judged together.
+    pub power: Option<Power>,
 }
 
 impl Examination {
@@ -88,6 +94,7 @@ impl Examination {
         self.snapshot.extend(part.snapshot);
         part.findings.into_iter().for_each(|finding| self.find_with(finding, []));
         self.noise = self.noise.max(part.noise);
+        self.power = self.power.or(part.power);
         self.checked.extend(part.checked);
         self.exposed.extend(part.exposed);
         self.untested.extend(part.untested);

@@ -5,8 +5,8 @@ use std::ops::RangeInclusive;
 
 use logitmus_protocol::Token;
 
-/// The most that a case can fail a correct engine by chance.
-pub(crate) const FALSE_ALARM_RATE: f64 = 1e-9;
+/// The most that the rows of a case, each on its own, can fail a correct engine by chance.
+pub(crate) const FALSE_ALARM_RATE: f64 = 7e-10;
 
 /// Tokens that were drawn too often or too seldom.
 #[derive(Debug, PartialEq)]
@@ -109,7 +109,7 @@ pub(crate) fn could_fail(probabilities: &[f64], draws: usize, error: f64, rows: 
 }
 
 /// The Kullback-Leibler divergence of a coin that shows heads `share` of the time from one with `probability`.
-fn divergence(share: f64, probability: f64) -> f64 {
+pub(crate) fn divergence(share: f64, probability: f64) -> f64 {
     let term = |seen: f64, due: f64| if seen > 0.0 { seen * (seen / due).ln() } else { 0.0 };
     term(share, probability) + term(1.0 - share, 1.0 - probability)
 }

@@ -78,6 +78,7 @@ impl Hearing<'_> {
             random: request.random.as_ref(),
             doubts: &Doubts::default(),
             proposals: &[],
+            previous: None,
             tolerance: Tolerance::new(dtypes, Rows::of_model(&request.model, dtypes), &request.processors),
             rows: batch * request.count * request.max_new_tokens,
             greedy_rule: if request.draft.is_some() { Rule::VerifyGreedy } else { Rule::SampleGreedy },
@@ -118,6 +119,15 @@ impl Hearing<'_> {
         if all.len() == batch * request.count {
             self.usage(&all);
         }
+        // A server gives all the prompts of one request the same seed.
+        self.exam.pool.is_spoilt |= batch > 1 && request.model.is_prompted();
+        // An engine may sort its repeats by score, which says nothing of the tokens of a flat row if all are as long.
+        let outputs = || answer.outputs.iter().flatten();
+        let is_in_order = request.eos.is_empty()
+            && request.stop_sequences.is_empty()
+            && request.stop_strings.is_empty()
+            && !outputs().any(|output| output.hides_tokens);
+        self.pooled_draws(is_in_order.then(|| outputs().flat_map(|it| it.tokens.iter().copied())));
         Ok(())
     }
 
@@ -133,6 +143,8 @@ impl Hearing<'_> {
         let within = show::within("prompt", index, request.prompts.len());
         let doubtful =
             Vec::from_iter(told.iter().filter(|it| it.rivals.as_ref().is_none_or(|it| !it.is_empty())));
+
+        self.exam.pool.is_spoilt |= !doubtful.is_empty() || told.iter().any(|it| it.output.is_none());
 
         // Sequences that agree so far were drawn from one row, so they are walked together.
         let known = told.iter().enumerate().filter_map(|(repeat, it)| Some((repeat, it.output.as_ref()?)));

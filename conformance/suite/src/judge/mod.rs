@@ -13,6 +13,7 @@ mod generate;
 mod masks;
 pub(crate) mod message;
 mod output;
+mod pooled;
 pub(crate) mod precedence;
 mod process;
 mod sample;
@@ -31,6 +32,7 @@ use crate::link::{Breakdown, ErrorKind, Flaw, Heard};
 pub(crate) use beam::FILLER_SUM;
 pub use finding::{Examination, Finding};
 pub(crate) use output::Shown;
+pub use pooled::Power;
 pub(crate) use schema::space;
 
 pub struct Judge {

@@ -10,7 +10,7 @@ fn explains(cause: Rule, effect: Rule) -> bool {
         matches!(effect, BeamBestCandidates | BeamFinishers | BeamPoolKeepsBest | BeamStopTest);
     match cause {
         // It is named only where the same rows pass apart. Which draws belong to a row is the narrower rule.
-        BatchIndependent => effect != SampleDraw,
+        BatchIndependent => !matches!(effect, SampleDraw | SampleIndependent),
         // Beams are selected by their sums.
         BeamScoreIsFrozen => is_a_selection,
         // The softmax of a row without a candidate is NaN.

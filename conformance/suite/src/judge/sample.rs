@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use logitmus_analysis::tolerance::{Rows, Tolerance};
 use logitmus_oracle::processors::{Past, support};
-use logitmus_oracle::sample::Distribution;
+use logitmus_oracle::sample::greedy;
 use logitmus_protocol::reply::SampleAnswer;
 use logitmus_protocol::request::{Random, Sample};
 use logitmus_protocol::{Refusal, Rule, Token};
@@ -39,6 +39,7 @@ impl Hearing<'_> {
                 )?;
             }
         }
+        self.pooled_draws(Some(answer.tokens.iter().flatten().copied()));
         Ok(())
     }
 
@@ -53,6 +54,7 @@ impl Hearing<'_> {
         let choosing = Choosing {
             doubts: &Doubts::default(),
             proposals: &[],
+            previous: None,
             random: request.random.as_ref(),
             tolerance: Tolerance::new(self.greeting.dtype, Rows::of_row(logits, self.greeting.dtype), chain),
             rows: request.logits.len(),
@@ -65,7 +67,7 @@ impl Hearing<'_> {
             self.apply_chain(chain, Past::whole(history), &mut row, &choosing.tolerance, |token| {
                 kept.contains(&token)
             });
-        Distribution::new(&row)?;
+        greedy(&row)?;
 
         let place = format!("row {index}");
         if is_decided && shown.is_some() {

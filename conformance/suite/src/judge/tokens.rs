@@ -6,7 +6,7 @@ use logitmus_analysis::tolerance::Tolerance;
 use logitmus_oracle::arithmetic::maximum;
 use logitmus_oracle::processors::support;
 use logitmus_oracle::rejection::Proposal;
-use logitmus_oracle::sample::Distribution;
+use logitmus_oracle::sample::{Distribution, greedy};
 use logitmus_oracle::sequence::Sequence;
 use logitmus_protocol::profile::{Conflict, DrawOrder};
 use logitmus_protocol::request::{Generate, Random};
@@ -14,6 +14,7 @@ use logitmus_protocol::{Refusal, Rule, Token};
 
 use super::bans::Origin;
 use super::frequencies::{Doubts, could_fail, worst_excess};
+use super::pooled::Drawn;
 use super::{Finding, Hearing};
 use crate::show;
 
@@ -36,6 +37,8 @@ pub(crate) struct Choosing<'a> {
     pub doubts: &'a Doubts,
     /// The drafts at the row, if they have distributions of their own.
     pub proposals: &'a [Proposal<'a>],
+    /// The token that was generated before the row.
+    pub previous: Option<Token>,
 }
 
 impl Choosing<'_> {
@@ -86,7 +89,7 @@ impl Hearing<'_> {
             past: sequence.past(),
             choices: self.profile.process,
         };
-        Distribution::new(&row)?;
+        greedy(&row)?;
         if let Some(token) = unavailable(&row, picks) {
             let finding = origin().blame(place, token);
             self.exam.find(finding);
@@ -104,7 +107,14 @@ impl Hearing<'_> {
                 && picks.iter().all(is_beaten_by_eos_alone);
             self.exam.expose(choosing.random.is_none().then_some(choosing.greedy_rule));
             let greedy_rule = if holds_back_eos { Rule::StopMinLength } else { choosing.greedy_rule };
-            self.available_picks(&Choosing { greedy_rule, ..*choosing }, place, &row, drafted, picks);
+            let previous = sequence.generated().last().copied();
+            self.available_picks(
+                &Choosing { greedy_rule, previous, ..*choosing },
+                place,
+                &row,
+                drafted,
+                picks,
+            );
         }
         Ok(true)
     }
@@ -148,6 +158,7 @@ impl Hearing<'_> {
             }
             // A tiny temperature in half precision can leave nothing of a probability.
             Some(Random::Seed(_)) if error >= 1.0 => {
+                self.exam.pool.is_spoilt = true;
                 self.exam
                     .leave_untested(choosing.frequency_rule, "the engine's rounding could hide any bias");
             }
@@ -155,6 +166,15 @@ impl Hearing<'_> {
                 let mut counts = BTreeMap::new();
                 picks.iter().for_each(|pick| *counts.entry(pick.token).or_insert(0) += 1);
                 let probabilities = probabilities(row);
+                let factor = error.exp();
+                self.exam.pool.add(Drawn {
+                    chances: &Vec::from_iter(probabilities.iter().map(|it| (it / factor, it * factor))),
+                    counts: &counts,
+                    rounding: error,
+                    drafted,
+                    previous: choosing.previous,
+                    rule: choosing.frequency_rule,
+                });
                 if could_fail(
                     &probabilities,
                     picks.len().saturating_sub(choosing.doubts.outputs),

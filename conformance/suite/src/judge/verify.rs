@@ -25,6 +25,7 @@ impl Hearing<'_> {
                 self.verified(&verification, index, outputs)?;
             }
         }
+        self.pooled_draws(Some(answer.outputs.iter().flatten().flat_map(|it| it.tokens.iter().copied())));
         Ok(())
     }
 
@@ -39,6 +40,7 @@ impl Hearing<'_> {
         let choosing = Choosing {
             doubts: &Doubts::default(),
             proposals: &[],
+            previous: None,
             random: request.random.as_ref(),
             tolerance: Tolerance::new(dtypes, Rows::of_model(&request.model, dtypes), request.chain(index)),
             rows: request.trees.len() * tree.draft_tokens.len(),

@@ -9,7 +9,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::retry::Retry;
-use crate::judge::{Examination, Finding, precedence};
+use crate::judge::{Examination, Finding, Power, precedence};
 use crate::link::{Breakdown, ErrorKind};
 use crate::picture::Picture;
 use crate::snapshot::Snapshot;
@@ -63,6 +63,12 @@ pub struct CaseReport {
     /// For `pass`, the rules that the judge held the reply to, cited or not. The first release did not record them.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub checked: Option<BTreeSet<String>>,
+    /// For a `pass` on seeded draws, how small an error they would have shown.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub power: Option<Power>,
+    /// The case's own `count`, if the engine's `draw_budget` lowered it. A pass is then not that of the full test.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub full_count: Option<usize>,
     /// For `fail`, one example of each broken rule, the plainest first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub findings: Vec<Finding>,
@@ -111,6 +117,8 @@ impl CaseReport {
             untested: BTreeMap::new(),
             unchecked: BTreeMap::new(),
             checked: None,
+            power: None,
+            full_count: None,
             findings: Vec::new(),
             rules_before_narrowing: Vec::new(),
             retry: None,
@@ -163,6 +171,7 @@ impl CaseReport {
             case.rules.iter().filter(|rule| !tested.contains(rule) && !exam.untested.contains_key(rule));
         self.unchecked = unchecked.map(|rule| (rule.to_string(), why(rule))).collect();
         if case.rules.iter().any(|rule| tested.contains(rule)) {
+            self.power = exam.power;
             self.checked = Some(tested.iter().map(ToString::to_string).collect());
         } else {
             self.decline(self.not_tested()[&self.rules[0]].clone());

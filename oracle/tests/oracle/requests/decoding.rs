@@ -78,7 +78,7 @@ fn bad_generations(table: &mut Table) {
                 ["prompts[0]", {"prompts/0": []}],
                 ["prompts[0][1]", {"prompts/0": [0, 4]}],
                 ["max_new_tokens", {"max_new_tokens": 0}],
-                ["min_new_tokens", {"min_new_tokens": limits::TOKENS + 1}],
+                ["min_new_tokens", {"min_new_tokens": limits::NEW_TOKENS + 1}],
                 ["pad", {"pad": 4}],
                 ["stop_sequences[0]", {"stop_sequences": [[]]}],
                 ["stop_sequences[0][0]", {"stop_sequences": [[4]]}],
@@ -93,7 +93,7 @@ fn bad_generations(table: &mut Table) {
             op,
             json!([
                 ["prompts", {"prompts": many(json!([0]), limits::BATCH + 1)}],
-                ["prompts[0]", {"prompts/0": long}],
+                ["prompts[0]", {"prompts/0": many(json!(0), limits::CONTEXT + 1)}],
                 ["stop_sequences[0]", {"stop_sequences/0": long}],
                 ["stop_strings[0]", {"stop_strings/0": "a".repeat(limits::TOKENS + 1)}],
                 ["max_new_tokens", {"max_new_tokens": u64::MAX}],

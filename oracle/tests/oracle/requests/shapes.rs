@@ -76,8 +76,8 @@ fn bad_trees(table: &mut Table) {
         "verify",
         json!([
             ["trees", {"trees": many(valid("verify")["trees"][0].take(), limits::BATCH + 1)}],
-            ["trees[0].prompt", {"trees/0/prompt": many(json!(1), limits::TOKENS + 1)}],
-            ["trees[0].prefix", {"trees/0/prefix": many(json!(1), limits::TOKENS + 1)}],
+            ["trees[0].prompt", {"trees/0/prompt": many(json!(1), limits::CONTEXT + 1)}],
+            ["trees[0].prefix", {"trees/0/prefix": many(json!(1), limits::CONTEXT + 1)}],
         ]),
     );
 }
@@ -108,7 +108,7 @@ fn bad_rows(table: &mut Table) {
         table.add(
             Code::OverLimit,
             op,
-            json!([["histories[1]", {"histories/1": many(json!(0), limits::TOKENS + 1)}]]),
+            json!([["histories[1]", {"histories/1": many(json!(0), limits::CONTEXT + 1)}]]),
         );
     }
     table.add(

@@ -11,7 +11,7 @@ pub(super) fn add_to(table: &mut Table) {
     let (widest, tiny) = (json!({"vocab_size": limits::VOCAB_SIZE}), json!({"vocab_size": 4}));
     let prompts = |count| many(json!([0]), count);
     let sorts = many(json!({"kind": "top_k", "k": 1}), limits::PROCESSORS);
-    let long = many(json!(0), limits::TOKENS);
+    let long = many(json!(0), 1 << 20);
     let long_token = json!(["61".repeat(1 << 17), "62", "63", ""]);
     let by_rules = |rows: &str| format!("{rows} × what the rules read for a row");
 
@@ -22,10 +22,10 @@ pub(super) fn add_to(table: &mut Table) {
             ["prompts × beam_width × vocab_size", {"model": widest, "prompts": prompts(257)}],
             ["prompts × beam_width", {"prompts": prompts(257), "beam_width": 4096}],
             [rows, {"beam_width": 4096, "max_new_tokens": 1025}],
-            [format!("{rows} × vocab_size"), {"model": widest, "max_new_tokens": 2049, "stop_strings": [], "vocabulary": null}],
-            [format!("{rows} × sequence length"), {"max_new_tokens": 65536}],
-            [by_rules(rows), {"model": widest, "max_new_tokens": 4, "eos": many(json!(3), 4096), "stop_strings": [], "vocabulary": null}],
-            [by_rules(rows), {"vocabulary": long_token, "stop_strings": ["a".repeat(1 << 16)]}],
+            [format!("{rows} × vocab_size"), {"model": widest, "max_new_tokens": 32769, "stop_strings": [], "vocabulary": null}],
+            [format!("{rows} × sequence length"), {"max_new_tokens": limits::NEW_TOKENS}],
+            [by_rules(rows), {"model": widest, "max_new_tokens": 256, "eos": many(json!(3), 4096), "stop_strings": [], "vocabulary": null}],
+            [by_rules(rows), {"vocabulary": long_token, "max_new_tokens": 128, "stop_strings": ["a".repeat(1 << 16)]}],
         ]),
     );
     let rows = "prompts × count × max_new_tokens";
@@ -35,9 +35,9 @@ pub(super) fn add_to(table: &mut Table) {
         json!([
             ["prompts × vocab_size", {"model": widest, "prompts": prompts(513)}],
             ["prompts × count", {"count": limits::SEQUENCES + 1, "random": random}],
-            [format!("{rows} × sequence length"), {"prompts": [long], "count": 1 << 16, "random": random}],
+            [format!("{rows} × sequence length"), {"prompts": [long], "count": 1 << 12, "max_new_tokens": 64, "random": random}],
             [format!("{rows} × (1 + draft.length)"), {"count": 1 << 15, "draft": {"model": tiny, "length": 256}, "random": random}],
-            [by_rules(rows), {"vocabulary": long_token, "count": 1 << 18, "random": random}],
+            [by_rules(rows), {"vocabulary": long_token, "stop_strings": ["a".repeat(1 << 10)], "count": 1 << 18, "random": random}],
         ]),
     );
     let mut tree = valid("verify")["trees"][0].take();
@@ -46,11 +46,11 @@ pub(super) fn add_to(table: &mut Table) {
         "verify",
         json!([
             ["trees × count", {"count": limits::SEQUENCES + 1}],
-            ["count × the tokens of the trees", {"trees/0": tree, "count": 1 << 17}],
-            [by_rules("count × levels"), {"model": widest, "count": 16, "row_processors": [sorts]}],
+            ["count × the tokens of the trees", {"trees/0": tree, "count": 1 << 18}],
+            [by_rules("count × levels"), {"model": widest, "count": 2048, "row_processors": [sorts]}],
         ]),
     );
-    let ngrams = many(json!({"kind": "no_repeat_ngram", "size": 1 << 15}), 16);
+    let ngrams = many(json!({"kind": "no_repeat_ngram", "size": 1 << 16}), 64);
     over("process", json!([[by_rules("the batch"), {"histories/1": long, "processors": ngrams}]]));
     over("sample", json!([[by_rules("the batch"), {"histories/1": long, "row_processors/0": ngrams}]]));
     let (grammar, vocabulary) = (costly_grammar(), json!(["61", "62", "63", ""]));
@@ -62,7 +62,7 @@ pub(super) fn add_to(table: &mut Table) {
         "matcher",
         json!([
             ["constraint.gbnf", {"constraint": grammar}],
-            [by_rules("script"), {"vocabulary/0": "61".repeat(1 << 21), "script": many(json!({"rollback": 0}), 1 << 15)}],
+            [by_rules("script"), {"vocabulary/0": "61".repeat(1 << 25), "script": many(json!({"rollback": 0}), 1 << 17)}],
         ]),
     );
 }

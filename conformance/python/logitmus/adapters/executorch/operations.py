@@ -53,7 +53,8 @@ def _sample(request: Json, dtype: torch.dtype) -> Json:
         if "draws" in random:
             tokens.append(_drawn(row, random["draws"][index : index + 1], count, settings))
         else:
-            tokens.append(sampler.sample(row, count, random.get("seed", 0), **settings))
+            # Each row has a sampler of its own, and so needs a seed of its own.
+            tokens.append(sampler.sample(row, count, random.get("seed", 0) + index, **settings))
     return {"tokens": tokens}
 
 

@@ -10,6 +10,7 @@ use logitmus_protocol::request::Random;
 use logitmus_protocol::{Rule, Token};
 
 use super::frequencies::is_too_unlikely;
+use super::pooled::Drawn;
 use super::tokens::{Choosing, Pick};
 use super::{Finding, Hearing};
 use chances::Chances;
@@ -18,6 +19,7 @@ impl Hearing<'_> {
     /// The drafts are given, so the tokens follow not `target` but what rejection sampling makes of it.
     pub(super) fn acceptances(&mut self, choosing: &Choosing, place: &str, target: &[f64], picks: &[Pick]) {
         if choosing.tolerance.log_probability >= 1.0 {
+            self.exam.pool.is_spoilt = true;
             return self
                 .exam
                 .leave_untested(Rule::VerifyAcceptance, "the engine's rounding could hide any bias");
@@ -47,6 +49,14 @@ impl Hearing<'_> {
         let mut counts = BTreeMap::new();
         picks.iter().for_each(|pick| *counts.entry(pick.token).or_insert(0) += 1);
         let (bounds, draws) = (chances.by_token(), picks.len());
+        self.exam.pool.add(Drawn {
+            chances: &bounds,
+            counts: &counts,
+            rounding: choosing.tolerance.log_probability,
+            drafted: &Vec::from_iter(due.accepted.iter().map(|it| it.0)),
+            previous: choosing.previous,
+            rule: Rule::VerifyAcceptance,
+        });
         let is_wrong = |token: Token, count| {
             is_too_unlikely((count, draws), bounds[token as usize], bounds.len(), choosing.rows)
         };
