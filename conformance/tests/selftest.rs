@@ -31,7 +31,7 @@ fn selftest_with(request: Value, words: &[&str], status: i32, phrases: &[&str]) 
 
 #[test]
 fn every_fault_is_caught_and_no_lawful_engine_is_accused() {
-    let phrases = ["caught beam-callback-slot-history", "lawful-bf16", "not planted"];
+    let phrases = ["caught beam-callback-slot-history", "lawful-bf16"];
     let text = logitmus(&["selftest", "--first"], 0, &phrases);
     let (_, share) = text.split_once("of those that catch a fault, ").unwrap();
     let percent: f64 = share.split(['(', '%']).nth(1).unwrap().parse().unwrap();
@@ -41,16 +41,8 @@ fn every_fault_is_caught_and_no_lawful_engine_is_accused() {
 #[test]
 fn every_rule_has_a_fault() {
     let list = logitmus(&["selftest", "--list"], 0, &[]);
-    let planted = list.lines().filter(|line| !line.contains("(not planted)"));
-    let broken: BTreeSet<&str> = planted.filter_map(|line| line.split_whitespace().nth(1)).collect();
+    let broken: BTreeSet<&str> = list.lines().filter_map(|line| line.split_whitespace().nth(1)).collect();
     assert_eq!(broken, Rule::ALL.iter().map(|rule| rule.id()).collect());
-}
-
-#[test]
-fn a_report_that_is_not_planted_is_listed_and_is_no_success() {
-    let only = ["selftest", "--filter", "stale-sorted-flag"];
-    logitmus(&[&only[..], &["--list"]].concat(), 0, &["stale-sorted-flag  (not planted)  It needs typical"]);
-    logitmus(&only, 2, &["nothing to test", "needs typical sampling"]);
 }
 
 #[test]

@@ -1,5 +1,7 @@
 //! Logit processors, as in `docs/spec/processors.md`.
 
+use std::cmp::Ordering;
+
 use logitmus_common::arithmetic::ROW_BITS;
 use logitmus_protocol::profile::{ProcessChoices, Scope, TopKTies, TopPEdge, TopPTies, TypicalPTies};
 use logitmus_protocol::reply::LogitsAnswer;
@@ -123,8 +125,7 @@ pub fn support(row: &[f32]) -> impl Iterator<Item = Token> {
 /// The support, best first, and by token id among equals.
 pub fn ranked(row: &[f32]) -> Vec<Token> {
     let mut tokens: Vec<Token> = support(row).collect();
-    // Adding zero makes -0 equal to 0.
-    tokens.sort_by(|&left, &right| (row[right as usize] + 0.0).total_cmp(&(row[left as usize] + 0.0)));
+    tokens.sort_by(by_rank(row));
     tokens
 }
 
@@ -135,6 +136,12 @@ pub fn ranked_for(truncation: &Processor, row: &[f32]) -> Vec<Token> {
     let (mut tokens, typicality) = (Vec::from_iter(support(row)), Typicality::of(row));
     tokens.sort_by(|&left, &right| typicality.compare(row[left as usize], row[right as usize]));
     tokens
+}
+
+fn by_rank(row: &[f32]) -> impl Fn(&Token, &Token) -> Ordering {
+    // Adding zero makes -0 equal to 0.
+    let value = |token: &Token| row[*token as usize] + 0.0;
+    move |left, right| value(right).total_cmp(&value(left)).then(left.cmp(right))
 }
 
 /// Changes each distinct token of the history once, given its value and how often it occurs.
@@ -158,7 +165,11 @@ fn completions<'a>(
 }
 
 fn keep_best(row: &mut [f32], count: usize, keep_ties: bool) {
-    keep_first(row, &ranked(row), count, |last, other| keep_ties && other == last);
+    let mut tokens: Vec<Token> = support(row).collect();
+    if tokens.len() > count {
+        tokens.select_nth_unstable_by(count - 1, by_rank(row));
+        keep_first(row, &tokens, count, |last, other| keep_ties && other == last);
+    }
 }
 
 /// Bans what follows the first `count` tokens of `order`, unless its value `stays_with` the last of them.

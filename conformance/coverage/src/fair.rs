@@ -6,7 +6,7 @@ use logitmus_fixtures::generate::enlarged::Enlarged;
 use logitmus_fixtures::{Case, claims};
 use logitmus_oracle::Oracle;
 use logitmus_oracle::beam::Search;
-use logitmus_protocol::request::{Hello, Op};
+use logitmus_protocol::request::{Effect, Hello, Op, Processor};
 use logitmus_protocol::{Answer, Backend, Profile, Request, Rule};
 use logitmus_suite::judge::{Judge, Judgement};
 use logitmus_suite::ties;
@@ -31,9 +31,7 @@ pub(crate) fn close_calls(request: &Request) -> Option<Vec<&'static str>> {
 /// Only a ban can leave a row with nothing.
 fn may_run_dry(judge: &Judge, request: &Request) -> bool {
     let mut request = request.clone();
-    let can_ban = |it: &logitmus_protocol::request::Processor| {
-        !it.truncates() && it.kind() != "temperature" && !it.kind().ends_with("penalty")
-    };
+    let can_ban = |it: &Processor| it.effect() == Effect::Bans || it.kind() == "logit_bias";
     let has_bans = request.chains_mut().into_iter().flatten().any(|it| can_ban(it))
         || request.constraints().next().is_some();
     has_bans && ties::may_run_dry(judge, &request)

@@ -3,12 +3,11 @@
 use logitmus_fixtures::generate::words::Words;
 use logitmus_protocol::request::Op;
 
-use crate::model::{Class, Model, SIZES, Set, members};
+use crate::model::{CONSTRAINTS, Class, Model, SIZES, Set, members};
 
-const CONSTRAINTS: &[&str] = &["trie", "automaton", "regex", "grammar", "json_schema", "after"];
 const HISTORY: &[&str] = &["repetition_penalty", "frequency_penalty", "presence_penalty", "no_repeat_ngram"];
 const TEXT: &[&str] = &["regex", "grammar", "stop_strings", "text"];
-const CUTS: &[&str] = &["top_k", "top_p", "min_p"];
+const CUTS: &[&str] = &["top_k", "top_p", "min_p", "typical_p"];
 const DRAWN: &[&str] = &["draws", "seed"];
 
 /// A point can count only beside one of these.
@@ -18,9 +17,10 @@ pub(crate) fn companions(op: Op, point: &str) -> &'static [&'static str] {
         (Op::DraftTree | Op::Matcher, _) => CONSTRAINTS,
         (_, "prompt-as-history" | "distant-history") => HISTORY,
         (Op::Process | Op::Sample, "unequal_batch") => HISTORY,
-        (_, "processor-twice" | "row_processors") => &HISTORY[..3],
+        (_, "processor-twice" | "row_processors" | "penalty_window") => &HISTORY[..3],
         (_, "split-character" | "long-token" | "twin-tokens") => TEXT,
         (_, "cut-first") => CUTS,
+        (_, "min_keep") => &CUTS[1..],
         (_, "long-phrase") => &["stop_sequences", "stop_strings", "bad_words"],
         (_, "count" | "draft_probs") => DRAWN,
         (_, "seed") => &["count"],

@@ -7,6 +7,7 @@ use logitmus_protocol::request::Op;
 use rayon::prelude::*;
 
 use crate::model::{Class, Model, Set, members};
+use crate::plan::companions;
 use crate::reading::Reading;
 
 /// In the order in which cases are made for them.
@@ -52,7 +53,7 @@ pub struct Goal {
 const ANCHORS: &[&str] = &["parent-switch", "finished-beam", "draft-rejected", "rejected", "constraint"];
 const DRAFTS: &[&str] = &["draft-accepted", "draft-rejected", "bonus-after-all", "ends-inside-block"];
 /// These let other features show, or are set in every request.
-const ENABLING: &[&str] = &["draws", "heuristic"];
+const ENABLING: &[&str] = &["draws", "heuristic", "eos"];
 
 pub struct Tally {
     pub model: Model,
@@ -148,9 +149,9 @@ impl Tally {
 
     /// The features that a request may set, for one of them to be alone.
     fn beside_one(&self, index: usize) -> Set {
-        let mut beside = self.model.closure(1 << index) | self.model.set(ENABLING);
-        beside |= self.model.set(crate::plan::companions(self.model.op, self.model.points[index].name));
-        beside
+        let own = self.model.closure(1 << index);
+        let companions = self.model.names(own).into_iter().flat_map(|name| companions(self.model.op, name));
+        own | self.model.set(ENABLING) | self.model.set(&Vec::from_iter(companions.copied()))
     }
 
     fn pairs(&self, left: Set, right: Set) -> impl Iterator<Item = Goal> {

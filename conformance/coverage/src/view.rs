@@ -104,7 +104,7 @@ impl Fields {
             Parameter::Rank(it) | Parameter::Length(it) => Some(*it as f64),
             _ => None,
         };
-        let of_kind = self.processors().filter(|it| it.kind() == kind);
+        let of_kind = self.processors().flat_map(Processor::layers).filter(|it| it.kind() == kind);
         of_kind.filter_map(|it| it.clone().parameters_mut().into_iter().find_map(number)).collect()
     }
 }

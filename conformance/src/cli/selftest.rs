@@ -3,9 +3,8 @@
 use std::io::{self, Write};
 use std::process::ExitCode;
 
-use anyhow::{bail, ensure};
+use anyhow::{ensure};
 use logitmus_planted::Fault;
-use logitmus_planted::faults::OUT_OF_REACH;
 use logitmus_server::BUGS;
 use wildmatch::WildMatch;
 
@@ -40,7 +39,6 @@ impl Arguments {
         let names: Vec<String> = Fault::all()
             .map(Fault::name)
             .chain(BUGS.iter().map(|bug| bug.name.into()))
-            .chain(OUT_OF_REACH.iter().map(|fault| fault.name.into()))
             .chain(variants.iter().map(|variant| variant.name.clone()))
             .collect();
         let filters: Vec<WildMatch> = self.filter.iter().map(|glob| WildMatch::new(glob)).collect();
@@ -53,7 +51,6 @@ impl Arguments {
         let is_wanted = |name: &str| filters.is_empty() || filters.iter().any(|filter| filter.matches(name));
         let faults = Vec::from_iter(Fault::all().filter(|fault| is_wanted(&fault.name())));
         let mut bugs = Vec::from_iter(BUGS.iter().copied().filter(|bug| is_wanted(bug.name)));
-        let unplanted = Vec::from_iter(OUT_OF_REACH.iter().filter(|fault| is_wanted(fault.name)));
         variants.retain(|variant| is_wanted(&variant.name));
 
         let mut out = io::stdout();
@@ -64,14 +61,8 @@ impl Arguments {
             }
             bugs.iter()
                 .try_for_each(|bug| writeln!(out, "{}  {}  {}", bug.name, bug.rule, bug.description))?;
-            for fault in unplanted {
-                writeln!(out, "{}  (not planted)  It needs {}. {}", fault.name, fault.needs, fault.link)?;
-            }
             variants.iter().try_for_each(|variant| writeln!(out, "{}", variant.name))?;
             return Ok(ExitCode::SUCCESS);
-        }
-        if let ([], [], [], [fault, ..]) = (&faults[..], &bugs[..], &variants[..], &unplanted[..]) {
-            bail!("there is nothing to test: {} is not planted, since it needs {}", fault.name, fault.needs);
         }
         let corpus = self.corpus.load()?;
         // Cases of one's own are seldom for servers.
@@ -87,7 +78,7 @@ impl Arguments {
             (_, true) => usize::MAX,
             _ => 3,
         };
-        let mut results = Results::of(&cases, &faults, &unplanted, &variants, enough)?;
+        let mut results = Results::of(&cases, &faults, &variants, enough)?;
         if !bugs.is_empty() {
             results.add_server_bugs(&self.corpus.load_for_servers()?, &bugs, enough)?;
         }

@@ -7,9 +7,9 @@ mod variants;
 use anyhow::Context;
 use logitmus_analysis::batch::Size;
 use logitmus_fixtures::Case;
-use logitmus_planted::faults::OutOfReach;
 use logitmus_planted::{Engine, Fault};
 use logitmus_server::Bug;
+use logitmus_suite::budget;
 use logitmus_suite::report::{CaseReport, Verdict};
 use logitmus_suite::runner::Runner;
 use rayon::prelude::*;
@@ -20,7 +20,6 @@ pub(crate) use variants::{Variant, variants};
 #[derive(Serialize)]
 pub(crate) struct Results {
     pub faults: Vec<Hunt>,
-    pub out_of_reach: Vec<Unplanted>,
     pub variants: Vec<Trial>,
 }
 
@@ -52,13 +51,6 @@ pub(crate) struct Hunt {
     pub misblamed: Option<String>,
 }
 
-#[derive(Serialize)]
-pub(crate) struct Unplanted {
-    pub name: &'static str,
-    pub link: &'static str,
-    pub needs: &'static str,
-}
-
 /// What the cases made of one lawful variant.
 #[derive(Serialize)]
 pub(crate) struct Trial {
@@ -74,7 +66,6 @@ impl Results {
     pub(crate) fn of(
         cases: &[&Case],
         faults: &[&'static Fault],
-        unplanted: &[&OutOfReach],
         variants: &[Variant],
         enough: usize,
     ) -> anyhow::Result<Self> {
@@ -87,18 +78,16 @@ impl Results {
         let mut cases: Vec<Case> = cases.par_iter().map(drawn).collect();
         cases.sort_by_cached_key(|case| {
             let size = Size::of(&case.request());
-            (size.vocab_size * size.beam_width.unwrap_or(1) * size.batch + size.tokens + size.nodes)
+            let draws = budget::draws(&case.request()).map_or(0, |(count, each)| count * each);
+            (size.vocab_size * size.beam_width.unwrap_or(1) * size.batch + size.tokens + size.nodes + draws)
                 .checked_ilog(16)
         });
-        let listed =
-            |fault: &&OutOfReach| Unplanted { name: fault.name, link: fault.link, needs: fault.needs };
         Ok(Self {
             faults: faults
                 .par_iter()
                 .with_max_len(1)
                 .map(|fault| hunt(&cases, fault, enough))
                 .collect::<anyhow::Result<_>>()?,
-            out_of_reach: unplanted.iter().map(listed).collect(),
             variants: variants
                 .par_iter()
                 .with_max_len(1)

@@ -22,7 +22,7 @@ struct Text<'a> {
 
 impl Display for Text<'_> {
     fn fmt(&self, out: &mut Formatter<'_>) -> fmt::Result {
-        let Results { faults, out_of_reach, variants } = self.results;
+        let Results { faults, variants } = self.results;
         for hunt in faults {
             let verdict = if hunt.caught_by.is_empty() { "MISSED" } else { "caught" };
             writeln!(
@@ -32,9 +32,6 @@ impl Display for Text<'_> {
             )?;
             hunt.caught_by.iter().try_for_each(|id| writeln!(out, "  by {id}"))?;
             hunt.misblamed.iter().try_for_each(|other| writeln!(out, "  but {other}"))?;
-        }
-        for fault in out_of_reach {
-            writeln!(out, "not planted {}: it needs {}", fault.name, fault.needs)?;
         }
         for trial in variants {
             for case in &trial.accusations {

@@ -15,13 +15,14 @@ const NUMBERS: &[(&str, &str, &[f64])] = &[
     ("no_repeat_ngram", "size", &[2.0, 2.0, 3.0]),
     ("temperature", "value", &[0.5, 0.7, 1.5, 2.0]),
     ("top_k", "k", &[2.0, 2.0, 3.0, 4.0]),
+    ("typical_p", "p", &[0.4, 0.6, 0.8]),
     ("top_p", "p", &[0.5, 0.6, 0.75, 0.85]),
     ("min_p", "p", &[0.15, 0.25, 0.4]),
 ];
 
 /// Bans and biases, then penalties, temperature and cuts: the order that most engines fix.
 fn usual_place(processor: &Processor) -> Option<usize> {
-    NUMBERS.iter().position(|(kind, ..)| *kind == processor.kind())
+    NUMBERS.iter().position(|(kind, ..)| *kind == processor.unwrapped().kind())
 }
 
 impl Sketch<'_> {
@@ -42,6 +43,20 @@ impl Sketch<'_> {
         for entry in NUMBERS.iter().filter(|(kind, ..)| self.plan.has(kind)) {
             let processor = self.numbered(entry);
             self.twin.processors.push(processor);
+        }
+        if self.has("min_keep") {
+            let count = self.words.within(2, 3);
+            self.wrap(&["top_p", "min_p", "typical_p"], |processor| Processor::MinKeep { count, processor });
+        }
+        if self.has("penalty_window") {
+            let size = match &self.prompt {
+                _ if self.has("window-of-1") => 1,
+                // It ends among the tokens before the run.
+                Some(run) if self.has("distant-history") => run.times + 3,
+                _ => self.words.within(2, 4),
+            };
+            let penalties = ["repetition_penalty", "frequency_penalty", "presence_penalty"];
+            self.wrap(&penalties, |processor| Processor::PenaltyWindow { size, processor });
         }
         if self.has("processor-twice") {
             let entry = NUMBERS.iter().find(|(kind, ..)| self.has(kind));
@@ -103,6 +118,12 @@ impl Sketch<'_> {
     pub(super) fn near_miss(&mut self, phrase: &[Token]) -> Vec<Token> {
         let first = (phrase[0] + 1) % self.vocab_size() as Token;
         [&[first], &phrase[phrase.len().min(2) - 1..]].concat()
+    }
+
+    fn wrap(&mut self, kinds: &[&str], wrapper: impl FnOnce(Box<Processor>) -> Processor) {
+        if let Some(inner) = self.twin.processors.iter_mut().find(|it| kinds.contains(&it.kind())) {
+            *inner = wrapper(inner.clone().into());
+        }
     }
 
     fn add(&mut self, processor: Processor) {

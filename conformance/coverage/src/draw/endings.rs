@@ -43,6 +43,10 @@ impl Sketch<'_> {
     }
 
     pub(super) fn add_endings(&mut self) -> Option<()> {
+        if self.has("ignore_eos") {
+            let eos = vec![self.aim(1, 1)?.token()];
+            (self.twin.eos, self.twin.ignore_eos) = (eos, true);
+        }
         if self.has("eos") && self.has_a_late_eos() {
             let late = self.aim(1, 1)?.token();
             let first = self.has("several_eos").then(|| self.aim(1, 1)).flatten().map(|aim| aim.token());

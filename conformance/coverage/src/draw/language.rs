@@ -5,8 +5,8 @@ use logitmus_protocol::request::{ConstraintSpec, Hex};
 use serde_json::json;
 
 use super::sketch::Sketch;
+use crate::model::CONSTRAINTS;
 
-const KINDS: [&str; 6] = ["trie", "automaton", "regex", "grammar", "json_schema", "after"];
 const JSON_PIECES: [&str; 9] = ["[", "]", ",", "1", "2", "1,", "[2", "2]", "]]"];
 const LITERALS: [&str; 6] = ["a", "b", "c", "ab", "ba", "ca"];
 
@@ -19,7 +19,7 @@ fn word(index: usize) -> Vec<u8> {
 
 impl Sketch<'_> {
     pub(super) fn is_constrained(&self) -> bool {
-        self.plan.has_any(&KINDS) || self.has("row_constraints")
+        self.plan.has_any(CONSTRAINTS) || self.has("row_constraints")
     }
 
     /// Single letters come first, so that most patterns can be spelled.
@@ -49,11 +49,11 @@ impl Sketch<'_> {
     }
 
     pub(super) fn constrain(&mut self) -> Option<()> {
-        if let Some(kind) = KINDS.into_iter().find(|kind| self.has(kind)) {
+        if let Some(kind) = CONSTRAINTS.iter().find(|kind| self.has(kind)) {
             self.twin.constraint = Some(self.constraint(kind)?);
         } else if self.has("row_constraints") {
             for row in 0..self.twin.prompts.len() {
-                let kind = self.words.pick(&KINDS[..3]);
+                let kind = self.words.pick(&CONSTRAINTS[..3]);
                 let is_free = row == 0 && self.words.one_in(2);
                 let constraint = if is_free { None } else { Some(self.constraint(kind)?) };
                 self.twin.row_constraints.push(constraint);
@@ -86,7 +86,7 @@ impl Sketch<'_> {
                 self.twin.min_new_tokens = self.twin.max_new_tokens;
                 let marker = self.aim(length, length).map(|aim| aim.phrase(length));
                 (self.twin.max_new_tokens, self.twin.min_new_tokens) = (steps, minimum);
-                let inner = self.words.pick(&KINDS[1..4]);
+                let inner = self.words.pick(&CONSTRAINTS[1..4]);
                 ConstraintSpec::after(
                     marker.filter(|it| !it.iter().any(|it| eos.contains(it)))?,
                     self.constraint(inner)?,

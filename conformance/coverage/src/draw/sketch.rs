@@ -145,7 +145,8 @@ impl<'a> Sketch<'a> {
             _ if !self.plan.widths.is_empty() => self.words.pick(self.plan.widths),
             Some(wide) => wide,
             None if self.has("width-of-1") => 1,
-            None if self.has("width-above-vocabulary") => self.vocab_size() + 1,
+            None if self.has("width-above-vocabulary") => self.vocab_size() / 2 * 2 + 2,
+            None if self.has("diversity_penalty") => self.words.pick(&[2, 4, 4]),
             None if self.from > 0 => 2,
             None => self.words.pick(&[2, 2, 3, 3, 4]),
         };
@@ -154,6 +155,13 @@ impl<'a> Sketch<'a> {
         }
         let mut search = BeamSearch::new(self.twin.model.clone(), Vec::new(), width, 1);
         search.num_return = self.has("num_return").then(|| self.words.within(1, width.max(2) - 1));
+        if self.has("diversity_rate") {
+            search.diversity_rate = self.words.pick(&[0.25, 0.5, 1.0]);
+        } else if self.has("diversity_penalty") && width % 2 == 0 {
+            (search.beam_groups, search.diversity_penalty) = (2, self.words.pick(&[0.75, 1.5]));
+        } else if self.has("beam-sampling") {
+            search.random = Some(Random::Seed(self.words.below(1000) as _));
+        }
         search.length_penalty = match () {
             () if self.has("negative_length_penalty") => self.words.pick(&[-1.0, -0.5]),
             () if self.has("zero_length_penalty") => 0.0,

@@ -4,7 +4,7 @@ use logitmus_analysis::nodes::Nodes;
 use logitmus_oracle::generate::Generation;
 use logitmus_oracle::processors::ranked;
 use logitmus_oracle::sequence::Sequence;
-use logitmus_protocol::request::{Action, DraftTree, Generate, Matcher, Random, Verify, VerifyTree};
+use logitmus_protocol::request::{Action, DraftTree, Fill, Generate, Matcher, Random, Verify, VerifyTree};
 use logitmus_protocol::{Profile, Request, Token};
 
 use super::sketch::Sketch;
@@ -204,6 +204,11 @@ impl Sketch<'_> {
         }
         let mut matcher = Matcher::new(self.vocab_size(), twin.constraint.clone()?, script);
         (matcher.eos, matcher.vocabulary) = (twin.eos.clone(), twin.vocabulary.clone());
+        if self.has("fill") {
+            // One spare word makes the rows strided.
+            let row = vec![0x5555_5555; self.vocab_size().div_ceil(32) + 1];
+            matcher.fill = Some(Fill::new(vec![row; 3], self.words.within(1, 2)));
+        }
         Some(Request::Matcher(matcher))
     }
 }

@@ -29,6 +29,7 @@ const EXCLUSIVE: &[&[&str]] = &[
     STOP_TESTS,
     VOCABULARIES,
     &["draws", "seed"],
+    &["diversity_rate", "diversity_penalty", "beam-sampling"],
     &["width-of-1", "width-above-vocabulary", "wide-beam"],
     &["chain", "star", "deep-tree"],
     &["draft-of-1", "draft-past-cap"],
@@ -47,14 +48,17 @@ const APART: &[Apart] = &[
     (&[], &["never"], &["negative_length_penalty", "zero_length_penalty"]),
     (&[], &["minimum-without-eos"], &["eos"]),
     (&[], &["eos-of-0"], &["several_eos"]),
+    // Nothing follows EOS under a constraint. An EOS that is ignored ends nothing.
+    (&[], &["ignore_eos"], CONSTRAINTS),
+    (&[], &["ignore_eos"], &["constraint", "row_constraints", "eos", "minimum-without-eos"]),
     // One beam has one parent, and one result.
-    (&[], &["width-of-1"], &["parent-switch", "num_return"]),
+    (&[], &["width-of-1"], &["parent-switch", "num_return", "diversity_rate", "diversity_penalty", "eviction"]),
     // One token is left, which every draw selects.
     (&[], LEAVING_ONE, &["draws", "seed", "draft_probs"]),
     // After such a cut, or before it, no other changes anything; nor does a temperature, but for values.
-    (&[], &["top-k-of-1"], &["top_p", "min_p"]),
-    (&[], &["low-top-p"], &["top_k", "min_p"]),
-    (&[], &["high-min-p"], &["top_k", "top_p"]),
+    (&[], &["top-k-of-1"], &["top_p", "min_p", "min_keep"]),
+    (&[], &["low-top-p"], &["top_k", "min_p", "min_keep"]),
+    (&[], &["high-min-p"], &["top_k", "top_p", "min_keep"]),
     (&[Op::Generate, Op::Verify, Op::Sample], LEAVING_ONE, &["temperature"]),
     // Each cuts only a thin tail, which the other then lacks.
     (&[], &["high-top-p"], &["min_p"]),
@@ -62,7 +66,7 @@ const APART: &[Apart] = &[
     // Nearly even tokens have no thin tail.
     (&[], &["high-temperature"], &["high-top-p", "low-min-p"]),
     // Every token that a penalty would change is banned.
-    (&[], &["n-gram-of-1"], &["repetition_penalty", "frequency_penalty", "presence_penalty", "processor-twice"]),
+    (&[], &["n-gram-of-1"], &["repetition_penalty", "frequency_penalty", "presence_penalty", "penalty_window", "processor-twice"]),
     // A chain has no siblings, and every node is on it.
     (&[], &["chain"], &["later-sibling", "twin-siblings", "unreachable", "large-tree"]),
     (&[], &["star"], &["child-before-parent", "long-draft"]),

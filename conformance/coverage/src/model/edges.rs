@@ -24,6 +24,7 @@ pub(crate) const LEVELS: &[(&str, &str, [f64; 2], f64)] = &[
     ("repetition-reward", "repetition_penalty", [0.0, 0.99], 0.5),
     ("frequency-reward", "frequency_penalty", [f64::MIN, 0.0], -0.75),
     ("presence-reward", "presence_penalty", [f64::MIN, 0.0], -1.5),
+    ("window-of-1", "penalty_window", [1.0, 1.0], 1.0),
     ("n-gram-of-1", "no_repeat_ngram", [1.0, 1.0], 1.0),
     ("n-gram-of-4", "no_repeat_ngram", [4.0, f64::MAX], 4.0),
 ];

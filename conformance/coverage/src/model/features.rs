@@ -3,7 +3,7 @@
 use logitmus_analysis::features::{Feature, contrast};
 use logitmus_protocol::profile::Scope;
 use logitmus_protocol::request::Op::{self, *};
-use logitmus_protocol::request::{ConstraintSpec, Effect, Processor};
+use logitmus_protocol::request::{ConstraintSpec, Processor};
 use logitmus_protocol::{Request, Rule};
 
 use super::Test::{self, AnyOf, Beside, Event, Under, Without};
@@ -16,7 +16,13 @@ pub(super) const WITH_CONSTRAINTS: &[Op] = &[BeamSearch, Generate, Verify, Draft
 pub(super) const WITH_MODELS: &[Op] = &[BeamSearch, Generate, Verify];
 pub(super) const WITH_STOPS: &[Op] = &[BeamSearch, Generate];
 pub(super) const WITH_DRAWS: &[Op] = &[Generate, Verify, Sample];
-pub(super) const CONSTRAINTS: &[&str] = &["trie", "automaton", "regex", "grammar", "json_schema", "after"];
+pub(crate) const CONSTRAINTS: &[&str] = &["trie", "automaton", "regex", "grammar", "json_schema", "after"];
+
+/// What shows in the tokens or the scores of a sampled search, whichever candidates an engine draws.
+const SEEN_UNDER_ANY_DRAWS: &[&str] = &[
+    "temperature", "repetition_penalty", "no_repeat_ngram", "bad_words", "logit_bias", "trie", "automaton", "eos",
+    "min_new_tokens", "stop_sequences", "other_length_penalty", "unequal_batch",
+];
 
 fn feature(name: &'static str, ops: &'static [Op], test: Test) -> Point {
     Point::new(name, Class::Feature, ops, test)
@@ -39,8 +45,7 @@ fn processors() -> Vec<Point> {
     let point = |processor: Processor| {
         let ops = if processor.truncates() { WITH_CUTS } else { WITH_CHAINS };
         let point = field(Feature::Processor(processor.kind()), ops).cites(&[processor.rule()]);
-        let names_tokens = matches!(processor, Processor::LogitBias { .. } | Processor::BadWords { .. })
-            || processor.effect() == Effect::Bans && processor.kind() == "forbidden_tokens";
+        let names_tokens = ["logit_bias", "bad_words", "forbidden_tokens"].contains(&processor.kind());
         if names_tokens { point.local() } else { point }
     };
     let from_the_prompt = Under(|profile| profile.process.history = Scope::Generated);
@@ -76,6 +81,7 @@ fn endings() -> Vec<Point> {
         field(Feature::StopSequences, WITH_STOPS).cites(&[Rule::StopSequences]).local(),
         field(Feature::StopStrings, WITH_STOPS).cites(&[Rule::StopStrings]).local(),
         field(Feature::Pad, WITH_STOPS).local(),
+        field(Feature::IgnoreEos, &[Generate]).cites(&[Rule::StopIgnoreEos]),
     ]
 }
 
@@ -96,6 +102,9 @@ fn searches() -> Vec<Point> {
         field(Feature::NumReturn, ops).cites(&[Rule::BeamPoolKeepsBest]),
         feature("parent-switch", ops, Event("ancestry-matters")).cites(&[Rule::BeamHookSeesAncestry]),
         feature("finished-beam", ops, Event("frozen")).cites(&[Rule::BeamFinishers, Rule::BeamScoreIsFrozen]),
+        field(Feature::DiversityRate, ops).cites(&[Rule::BeamDiversityRate]),
+        field(Feature::DiversityPenalty, ops).cites(&[Rule::BeamDiversityPenalty]),
+        feature("beam-sampling", ops, Without(Feature::Random)).cites(&[Rule::BeamDrawnCandidates]).meets_only(SEEN_UNDER_ANY_DRAWS),
         event("eviction", ops).cites(&[Rule::BeamPoolKeepsBest]),
     ]
 }
@@ -151,6 +160,7 @@ fn masks() -> Vec<Point> {
     let view = |it| field(it, &[ApplyMask]).cites(&[Rule::MaskTouchesNothingElse]);
     vec![
         event("token-refused", &[Matcher]).cites(&[Rule::MaskAccept]),
+        field(Feature::Fill, &[Matcher]).cites(&[Rule::MaskFillsItsRow]),
         field(Feature::Rollback, &[Matcher]).cites(&[Rule::MaskRollback]),
         event("rollback-over-eos", &[Matcher]).needs("rollback").needs("eos"),
         view(Feature::Columns),

@@ -12,6 +12,7 @@ use logitmus_protocol::{Profile, Request, Rule};
 use crate::view::View;
 
 pub(crate) use edges::LEVELS;
+pub(crate) use features::CONSTRAINTS;
 pub(crate) use sizes::{DISTANT, Reach, SIZES};
 
 /// Some points of one model, a bit for each.

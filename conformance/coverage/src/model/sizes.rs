@@ -65,8 +65,7 @@ const WITH_LISTS: &[&str] = &[
 const SELECTING: &[&str] = &[
     "top_k",
     "top_p",
-    "min_p",
-    "draws",
+    "min_p", "typical_p", "min_keep", "draws",
     "logprobs",
     "eos",
     "several_eos",
@@ -85,8 +84,7 @@ const READERS_OF_HISTORY: &[&str] = &[
     "repetition_penalty",
     "frequency_penalty",
     "presence_penalty",
-    "no_repeat_ngram",
-    "draft-rejected",
+    "no_repeat_ngram", "penalty_window", "draft-rejected",
     "parent-switch",
 ];
 const PHRASES: &[&str] = &["bad_words", "stop_sequences", "stop_strings", "stream", "draft-accepted"];

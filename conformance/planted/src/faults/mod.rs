@@ -14,6 +14,7 @@ macro_rules! faults {
             description: $description,
             link: None,
             declares: |_| {},
+            narrows: None,
         }$(.$option($value))*;)*
 
         pub(super) static $list: &[&Fault] = &[$(&$switch),*];
@@ -21,11 +22,13 @@ macro_rules! faults {
 }
 
 mod boundaries;
+mod chance;
 mod grammars;
 mod more_reported;
 mod observed;
 mod options;
 mod paths;
+mod precision;
 mod reported;
 mod shown;
 mod speculation;
@@ -34,12 +37,12 @@ mod structured;
 mod variety;
 
 pub(crate) use boundaries::*;
+pub(crate) use chance::*;
 pub(crate) use grammars::*;
 pub(crate) use more_reported::*;
 pub(crate) use observed::*;
 pub(crate) use options::*;
 pub(crate) use paths::*;
-pub use reported::OUT_OF_REACH;
 pub(crate) use reported::*;
 pub(crate) use shown::*;
 pub(crate) use speculation::*;
@@ -48,6 +51,7 @@ pub(crate) use structured::*;
 pub(crate) use variety::*;
 
 use crate::Engine;
+use crate::precision::{Format, Stage};
 
 #[derive(Debug)]
 pub struct Fault {
@@ -62,6 +66,8 @@ pub struct Fault {
     pub link: Option<&'static str>,
     /// Makes the lawful choices without which it could not arise.
     pub(crate) declares: fn(&mut Engine),
+    /// The stage that it computes in a narrower format, if that is all that it does.
+    pub(crate) narrows: Option<(Stage, Format)>,
 }
 
 impl Fault {
@@ -76,6 +82,8 @@ impl Fault {
             BOUNDARIES,
             PATHS,
             VARIETY,
+            CHANCE,
+            precision::PRECISION,
             GRAMMARS_OBSERVED,
             GRAMMARS,
             SPECULATION,
@@ -99,6 +107,10 @@ impl Fault {
 
     const fn at(self, link: &'static str) -> Self {
         Self { link: Some(link), ..self }
+    }
+
+    const fn narrowing(self, narrows: (Stage, Format)) -> Self {
+        Self { narrows: Some(narrows), ..self }
     }
 
     const fn declaring(self, declares: fn(&mut Engine)) -> Self {
@@ -151,14 +163,6 @@ impl Source {
             Self::Invented => "invented",
         }
     }
-}
-
-/// A reported fault that no request can provoke.
-pub struct OutOfReach {
-    pub name: &'static str,
-    pub link: &'static str,
-    /// The feature that the specification lacks.
-    pub needs: &'static str,
 }
 
 mod ops {

@@ -3,7 +3,7 @@
 use logitmus_protocol::Dtype;
 use logitmus_protocol::profile::{Conflict, TopKTies};
 
-use super::{Fault, Kind, OutOfReach, Source, ops};
+use super::{Fault, Kind, Source, ops};
 
 faults! {
     REPORTED from Reported:
