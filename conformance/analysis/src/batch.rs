@@ -100,7 +100,8 @@ fn by_row(request: &mut Request) -> Vec<&mut dyn List> {
             | MinNewTokens(_) | LengthPenalty(_) | EarlyStopping(_) | Processors(_) | Constraint(_)
             | NeededConstraint(_) | StopSequences(_) | StopStrings(_) | Vocabulary(_) | Count(_)
             | Draft(_) | Text(_) | Logprobs(_) | Prefix(_) | Tree(_) | Then(_) | Columns(_)
-            | MaskWords(_) | Indices(_) | Script(_) | IgnoreEos(_) | Fill(_) | DiversityRate(_) | BeamGroups(_) | DiversityPenalty(_) => None,
+            | MaskWords(_) | Indices(_) | Script(_) | IgnoreEos(_) | Fill(_) | DiversityRate(_)
+            | BeamGroups(_) | DiversityPenalty(_) => None,
         }
     }
     let needs_histories = request.operation() == Op::Process;

@@ -71,7 +71,8 @@ impl<F: FnMut(Token) -> Option<Token>> Renumbering<'_, F> {
             | EarlyStopping(_) | Processors(_) | RowProcessors(_) | RowConstraints(_) | Constraint(_)
             | NeededConstraint(_) | StopSequences(_) | StopStrings(_) | Random(_) | Count(_) | Prefix(_)
             | Then(_) | Logits(_) | LogitRows(_) | Masks(_) | MaskWords(_) | Indices(_) | Script(_)
-            | Text(_) | Logprobs(_) | IgnoreEos(_) | Fill(_) | DiversityRate(_) | BeamGroups(_) | DiversityPenalty(_) => {}
+            | Text(_) | Logprobs(_) | IgnoreEos(_) | Fill(_) | DiversityRate(_) | BeamGroups(_)
+            | DiversityPenalty(_) => {}
         }
     }
 

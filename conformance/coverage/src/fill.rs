@@ -13,13 +13,13 @@ use crate::{Goal, Kind, Plan, Tally, draw, fair};
 /// An engine that lacks one feature of a case is tested on none, so a case has no more points than this.
 const MOST_POINTS: u32 = 13;
 /// How many more requests are drawn after the first that meets a goal, for one that meets more.
-const RIVALS: usize = 400;
-/// These sizes cannot wait until a request is chosen. Such a request counts as `LONG` small ones.
+const RIVALS: usize = 250;
+/// These sizes cannot wait until a request is chosen. Such a request counts as many small ones, the first two most.
 const DRAWN_AT_SIZE: &[&str] = &[
-    "long-prompt",
-    "distant-history",
     "long-output",
     "long-search",
+    "long-prompt",
+    "distant-history",
     "long-phrase",
     "wide-beam",
     "long-draft",
@@ -28,7 +28,6 @@ const DRAWN_AT_SIZE: &[&str] = &[
     "long-prefix",
     "long-rollback",
 ];
-const LONG: usize = 12;
 /// How many requests are made whole for one goal.
 const MOST_TRIED: usize = 8;
 
@@ -46,7 +45,6 @@ pub fn fill(tally: &mut Tally, attempts: usize, seed: u32) -> impl Iterator<Item
     goals.into_iter().filter_map(move |goal| {
         let found = (!tally.goals[&goal]).then(|| search(tally, goal, attempts, &mut words))?;
         let Some((mut case, met)) = found else { return Some((goal, None)) };
-        case.scale = goal.kind == Kind::Edges;
         if goal.kind == Kind::Alone {
             case.id += ".alone";
         }
@@ -57,12 +55,19 @@ pub fn fill(tally: &mut Tally, attempts: usize, seed: u32) -> impl Iterator<Item
 
 /// Candidates are weighed while they are small. Only the best are made whole, which takes far longer.
 fn search(tally: &Tally, goal: Goal, attempts: usize, words: &mut Words) -> Option<(Case, Vec<Goal>)> {
-    let is_long = goal.points & tally.model.set(DRAWN_AT_SIZE) != 0;
+    let has = |names| goal.points & tally.model.set(names) != 0;
+    let cost = if has(&DRAWN_AT_SIZE[..2]) {
+        64
+    } else if has(DRAWN_AT_SIZE) {
+        12
+    } else {
+        1
+    };
     let (mut spent, mut tried) = (0, 0);
     while spent < attempts && tried < MOST_TRIED {
         let (mut found, mut end) = (Vec::<Candidate>::new(), attempts);
         while spent < end {
-            spent += if is_long { LONG } else { 1 };
+            spent += cost;
             // Most often, a variation on the best so far.
             let base = found.last().filter(|_| !words.one_in(4)).map_or(goal.points, |best| best.counting);
             let least = found.last().map_or(0, |best| best.met.len());
@@ -85,18 +90,22 @@ fn search(tally: &Tally, goal: Goal, attempts: usize, words: &mut Words) -> Opti
 fn confirm(tally: &Tally, goal: Goal, drawn: Enlarged) -> Option<(Case, Vec<Goal>)> {
     let request = drawn.whole();
     let reading = Reading::of(&tally.model, &request, goal.points)?;
-    let met = Some(tally.met_by(&reading, goal.kind == Kind::Edges)).filter(|met| met.contains(&goal))?;
-    let forces = fair::close_calls(&request)?;
+    let met = Some(tally.met_by(&reading)).filter(|met| met.contains(&goal))?;
+    // Repeated rows have the same close calls.
+    let forces = fair::close_calls(&Enlarged { batch: None, ..drawn.clone() }.whole())?;
     Some((fair::case(&tally.model, drawn, goal.points, reading.all(), &forces)?, met))
 }
 
 /// The goal's points, most of `base`, and some others that would meet many more goals.
 fn plan<'a>(tally: &'a Tally, goal: Goal, base: Set, words: &mut Words) -> Plan<'a> {
-    let (model, is_scale) = (&tally.model, goal.kind == Kind::Edges);
+    let model = &tally.model;
     let kept = members(base).filter(|_| !words.one_in(8)).fold(goal.points, |set, index| set | 1 << index);
     let mut plan = Plan::new(model, if model.allows(kept) { kept } else { goal.points });
     plan.complete(words);
-    let among = model.of_class(Class::Feature)
+    // Each of these multiplies the work of a large case.
+    let costly =
+        model.set(&["seed", "beam-sampling", "count", "unequal_batch", "row_constraints", "row_processors"]);
+    let among = (model.of_class(Class::Feature) & if goal.kind == Kind::AtSize { !costly } else { Set::MAX })
         | match goal.kind {
             Kind::Alone | Kind::AtSize | Kind::Triple | Kind::Features => 0,
             Kind::AtEdge | Kind::Edges => model.of_class(Class::Value) | model.of_class(Class::Shape),
@@ -105,8 +114,7 @@ fn plan<'a>(tally: &'a Tally, goal: Goal, base: Set, words: &mut Words) -> Plan<
     for _ in 0..if goal.kind == Kind::Alone { 0 } else { added } {
         let options = plan.options(among);
         let with = |index: usize| model.closure(plan.points | 1 << index);
-        let best =
-            words.distinct(&options, 8).into_iter().max_by_key(|&it| tally.promise(with(it), is_scale));
+        let best = words.distinct(&options, 8).into_iter().max_by_key(|&it| tally.promise(with(it)));
         plan.points = best.map(with).filter(|it| it.count_ones() <= MOST_POINTS).unwrap_or(plan.points);
     }
     plan.complete(words);
@@ -123,13 +131,17 @@ fn weigh(tally: &Tally, goal: Goal, mut drawn: Enlarged, least: usize) -> Option
     let read = |drawn: &Enlarged| {
         let mut reading = Reading::of(model, &small(drawn), goal.points & !waiting)?;
         reading.sizes.extend(members(waiting).map(|size| (size, reading.counting)));
-        let met = tally.met_by(&reading, goal.kind == Kind::Edges);
+        let met = tally.met_by(&reading);
         (met.len() > least && met.contains(&goal)).then_some((reading, met))
     };
     let (mut reading, mut met) = read(&drawn)?;
     let before = drawn.request.clone();
     for index in members(reading.set & !reading.counting) {
         match model.points[index].test {
+            // These show only beside a setting that has no effect.
+            Test::Without(Feature::MinNewTokens)
+                if reading.counting & model.set(&["minimum-without-eos"]) != 0 => {}
+            Test::Without(Feature::Processor(_)) if goal.points & model.set(&["cut-first"]) != 0 => {}
             Test::Without(Feature::Heuristic | Feature::UnequalPrompts | Feature::Eos) => {}
             Test::Without(feature) => features::remove(&mut drawn.request, feature),
             _ => {}
@@ -139,7 +151,9 @@ fn weigh(tally: &Tally, goal: Goal, mut drawn: Enlarged, least: usize) -> Option
         draw::tidy(&mut drawn.request);
         (reading, met) = read(&drawn)?;
     }
-    fair::close_calls(&small(&drawn))?;
+    if goal.points & model.set(&DRAWN_AT_SIZE[..1]) == 0 {
+        fair::close_calls(&small(&drawn))?;
+    }
     // A search over a large vocabulary needs a wider margin.
     if drawn.vocabulary.is_some_and(|spread| spread.size > 8192) && model.op == Op::BeamSearch {
         fair::first_close_step(&drawn.request, 0.2).is_none().then_some(())?;

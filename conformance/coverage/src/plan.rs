@@ -84,7 +84,11 @@ impl<'a> Plan<'a> {
         while let Some(name) =
             self.model.names(self.points & !seen).first().copied().or((seen == 0).then_some(""))
         {
-            let companions = self.model.set(companions(self.model.op, name));
+            let mut companions = self.model.set(companions(self.model.op, name));
+            // A seed needs many repeats, which a large request cannot afford.
+            if self.points & self.model.of_class(Class::Size) != 0 && !self.has("seed") {
+                companions &= !self.model.set(&["seed"]);
+            }
             // Draws do not count beside a cut that leaves one token, but the cut does not count without them.
             if companions & self.model.set(DRAWN) != 0
                 && self.options(companions).is_empty()

@@ -93,7 +93,11 @@ impl Reader<'_> {
     }
 
     fn at_size(&self, size: usize) -> Set {
-        let (model, counting) = (self.model, self.reading.counting);
+        let (model, mut counting) = (self.model, self.reading.counting);
+        // A large case has few repeats, so an engine's own draws need not meet the few tokens that a feature acts on.
+        if counting & model.set(&["seed", "beam-sampling"]) != 0 {
+            counting &= !model.those(|point| point.is_local);
+        }
         let &(_, least, reach) =
             SIZES.iter().find(|it| it.0 == model.points[size].name).expect("it is a size");
         match reach {
@@ -105,10 +109,7 @@ impl Reader<'_> {
             }
             Reach::LateTokens => {
                 let is_early = |&index: &usize| model.points[index].is_local && self.positions[index] < least;
-                let early = members(counting).filter(is_early).fold(0, |set, index| set | 1 << index);
-                members(counting)
-                    .filter(|&it| model.closure(1 << it) & early == 0)
-                    .fold(0, |set, it| set | 1 << it)
+                members(counting).filter(is_early).fold(counting, |set, index| set & !(1 << index))
             }
         }
     }

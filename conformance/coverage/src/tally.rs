@@ -15,16 +15,16 @@ use crate::reading::Reading;
 pub enum Kind {
     /// A feature with nothing else but what it needs, so that no other bug hides one in it.
     Alone,
-    /// A feature at a size.
-    AtSize,
     /// Two features and a parent switch, a finished beam, a rejection or a constraint.
     Triple,
     /// Two features, in a request of no special shape.
     Features,
     /// A value or a shape, and a feature.
     AtEdge,
-    /// Two of values and shapes. Their cases need `--scale`.
+    /// Two of values and shapes.
     Edges,
+    /// A feature at a size. Many engines decline a large case, so it meets no other goal.
+    AtSize,
 }
 
 impl Kind {
@@ -85,19 +85,14 @@ impl Tally {
         tally
     }
 
-    /// For each operation, the goals that these cases meet.
+    /// For each operation, the goals that these cases meet without `--scale`.
     pub fn of(cases: &[Case]) -> Vec<Self> {
         let ops = logitmus_protocol::Request::OPS.iter().filter_map(|name| Op::named(name));
         let mut tallies = Vec::from_iter(ops.map(Self::new));
-        // Other cases that need `--scale` take seconds each, and the default run must do without them.
-        let is_read = |case: &&Case| !case.scale || case.id.contains("/crossed/");
-        let met = Vec::from_par_iter(cases.par_iter().filter(is_read).filter_map(|case| {
+        let met = Vec::from_par_iter(cases.par_iter().filter(|case| !case.scale).filter_map(|case| {
             let request = case.request();
             let place = tallies.iter().position(|tally| tally.model.op == request.operation())?;
-            Some((
-                place,
-                tallies[place].met_by(&Reading::of(&tallies[place].model, &request, 0)?, case.scale),
-            ))
+            Some((place, tallies[place].met_by(&Reading::of(&tallies[place].model, &request, 0)?)))
         }));
         met.into_iter().for_each(|(place, goals)| tallies[place].meet(&goals));
         tallies
@@ -122,10 +117,11 @@ impl Tally {
     }
 
     /// The goals, not met so far, that a request meets.
-    pub(crate) fn met_by(&self, reading: &Reading, is_scale: bool) -> Vec<Goal> {
+    pub(crate) fn met_by(&self, reading: &Reading) -> Vec<Goal> {
         let (counting, [features, shapes, _]) = (reading.counting, self.classes);
         let is_plain = counting & shapes == 0;
-        let mut goals = Vec::from_iter(self.pairs(counting, counting).chain(self.triples(counting)));
+        let small = if reading.sizes.is_empty() { counting } else { 0 };
+        let mut goals = Vec::from_iter(self.pairs(small, small).chain(self.triples(small)));
         goals.retain(|goal| is_plain || goal.kind != Kind::Features);
         goals.extend(reading.sizes.iter().flat_map(|&(size, there)| self.pairs(1 << size, there)));
         if is_plain && reading.sizes.is_empty() && counting & !features == 0 {
@@ -134,17 +130,17 @@ impl Tally {
                 members(counting).filter(is_alone).map(|it| Goal { kind: Kind::Alone, points: 1 << it }),
             );
         }
-        goals.retain(|goal| self.goals.get(goal) == Some(&false) && (!is_scale || goal.kind == Kind::Edges));
+        goals.retain(|goal| self.goals.get(goal) == Some(&false));
         goals
     }
 
     /// The goals, not met so far, that a request would meet if all these points counted in it.
-    pub(crate) fn promise(&self, points: Set, is_scale: bool) -> usize {
+    pub(crate) fn promise(&self, points: Set) -> usize {
         let sizes = points & self.classes[2];
         let counting = points & !sizes;
         let reading =
             Reading { counting, set: Set::MAX, sizes: members(sizes).map(|it| (it, counting)).collect() };
-        self.met_by(&reading, is_scale).len()
+        self.met_by(&reading).len()
     }
 
     /// The features that a request may set, for one of them to be alone.

@@ -11,8 +11,8 @@ use crate::Engine;
 use crate::declined::Declined;
 use crate::faults::*;
 use crate::numbers::{BANNED, keep_only};
-use crate::truncate::Leftovers;
 use crate::precision::Stage;
+use crate::truncate::Leftovers;
 
 impl Engine {
     pub(crate) fn apply_chain(

@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 use std::process::ExitCode;
 
-use anyhow::{ensure};
+use anyhow::ensure;
 use logitmus_planted::Fault;
 use logitmus_server::BUGS;
 use wildmatch::WildMatch;

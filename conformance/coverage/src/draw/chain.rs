@@ -136,7 +136,7 @@ impl Sketch<'_> {
         chain.sort_by_key(usual_place);
         if self.plan.has("cut-first") {
             chain.sort_by_key(|processor| !processor.truncates());
-        } else if self.plan.is_loose && self.words.one_in(3) {
+        } else if (self.plan.is_loose || self.plan.has("typical_p")) && self.words.one_in(3) {
             self.words.shuffle(chain);
         }
     }

@@ -161,7 +161,7 @@ impl Sketch<'_> {
     /// The recursive rule has an alternative that names no rule, so it derives some text.
     fn grammar(&mut self) -> ConstraintSpec {
         // An ambiguous grammar takes cubic time over a long text.
-        if self.from > 8 {
+        if self.from > 8 || self.has("long-token") {
             let gbnf = "root ::= item+\nitem ::= \"a\" item [bc] | \"c\" | \"b\" [ab]".into();
             return ConstraintSpec::Grammar { gbnf };
         }
@@ -172,11 +172,15 @@ impl Sketch<'_> {
         }
     }
 
-    /// Of lists alone, whose spelling engines agree on.
+    /// Of lists and numbers alone, whose spelling engines agree on.
     fn schema(&mut self) -> ConstraintSpec {
         let (number, least) = (json!({"enum": [1, 2, 12]}), self.words.below(3));
         let schema = match self.words.below(3) {
             _ if self.from > 8 => json!({"type": "array", "items": number, "minItems": self.from}),
+            // Only a number can both end and go on.
+            _ if self.plan.has_any(&["min_new_tokens", "bias-on-eos"]) => {
+                json!({"enum": [1, 2, 12, 21, 122, 1212]})
+            }
             0 => json!({"type": "array", "items": number, "minItems": least, "maxItems": least + 1}),
             1 => json!({"type": "array", "items": {"type": "array", "items": number}, "minItems": 1}),
             _ => json!({"type": "array", "items": number, "minItems": least}),

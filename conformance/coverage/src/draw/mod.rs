@@ -73,7 +73,15 @@ fn spread(plan: &Plan, tokens: usize, words: &mut Words) -> Option<Spread> {
     let scattered = plan.size("scattered-ids", words).map(|least| {
         let Spread { size, .. } = at_the_end(least + least / 8 + 3, LOW);
         let step = 1 << ((size - 1) / (tokens - 1).max(1)).ilog2();
-        Spread { size, first: size - 1 - step * (tokens - 1), step, fill: LOW, lists: None }
+        // Short histories are padded with token 0, which must be a likely one for that to show.
+        let is_padded = plan.has("unequal_batch") && plan.model.op == Op::Sample;
+        Spread {
+            size,
+            first: if is_padded { 0 } else { size - 1 - step * (tokens - 1) },
+            step,
+            fill: LOW,
+            lists: None,
+        }
     });
     last.or(buried).or(listed).or(scattered)
 }

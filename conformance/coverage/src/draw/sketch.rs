@@ -16,7 +16,8 @@ use crate::{Plan, fair};
 /// In a long output over this many tokens, some token comes late for the first time.
 const TOKENS_FOR_A_LATE_ONE: usize = 300;
 /// Features that must name such a token.
-const NAMING_ONE: &[&str] = &["logit_bias", "forbidden_tokens", "pad", "bad-word-of-1", "stop-of-1"];
+const NAMING_ONE: &[&str] =
+    &["logit_bias", "forbidden_tokens", "pad", "ignore_eos", "bad-word-of-1", "stop-of-1"];
 
 pub(super) struct Sketch<'a> {
     pub plan: &'a Plan<'a>,
@@ -64,9 +65,13 @@ impl<'a> Sketch<'a> {
         let steps = prefix + steps + late.map_or(0, |least| least + least / 12);
         let wide = plan.size("wide-beam", words).map(|least| least + 2);
         let names_one = plan.has_any(NAMING_ONE) || plan.has("eos") && !plan.has("min_new_tokens");
-        let vocab_size = match late {
+        let vocab_size = match late.or(Some(prefix).filter(|&prefix| prefix > 8)) {
             _ if plan.has("json_schema") => 9,
-            Some(late) if names_one || plan.has("no_repeat_ngram") => (late * 2).min(TOKENS_FOR_A_LATE_ONE),
+            Some(late)
+                if names_one || plan.has_any(&["no_repeat_ngram", "prompt-as-history"]) && late > 100 =>
+            {
+                (late * 2).min(TOKENS_FOR_A_LATE_ONE)
+            }
             _ if plan.has("n-gram-of-4") => words.within(3, 4),
             _ if plan.has("width-above-vocabulary") => words.within(4, 5),
             _ if plan.is_loose && words.one_in(5) => words.pick(&[2, 3, 12, 31, 32, 33, 64, 65, 257]),

@@ -182,8 +182,9 @@ impl Sketch<'_> {
                 break;
             }
             let mut tokens = Vec::new();
-            for _ in 0..if is_long { self.from + 3 } else { self.words.within(1, 3) } {
-                let (mut sequence, rank) = (states.last()?.clone(), self.words.below(2));
+            for _ in 0..if is_long { twin.max_new_tokens } else { self.words.within(1, 3) } {
+                let (mut sequence, rank) =
+                    (states.last()?.clone(), if is_long { 0 } else { self.words.below(2) });
                 let wanted = match self.words.below(6) {
                     0 if !is_long && (self.has("token-refused") || self.plan.is_loose) => None,
                     1 | 2 if !is_long => self.ending(&sequence).or_else(|| self.likely(&sequence, rank)),

@@ -67,6 +67,10 @@ const APART: &[Apart] = &[
     (&[], &["high-temperature"], &["high-top-p", "low-min-p"]),
     // Every token that a penalty would change is banned.
     (&[], &["n-gram-of-1"], &["repetition_penalty", "frequency_penalty", "presence_penalty", "penalty_window", "processor-twice"]),
+    // The cap comes before the end of the draft.
+    (&[], &["draft-past-cap"], &["bonus-after-all"]),
+    // With one beam, the default test too stops at the first result.
+    (&[], &["width-of-1"], &["immediate"]),
     // A chain has no siblings, and every node is on it.
     (&[], &["chain"], &["later-sibling", "twin-siblings", "unreachable", "large-tree"]),
     (&[], &["star"], &["child-before-parent", "long-draft"]),
@@ -74,9 +78,6 @@ const APART: &[Apart] = &[
     (&[Op::DraftTree], &["lone-root"], NODES),
     (&[], &["lone-root"], &["chain"]),
 ];
-
-/// No request has all three.
-const BARRED: &[[&str; 3]] = &[];
 
 pub(super) fn enter(model: &mut Model) {
     let of_one_number = |&(_, kind, ..): &(_, &str, _, _)| {
@@ -89,7 +90,6 @@ pub(super) fn enter(model: &mut Model) {
     for (left, right) in pairs.iter().flat_map(|&(left, right)| [(left, right), (right, left)]) {
         members(left).for_each(|index| model.clashes[index] |= right & !(1 << index));
     }
-    model.barred = BARRED.iter().map(|names| model.set(names)).filter(|set| set.count_ones() == 3).collect();
 
     // `constraint` stands for any kind in a triple. In a pair, each kind stands for itself.
     let (kinds, sizes) = (model.set(CONSTRAINTS), model.of_class(Class::Size));

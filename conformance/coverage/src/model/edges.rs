@@ -1,5 +1,7 @@
 //! Settings near the ends of their ranges, and special forms of the input.
 
+use std::collections::HashSet;
+
 use logitmus_analysis::nodes::Nodes;
 use logitmus_protocol::reply::Finish;
 use logitmus_protocol::request::Op::{self, *};
@@ -229,8 +231,8 @@ fn with_cuts_last(view: &View) -> Option<Request> {
 
 fn with_each_kind_once(view: &View) -> Option<Request> {
     with_chains(view, |chain| {
-        let mut seen = Vec::new();
-        chain.retain(|it| !seen.contains(&it.kind()) && (seen.push(it.kind()), true).1);
+        let mut seen = HashSet::new();
+        chain.retain(|it| seen.insert(it.unwrapped().kind()));
     })
 }
 
@@ -249,7 +251,7 @@ fn has_twin_tokens(view: &View) -> bool {
     let mut tokens = if view.fields.spellings.is_empty() { Vec::new() } else { view.tokens() };
     tokens.sort_unstable();
     tokens.dedup();
-    let mut seen = std::collections::HashSet::new();
+    let mut seen = HashSet::new();
     tokens.into_iter().filter_map(|it| spelling(view, it)).any(|bytes| !seen.insert(bytes))
 }
 

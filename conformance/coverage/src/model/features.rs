@@ -20,8 +20,18 @@ pub(crate) const CONSTRAINTS: &[&str] = &["trie", "automaton", "regex", "grammar
 
 /// What shows in the tokens or the scores of a sampled search, whichever candidates an engine draws.
 const SEEN_UNDER_ANY_DRAWS: &[&str] = &[
-    "temperature", "repetition_penalty", "no_repeat_ngram", "bad_words", "logit_bias", "trie", "automaton", "eos",
-    "min_new_tokens", "stop_sequences", "other_length_penalty", "unequal_batch",
+    "temperature",
+    "repetition_penalty",
+    "no_repeat_ngram",
+    "bad_words",
+    "logit_bias",
+    "trie",
+    "automaton",
+    "eos",
+    "min_new_tokens",
+    "stop_sequences",
+    "other_length_penalty",
+    "unequal_batch",
 ];
 
 fn feature(name: &'static str, ops: &'static [Op], test: Test) -> Point {
@@ -104,7 +114,9 @@ fn searches() -> Vec<Point> {
         feature("finished-beam", ops, Event("frozen")).cites(&[Rule::BeamFinishers, Rule::BeamScoreIsFrozen]),
         field(Feature::DiversityRate, ops).cites(&[Rule::BeamDiversityRate]),
         field(Feature::DiversityPenalty, ops).cites(&[Rule::BeamDiversityPenalty]),
-        feature("beam-sampling", ops, Without(Feature::Random)).cites(&[Rule::BeamDrawnCandidates]).meets_only(SEEN_UNDER_ANY_DRAWS),
+        feature("beam-sampling", ops, Without(Feature::Random))
+            .cites(&[Rule::BeamDrawnCandidates])
+            .meets_only(SEEN_UNDER_ANY_DRAWS),
         event("eviction", ops).cites(&[Rule::BeamPoolKeepsBest]),
     ]
 }
@@ -164,7 +176,15 @@ fn masks() -> Vec<Point> {
         field(Feature::Rollback, &[Matcher]).cites(&[Rule::MaskRollback]),
         event("rollback-over-eos", &[Matcher]).needs("rollback").needs("eos"),
         view(Feature::Columns),
-        view(Feature::MaskWords),
+        feature("mask_words", &[ApplyMask], Beside(with_packed_masks)).cites(&[Rule::MaskBansUnsetBits]),
         view(Feature::Indices),
     ]
+}
+
+/// What an engine sees that ignores the stride of masks.
+fn with_packed_masks(view: &View) -> Option<Request> {
+    let Request::ApplyMask(mut other) = view.request.clone() else { return None };
+    let (words, rows) = (other.mask_words.take()?, other.masks.len());
+    other.masks = other.masks.concat().chunks(words).take(rows).map(Vec::from).collect();
+    Some(Request::ApplyMask(other))
 }

@@ -113,8 +113,6 @@ pub struct Model {
     clashes: Vec<Set>,
     /// For each point, those with which it can be, though neither then bears on the other or changes the answer.
     strangers: Vec<Set>,
-    /// Triples that cannot be, though each of their pairs can.
-    barred: Vec<Set>,
 }
 
 impl Model {
@@ -128,14 +126,7 @@ impl Model {
         }
         assert!(points.len() <= Set::BITS as usize);
         let none = vec![0; points.len()];
-        let mut model = Self {
-            op,
-            points,
-            closures: Vec::new(),
-            clashes: none.clone(),
-            strangers: none,
-            barred: Vec::new(),
-        };
+        let mut model = Self { op, points, closures: Vec::new(), clashes: none.clone(), strangers: none };
         for index in 0..model.points.len() {
             let closure = model.closure(model.set(&model.points[index].needs)) | 1 << index;
             model.closures.push(closure);
@@ -179,7 +170,6 @@ impl Model {
     pub(crate) fn allows(&self, set: Set) -> bool {
         let set = self.closure(set);
         members(set).all(|index| self.clashes[index] & set == 0)
-            && self.barred.iter().all(|it| set & it != *it)
     }
 
     /// Whether these points should meet in some case: they can, each bears on the others, and none implies another.

@@ -25,7 +25,7 @@ pub(crate) enum Reach {
 
 /// A size, the number that it exceeds, and where a feature must act.
 pub(crate) const SIZES: &[(&str, usize, Reach)] = &[
-    ("last-ids", 131_072, Reach::Anywhere),
+    ("last-ids", 32_768, Reach::Anywhere),
     ("scattered-ids", 65_536, Reach::Anywhere),
     ("buried-ids", 4_096, Reach::Anywhere),
     ("long-lists", 256, Reach::Anywhere),
@@ -65,7 +65,10 @@ const WITH_LISTS: &[&str] = &[
 const SELECTING: &[&str] = &[
     "top_k",
     "top_p",
-    "min_p", "typical_p", "min_keep", "draws",
+    "min_p",
+    "typical_p",
+    "min_keep",
+    "draws",
     "logprobs",
     "eos",
     "several_eos",
@@ -84,7 +87,9 @@ const READERS_OF_HISTORY: &[&str] = &[
     "repetition_penalty",
     "frequency_penalty",
     "presence_penalty",
-    "no_repeat_ngram", "penalty_window", "draft-rejected",
+    "no_repeat_ngram",
+    "penalty_window",
+    "draft-rejected",
     "parent-switch",
 ];
 const PHRASES: &[&str] = &["bad_words", "stop_sequences", "stop_strings", "stream", "draft-accepted"];
