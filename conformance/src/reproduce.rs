@@ -10,7 +10,7 @@ use logitmus_suite::runner::{Outcome, Runner};
 use logitmus_suite::show;
 use serde_json::{Value, json};
 
-use crate::explain::{brief, fields};
+use crate::explain::{brief, fields, sequence};
 use crate::fuzz::shrunk;
 use crate::matrix::literal;
 
@@ -25,7 +25,12 @@ pub(crate) fn plainest_case<'a>(baseline: &Baseline, id: &str, corpus: &'a [Case
     corpus.iter().filter(|case| ids.contains(&case.id.as_str())).min_by_key(|case| {
         let size = size(&case.request());
         let is_the_example = example == Some(&case.id) && (size <= READABLE || case.http.is_some());
-        (!is_the_example, baseline.bugs_of(&case.id).len(), !case.crowd.is_empty(), size)
+        (
+            !is_the_example,
+            baseline.bugs_of(&case.id).len(),
+            !(case.crowd.is_empty() && case.before.is_empty()),
+            size,
+        )
     })
 }
 
@@ -54,7 +59,10 @@ impl Reproduction {
         if !outcome.report.is_fault() {
             return None;
         }
-        let is_too_large = size(&request) > READABLE && case.http.is_none() && !has_a_schema(&request);
+        let is_too_large = size(&request) > READABLE
+            && case.http.is_none()
+            && case.before.is_empty()
+            && !has_a_schema(&request);
         Some(match is_too_large.then(|| shrunk(runner, case, must_stop)).flatten() {
             Some((trial, mut outcome)) if trial.request != *request => {
                 outcome.report.id = format!("{}, shrunk", case.id);
@@ -75,6 +83,12 @@ impl Reproduction {
         if has_a_schema(&request) && matches!(*request, Request::Matcher(_)) {
             lines.retain(|line| line.starts_with("constraint"));
         }
+        let turns = self.case.sequence();
+        let sent = self.outcome.member.map_or(turns.len(), |failed| failed + 1).min(turns.len());
+        lines.extend(
+            self.case.http.is_none().then(|| sequence::lines(&self.case, sent)).into_iter().flatten(),
+        );
+        let request = turns[..sent].last().map_or(request, Case::request);
         lines.push(String::new());
         lines.extend(messages::findings(&self.outcome.report).lines().take(12).map(String::from));
         // The findings give a mask as a set, which is plainer than its words.

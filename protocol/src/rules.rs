@@ -43,6 +43,8 @@ rules! {
         "A request that has an answer is not refused.",
     RequestInvalidIsRefused = "request.invalid-is-refused":
         "A request that has no meaning is refused, not answered.",
+    RequestIndependent = "request.independent":
+        "A request gives the same result whatever was asked before it.",
     BatchIndependent = "batch.independent":
         "A request gives the same result alone and in a batch.",
     NumbersNoNan = "numbers.no-nan":

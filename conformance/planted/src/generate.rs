@@ -80,10 +80,12 @@ impl Engine {
         let slot = |(row, repeat): (usize, usize)| {
             let first = if self.has(&REPEATS_SHARE_THEIR_DRAWS) { 0 } else { repeat * request.draws_each() };
             let draws = request.random.as_ref().map(|random| Draws { random, row, first });
+            let mut sequence = decoder(row).start(&request.prompts[row]);
+            sequence.seen.extend(self.left_history(sequence.prompt, request.model.vocab_size));
             Slot {
                 owner: (row, repeat),
                 decoder: decoder(row),
-                sequence: decoder(row).start(&request.prompts[row]),
+                sequence,
                 tokens: Vec::new(),
                 draws,
                 request,

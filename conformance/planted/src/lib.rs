@@ -32,6 +32,7 @@ pub mod faults;
 mod generate;
 mod habits;
 mod language;
+mod leftovers;
 mod logprobs;
 mod matcher;
 mod numbers;
@@ -58,6 +59,7 @@ pub struct Engine {
     fault: Option<&'static Fault>,
     /// How many requests it has been sent.
     calls: u64,
+    left: leftovers::Leftovers,
 }
 
 impl Engine {
@@ -126,6 +128,9 @@ impl Engine {
 impl Backend for Engine {
     fn call(&mut self, request: &Request) -> Reply {
         self.calls += 1;
+        if self.fault.is_some_and(|fault| fault.kind == faults::Kind::Reuse) {
+            return self.call_with_leftovers(request);
+        }
         self.answer(request).map_or_else(Reply::from, Reply::Result)
     }
 }

@@ -107,8 +107,10 @@ impl Stopping<'_> {
         if engine.has(&STOP_WINDOW_OF_EIGHT_TOKENS) {
             tokens.drain(..tokens.len().saturating_sub(7));
         }
-        let spelt = tokens.iter().filter_map(|&token| self.spellings.get(token as usize));
+        let left = engine.left_tokens(&STOP_TEXT_OUTLIVES_ITS_REQUEST);
+        let spelt = left.iter().chain(&tokens).filter_map(|&token| self.spellings.get(token as usize));
         let text = spelt.flat_map(|spelling| &spelling.0).copied().collect();
+        tokens.splice(..0, engine.left_tokens(&STOP_TOKENS_OUTLIVE_THEIR_REQUEST).iter().copied());
         Tail { tokens, text, generated: generated.len(), awaits_marker: false }
     }
 

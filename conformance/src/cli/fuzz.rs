@@ -15,6 +15,7 @@ use logitmus_protocol::{Greeting, Request, Rule};
 use logitmus_suite::{messages, show};
 
 use super::engine::{Engine, seconds};
+use super::known_bugs::KnownBugs;
 use super::server::curls;
 use crate::child::ChildBackend;
 use crate::fuzz::{Campaign, Store, Tally};
@@ -43,15 +44,19 @@ pub(crate) struct Arguments {
     #[arg(long, value_name = "DIR", default_value = "fuzz-failures")]
     out: PathBuf,
     #[command(flatten)]
+    known_bugs: KnownBugs,
+    #[command(flatten)]
     engine: Engine,
 }
 
 pub(crate) fn run(arguments: &Arguments) -> anyhow::Result<ExitCode> {
     Store::check_writable(&arguments.out)?;
+    let known = arguments.known_bugs.read(arguments.engine.is_a_server())?;
     interrupt::catch()?;
     let mut opened = arguments.engine.open_for(&[])?;
     let (greeting, profile) = (&opened.runner.judge.greeting, &opened.runner.judge.profile.name);
     let ops = arguments.ops(greeting)?;
+    let known = known.map(|files| files.for_engine(&opened.runner.judge)).transpose()?;
     let engine = show::line(&format!("{} {}", greeting.engine.name, greeting.engine.version));
     let seed = arguments.seed.unwrap_or_else(|| u64::from(RandomState::new().hash_one(0) as u32));
     let mut out = io::stdout();
@@ -64,6 +69,7 @@ pub(crate) fn run(arguments: &Arguments) -> anyhow::Result<ExitCode> {
 
     let (store, server) = (Store::new(&arguments.out, engine), opened.server.as_ref());
     let mut campaign = Campaign::new(&mut opened.runner, seed, &ops, store, server.is_some());
+    campaign.known = known;
     let started = Instant::now();
     let drawn = arguments.drive(&mut campaign)?;
 
@@ -72,10 +78,17 @@ pub(crate) fn run(arguments: &Arguments) -> anyhow::Result<ExitCode> {
         let repeat = report.repeat_command(opened.verb, Some(&kept.file), &opened.words);
         write!(out, "\n{}", messages::failure(report, &repeat))?;
         let case = kept.failure.trial.case(String::new(), String::new(), Rule::RequestValidIsAnswered);
-        write!(out, "{}", curls(server, &case, report))?;
+        write!(out, "{}", curls(server, &case, None, report))?;
         kept.caveat.iter().try_for_each(|caveat| writeln!(out, "  note: {caveat}"))?;
     }
     write!(out, "\n{}", show::inert(&summary(&campaign, started.elapsed())))?;
+    if let Some(known) = &campaign.known {
+        write!(
+            out,
+            "{}",
+            show::inert(&arguments.known_bugs.summary(known, !campaign.store.kept.is_empty()))
+        )?;
+    }
     let folder = arguments.out.to_string_lossy();
     let command = |words: Vec<&str>| {
         let words = ["logitmus"].into_iter().chain(words).chain(opened.words.iter().map(String::as_str));
@@ -87,6 +100,8 @@ pub(crate) fn run(arguments: &Arguments) -> anyhow::Result<ExitCode> {
     let (seed, cases) = (seed.to_string(), drawn.max(1).to_string());
     let ops = arguments.op.iter().flat_map(|op| ["--op", op]);
     let words = ["fuzz", "--seed", &seed, "--cases", &cases, "--out", &folder].into_iter().chain(ops);
+    let known_bugs = arguments.known_bugs.words();
+    let words = words.chain(known_bugs.iter().map(String::as_str));
     writeln!(out, "repeat this run: {}", command(words.collect()))?;
 
     ensure!(!interrupt::happened(), "interrupted after {drawn} requests");
@@ -164,6 +179,7 @@ fn summary(campaign: &Campaign, time: Duration) -> String {
     campaign.lost.iter().for_each(|why| _ = writeln!(text, "stopped early: {why}"));
     let judged: usize = campaign.tallies.values().map(|tally| tally.judged).sum();
     let (kinds, seconds) = (campaign.store.kept.len(), time.as_secs_f64());
-    let _ = writeln!(text, "{judged} judged, {kinds} distinct failures, in {seconds:.1} s");
+    let new = if campaign.known.is_some() { " that are new" } else { "" };
+    let _ = writeln!(text, "{judged} judged, {kinds} distinct failures{new}, in {seconds:.1} s");
     text
 }

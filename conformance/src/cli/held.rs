@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use logitmus_fixtures::Case;
-use logitmus_suite::report::{CaseReport, Retry, RetryOutcome};
+use logitmus_protocol::Rule;
+use logitmus_suite::report::{CaseReport, Retry, RetryOutcome, Verdict};
 use logitmus_suite::runner::Runner;
 
 use super::retry::{self, Retried, Retrier};
@@ -20,6 +21,8 @@ pub(super) struct Held {
     process_began: usize,
     /// For each failure, the part of `sent` that its process had seen.
     failures: BTreeMap<usize, Range<usize>>,
+    /// For a sequence that failed after its first request, the index of the one that did.
+    turns: BTreeMap<usize, usize>,
 }
 
 impl Held {
@@ -32,9 +35,11 @@ impl Held {
     }
 
     /// Holds the failure of the case that is being run, unless that was its process's first and so needs no retry.
-    pub(super) fn hold(&mut self, case: usize) -> bool {
-        let earlier = self.process_began..self.sent.len();
-        !earlier.is_empty() && self.failures.insert(case, earlier).is_none()
+    /// `turn` is the request of a sequence that failed.
+    pub(super) fn hold(&mut self, case: usize, turn: Option<usize>) -> bool {
+        let (earlier, turn) = (self.process_began..self.sent.len(), turn.filter(|&turn| turn > 0));
+        self.turns.extend(turn.map(|turn| (case, turn)));
+        (!earlier.is_empty() || turn.is_some()) && self.failures.insert(case, earlier).is_none()
     }
 
     pub(super) fn release(&mut self, case: usize) {
@@ -67,6 +72,28 @@ impl Held {
         let retried = order.into_iter().map(retry).collect();
         child.dismiss();
         retried
+    }
+
+    /// Sends the request at which a sequence failed to a fresh process, and says so if it passes there.
+    pub(super) fn retry_request(
+        &self,
+        (runner, child): (&mut Runner, &ChildBackend),
+        number: usize,
+        case: &Case,
+    ) -> Option<Retry> {
+        let turn = *self.turns.get(&number).filter(|_| !interrupt::happened())?;
+        let alone = Case { rules: vec![Rule::ProtocolReplyShape], ..case.sequence().swap_remove(turn) };
+        child.start_afresh();
+        let verdict = runner.run_without_narrowing(&alone).report.verdict;
+        child.dismiss();
+        (verdict == Verdict::Pass).then(|| Retry {
+            outcome: RetryOutcome::PassesAlone,
+            message: format!(
+                "it depends on the earlier requests: a fresh process gets request {} right",
+                turn + 1
+            ),
+            selection: Selection::words_for(&[case]),
+        })
     }
 }
 

@@ -5,6 +5,7 @@ mod fuzz;
 mod gate;
 mod held;
 mod instances;
+mod known_bugs;
 mod offline;
 mod probe;
 mod reports;

@@ -14,7 +14,7 @@ use logitmus_suite::{files, show};
 
 use super::engine::Opened;
 use super::selection::Selection;
-use crate::offline::{HELLO, Replies, digest, requests_of};
+use crate::offline::{HELLO, Question, Replies, questions_of};
 
 #[derive(clap::Args)]
 pub(crate) struct Requests {
@@ -42,11 +42,9 @@ impl Requests {
         let mut text = wire::line(&HELLO.into(), &Request::Hello(Hello::default())) + "\n";
         let mut written = HashSet::new();
         for case in cases {
-            // The smaller forms of a request are asked only after the request.
-            for request in requests_of(case).iter().take_while(|request| is_in_reach(request)) {
-                let digest = digest(request);
+            for Question { asker, digest, request } in questions_of(case, is_in_reach) {
                 if written.insert(digest.clone()) {
-                    text += &(wire::line(&format!("{}@{digest}", case.id).into(), request) + "\n");
+                    text += &(wire::line(&format!("{asker}@{digest}").into(), &request) + "\n");
                 }
             }
         }

@@ -67,11 +67,10 @@ pub(crate) fn run(arguments: &Arguments) -> anyhow::Result<ExitCode> {
             status = ExitCode::from(FAULT);
             continue;
         };
-        let sent = it.outcome.member.map_or(case, |member| &case.crowd[member].case);
         page += &it.section(
             bug,
             &opened.runner.judge.profile,
-            &curls(opened.server.as_ref(), sent, &it.outcome.report),
+            &curls(opened.server.as_ref(), case, it.outcome.member, &it.outcome.report),
         );
     }
     if status == ExitCode::SUCCESS {

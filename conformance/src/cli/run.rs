@@ -146,8 +146,7 @@ impl Run<'_, '_> {
         {
             return false;
         }
-        let sent = outcome.member.map_or(case, |member| &case.crowd[member].case);
-        let was_answered = outcome.reply.is_some();
+        let (member, was_answered) = (outcome.member, outcome.reply.is_some() || !case.before.is_empty());
         let mut late_faults =
             self.opened.child.as_ref().map(ChildBackend::take_late_faults).unwrap_or_default();
         self.reports.push(match late_faults.remove(&number) {
@@ -165,12 +164,12 @@ impl Run<'_, '_> {
         if is_worth_a_retry
             && self.arguments.retries > 0
             && self.opened.child.is_some()
-            && self.held.hold(number)
+            && self.held.hold(number, member.filter(|_| !case.before.is_empty()))
         {
             self.say(&format!("failed: {}\n", show::line(&case.id)));
         } else if let Some(text) = text {
             let commands = if report.is_fault() {
-                curls(self.opened.server.as_ref(), sent, report)
+                curls(self.opened.server.as_ref(), case, member, report)
             } else {
                 String::new()
             };
@@ -216,7 +215,7 @@ impl Run<'_, '_> {
     }
 
     fn retry_held_failures(&mut self) {
-        let Some(child) = &self.opened.child else { return };
+        let Some(child) = &self.opened.child.clone() else { return };
         self.progress.set_message("retrying failures in fresh processes");
         let engine = (&mut self.opened.runner, child);
         let retried = self.held.retry(engine, self.cases, &self.reports, self.arguments.retries);
@@ -229,6 +228,10 @@ impl Run<'_, '_> {
                 let earlier = Vec::from_iter(earlier.iter().map(|&number| self.cases[number]));
                 let record = held::record(&self.arguments.selection, &earlier, self.cases[number], *outcome);
                 self.reports[number].retry = Some(record);
+            }
+            if *retried == Retried::FailsAlone {
+                let engine = (&mut self.opened.runner, child);
+                self.reports[number].retry = self.held.retry_request(engine, number, self.cases[number]);
             }
             let note = if is_skipped(retried) && !some_pass_alone {
                 "  not retried in a fresh process\n"

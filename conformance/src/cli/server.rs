@@ -75,8 +75,21 @@ impl Server {
     }
 }
 
-/// The lines that send a case's requests, if the engine is a server.
-pub(crate) fn curls(server: Option<&ServerLink>, case: &Case, report: &CaseReport) -> String {
-    let output = report.findings.first().and_then(Finding::output).unwrap_or(0);
-    server.iter().flat_map(|server| server.curls(case, output)).map(|curl| format!("  {curl}\n")).collect()
+/// The lines that send a case's requests, if the engine is a server. Given the `member` that failed, they send just
+/// that one of a crowd, and a sequence up to it.
+pub(crate) fn curls(
+    server: Option<&ServerLink>,
+    case: &Case,
+    member: Option<usize>,
+    report: &CaseReport,
+) -> String {
+    let Some(server) = server else { return String::new() };
+    let (output, sequence) =
+        (report.findings.first().and_then(Finding::output).unwrap_or(0), case.sequence());
+    let sent = match member {
+        _ if !sequence.is_empty() => &sequence[..=member.unwrap_or(sequence.len() - 1)],
+        Some(member) => std::slice::from_ref(&case.crowd[member].case),
+        None => std::slice::from_ref(case),
+    };
+    sent.iter().flat_map(|case| server.curls(case, output)).map(|curl| format!("  {curl}\n")).collect()
 }

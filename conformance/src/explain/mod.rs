@@ -2,6 +2,7 @@
 
 mod lattice;
 mod rows;
+pub(crate) mod sequence;
 mod tree;
 
 use anyhow::bail;
@@ -22,9 +23,13 @@ pub(crate) fn by_id(
     profile: &Profile,
     only_request: bool,
 ) -> anyhow::Result<String> {
-    let text = match (corpus.iter().find(|case| case.id == id), Rule::from_id(id)) {
-        (Some(case), _) if only_request => return Ok(wire::line(&json!("1"), &case.request()) + "\n"),
-        (Some(case), _) => describe(case, profile),
+    let text = match (Case::find(corpus, id), Rule::from_id(id)) {
+        (Some(case), _) if only_request => {
+            let sent = if case.before.is_empty() { vec![case] } else { case.sequence() };
+            let line = |(id, it): (usize, &Case)| wire::line(&json!(id.to_string()), &it.request()) + "\n";
+            return Ok((1..).zip(&sent).map(line).collect());
+        }
+        (Some(case), _) => describe(&case, profile),
         (None, Some(rule)) => {
             let cases = corpus.iter().filter(|case| case.rules.contains(&rule)).map(|case| case.id.clone());
             format!("{rule}\n{}\n\n{}", rule.statement(), section("Cases", cases))
@@ -47,12 +52,17 @@ fn describe(case: &Case, profile: &Profile) -> String {
     let request = case.request();
     let link = case.link.as_ref().map(|link| format!("Reported at {link}\n")).unwrap_or_default();
     let rules = case.rules.iter().map(|rule| format!("{rule}: {}", rule.statement()));
-    let parts = [
+    let mut parts = vec![
         format!("{}\n{}\n{link}", case.id, case.purpose),
         section("Rules", rules),
         section("Request", fields("", &json!(request))),
         section(&format!("Under the profile {}", profile.name), draw(&request, profile)),
     ];
+    if !case.before.is_empty() {
+        let title =
+            format!("Sent to one process, in this order; `logitmus explain '{}#1'` shows the first", case.id);
+        parts.insert(3, section(&title, sequence::lines(case, usize::MAX)));
+    }
     parts.join("\n")
 }
 

@@ -33,7 +33,7 @@ const DECLINED: u8 = 3;
 
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
-    /// The id of a case, or - for one request on standard input
+    /// The id of a case, CASE#N for request N of a sequence, or - for one request on standard input
     #[arg(required_unless_present = "prompted")]
     case: Option<String>,
     /// The folder to write; it must be new or empty
@@ -68,7 +68,7 @@ pub(crate) fn run(
     };
     let request = match case.as_str() {
         "-" => read_request()?,
-        id => match corpus()?.iter().find(|case| case.id == id) {
+        id => match Case::find(&corpus()?, id) {
             Some(case) => case.request().into_owned(),
             None => bail!("there is no case {id:?}; `logitmus list` shows the ids"),
         },

@@ -1,6 +1,7 @@
 //! Draws requests, judges the engine's answers, and keeps the smallest failures. See `docs/fuzzing.md`.
 
 mod draw;
+mod known;
 mod repertoire;
 mod shrink;
 mod source;
@@ -19,6 +20,7 @@ use shrink::{Failure, Shrinker};
 use source::{Drawn, Source};
 use store::Kind;
 
+pub(crate) use known::{Example, Known};
 pub(crate) use shrink::shrunk;
 pub(crate) use store::{Kept, Store};
 
@@ -44,6 +46,8 @@ pub(crate) struct Campaign<'a> {
     runner: &'a mut Runner,
     source: Source,
     pub store: Store,
+    /// With this, the store gets only what no known bug explains.
+    pub known: Option<Known>,
     pub tallies: BTreeMap<&'static str, Tally>,
     /// How often each relation was put to the test.
     pub relations: BTreeMap<&'static str, usize>,
@@ -69,6 +73,7 @@ impl<'a> Campaign<'a> {
             source: Source::new(seed, ops, &runner.judge.greeting.limits, server.as_deref()),
             runner,
             store,
+            known: None,
             tallies: ops.iter().map(|&op| (op, Tally::default())).collect(),
             relations: BTreeMap::new(),
             lost: None,
@@ -151,7 +156,14 @@ impl<'a> Campaign<'a> {
         let relation = failure.trial.relation;
         let mut shrinker = Shrinker::new(self.runner, must_stop, failure);
         shrinker.drop_features();
-        let is_pursued = self.pursued.insert(Kind::of(&shrinker.best)) || share <= SHARE_FOR_REPEATS;
+        let kind = Kind::of(&shrinker.best);
+        if self.known.as_mut().is_some_and(|known| known.explains(shrinker.runner, &shrinker.best, false)) {
+            self.effort_of_shrinking += shrinker.effort;
+            return Ok(None);
+        }
+        // A gate passes over no failure but for one like a new failure that it has kept.
+        let must_decide = self.known.is_some() && !self.store.may_explain(&kind);
+        let is_pursued = self.pursued.insert(kind) || share <= SHARE_FOR_REPEATS || must_decide;
         if is_pursued {
             let needed = shrinker.best.trial.features();
             drawn.withheld.extend(drawn.trial.features().difference(&needed).copied());
@@ -162,7 +174,8 @@ impl<'a> Campaign<'a> {
         }
         self.effort_of_shrinking += shrinker.effort;
         let (was_cut_short, failure) = (shrinker.is_spent(), shrinker.best);
-        if !is_pursued || !self.store.would_keep(&failure) {
+        let is_known = |known: &mut Known| known.explains(self.runner, &failure, was_cut_short);
+        if !is_pursued || self.known.as_mut().is_some_and(is_known) || !self.store.would_keep(&failure) {
             return Ok(None);
         }
         let is_flaky = !must_stop()

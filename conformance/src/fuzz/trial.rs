@@ -72,6 +72,7 @@ impl Trial {
             link: None,
             request: Some(self.request.clone()),
             generate: None,
+            before: Vec::new(),
             relation: self.relation,
             scale: false,
             expect: None,

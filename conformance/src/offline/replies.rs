@@ -12,7 +12,7 @@ use logitmus_protocol::{Reply, Request};
 use logitmus_suite::link::{Breakdown, ErrorKind, Link};
 use serde_json::Value;
 
-use super::{HELLO, digest, requests_of};
+use super::{HELLO, digest, questions_of};
 
 struct Recorded {
     number: usize,
@@ -28,6 +28,8 @@ pub(crate) struct Replies {
     recorded: HashMap<String, Recorded>,
     /// For each reason to ignore a line, the lines and what was wrong with the first.
     ignored: BTreeMap<&'static str, (Vec<usize>, String)>,
+    /// The request of a sequence that is being asked.
+    turn: Option<String>,
 }
 
 impl Replies {
@@ -66,7 +68,7 @@ impl Replies {
                 bail!("line {number} is a request; this should be the file of the engine's replies")
             }
             _ if id == HELLO => id,
-            Some((case, digest)) if case_ids.contains(case) => digest,
+            Some((case, digest)) if case_ids.contains(Case::whole_id(case)) => digest,
             _ => {
                 let shown: String = given.to_string().chars().take(100).collect();
                 self.ignore("unknown", number, format!("the id {shown} names no case of this corpus"));
@@ -93,11 +95,12 @@ impl Replies {
 
     /// Fails if the file answers none of `cases`, or one of them in a form that it does not have here.
     pub(crate) fn check_against(&self, cases: &[&Case]) -> anyhow::Result<()> {
-        let digests = |case: &Case| Vec::from_iter(requests_of(case).iter().map(|request| digest(request)));
+        let digests =
+            |case: &Case| Vec::from_iter(questions_of(case, |_| true).into_iter().map(|it| it.digest));
         let due: HashMap<&str, Vec<String>> = cases.iter().map(|case| (&*case.id, digests(case))).collect();
         let is_stale = |recorded: &&Recorded| {
             let (case, given) = recorded.id.rsplit_once('@').unwrap_or_default();
-            due.get(case).is_some_and(|digests| digests.iter().all(|digest| digest != given))
+            due.get(Case::whole_id(case)).is_some_and(|digests| digests.iter().all(|digest| digest != given))
         };
         const HINT: &str = "judge with the logitmus, --fixtures and --filter that wrote the requests";
         if let Some(Recorded { number, id, .. }) =
@@ -125,8 +128,16 @@ impl Replies {
 }
 
 impl Link for Replies {
+    fn turn_to(&mut self, case: &Case) {
+        self.turn = case.is_in_a_sequence().then(|| case.id.clone());
+    }
+
     fn ask(&mut self, request: &Request) -> Result<Reply, Breakdown> {
-        let key = if matches!(request, Request::Hello(_)) { HELLO.into() } else { digest(request) };
+        let key = if matches!(request, Request::Hello(_)) {
+            HELLO.into()
+        } else {
+            digest(request, self.turn.as_deref())
+        };
         let reply = match self.recorded.get(&key) {
             None => Err(format!("no line's id ends in {key}")),
             Some(Recorded { number, contradicted_by: Some(other), .. }) => {

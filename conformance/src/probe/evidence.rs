@@ -72,7 +72,9 @@ impl<'a> Evidence<'a> {
 
     /// Asks the cases that are written to tell choices apart, and then the smallest others.
     pub(crate) fn ask(&mut self, runner: &mut Runner, cases: &[&'a Case]) -> anyhow::Result<()> {
-        let mut asked: Vec<_> = cases.iter().map(|&case| (case, case.request())).collect();
+        // A sequence is for what earlier requests leave, which is no choice.
+        let single = cases.iter().filter(|case| case.before.is_empty());
+        let mut asked: Vec<_> = single.map(|&case| (case, case.request())).collect();
         asked
             .retain(|(_, request)| !matches!(**request, Request::ApplyMask(_)) && work(request) <= MOST_WORK);
         asked.retain(|(_, request)| !request.constraints().any(is_slow_to_compile));

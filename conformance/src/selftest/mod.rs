@@ -79,10 +79,10 @@ impl Results {
         enough: usize,
     ) -> anyhow::Result<Self> {
         // Each is sent many times, so recipes are drawn once.
-        let drawn = |&case: &&Case| Case {
-            request: Some(case.request().into_owned()),
-            generate: None,
-            ..case.clone()
+        let drawn = |&case: &&Case| match case.before[..] {
+            [] => Case { request: Some(case.request().into_owned()), generate: None, ..case.clone() },
+            // Its changes may be to the recipe.
+            _ => case.clone(),
         };
         let mut cases: Vec<Case> = cases.par_iter().map(drawn).collect();
         cases.sort_by_cached_key(|case| {

@@ -14,6 +14,7 @@
 
 mod chat;
 mod crowd;
+mod sequence;
 mod serve;
 mod snapshot;
 mod trials;

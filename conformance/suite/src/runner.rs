@@ -10,7 +10,7 @@ use crate::link::{Breakdown, Heard, Link};
 use crate::picture::Picture;
 use crate::reach::beyond_reach;
 use crate::report::{CaseReport, Verdict, choices};
-use crate::{chat, crowd, narrow, relations, show};
+use crate::{chat, crowd, narrow, relations, sequence, show};
 
 pub struct Runner {
     link: Box<dyn Link>,
@@ -21,14 +21,16 @@ pub struct Runner {
 pub struct Outcome {
     pub report: CaseReport,
     pub reply: Option<Reply>,
-    /// In a crowd, the number of the first member that did not pass.
+    /// In a crowd or a sequence, the number of the first member that did not pass.
     pub member: Option<usize>,
 }
 
 impl Outcome {
     /// The report, with what only a written report needs, and takes time to work out.
     pub fn in_full(self, case: &Case, judge: &Judge) -> CaseReport {
-        let Self { mut report, reply, .. } = self;
+        let Self { mut report, reply, member } = self;
+        let failed = member.and_then(|index| case.sequence().into_iter().nth(index));
+        let case = failed.as_ref().unwrap_or(case);
         match (report.verdict, reply) {
             (Verdict::Pass, Some(reply)) => report.by_choice = choices::relied_on(judge, case, &reply),
             (Verdict::Fail, Some(reply)) => {
@@ -90,6 +92,12 @@ impl Runner {
             let (judgement, member) = crowd::judge(&self.judge, self.link.as_mut(), &case.crowd);
             enter(&mut report, case, judgement);
             return Outcome { report, reply: None, member };
+        }
+        if !case.before.is_empty() {
+            let (judge, link) = (&self.judge, self.link.as_mut());
+            let hearing = sequence::judge(judge, &mut |turn| ask_in_turn(judge, link, turn), case);
+            enter(&mut report, case, hearing.judgement);
+            return Outcome { report, reply: hearing.reply, member: hearing.failed };
         }
         if let Some(http) = case.http.as_ref().filter(|http| http.message.is_some()) {
             enter(&mut report, case, chat::judge(&self.judge, self.link.as_mut(), &request, http));
@@ -158,13 +166,7 @@ impl Runner {
     }
 
     fn ask(&mut self, request: &Request, is_exact: bool) -> (Judgement, Option<Reply>) {
-        match self.reply(request) {
-            Ok(reply) => {
-                let heard = Heard { reply, flaws: self.link.flaws() };
-                (self.judge.judge_heard(request, is_exact, &heard), Some(heard.reply))
-            }
-            Err(instead) => (instead, None),
-        }
+        ask(&self.judge, self.link.as_mut(), request, is_exact)
     }
 
     fn narrow(&mut self, request: &Request, is_exact: bool, reply: &Reply, report: &mut CaseReport) {
@@ -183,6 +185,27 @@ impl Runner {
         if rules(report) != before {
             report.rules_before_narrowing = before;
         }
+    }
+}
+
+fn ask(judge: &Judge, link: &mut dyn Link, request: &Request, is_exact: bool) -> (Judgement, Option<Reply>) {
+    match reply(link, &judge.greeting, request) {
+        Ok(reply) => {
+            let heard = Heard { reply, flaws: link.flaws() };
+            (judge.judge_heard(request, is_exact, &heard), Some(heard.reply))
+        }
+        Err(instead) => (instead, None),
+    }
+}
+
+/// One request of a sequence. If its reply is not the engine's own work, it left nothing in the engine.
+fn ask_in_turn(judge: &Judge, link: &mut dyn Link, turn: &Case) -> (Judgement, Option<Reply>) {
+    link.turn_to(turn);
+    match (ask(judge, link, &turn.request(), turn.exact), link.handed_on()) {
+        ((Judgement::Examined(exam), _), Some(why)) if exam.findings.is_empty() => {
+            (Judgement::Unsupported(why.into()), None)
+        }
+        (asked, _) => asked,
     }
 }
 

@@ -80,6 +80,10 @@ fn with_cases(name: &str, make: impl FnOnce(Vec<Case>) -> anyhow::Result<Vec<Tri
     })
 }
 
+fn has_a_request(case: &Case, that: fn(&Request) -> bool) -> bool {
+    case.sequence().iter().chain([case]).any(|it| that(&it.request()))
+}
+
 enum Expected {
     NoFailure,
     DeclinesOnly(fn(&Request) -> bool),
@@ -102,7 +106,7 @@ impl Expected {
         }
         match (report.verdict, self) {
             (Verdict::Pass, _) => Ok(None),
-            (Verdict::Unsupported, Self::DeclinesOnly(may_decline)) if !may_decline(&case.request()) => {
+            (Verdict::Unsupported, Self::DeclinesOnly(may_decline)) if !has_a_request(case, *may_decline) => {
                 Err(format!("unexpectedly unsupported: {why}"))
             }
             (Verdict::Unsupported, _) => Ok(Some(why)),
@@ -140,7 +144,7 @@ impl Pool {
         let is_listing_for_nextest =
             env::var_os("NEXTEST").is_some() && env::args_os().any(|word| word == "--list");
         let will_be_ignored = |case: &Case| match *expected {
-            Expected::DeclinesOnly(may_decline) => may_decline(&case.request()),
+            Expected::DeclinesOnly(may_decline) => has_a_request(case, may_decline),
             _ => matches!(pool.run(case, &expected, ""), Ok(Some(_))),
         };
         let trial = |case: Case| {

@@ -26,7 +26,7 @@ fn cases() -> Vec<Case> {
         request.text.get_or_insert_with(Text::default);
         is_small.then(|| Case { request: Some(Request::Generate(request)), ..case.clone() })
     };
-    CASES.iter().filter_map(with_text).collect()
+    CASES.iter().filter(|case| case.before.is_empty()).filter_map(with_text).collect()
 }
 
 fn reports(engine: Engine, cases: &[Case]) -> impl Iterator<Item = CaseReport> {

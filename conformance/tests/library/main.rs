@@ -13,6 +13,7 @@ mod recorded;
 mod released_api;
 mod schemas;
 mod scores;
+mod sequences;
 mod server_cases;
 mod tested_rules;
 mod traces;

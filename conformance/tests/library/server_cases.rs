@@ -13,10 +13,12 @@ use logitmus_suite::ties;
 
 use crate::bench;
 
-/// With each member in place of its crowd.
+/// With each member in place of its crowd, and each request in place of its sequence.
 static CASES: LazyLock<Vec<Case>> = LazyLock::new(|| {
+    let alone = |turn: Case| Case { rules: vec![Rule::ProtocolReplyShape], ..turn };
     let members = |case: Case| match &case.crowd[..] {
-        [] => vec![case],
+        [] if case.before.is_empty() => vec![case],
+        [] => Vec::from_iter(case.sequence().into_iter().map(alone)),
         crowd => Vec::from_iter(
             crowd.iter().map(|it| Case { id: format!("{} {}", case.id, it.case.id), ..it.case.clone() }),
         ),

@@ -2,11 +2,13 @@
 
 mod chat;
 mod hooked;
+mod known_bugs;
 mod mock;
 mod narrowing;
 mod offline;
 mod probe;
 mod reference_server;
+mod sequences;
 mod servers;
 
 use std::fs;

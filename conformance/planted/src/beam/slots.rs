@@ -31,7 +31,15 @@ impl Slot {
     pub(super) fn first(batch: &Batch, prompt: &[Token]) -> Self {
         let (tokens, hook, seen, recent) = Default::default();
         let place = batch.language.as_ref().map(|language| language.start(prompt));
-        Self { tokens, cache: prompt.to_vec(), hook, seen, recent, place, sum: 0.0 }
+        Self {
+            tokens,
+            cache: prompt.to_vec(),
+            hook,
+            seen,
+            recent,
+            place,
+            sum: batch.engine.left_sum(batch.width),
+        }
     }
 }
 

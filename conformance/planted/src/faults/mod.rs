@@ -25,6 +25,7 @@ mod grammars;
 mod observed;
 mod paths;
 mod reported;
+mod reuse;
 mod shown;
 mod speculation;
 mod state;
@@ -36,6 +37,7 @@ pub(crate) use observed::*;
 pub(crate) use paths::*;
 pub use reported::OUT_OF_REACH;
 pub(crate) use reported::*;
+pub(crate) use reuse::*;
 pub(crate) use shown::*;
 pub(crate) use speculation::*;
 pub(crate) use state::*;
@@ -65,6 +67,8 @@ impl Fault {
             REPORTED_AT_MARKERS,
             OBSERVED,
             STATE,
+            REUSE_REPORTED,
+            REUSE,
             BOUNDARIES,
             PATHS,
             GRAMMARS_OBSERVED,
@@ -100,6 +104,7 @@ impl Fault {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Kind {
     Slot,
+    Reuse,
     Block,
     NoToken,
     Length,
@@ -114,6 +119,7 @@ impl Kind {
     pub fn description(self) -> &'static str {
         match self {
             Self::Slot => "state follows the slot",
+            Self::Reuse => "state outlives its request",
             Self::Block => "one token a step is assumed",
             Self::NoToken => "no token is left",
             Self::Length => "a length is miscounted",

@@ -19,6 +19,11 @@ fn take_cached_start(body: &mut Body, earlier: &[Body]) {
     body.prompt = Some(Prompt::IdLists(prompts));
 }
 
+/// The request just before, if it has the same prompt.
+fn same_prompt<'a>(body: &Body, earlier: &'a [Body]) -> Option<&'a Body> {
+    earlier.last().filter(|it| (&it.prompt, &it.messages) == (&body.prompt, &body.messages))
+}
+
 bugs! { "requests are mixed up":
     "batch-shares-its-stops", BatchIndependent, "Every request of a batch has the first one's stop strings.",
         InBatch(|body, first| body.stop = first.stop.clone());
@@ -36,5 +41,12 @@ bugs! { "requests are mixed up":
         AfterOthers(|body, earlier| {
             let same = earlier.iter().find(|it| (&it.prompt, &it.messages) == (&body.prompt, &body.messages));
             body.presence_penalty = same.map_or(body.presence_penalty, |same| same.presence_penalty);
+        });
+    "slot-keeps-its-stops", RequestIndependent, "A request without `stop` gets that of the last one with the same prompt.",
+        AfterOthers(|body, earlier| body.stop = body.stop.take().or_else(|| same_prompt(body, earlier)?.stop.clone()));
+    "slot-keeps-its-format", RequestIndependent, "A request without `response_format` gets that of the last one with the same prompt.",
+        AfterOthers(|body, earlier| {
+            let kept = same_prompt(body, earlier).and_then(|it| it.response_format.clone());
+            body.response_format = body.response_format.take().or(kept);
         });
 }

@@ -36,7 +36,7 @@ pub(crate) struct Failure {
 }
 
 pub(crate) struct Shrinker<'a> {
-    runner: &'a mut Runner,
+    pub runner: &'a mut Runner,
     must_stop: &'a dyn Fn() -> bool,
     pub best: Failure,
     weight: Weight,

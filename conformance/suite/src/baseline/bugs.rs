@@ -12,6 +12,11 @@ impl Baseline {
         self.failures.get(id).map_or(&[], |failure| &failure.bugs)
     }
 
+    /// The id of each known failure, and the rules that it breaks.
+    pub fn failures(&self) -> impl Iterator<Item = (&str, &[String])> {
+        self.failures.iter().map(|(id, failure)| (id.as_str(), &failure.rules[..]))
+    }
+
     pub fn cases_of(&self, bug: &str) -> Vec<&str> {
         let has_it = |id: &&str| self.bugs_of(id).iter().any(|its| its == bug);
         self.failures.keys().map(String::as_str).filter(has_it).collect()
