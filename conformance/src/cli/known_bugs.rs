@@ -27,14 +27,14 @@ pub(crate) struct KnownBugs {
 
 /// What the flags' files hold. They are read before the engine is started.
 pub(crate) struct Files {
-    baseline: Option<Baseline>,
+    baseline: Baseline,
     examples: Vec<Example>,
 }
 
 impl KnownBugs {
     /// None if no flag is given.
     pub(crate) fn read(&self, is_a_server: bool) -> anyhow::Result<Option<Files>> {
-        let mut files = Files { baseline: None, examples: Vec::new() };
+        let mut files = Files { baseline: Baseline::default(), examples: Vec::new() };
         if let Some(path) = &self.baseline {
             let (baseline, corpus) = (Baseline::read(path)?, Corpus { fixtures: self.fixtures.clone() });
             let corpus = if is_a_server { corpus.load_for_servers()? } else { corpus.load()? };
@@ -49,7 +49,7 @@ impl KnownBugs {
                 let bug = if bugs.is_empty() { baseline.excuse(id) } else { bugs.join(" and ") };
                 files.examples.extend(Example::new(bug, case, rules.into()));
             }
-            files.baseline = Some(baseline);
+            files.baseline = baseline;
         }
         if let Some(folder) = &self.accepted {
             for (file, _) in json_files(folder, &[])? {
@@ -78,7 +78,7 @@ impl KnownBugs {
     /// How many failures each bug explained, and what to do about the others.
     pub(crate) fn summary(&self, known: &Known, has_new_failures: bool) -> String {
         let mut text = String::new();
-        known.counts.iter().for_each(|(bug, count)| _ = writeln!(text, "known: {count:6} of {bug}"));
+        known.counts.iter().for_each(|(bug, count)| _ = writeln!(text, "known: {count:6} × {bug}"));
         if has_new_failures {
             let (folder, flag) = match &self.accepted {
                 Some(folder) => (folder.to_string_lossy(), ""),
@@ -101,9 +101,8 @@ fn bug_of(file: &Path, folder: &Path) -> String {
 
 impl Files {
     pub(crate) fn for_engine(self, judge: &Judge) -> anyhow::Result<Known> {
-        let changes = self.baseline.map(|it| it.changed_conditions(&judge.greeting, &judge.profile));
-        let changes = changes.unwrap_or_default().join("\n");
+        let changes = self.baseline.changed_conditions(&judge.greeting, &judge.profile).join("\n");
         ensure!(changes.is_empty(), "the baseline was written under other conditions\n{changes}");
-        Ok(Known::new(self.examples))
+        Ok(Known::new(self.baseline, self.examples))
     }
 }

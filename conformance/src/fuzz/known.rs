@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use logitmus_analysis::features::Features;
 use logitmus_fixtures::Case;
 use logitmus_protocol::Rule;
+use logitmus_suite::baseline::Baseline;
 use logitmus_suite::report::CaseReport;
 use logitmus_suite::runner::Runner;
 
@@ -15,6 +16,7 @@ use crate::interrupt;
 
 /// The failing cases of the known bugs, and how many failures each bug has explained.
 pub(crate) struct Known {
+    baseline: Baseline,
     /// The smallest first.
     examples: Vec<Example>,
     verdicts: BTreeMap<(Kind, bool), Option<String>>,
@@ -24,6 +26,7 @@ pub(crate) struct Known {
 /// A case that is known to fail.
 pub(crate) struct Example {
     bug: String,
+    case: Case,
     trial: Trial,
     /// The rules that it is said to break; none for an error.
     rules: Vec<String>,
@@ -33,7 +36,7 @@ pub(crate) struct Example {
 
 #[derive(Default)]
 struct Study {
-    /// The rules that it breaks, or the kind of its error. None if it no longer fails.
+    /// The rules that it breaks, or the kind of its error. None if it no longer fails as it did.
     faults: BTreeSet<String>,
     needs: Features,
 }
@@ -51,7 +54,7 @@ impl Example {
         (case.before.is_empty() && case.crowd.is_empty() && !is_a_message && !case.scale).then(|| {
             let endpoint = case.http.as_ref().map(|http| http.endpoint.unwrap_or_default());
             let trial = Trial { endpoint, ..Trial::new(case.request().into_owned(), case.relation) };
-            Self { bug, trial, rules, study: None }
+            Self { bug, case: case.clone(), trial, rules, study: None }
         })
     }
 
@@ -61,8 +64,13 @@ impl Example {
         faults.iter().any(|it| self.rules.contains(it) || (has_no_rule && Rule::from_id(it).is_none()))
     }
 
-    fn study(&mut self, runner: &mut Runner) -> &Study {
+    fn study(&mut self, runner: &mut Runner, baseline: &Baseline) -> &Study {
         self.study.get_or_insert_with(|| {
+            // If it now fails in another way, it may show the very bug that is new.
+            let report = runner.run(&self.case).report;
+            if !report.is_fault() || (baseline.knows(&report) && baseline.compare(&report).is_some()) {
+                return Study::default();
+            }
             let mut faults = BTreeSet::from_iter(self.rules.iter().cloned());
             // One that is invalid or near a tie cannot be shrunk fairly, so it is taken as it stands.
             let Some(outcome) = self.trial.run(runner) else {
@@ -85,9 +93,9 @@ fn rules_of(report: &CaseReport) -> impl Iterator<Item = String> {
 }
 
 impl Known {
-    pub(crate) fn new(mut examples: Vec<Example>) -> Self {
+    pub(crate) fn new(baseline: Baseline, mut examples: Vec<Example>) -> Self {
         examples.sort_by_cached_key(|example| example.trial.weight().0);
-        Self { examples, verdicts: BTreeMap::new(), counts: BTreeMap::new() }
+        Self { baseline, examples, verdicts: BTreeMap::new(), counts: BTreeMap::new() }
     }
 
     /// Counts the failure if a bug explains it. One whose shrinking `was_cut_short` may have needless features.
@@ -119,7 +127,7 @@ impl Known {
             if is_no_help {
                 continue;
             }
-            let study = example.study(runner);
+            let study = example.study(runner, &self.baseline);
             if study.faults.is_disjoint(&faults) {
                 continue;
             }

@@ -100,7 +100,7 @@ fn first_twin(sent: &[Case], right: &[Option<Reply>]) -> Option<usize> {
 }
 
 /// Says what the wrong reply to the last request of `sent` has to do with the others. The rule about earlier
-/// requests is named only if the engine also answers that very request rightly.
+/// requests is named only if the engine answers one request both rightly and wrongly.
 fn blame(
     judge: &Judge,
     ask: &mut Ask,
@@ -112,9 +112,14 @@ fn blame(
     let Some(change) = change(sent) else { return exam };
     let (before, last) = (&sent[sent.len() - 2], &sent[sent.len() - 1]);
     let passes = |judgement| matches!(judgement, Judgement::Examined(exam) if exam.findings.is_empty());
+    let fails = |judgement| matches!(judgement, Judgement::Examined(exam) if !exam.findings.is_empty());
     let proof = match first_twin(sent, right) {
         Some(twin) => Some(format!("it was right as request {}", twin + 1)),
-        None => passes(ask(last).0).then(|| "it is right when sent again".into()),
+        None if passes(ask(last).0) => Some("it is right when sent again".into()),
+        None if right.last().is_some_and(Option::is_some) && fails(ask(before).0) => {
+            Some(format!("request {} was right, and is wrong when sent again", right.len()))
+        }
+        None => None,
     };
     let is_stale = wrong.is_some_and(|it| passes(judge.judge(&before.request(), before.exact, it)));
     let change =

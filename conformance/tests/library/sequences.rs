@@ -42,7 +42,9 @@ fn the_answer_to_the_request_before_is_wrong() {
     let is_claimed = |case: &&Case| case.forces.contains(&ANSWERS_DIFFER.into()) && case.relation.is_none();
     let mut pairs = 0;
     for sequence in sequences().filter(is_claimed).map(Case::sequence) {
-        for pair in sequence.windows(2).filter(|pair| !pair[0].differences(&pair[1]).is_empty()) {
+        // Text or log-probabilities may be missing from a right reply, or there unasked.
+        let is_shown = |field: &String| ["text", "text.stream", "logprobs"].contains(&field.as_str());
+        for pair in sequence.windows(2).filter(|pair| !pair[0].differences(&pair[1]).iter().all(is_shown)) {
             let judgement =
                 judge.judge(&pair[1].request(), false, &Oracle::default().call(&pair[0].request()));
             assert!(

@@ -26,7 +26,7 @@ fn with_baseline(bug: &str) -> TempDir {
 fn a_known_bug_is_counted_and_fails_nothing() {
     let folder = with_baseline(KNOWN);
     let text = logitmus(&folder, &format!("{FUZZ} --baseline b.toml --planted {KNOWN}"), 0);
-    assert_says(&text, &["known: ", " of old\n", "0 distinct failures that are new", "--baseline b.toml"]);
+    assert_says(&text, &["known: ", " × old\n", "0 distinct failures that are new", "--baseline b.toml"]);
     assert!(!folder.path().join("fuzz-failures").exists());
     logitmus(&folder, &format!("{FUZZ} --planted {KNOWN}"), 1);
 }
@@ -34,21 +34,21 @@ fn a_known_bug_is_counted_and_fails_nothing() {
 #[test]
 fn another_bug_fails_until_it_is_accepted() {
     let folder = with_baseline(KNOWN);
-    let other = "--baseline b.toml --planted presence-lost-beside-frequency";
+    let other = "--baseline b.toml --planted first-position-is-processed";
     assert_says(
         &logitmus(&folder, &format!("{FUZZ} {other}"), 1),
         &["No known bug explains", "--accepted DIR"],
     );
     fs::create_dir(folder.path().join("known")).unwrap();
     fs::rename(folder.path().join("fuzz-failures"), folder.path().join("known/new")).unwrap();
-    assert_says(&logitmus(&folder, &format!("{FUZZ} --accepted known {other}"), 0), &[" of new\n"]);
+    assert_says(&logitmus(&folder, &format!("{FUZZ} --accepted known {other}"), 0), &[" × new\n"]);
 }
 
-/// The known cases pass on this engine, so they explain nothing.
+/// Both bugs need only top-k. But the known cases now pass, or fail in another way.
 #[test]
 fn a_bug_that_was_fixed_hides_no_other_of_its_rule() {
-    let text =
-        logitmus(&with_baseline(KNOWN), &format!("{FUZZ} --baseline b.toml --planted top-k-cuts-ties"), 1);
+    let folder = with_baseline("top-k-cuts-ties");
+    let text = logitmus(&folder, &format!("{FUZZ} --baseline b.toml --planted {KNOWN}"), 1);
     assert_says(&text, &["rule process.top-k"]);
 }
 
