@@ -33,6 +33,7 @@ pub mod faults;
 mod generate;
 mod habits;
 mod language;
+mod leftovers;
 mod logprobs;
 mod matcher;
 mod numbers;
@@ -62,8 +63,7 @@ pub struct Engine {
     calls: u64,
     /// The last of them has a seed.
     is_seeded: bool,
-    /// What the first wide search left in its batch slot.
-    old_sums: Vec<f32>,
+    left: leftovers::Leftovers,
 }
 
 impl Engine {
@@ -139,14 +139,9 @@ impl Backend for Engine {
     fn call(&mut self, request: &Request) -> Reply {
         self.calls += 1;
         self.is_seeded = chance::is_seeded(request);
-        let answer = self.answer(request);
-        if let (Request::BeamSearch(search), Ok(Answer::BeamSearch(found))) = (request, &answer)
-            && self.has(&faults::BEAM_SUMS_FROM_WRONG_SLOT)
-            && search.beam_width > 8
-            && self.old_sums.is_empty()
-        {
-            self.old_sums = found.outputs[0].iter().filter_map(|output| Some(output.score?.0)).collect();
+        if self.fault.is_some_and(|fault| fault.kind == faults::Kind::Reuse) {
+            return self.call_with_leftovers(request);
         }
-        answer.map_or_else(Reply::from, Reply::Result)
+        self.answer(request).map_or_else(Reply::from, Reply::Result)
     }
 }

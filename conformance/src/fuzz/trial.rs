@@ -65,6 +65,7 @@ impl Trial {
             link: None,
             request: Some(self.request.clone()),
             generate: None,
+            before: Vec::new(),
             relation: self.relation,
             scale: false,
             expect: None,

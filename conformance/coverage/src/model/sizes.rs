@@ -109,7 +109,7 @@ pub(super) fn all() -> Vec<Point> {
             WITH_ROWS,
             Is(|view| {
                 spread(view, "scattered-ids")
-                    .is_some_and(|(first, last)| last > threshold("scattered-ids") && last - first >= 16_384)
+                    .is_some_and(|(first, last)| last >= threshold("scattered-ids") && last - first >= 16_384)
             }),
         ),
         size("buried-ids", &[BeamSearch, Generate, Verify, Sample], Is(is_buried)).meets_only(MASKS),

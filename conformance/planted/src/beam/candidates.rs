@@ -136,7 +136,7 @@ impl Search<'_> {
             }
             _ => row,
         };
-        let mut base = *engine.old_sums.get(parent).filter(|_| batch.width > 8).unwrap_or(&slot.sum);
+        let mut base = slot.sum;
         let compounds = engine.has(&TEMPERATURE_DIVIDES_THE_SUM)
             || (engine.has(&TEMPERATURE_COMPOUNDS_BEAM_SCORE) && batch.request.random.is_some());
         for processor in batch.request.processors.iter().filter(|_| compounds) {

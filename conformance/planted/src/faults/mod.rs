@@ -30,6 +30,7 @@ mod options;
 mod paths;
 mod precision;
 mod reported;
+mod reuse;
 mod shown;
 mod speculation;
 mod state;
@@ -44,6 +45,7 @@ pub(crate) use observed::*;
 pub(crate) use options::*;
 pub(crate) use paths::*;
 pub(crate) use reported::*;
+pub(crate) use reuse::*;
 pub(crate) use shown::*;
 pub(crate) use speculation::*;
 pub(crate) use state::*;
@@ -79,6 +81,8 @@ impl Fault {
             VARIETY_REPORTED,
             OBSERVED,
             STATE,
+            REUSE_REPORTED,
+            REUSE,
             BOUNDARIES,
             PATHS,
             VARIETY,
@@ -122,6 +126,7 @@ impl Fault {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Kind {
     Slot,
+    Reuse,
     Block,
     NoToken,
     Length,
@@ -136,6 +141,7 @@ impl Kind {
     pub fn description(self) -> &'static str {
         match self {
             Self::Slot => "state follows the slot",
+            Self::Reuse => "state outlives its request",
             Self::Block => "one token a step is assumed",
             Self::NoToken => "no token is left",
             Self::Length => "a length is miscounted",

@@ -38,9 +38,6 @@ faults! {
     REPETITION_PENALTY_SKIPPED: Path, DECODING, "verify.greedy",
         "With a draft, the repetition penalty is not applied."
         .at("https://github.com/sgl-project/sglang/issues/28179");
-    BEAM_SUMS_FROM_WRONG_SLOT: Slot, BEAM, "beam.score-is-frozen",
-        "Above width 8, a search adds to the sums that an earlier request left in the first batch slot."
-        .at("https://github.com/NVIDIA/TensorRT-LLM/pull/2787");
     FORCED_TEXT_HAS_ONE_SPELLING: Text, MATCHER, "mask.allowed-next",
         "Where a text is forced, only its longest token is allowed, and the profile does not say so."
         .at("https://github.com/guidance-ai/guidance/issues/1352");
