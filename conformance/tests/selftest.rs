@@ -48,9 +48,9 @@ fn every_rule_has_a_fault() {
 
 #[test]
 fn a_report_that_is_not_planted_is_listed_and_is_no_success() {
-    let only = ["selftest", "--filter", "stale-sorted-flag"];
-    logitmus(&[&only[..], &["--list"]].concat(), 0, &["stale-sorted-flag  (not planted)  It needs typical"]);
-    logitmus(&only, 2, &["nothing to test", "needs typical sampling"]);
+    let only = ["selftest", "--filter", "temperature-compounds-beam-score"];
+    logitmus(&[&only[..], &["--list"]].concat(), 0, &["(not planted)  It needs beam sampling"]);
+    logitmus(&only, 2, &["nothing to test", "needs beam sampling"]);
 }
 
 #[test]
