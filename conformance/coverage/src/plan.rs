@@ -18,7 +18,7 @@ pub(crate) fn companions(op: Op, point: &str) -> &'static [&'static str] {
         (_, "prompt-as-history" | "distant-history") => HISTORY,
         (Op::Process | Op::Sample, "unequal_batch") => HISTORY,
         (_, "processor-twice" | "row_processors" | "penalty_window") => &HISTORY[..3],
-        (_, "split-character" | "long-token" | "twin-tokens") => TEXT,
+        (_, "split-character" | "long-token" | "twin-tokens" | "zero-byte" | "white-space") => TEXT,
         (_, "cut-first") => CUTS,
         (_, "min_keep") => &CUTS[1..],
         (_, "long-phrase") => &["stop_sequences", "stop_strings", "bad_words"],

@@ -52,6 +52,11 @@ pub struct Goal {
 /// What makes a triple. In `generate`, a constraint does so only beside a draft.
 const ANCHORS: &[&str] = &["parent-switch", "finished-beam", "draft-rejected", "rejected", "constraint"];
 const DRAFTS: &[&str] = &["draft-accepted", "draft-rejected", "bonus-after-all", "ends-inside-block"];
+/// Most engines decline a request that has one of these, so it meets only the goals that have one too.
+const UNCOMMON: &[&str] = &[
+    "typical_p", "min_keep", "penalty_window", "ignore_eos", "diversity_rate", "diversity_penalty", "beam-sampling",
+    "row_constraints", "draft_probs", "fill",
+];
 /// These let other features show, or are set in every request.
 const ENABLING: &[&str] = &["draws", "heuristic", "eos"];
 
@@ -61,6 +66,7 @@ pub struct Tally {
     pub(crate) goals: BTreeMap<Goal, bool>,
     classes: [Set; 3],
     anchors: Set,
+    uncommon: Set,
 }
 
 impl Tally {
@@ -68,7 +74,7 @@ impl Tally {
     pub fn new(op: Op) -> Self {
         let model = Model::of(op);
         let classes = [Class::Feature, Class::Shape, Class::Size].map(|class| model.of_class(class));
-        let mut tally = Self { anchors: model.set(ANCHORS), model, goals: BTreeMap::new(), classes };
+        let mut tally = Self { anchors: model.set(ANCHORS), uncommon: model.set(UNCOMMON), model, goals: BTreeMap::new(), classes };
         let (model, any_kind) = (&tally.model, tally.model.set(&["constraint"]));
         let all = model.those(|_| true);
         let is_asked = |goal: &Goal| match goal.kind {
@@ -130,6 +136,8 @@ impl Tally {
                 members(counting).filter(is_alone).map(|it| Goal { kind: Kind::Alone, points: 1 << it }),
             );
         }
+        let uncommon = reading.set & self.uncommon;
+        goals.retain(|goal| uncommon == 0 || self.model.closure(goal.points) & self.uncommon != 0);
         goals.retain(|goal| self.goals.get(goal) == Some(&false));
         goals
     }
@@ -139,7 +147,7 @@ impl Tally {
         let sizes = points & self.classes[2];
         let counting = points & !sizes;
         let reading =
-            Reading { counting, set: Set::MAX, sizes: members(sizes).map(|it| (it, counting)).collect() };
+            Reading { counting, set: points, sizes: members(sizes).map(|it| (it, counting)).collect() };
         self.met_by(&reading).len()
     }
 

@@ -26,10 +26,14 @@ impl Sketch<'_> {
     pub(super) fn spell(&mut self) {
         let mut pieces = Vec::from_iter((0..self.vocab_size().max(12)).map(word));
         self.words.shuffle(&mut pieces[3..]);
-        let special: [(_, &[&[u8]]); 3] = [
-            ("long-token", &[&[b'a'; 70]]),
+        // Two long tokens differ only in their last byte, which a constraint must reach.
+        let [long, longer] = [&b"a"[..], b"c"].map(|end| [&[b'a'; 260][..], end].concat());
+        let special: [(_, &[&[u8]]); 5] = [
+            ("long-token", &[&long, &longer]),
             ("twin-tokens", &[b"a"]),
             ("split-character", &[b"\xc3", b"\xa9"]),
+            ("zero-byte", &[b"a\0b"]),
+            ("white-space", &[b" a", b"\n"]),
         ];
         for (_, spellings) in special.into_iter().filter(|(name, _)| self.has(name)) {
             pieces.splice(2..2, spellings.iter().map(|bytes| bytes.to_vec()));
@@ -143,6 +147,7 @@ impl Sketch<'_> {
         let bar = if is_gbnf { " | " } else { "|" };
         match self.words.below(if depth == 0 { 3 } else { 6 }) {
             0 if self.has("split-character") => quoted("é"),
+            0 if self.plan.has_any(&["zero-byte", "white-space"]) => "[^c]".into(),
             0 if !rules.is_empty() => self.words.pick(rules).into(),
             0 => quoted(self.words.pick(&LITERALS)),
             1 if self.has("long-token") => format!("{}*", quoted("a")),
@@ -161,7 +166,9 @@ impl Sketch<'_> {
     /// The recursive rule has an alternative that names no rule, so it derives some text.
     fn grammar(&mut self) -> ConstraintSpec {
         // An ambiguous grammar takes cubic time over a long text.
-        if self.from > 8 || self.has("long-token") {
+        if self.has("long-token") {
+            return ConstraintSpec::Grammar { gbnf: "root ::= item+\nitem ::= \"b\" item \"c\" | \"a\"".into() };
+        } else if self.from > 8 {
             let gbnf = "root ::= item+\nitem ::= \"a\" item [bc] | \"c\" | \"b\" [ab]".into();
             return ConstraintSpec::Grammar { gbnf };
         }

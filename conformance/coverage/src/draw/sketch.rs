@@ -284,8 +284,7 @@ impl<'a> Sketch<'a> {
             "long-lists",
             "distant-history",
             "negative-logits",
-            "banned-logits",
-        ];
+            "banned-logits", "masked-logits", "large-logits", "certain-token"];
         if !self.plan.has_any(&needing) {
             return;
         }
@@ -314,6 +313,18 @@ impl<'a> Sketch<'a> {
             let token = self.token() as usize;
             let is_best = values.iter().all(|value| *value <= values[token]);
             values[token] = if is_best { values[token] } else { f32::NEG_INFINITY };
+        }
+        let (token, best) = (self.token() as usize, values.iter().copied().fold(f32::MIN, f32::max));
+        if may_ban && self.has("masked-logits") && values[token] < best {
+            // Models and hooks mask with a finite number too.
+            values[token] = -1e30;
+        }
+        if may_ban && self.has("certain-token") && self.words.one_in(3) {
+            values[token] = (best + 28.0).round();
+        }
+        if self.has("large-logits") {
+            // Its exponential overflows. Halves stay exact in bf16.
+            values.iter_mut().for_each(|value| *value = (*value * 4.0).round().min(40.0) / 2.0 + 100.0);
         }
         Row::list(values)
     }

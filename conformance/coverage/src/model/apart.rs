@@ -29,6 +29,7 @@ const EXCLUSIVE: &[&[&str]] = &[
     STOP_TESTS,
     VOCABULARIES,
     &["draws", "seed"],
+    &["negative-logits", "large-logits"],
     &["diversity_rate", "diversity_penalty", "beam-sampling"],
     &["width-of-1", "width-above-vocabulary", "wide-beam"],
     &["chain", "star", "deep-tree"],

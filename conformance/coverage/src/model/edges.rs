@@ -9,7 +9,7 @@ use logitmus_protocol::request::{Hex, Part, Processor};
 use logitmus_protocol::{Real, Request, Token};
 
 use super::Test::{self, Beside, Is, Within};
-use super::features::{WITH_CHAINS, WITH_CONSTRAINTS, WITH_DRAWS, WITH_MODELS, WITH_STOPS};
+use super::features::{WITH_CHAINS, WITH_CONSTRAINTS, WITH_CUTS, WITH_DRAWS, WITH_MODELS, WITH_STOPS};
 use super::{Class, Point};
 use crate::view::View;
 
@@ -43,6 +43,12 @@ const READERS_OF_BYTES: &[&str] = &[
     "draft-rejected",
     "rejected",
     "rollback",
+];
+
+/// What computes with logits.
+const READERS_OF_VALUES: &[&str] = &[
+    "temperature", "top_k", "top_p", "min_p", "typical_p", "repetition_penalty", "logit_bias", "draws", "seed",
+    "logprobs", "draft-accepted", "draft-rejected", "draft_probs", "finished-beam", "other_length_penalty", "never",
 ];
 
 pub(super) fn values() -> Vec<Point> {
@@ -142,10 +148,17 @@ pub(super) fn shapes() -> Vec<Point> {
             WITH_CHAINS,
             Is(|view| in_a_row(view, |row| row.iter().any(|it| it.0.is_infinite()))),
         ),
+        shape("masked-logits", WITH_CUTS, Is(|view| in_a_row(view, |row| row.iter().any(|it| (f32::MIN..-1e20).contains(&it.0)))))
+            .meets_only(READERS_OF_VALUES),
+        shape("large-logits", WITH_CHAINS, Is(|view| in_a_row(view, |row| row.iter().any(|it| it.0 > 89.0))))
+            .meets_only(READERS_OF_VALUES),
+        shape("certain-token", WITH_CHAINS, Is(|view| in_a_row(view, has_a_certain_token))).meets_only(READERS_OF_VALUES),
         shape("cut-first", &[Generate, Verify, Process, Sample], Beside(with_cuts_last)),
         shape("processor-twice", WITH_CHAINS, Beside(with_each_kind_once)),
         spelling("split-character", |view| is_spelled(view, |bytes| str::from_utf8(bytes).is_err())),
-        spelling("long-token", |view| is_spelled(view, |bytes| bytes.len() > 64)),
+        spelling("long-token", |view| is_spelled(view, |bytes| bytes.len() > 256)),
+        spelling("zero-byte", |view| is_spelled(view, |bytes| bytes.len() > 1 && bytes.contains(&0))),
+        spelling("white-space", |view| is_spelled(view, |bytes| bytes.first().is_some_and(u8::is_ascii_whitespace))),
         spelling("twin-tokens", has_twin_tokens),
         shape("chain", trees, Is(|view| view.fields.trees.iter().all(|it| it.len() > 3 && it.is_chain()))),
         shape("star", trees, Is(|view| view.fields.trees.iter().any(|it| it.len() > 3 && depth(it) == 1))),
@@ -178,6 +191,12 @@ fn is_in_a_prompt(view: &View, tokens: &[Token]) -> bool {
 
 fn in_a_row(view: &View, test: fn(&[Real]) -> bool) -> bool {
     view.fields.logits.iter().any(|row| test(row))
+}
+
+/// Its probability is exactly 1 in f32.
+fn has_a_certain_token(row: &[Real]) -> bool {
+    let best = row.iter().fold(f32::MIN, |best, value| best.max(value.0));
+    row.iter().filter(|value| value.0 > best - 20.0).count() == 1
 }
 
 /// With no EOS, engines ban id -1 or id 0 in its place.
