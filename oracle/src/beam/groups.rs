@@ -38,9 +38,10 @@ impl Search<'_> {
         for group in groups.iter_mut().filter(|group| group.stop.is_none()) {
             let model = Penalised { search: self, prompt, taken: &taken };
             *group = self.rules.step_with(prompt, std::mem::take(group), &model, ties)?;
-            let at_cap = group.finishers.iter().filter(|it| it.finish == Some(Finish::Length));
-            let live = group.live.iter().map(|beam| beam.tokens[group.number - 1]);
-            live.chain(at_cap.map(|it| it.token)).for_each(|token| *taken.entry(token).or_default() += 1);
+            let capped = group.pool.iter().filter(|it| it.finish == Finish::Length && group.live.is_empty());
+            for tokens in group.live.iter().map(|it| &it.tokens).chain(capped.map(|it| &it.tokens)) {
+                *taken.entry(tokens[group.number - 1]).or_default() += 1;
+            }
             whole.append(group);
         }
         whole.stop = whole.stop.filter(|_| whole.live.is_empty());

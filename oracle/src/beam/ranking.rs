@@ -3,6 +3,7 @@
 use std::cmp::Ordering;
 
 use logitmus_protocol::Refusal;
+use logitmus_protocol::profile::FinishingRanks;
 use logitmus_protocol::reply::Finish;
 
 use super::step::{Model, Turn};
@@ -24,17 +25,20 @@ impl<M: Model, T: TieBreaker> Turn<'_, M, T> {
         rows: impl Iterator<Item = Result<Vec<f32>, Refusal>>,
     ) -> Result<Vec<Candidate>, Refusal> {
         let (mut all, mut died) = (Vec::new(), Vec::new());
+        // The pool goes by sums, so where any rank may finish, no bonus makes another beam's candidate hopeless.
+        let may_drop = self.rules.diversity_rate == 0.0
+            || self.rules.choices.finishing_ranks == FinishingRanks::AmongFirstK
+            || self.rules.considered_overall() < usize::MAX;
         for (parent, values) in rows.enumerate() {
             let mut own = self.candidates(parent, values?);
             died.extend(own.is_empty().then_some(parent));
             self.drop_hopeless(&mut own);
             own.sort_unstable_by(by_rank);
             all.extend(self.first(Cut::Considered, self.rules.considered_per_beam(), own));
-            if parent % BEAMS_AT_ONCE == 0 {
+            if may_drop && (parent % BEAMS_AT_ONCE == 0 || parent + 1 == self.beams.len()) {
                 self.drop_hopeless(&mut all);
             }
         }
-        self.drop_hopeless(&mut all);
         all.sort_unstable_by(by_rank);
         self.died = died;
         Ok(all)

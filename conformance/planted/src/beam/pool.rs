@@ -94,6 +94,13 @@ impl<'a> Pool<'a> {
         self.entries = kept.into_iter().map(|rank| self.entries[rank].clone()).collect();
     }
 
+    pub(super) fn last_tokens_at_the_cap(&self) -> impl Iterator<Item = Token> {
+        self.entries
+            .iter()
+            .filter(|it| it.finish == Finish::Length)
+            .filter_map(|it| it.tokens.last().copied())
+    }
+
     pub(super) fn take(&mut self) -> Vec<Finished> {
         std::mem::take(&mut self.entries)
     }

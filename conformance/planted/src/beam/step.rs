@@ -39,7 +39,8 @@ impl Search<'_> {
         self.mark_endings(&mut ranked, is_last);
         self.best_has_ended |= ranked.first().is_some_and(|best| best.finish.is_some());
 
-        self.finish(&ranked, taken);
+        self.finish(&ranked);
+        taken.extend(self.pool.last_tokens_at_the_cap());
         let survivors = self.survivors(&ranked, is_last);
         taken.extend(survivors.iter().map(|candidate| candidate.token));
         self.gather(number, survivors);
@@ -68,7 +69,7 @@ impl Search<'_> {
         }
     }
 
-    fn finish(&mut self, ranked: &[Candidate], taken: &mut Vec<Token>) {
+    fn finish(&mut self, ranked: &[Candidate]) {
         let (batch, engine) = (self.batch, self.batch.engine);
         let ranks = match batch.choices.finishing_ranks {
             FinishingRanks::All => ranked.len(),
@@ -95,7 +96,6 @@ impl Search<'_> {
                 self.finishing_sum(rank, candidate),
                 finish,
             );
-            taken.extend((finish == Finish::Length).then_some(candidate.token));
         }
     }
 

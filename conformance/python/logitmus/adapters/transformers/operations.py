@@ -81,7 +81,12 @@ def beam_search(request: Json) -> Json:
         output_scores=True,
     )
     if "beam_indices" in result:
-        outputs = _outputs(result.sequences, start, (start + (result.beam_indices >= 0).sum(dim=1)).tolist())
+        lengths = (result.beam_indices >= 0).sum(dim=1)
+        if groups > 1:
+            # A later group's `beam_indices` may have one entry too many, so what follows EOS is padding.
+            is_eos = torch.isin(result.sequences[:, start:], torch.tensor(request["eos"], dtype=torch.long))
+            lengths = lengths.minimum(1 + (is_eos.cumsum(dim=1) == 0).sum(dim=1))
+        outputs = _outputs(result.sequences, start, (start + lengths).tolist())
         for output, score in zip(outputs, result.sequences_scores, strict=True):
             output["score"] = score
     else:
