@@ -36,6 +36,10 @@ impl TieBreaker for LastOfEquals {
 
 fn search_with_other_ties(request: &Request, profile: &Profile) -> Option<Answer> {
     let Request::BeamSearch(request) = request else { return None };
+    // Searched one by one, the copies of a prompt would share their draws.
+    if request.random.is_some() {
+        return None;
+    }
     let (search, mut answer) = (Search::new(request, profile).ok()?, BeamAnswer::default());
     for prompt in &request.prompts {
         let mut observed = Vec::new();
