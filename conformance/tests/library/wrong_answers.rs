@@ -39,7 +39,8 @@ fn assert_caught_in_beams(rules: &[&str], spoil: impl Fn(&mut BeamAnswer) -> Opt
     // The largest searches would take most of the time of these tests. `selftest` has faults for those.
     let is_quick = |request: &Request| {
         let Request::BeamSearch(it) = request else { return false };
-        it.beam_width * it.model.vocab_size < 20_000
+        // Other draws may keep another beam, and a second group may hold the same one. It has bugs for those too.
+        it.beam_width * it.model.vocab_size < 20_000 && it.random.is_none() && it.beam_groups == 1
     };
     assert_caught(rules, is_quick, |answer| {
         if let Answer::BeamSearch(answer) = answer { spoil(answer) } else { None }
