@@ -150,7 +150,7 @@ impl<'a> Campaign<'a> {
         must_stop: &dyn Fn() -> bool,
     ) -> anyhow::Result<Option<&Kept>> {
         let share = 100 * self.effort_of_shrinking / (self.effort + self.effort_of_shrinking);
-        if share > SHARE_FOR_DOUBTS && self.store.may_explain(&Kind::of(&failure)) {
+        if self.known.is_none() && share > SHARE_FOR_DOUBTS && self.store.may_explain(&Kind::of(&failure)) {
             return Ok(None);
         }
         let relation = failure.trial.relation;
@@ -161,8 +161,8 @@ impl<'a> Campaign<'a> {
             self.effort_of_shrinking += shrinker.effort;
             return Ok(None);
         }
-        // A gate passes over no failure but for one like a new failure that it has kept.
-        let must_decide = self.known.is_some() && !self.store.may_explain(&kind);
+        // A gate passes over only what it has kept already, so that accepting its files lets the same run pass.
+        let must_decide = self.known.is_some() && !self.store.kept.contains_key(&kind);
         let is_pursued = self.pursued.insert(kind) || share <= SHARE_FOR_REPEATS || must_decide;
         if is_pursued {
             let needed = shrinker.best.trial.features();

@@ -37,7 +37,7 @@ faults! {
         "The KV cache of the request before is kept if the prompt has the same length and last 16 tokens.";
     CONSTRAINT_KEY_LACKS_THE_BYTES: Reuse, MATCHER, "mask.allowed-next",
         "A compiled constraint is kept for any vocabulary of the same size.";
-    CONSTRAINT_KEY_LACKS_THE_EOS_IDS: Reuse, MATCHER, "constraint.eos-at-members",
+    CONSTRAINT_KEY_LACKS_THE_EOS_IDS: Reuse, MATCHER, "mask.allowed-next",
         "A compiled constraint is kept whatever the EOS ids are.";
     CONSTRAINT_KEY_LACKS_THE_KIND: Reuse, MATCHER, "mask.allowed-next",
         "A pattern and a grammar of the same text share one compiled constraint.";
