@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use logitmus_analysis::batch::Size;
 use logitmus_analysis::features::Features;
 use logitmus_fixtures::Case;
 use logitmus_protocol::Rule;
@@ -13,6 +14,9 @@ use super::shrink::{Failure, Shrinker};
 use super::store::Kind;
 use super::trial::{self, Trial};
 use crate::interrupt;
+
+/// To work out the features of a larger tree can take minutes, and the fuzzer draws none.
+const MOST_NODES: usize = 4096;
 
 /// The failing cases of the known bugs, and how many failures each bug has explained.
 pub(crate) struct Known {
@@ -48,12 +52,16 @@ struct Bounds {
 }
 
 impl Example {
-    /// None for a case that is more than the one request that the fuzzer would send.
+    /// None for a case that is not one valid request, such as the fuzzer might send.
     pub(crate) fn new(bug: String, case: &Case, rules: Vec<String>) -> Option<Self> {
         let is_a_message = case.http.as_ref().is_some_and(|http| http.message.is_some());
-        (case.before.is_empty() && case.crowd.is_empty() && !is_a_message && !case.scale).then(|| {
+        if !case.before.is_empty() || !case.crowd.is_empty() || is_a_message || case.scale {
+            return None;
+        }
+        let request = case.request();
+        (Size::of(&request).nodes <= MOST_NODES && request.without_schemas().validate().is_ok()).then(|| {
             let endpoint = case.http.as_ref().map(|http| http.endpoint.unwrap_or_default());
-            let trial = Trial { endpoint, ..Trial::new(case.request().into_owned(), case.relation) };
+            let trial = Trial { endpoint, ..Trial::new(request.into_owned(), case.relation) };
             Self { bug, case: case.clone(), trial, rules, study: None }
         })
     }
@@ -72,7 +80,7 @@ impl Example {
                 return Study::default();
             }
             let mut faults = BTreeSet::from_iter(self.rules.iter().cloned());
-            // One that is invalid or near a tie cannot be shrunk fairly, so it is taken as it stands.
+            // One that is near a tie cannot be shrunk fairly, so it is taken as it stands.
             let Some(outcome) = self.trial.run(runner) else {
                 return Study { faults, needs: self.trial.features() };
             };

@@ -52,6 +52,16 @@ fn a_bug_that_was_fixed_hides_no_other_of_its_rule() {
     assert_says(&text, &["rule process.top-k"]);
 }
 
+/// Its failures include malformed trees and a very deep one, whose features cannot be worked out.
+#[test]
+fn the_baseline_of_a_real_engine_is_read() {
+    let folder = TempDir::new().unwrap();
+    let mut baseline: toml::Table = include_str!("../../baselines/xgrammar.toml").parse().unwrap();
+    baseline.remove("conditions");
+    write(&folder, "b.toml", &baseline.to_string());
+    logitmus(&folder, "fuzz --seed 1 --cases 5 --op matcher --baseline b.toml --backend oracle", 0);
+}
+
 #[test]
 fn a_baseline_of_other_cases_or_conditions_is_refused() {
     let folder = with_baseline(KNOWN);
