@@ -57,7 +57,7 @@ fn a_bug_that_was_fixed_hides_no_other_of_its_rule() {
 fn the_baseline_of_a_real_engine_is_read() {
     let folder = TempDir::new().unwrap();
     let mut baseline: toml::Table = include_str!("../../baselines/xgrammar.toml").parse().unwrap();
-    baseline.remove("conditions");
+    baseline.insert("conditions".into(), toml::toml! { logits_via = "model" }.into());
     write(&folder, "b.toml", &baseline.to_string());
     logitmus(&folder, "fuzz --seed 1 --cases 5 --op matcher --baseline b.toml --backend oracle", 0);
 }
