@@ -38,6 +38,7 @@ def test_the_greeting_holds_only_what_was_declared():
         "profile": "vllm",
         "logits_via": "hook",
         "limits": {"batch": 1},
+        "draw_budget": {"generate": 100},
         "adapter_applies": ["stop.strings"],
     }
     assert ask(adapter_with(echo, **options), op="hello", protocol=1) == {"result": greeting | options}

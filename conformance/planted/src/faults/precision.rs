@@ -20,25 +20,25 @@ faults! {
     VERIFIER_ARGMAX_IN_FP8: Boundary, VERIFY, "verify.greedy",
         "The target's best token is found in fp8, and the handshake says bf16.".narrowing((Stage::Greedy, Format::Fp8));
 
-    TOP_K_IN_TF32: Boundary, CUTS, "sample.support",
+    TOP_K_IN_TF32: Boundary, CUTS, "process.top-k",
         "Top-k ranks in tf32, and the handshake says f32.".narrowing((Stage::TopK, Format::Tf32));
-    TOP_K_IN_BF16: Boundary, CUTS, "sample.support",
+    TOP_K_IN_BF16: Boundary, CUTS, "process.top-k",
         "Top-k ranks in bf16, and the handshake says f16.".narrowing((Stage::TopK, Format::Bf16));
-    TOP_K_IN_FP8: Boundary, CUTS, "sample.support",
+    TOP_K_IN_FP8: Boundary, CUTS, "process.top-k",
         "Top-k ranks in fp8, and the handshake says bf16.".narrowing((Stage::TopK, Format::Fp8));
 
-    TOP_P_IN_TF32: Boundary, CUTS, "sample.support",
+    TOP_P_IN_TF32: Boundary, CUTS, "process.top-p",
         "Top-p adds up in tf32, and the handshake says f32.".narrowing((Stage::TopP, Format::Tf32));
-    TOP_P_IN_BF16: Boundary, CUTS, "sample.support",
+    TOP_P_IN_BF16: Boundary, CUTS, "process.top-p",
         "Top-p adds up in bf16, and the handshake says f16.".narrowing((Stage::TopP, Format::Bf16));
-    TOP_P_IN_FP8: Boundary, CUTS, "sample.support",
+    TOP_P_IN_FP8: Boundary, CUTS, "process.top-p",
         "Top-p adds up in fp8, and the handshake says bf16.".narrowing((Stage::TopP, Format::Fp8));
 
-    MIN_P_IN_TF32: Boundary, CUTS, "sample.support",
+    MIN_P_IN_TF32: Boundary, CUTS, "process.min-p",
         "Min-p compares in tf32, and the handshake says f32.".narrowing((Stage::MinP, Format::Tf32));
-    MIN_P_IN_BF16: Boundary, CUTS, "sample.support",
+    MIN_P_IN_BF16: Boundary, CUTS, "process.min-p",
         "Min-p compares in bf16, and the handshake says f16.".narrowing((Stage::MinP, Format::Bf16));
-    MIN_P_IN_FP8: Boundary, CUTS, "sample.support",
+    MIN_P_IN_FP8: Boundary, CUTS, "process.min-p",
         "Min-p compares in fp8, and the handshake says bf16.".narrowing((Stage::MinP, Format::Fp8));
 
     PENALTY_IN_TF32: Boundary, GENERATE, "process.repetition-penalty",
@@ -48,18 +48,18 @@ faults! {
     PENALTY_IN_FP8: Boundary, GENERATE, "process.repetition-penalty",
         "Penalties leave the row in fp8, and the handshake says bf16.".narrowing((Stage::Penalty, Format::Fp8));
 
-    BEAM_SUM_IN_TF32: Boundary, BEAM, "beam.best-candidates",
+    BEAM_SUM_IN_TF32: Boundary, BEAM, "beam.score-is-frozen",
         "Beams' sums are kept in tf32, and the handshake says f32.".narrowing((Stage::BeamSum, Format::Tf32));
     BEAM_SUM_IN_BF16: Boundary, BEAM, "beam.score-is-frozen",
         "Beams' sums are kept in bf16, and the handshake says f16.".narrowing((Stage::BeamSum, Format::Bf16));
-    BEAM_SUM_IN_FP8: Boundary, BEAM, "beam.best-candidates",
+    BEAM_SUM_IN_FP8: Boundary, BEAM, "beam.score-is-frozen",
         "Beams' sums are kept in fp8, and the handshake says bf16.".narrowing((Stage::BeamSum, Format::Fp8));
 
-    BEAM_SCORE_IN_TF32: Boundary, BEAM, "beam.pool-keeps-best",
+    BEAM_SCORE_IN_TF32: Boundary, BEAM, "beam.score-is-frozen",
         "Scores are kept in tf32, and the handshake says f32.".narrowing((Stage::BeamScore, Format::Tf32));
     BEAM_SCORE_IN_BF16: Boundary, BEAM, "beam.score-is-frozen",
         "Scores are kept in bf16, and the handshake says f16.".narrowing((Stage::BeamScore, Format::Bf16));
-    BEAM_SCORE_IN_FP8: Boundary, BEAM, "beam.pool-keeps-best",
+    BEAM_SCORE_IN_FP8: Boundary, BEAM, "beam.score-is-frozen",
         "Scores are kept in fp8, and the handshake says bf16.".narrowing((Stage::BeamScore, Format::Fp8));
 
     ACCEPTANCE_IN_TF32: Boundary, VERIFY, "sample.draw",

@@ -17,6 +17,7 @@ adapter = Adapter(
     setup="the whole engine, on the CPU, over a checkpoint of the script",
     profile="ctranslate2",
     limits={"excludes": ["minimum_above_maximum"]},
+    draw_budget={"generate": 10_000},
     logits_via="model",
 )
 

@@ -25,6 +25,7 @@ def adapter_for(dtype: str) -> Adapter:
         # The sampler widens bf16 to f32 first, and computes in f16 as it is.
         dtype={"logits": dtype, "sums": "f16" if dtype == "f16" else "f32"},
         limits={"vocab_size": MOST_TOKENS},
+        draw_budget={"sample": 140_000} | ({"generate": 5000} if has_runner else {}),
         logits_via="model" if has_runner else None,
         # The engine takes one row at a time.
         adapter_applies=["batch.independent"],

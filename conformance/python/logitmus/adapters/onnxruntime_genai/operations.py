@@ -21,6 +21,7 @@ adapter = Adapter(
     setup="its Generator, on the CPU",
     profile="onnxruntime-genai",
     limits={"batch": _MOST_ROWS, "beam_width": _MOST_ROWS, "excludes": ["top_k_above_vocabulary"]},
+    draw_budget={"sample": 6000, "generate": 6000},
     logits_via="model",
 )
 

@@ -17,6 +17,7 @@ adapter = Adapter(
     setup="its LLM API, by an adapter that was tested only against a stand-in",
     profile="tensorrt-llm",
     limits=engine.LIMITS,
+    draw_budget={"generate": 2400},
     logits_via="hook",
 )
 

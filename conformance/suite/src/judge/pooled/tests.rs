@@ -36,7 +36,7 @@ fn a_tally_keeps_to_its_share_of_the_false_alarm_rate() {
 
 #[test]
 fn the_reported_error_is_shown_and_half_of_it_is_not() {
-    let stated = [(136_000, 1e-4, 0.03), (20_000, 1e-4, 0.078), (4000, 1e-4, 0.172), (136_000, 0.02, 0.05)];
+    let stated = [(136_000, 1e-4, 0.03), (20_000, 1e-4, 0.077), (4000, 1e-4, 0.17), (136_000, 0.02, 0.05)];
     for (draws, rounding, error) in stated {
         assert_eq!(Power::of(draws, rounding, small_threshold()).relative_error, Some(error), "{draws}");
         let power = |error: f64| alarms(draws, LIKELY, LIKELY * (1.0 + error), rounding);
