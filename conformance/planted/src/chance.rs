@@ -77,7 +77,7 @@ impl Engine {
             *best *= 0.97 * (1.0 - *best) / (1.0 - 0.97 * *best);
         }
         if self.has_with_seed(&RARE_TAIL_IS_NEVER_DRAWN) {
-            probabilities.iter_mut().filter(|it| **it < 1e-6).for_each(|it| *it = 0.0);
+            probabilities.iter_mut().filter(|it| **it < 1e-5).for_each(|it| *it = 0.0);
         }
     }
 

@@ -26,7 +26,7 @@ faults! {
     GUMBEL_SUM_IS_F16: Boundary, SAMPLE, "sample.frequencies",
         "A logit and its Gumbel noise are added in f16.";
     RARE_TAIL_IS_NEVER_DRAWN: Boundary, SAMPLE, "sample.frequencies",
-        "A token of probability below 1e-6 stays in the support, and is never drawn.";
+        "A token of probability below 1e-5 stays in the support, and is never drawn.";
     LIKELY_DRAFT_IS_ALWAYS_ACCEPTED: Boundary, VERIFY, "verify.distribution",
         "A drafted token of probability 0.999 or more is accepted without a draw.";
     SPECULATION_ACCEPTS_A_LIKELY_DRAFT: Boundary, GENERATE, "verify.distribution",

@@ -44,19 +44,20 @@ impl Doubts {
 
 /// The least likely count of one token, or failing that of all tokens up to one, if it is too unlikely.
 ///
-/// `error` is the relative error of a probability, and `rows` bounds the rows that the case tests. The
-/// `doubts` are taken to have drawn whatever makes a count least surprising.
+/// `error` is the relative error of a probability and `slack` its absolute one. `rows` bounds the rows that the
+/// case tests. The `doubts` are taken to have drawn whatever makes a count least surprising.
 pub(crate) fn worst_excess(
     probabilities: &[f64],
     counts: &BTreeMap<Token, usize>,
     doubts: &Doubts,
-    error: f64,
+    (error, slack): (f64, f64),
     rows: usize,
 ) -> Option<Excess> {
     let draws: usize = counts.values().sum();
     let threshold = threshold(probabilities.len(), rows);
     let surprise = |excess: &Excess| {
-        let (least, most) = (excess.probability * (-error).exp(), excess.probability * error.exp());
+        let (least, most) =
+            (excess.probability * (-error).exp() - slack, excess.probability * error.exp() + slack);
         let beyond = |more: usize, more_draws: usize, bound: fn(f64, f64) -> f64, limit: f64| {
             let draws = (draws + more_draws) as f64;
             let share = (excess.count + more) as f64 / draws;
@@ -120,7 +121,7 @@ mod tests {
 
     fn excess(probabilities: &[f64], counts: &[usize]) -> Option<RangeInclusive<Token>> {
         let counts = (0..).zip(counts.iter().copied()).collect();
-        worst_excess(probabilities, &counts, &Doubts::default(), 1e-4, 1).map(|excess| excess.tokens)
+        worst_excess(probabilities, &counts, &Doubts::default(), (1e-4, 0.0), 1).map(|excess| excess.tokens)
     }
 
     #[test]
@@ -149,10 +150,20 @@ mod tests {
             let mut doubts = Doubts::default();
             (0..400).for_each(|_| doubts.add(Some(tokens.into())));
             let counts = BTreeMap::from([(0, 1000), (1, 600)]);
-            worst_excess(&[0.5, 0.3, 0.2], &counts, &doubts, 1e-4, 1).map(|excess| excess.tokens)
+            worst_excess(&[0.5, 0.3, 0.2], &counts, &doubts, (1e-4, 0.0), 1).map(|excess| excess.tokens)
         };
         assert_eq!(excess_with([1, 2]), None);
         assert_eq!(excess_with([0, 1]), Some(2..=2));
+    }
+
+    #[test]
+    fn a_draft_whose_probability_rounds_to_one_may_always_be_accepted() {
+        let excess_within = |error: f64| {
+            let counts = BTreeMap::from([(1, 100_000)]);
+            worst_excess(&[0.0007, 0.9993], &counts, &Doubts::default(), (error, error.exp_m1()), 1)
+        };
+        assert_eq!(excess_within(0.004), None);
+        assert!(excess_within(1e-4).is_some());
     }
 
     #[test]

@@ -166,11 +166,18 @@ impl Hearing<'_> {
                 let mut counts = BTreeMap::new();
                 picks.iter().for_each(|pick| *counts.entry(pick.token).or_insert(0) += 1);
                 let probabilities = probabilities(row);
+                // A rejection has 1 less the draft's probability, and so has the same absolute error.
+                let slack =
+                    if choosing.frequency_rule == Rule::VerifyDistribution { error.exp_m1() } else { 0.0 };
                 let factor = error.exp();
+                let bounds = |&it: &f64| match it > 0.0 {
+                    true => ((it / factor - slack).max(0.0), it * factor + slack),
+                    false => (0.0, 0.0),
+                };
                 self.exam.pool.add(Drawn {
-                    chances: &Vec::from_iter(probabilities.iter().map(|it| (it / factor, it * factor))),
+                    chances: &Vec::from_iter(probabilities.iter().map(bounds)),
                     counts: &counts,
-                    rounding: error,
+                    rounding: error + 2.0 * slack,
                     drafted,
                     previous: choosing.previous,
                     rule: choosing.frequency_rule,
@@ -188,7 +195,7 @@ impl Hearing<'_> {
                         .insert(choosing.frequency_rule, "there are too few draws to show a bias");
                 }
                 if let Some(excess) =
-                    worst_excess(&probabilities, &counts, choosing.doubts, error, choosing.rows)
+                    worst_excess(&probabilities, &counts, choosing.doubts, (error, slack), choosing.rows)
                 {
                     let (first, last) = excess.tokens.into_inner();
                     let tokens = if first == last {

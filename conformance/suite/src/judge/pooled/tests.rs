@@ -62,7 +62,7 @@ fn less_likely_tokens_have_their_stated_power() {
 fn one_row_has_its_stated_power() {
     let is_alarm = |hits| {
         let counts = BTreeMap::from([(0, hits), (1, 2000 - hits)]);
-        worst_excess(&[0.5, 0.5], &counts, &Doubts::default(), 1e-4, 1).is_some()
+        worst_excess(&[0.5, 0.5], &counts, &Doubts::default(), (1e-4, 0.0), 1).is_some()
     };
     assert!(chance_of_alarm(2000, 0.5 * 1.21, is_alarm) > 1.0 - MISS_RATE);
     assert!(chance_of_alarm(2000, 0.5 * 1.03, is_alarm) < 1e-6);
