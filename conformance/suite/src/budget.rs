@@ -58,8 +58,8 @@ pub fn shortfalls(report: &Report) -> Vec<String> {
     }
     let sentence = |(op, errors): (&str, Vec<Option<f64>>)| {
         let reached = match errors.iter().flatten().copied().reduce(f64::min) {
-            Some(error) => format!("show no error below {:.1}%", 100.0 * error),
-            None => "may show no error".into(),
+            Some(error) => format!("may miss an error below {:.1}%", 100.0 * error),
+            None => "may miss any error".into(),
         };
         let cases = errors.len();
         format!(
