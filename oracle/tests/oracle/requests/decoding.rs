@@ -298,7 +298,7 @@ fn bad_draws(table: &mut Table) {
         Code::OverLimit,
         "verify",
         json!([
-            ["count × draws × vocab_size", {"model": {"vocab_size": limits::VOCAB_SIZE}, "count": 4096}],
+            ["count × draws × vocab_size", {"model": {"vocab_size": limits::VOCAB_SIZE}, "count": 1 << 16}],
         ]),
     );
 }

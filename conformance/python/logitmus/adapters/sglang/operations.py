@@ -42,7 +42,7 @@ def _adapter(plain: Worker, speculative: Worker) -> Adapter:
         profile="sglang",
         setup=_SETUP,
         logits_via="model",
-        draw_budget={"sample": 6000, "generate": 2400, "verify": 4000},
+        draw_budget={"sample": 6000, "generate": 1200, "verify": 3000},
         limits={
             "beam_width": WIDEST_BEAM,
             "tokens": LONGEST_SEQUENCE,

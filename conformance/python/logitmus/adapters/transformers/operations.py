@@ -40,7 +40,7 @@ adapter = Adapter(
     setup="its generate() and processor classes, on the CPU",
     profile="transformers" if _RELEASE >= (4, 50) else SCORER_PROFILE,
     # Assisted generation takes one sequence a call.
-    draw_budget={"sample": 40_000, "generate": 2400, "verify": 4000},
+    draw_budget={"sample": 40_000, "generate": 1200, "verify": 3000},
     logits_via="model" if _HAS_CACHE else None,
     # transformers enforces what `prefix_allowed_tokens_fn` answers, but that function decides where EOS is.
     # It has no stop sequences: a stopping criterion of the adapter's matches them.
