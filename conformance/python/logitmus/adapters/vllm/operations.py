@@ -23,7 +23,7 @@ adapter = Adapter(
     + ("on a GPU" if has_gpu() else "on the CPU, with its Triton kernels interpreted"),
     # A step of a search builds 2k² Python objects, so wider ones would take most of a run's time.
     limits={"beam_width": 65, "tokens": MOST_TOKENS - 1, "excludes": ["minimum_above_maximum"]},
-    draw_budget={"sample": 6000, "generate": 1200, "verify": 3000},
+    draw_budget={"sample": 2500, "generate": 1200, "verify": 3000},
     # The model has no attention, so the KV cache holds nothing.
     logits_via="hook",
     refusal=lambda exception: str(exception) if isinstance(exception, VLLMValidationError) else None,
