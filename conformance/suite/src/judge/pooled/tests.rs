@@ -36,7 +36,7 @@ fn a_tally_keeps_to_its_share_of_the_false_alarm_rate() {
 
 #[test]
 fn the_reported_error_is_shown_and_half_of_it_is_not() {
-    let stated = [(136_000, 1e-4, 0.03), (20_000, 1e-4, 0.078), (4000, 1e-4, 0.172), (136_000, 0.02, 0.05)];
+    let stated = [(136_000, 1e-4, 0.03), (20_000, 1e-4, 0.077), (4000, 1e-4, 0.17), (136_000, 0.02, 0.05)];
     for (draws, rounding, error) in stated {
         assert_eq!(Power::of(draws, rounding, small_threshold()).relative_error, Some(error), "{draws}");
         let power = |error: f64| alarms(draws, LIKELY, LIKELY * (1.0 + error), rounding);
@@ -62,7 +62,7 @@ fn less_likely_tokens_have_their_stated_power() {
 fn one_row_has_its_stated_power() {
     let is_alarm = |hits| {
         let counts = BTreeMap::from([(0, hits), (1, 2000 - hits)]);
-        worst_excess(&[0.5, 0.5], &counts, &Doubts::default(), 1e-4, 1).is_some()
+        worst_excess(&[0.5, 0.5], &counts, &Doubts::default(), (1e-4, 0.0), 1).is_some()
     };
     assert!(chance_of_alarm(2000, 0.5 * 1.21, is_alarm) > 1.0 - MISS_RATE);
     assert!(chance_of_alarm(2000, 0.5 * 1.03, is_alarm) < 1e-6);
