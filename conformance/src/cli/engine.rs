@@ -66,6 +66,8 @@ pub(crate) struct Opened {
     pub child: Option<ChildBackend>,
     /// The runner's link, if that is to a server.
     pub server: Option<ServerLink>,
+    /// It is the oracle, which keeps nothing between cases, so that each core can take some.
+    pub is_the_oracle: bool,
 }
 
 impl Opened {
@@ -107,7 +109,7 @@ impl Engine {
         let (link, note) = self.server.connect(&profile, endpoints, limits)?;
         let words = [self.server.words(), self.profile_words(), self.time_limit_words()].concat();
         let runner = Runner::greet(link.clone(), Some(profile))?;
-        Ok(Opened { runner, note, verb: "run", words, child: None, server: Some(link) })
+        Ok(Opened { runner, note, verb: "run", words, child: None, server: Some(link), is_the_oracle: false })
     }
 
     fn profile_words(&self) -> Vec<String> {
@@ -127,7 +129,7 @@ impl Engine {
         if let Some(name) = &self.planted {
             words.extend(["--planted".into(), name.clone()]);
             let runner = Runner::greet(crate::selftest::engine(name)?, profile)?;
-            return Ok(Opened { runner, note: None, verb: "run", words, child: None, server: None });
+            return Ok(Opened { runner, note: None, verb: "run", words, child: None, server: None, is_the_oracle: false });
         }
         if !self.command.is_empty() {
             let patience = Patience {
@@ -140,7 +142,7 @@ impl Engine {
             words.extend(self.command.iter().map(|word| word.to_string_lossy().into_owned()));
             let child = ChildBackend::new(self.command.clone(), patience);
             let runner = Runner::greet(child.clone(), profile)?;
-            return Ok(Opened { runner, note: None, verb: "run", words, child: Some(child), server: None });
+            return Ok(Opened { runner, note: None, verb: "run", words, child: Some(child), server: None, is_the_oracle: false });
         }
 
         let (backend, no_gpu) = self.backend.map_or_else(Builtin::best_at_hand, |backend| (backend, None));
@@ -159,6 +161,7 @@ impl Engine {
             words,
             child: None,
             server: None,
-        })
+ is_the_oracle: backend == Builtin::Oracle,
+})
     }
 }

@@ -85,6 +85,6 @@ impl Recording {
         let mut runner = Runner::greet(replies, profile)?;
         // The requests were written in full.
         runner.judge.greeting.draw_budget.clear();
-        Ok(Opened { runner, note, verb: "judge", words, child: None, server: None })
+        Ok(Opened { runner, note, verb: "judge", words, child: None, server: None, is_the_oracle: false })
     }
 }

@@ -11,6 +11,9 @@ use logitmus_fixtures::Case;
 use logitmus_http::ServerLink;
 use logitmus_suite::link::{Breakdown, ErrorKind};
 use logitmus_suite::report::{CaseReport, Report, Retry, RetryOutcome, Verdict};
+use logitmus_oracle::Oracle;
+use logitmus_suite::runner::{Outcome, Runner};
+use rayon::prelude::*;
 use logitmus_suite::{files, show};
 
 use super::engine::Opened;
@@ -21,6 +24,9 @@ use super::selection::Selection;
 use super::server::curls;
 use crate::child::{ChildBackend, LateFaults};
 use crate::interrupt;
+
+/// Few enough for an interrupt to be noticed soon.
+const CASES_AT_ONCE: usize = 256;
 
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
@@ -101,6 +107,7 @@ impl Arguments {
             reports: Vec::new(),
             held: Held::default(),
             resent: 0,
+ ahead: Vec::new().into_iter(),
         };
         for number in 0..cases.len() {
             if !run.run_case(number) {
@@ -126,6 +133,8 @@ struct Run<'a, 'g> {
     held: Held,
     /// How many of a server's failures were sent again.
     resent: usize,
+    /// The outcomes of the next cases, where they can be worked out together.
+    ahead: std::vec::IntoIter<Outcome>,
 }
 
 impl Run<'_, '_> {
@@ -139,7 +148,7 @@ impl Run<'_, '_> {
                 self.held.note_fresh_process();
             }
         }
-        let outcome = self.opened.runner.run(case);
+        let outcome = self.outcome(number);
         // A server that denies a request, for its key or its rate, has not been asked the case.
         if interrupt::happened()
             || (self.opened.server.is_some() && outcome.report.never_reached_the_engine())
@@ -180,6 +189,16 @@ impl Run<'_, '_> {
         }
         self.opened.ended().is_none()
             && !(self.arguments.fail_fast && (has_late_fault || report.fails_the_run()))
+    }
+
+    fn outcome(&mut self, number: usize) -> Outcome {
+        if self.opened.is_the_oracle && self.ahead.len() == 0 {
+            let profile = &self.opened.runner.judge.profile;
+            let runner = || Runner::greet(Oracle::new(profile.clone()), Some(profile.clone())).expect("it has greeted before");
+            let next = self.cases[number..].par_iter().take(CASES_AT_ONCE).with_max_len(4);
+            self.ahead = Vec::from_par_iter(next.map_init(runner, |runner, case| runner.run(case))).into_iter();
+        }
+        self.ahead.next().unwrap_or_else(|| self.opened.runner.run(self.cases[number]))
     }
 
     /// A server cannot be started afresh, so its failure is only sent again. If it passes, its report says so.

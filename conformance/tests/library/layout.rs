@@ -79,6 +79,7 @@ fn no_modules_use_each_other_in_a_cycle() {
         "oracle",
         "fixtures",
         "conformance/analysis",
+        "conformance/coverage",
         "conformance/http",
         "conformance/suite",
         "conformance",

@@ -174,6 +174,8 @@ impl Sketch<'_> {
         }
         let root = self.pattern(true, &["item"]);
         let [open, close, base] = [(); 3].map(|()| self.expression(true, &[], 0));
+        // Recursion on the left, which some engines declare that they refuse.
+        let open = if self.plan.is_loose && self.words.one_in(6) { "\"\"".into() } else { open };
         ConstraintSpec::Grammar {
             gbnf: format!("root ::= item {root}\nitem ::= {open} item {close} | {base}"),
         }
