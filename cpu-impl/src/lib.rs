@@ -1,6 +1,7 @@
 //! Vectorised LLM decoding on the CPU, bit for bit equal to the logitmus oracle.
 //!
-//! An engine calls [`BeamStepper`] with its own logits, and [`TreeMasker`] with its draft trees.
+//! An engine calls [`BeamStepper`] with its own logits, [`TreeMasker`] with its draft trees, and a [`Matcher`]
+//! token by token.
 //! [`CpuBackend`] puts the same code behind the suite's `Backend`.
 //!
 //! ```
@@ -23,16 +24,18 @@ mod constraint;
 mod error;
 mod floor;
 mod logits;
+mod matcher;
 mod simd;
 mod threads;
 mod tree;
 
 pub use backend::CpuBackend;
 pub use beam::{BeamConfig, BeamStepper};
-pub use constraint::CpuConstraint;
+pub use constraint::{ConstraintState, CpuConstraint, CpuVocabulary};
 pub use error::{Error, Result};
 pub use logits::{Logit, Logits};
-pub use tree::{ConstraintState, DraftTrees, NodeStatus, TreeMasker};
+pub use matcher::Matcher;
+pub use tree::{DraftTrees, NodeStatus, TreeMasker};
 
 // Tests and benchmarks need this; it may change in any release.
 #[doc(hidden)]

@@ -116,7 +116,9 @@ fn a_stepper_takes_under_a_tenth_of_its_logits() {
 
 fn a_warm_masker_allocates_nothing() {
     let vocabulary = Vec::from_iter((0..3000).map(|token| Hex(vec![b'a' + (token % 3) as u8])));
-    for spec in [json!({"kind": "regex", "pattern": "a+b+"}), json!({"kind": "trie", "sequences": [[0, 1]]})]
+    let grammar = json!({"kind": "grammar", "gbnf": r#"root ::= "a" root? "b""#});
+    for spec in
+        [json!({"kind": "regex", "pattern": "a+b+"}), json!({"kind": "trie", "sequences": [[0, 1]]}), grammar]
     {
         let constraint =
             Constraint::compile(&from_value(spec).unwrap(), 3000, &[], Some(&vocabulary)).unwrap();

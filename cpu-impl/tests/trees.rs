@@ -29,6 +29,14 @@ fn language() -> impl Strategy<Value = DraftTree> {
         select(&["[ab]*", r"(a|\(b+\))*", "a?b{1,3}", "[a&&b]"][..])
             .prop_map(|pattern| ConstraintSpec::Regex { pattern: pattern.into() }),
         Just(ConstraintSpec::Grammar { gbnf: r#"root ::= "(" root ")" root | "a"*"#.into() }),
+        select(vec![
+            json!({"kind": "regex", "pattern": "a+b"}),
+            json!({"kind": "trie", "sequences": [[1, 2], [3]]})
+        ])
+        .prop_map(|inner| serde_json::from_value(
+            json!({"kind": "after", "marker": [1], "constraint": inner})
+        )
+        .unwrap()),
     ];
     (select(&[6, 32, 33, 1030][..]), constraint).prop_map(|(size, constraint)| {
         let mut tree = DraftTree::new(size, constraint);

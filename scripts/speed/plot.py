@@ -11,6 +11,7 @@ COLOURS = {
     "torch": "#e69f00",
     "transformers": "#d55e00",
     "xgrammar": "#009e73",
+    "llguidance": "#cc79a7",
 }
 WIDTH, LEFT, RIGHT, TOP, LINE = 900, 190, 740, 84, 21
 
@@ -35,7 +36,8 @@ def _times(row: dict[str, Any]) -> dict[str, float]:
 
 
 def svg(report: dict[str, Any]) -> str:
-    with_peers = [row for row in report["results"] if row["peers"]] or report["results"]
+    steps = [row for row in report["results"] if "mask_p99_us" not in row] or report["results"]
+    with_peers = [row for row in steps if row["peers"]] or steps
     rows = {row["name"]: _times(row) for row in with_peers}
     decades = [math.log10(time) for times in rows.values() for time in times.values()]
     low, high = math.floor(min(decades)), math.floor(max(decades)) + 1

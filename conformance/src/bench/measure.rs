@@ -21,7 +21,7 @@ const TRAVERSALS: usize = 8;
 
 /// A backend disagrees with the oracle, so its time means nothing.
 #[derive(Debug)]
-pub(crate) struct WrongResult(String);
+pub(crate) struct WrongResult(pub String);
 
 impl fmt::Display for WrongResult {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
@@ -170,6 +170,6 @@ fn median(mut times: Vec<Duration>) -> f64 {
     micros((times[(times.len() - 1) / 2] + times[times.len() / 2]) / 2)
 }
 
-fn micros(time: Duration) -> f64 {
+pub(crate) fn micros(time: Duration) -> f64 {
     time.as_nanos() as f64 / 1e3
 }

@@ -10,6 +10,7 @@ mod memory;
 mod oracle;
 mod report;
 mod rows;
+mod schemas;
 #[cfg(test)]
 mod tests;
 mod trees;
@@ -29,7 +30,7 @@ use beams::{BeamWorkload, LiveBeam};
 use measure::WrongResult;
 use report::{Report, Setting};
 use rows::Work;
-use trees::TreeWorkload;
+use trees::{Language, Tokens, TreeShape, TreeWorkload};
 
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
@@ -51,6 +52,9 @@ pub(crate) struct Arguments {
     /// A tokenizer.json, which adds tree rows over its vocabulary
     #[arg(long, value_name = "FILE")]
     tokenizer: Option<PathBuf>,
+    /// JSON Schemas and their instances, a group a line, which add the row schemas/tokenizer for the cpu backend
+    #[arg(long, value_name = "FILE", requires = "tokenizer")]
+    schemas: Option<PathBuf>,
     /// The vectors of the cpu backend's beam step, such as AVX2 [default: the widest]
     #[arg(long, value_name = "NAME")]
     instruction_set: Option<String>,
@@ -105,6 +109,7 @@ trait TreeRun {
 pub(crate) fn run(arguments: &Arguments) -> Result<ExitCode> {
     let is_cpu = arguments.backend == Builtin::Cpu;
     ensure!(is_cpu || arguments.instruction_set.is_none(), "--instruction-set is only for --backend cpu");
+    ensure!(is_cpu || arguments.schemas.is_none(), "--schemas is only for --backend cpu");
     let outcome = match arguments.backend {
         Builtin::Oracle => run_on(&oracle::PlainOracle, arguments),
         Builtin::Cpu => {
@@ -130,7 +135,15 @@ pub(crate) fn run(arguments: &Arguments) -> Result<ExitCode> {
 }
 
 fn run_on(subject: &impl Subject, arguments: &Arguments) -> Result<()> {
-    let rows = rows::select(&arguments.filter, arguments.scale, arguments.tokenizer.is_some())?;
+    let can_run = |work: &Work| match work {
+        Work::Beams(_) => true,
+        Work::Trees(TreeShape { tokens: Tokens::OfTokenizer, .. }) if arguments.tokenizer.is_none() => false,
+        Work::Trees(shape) => {
+            matches!(shape.language, Language::Pattern(_)) || arguments.backend != Builtin::Cuda
+        }
+        Work::Schemas => arguments.schemas.is_some(),
+    };
+    let rows = rows::select(&arguments.filter, arguments.scale, can_run)?;
     let read = |file: &PathBuf| {
         Vocabulary::from_tokenizer_json(&logitmus_protocol::file::read(file)?)
             .with_context(|| file.display().to_string())
@@ -149,6 +162,11 @@ fn run_on(subject: &impl Subject, arguments: &Arguments) -> Result<()> {
         let measured = match work {
             Work::Beams(shape) => measure::beams(subject, shape, save_as.as_deref()),
             Work::Trees(shape) => measure::trees(subject, shape, tokenizer.as_ref(), save_as.as_deref()),
+            Work::Schemas => {
+                let (file, tokenizer) =
+                    arguments.schemas.as_ref().zip(tokenizer.as_ref()).expect("the row can run");
+                schemas::measure(file, tokenizer, save_as.as_deref())
+            }
         };
         let measured = report::Row { name: name.clone(), ..measured.context(name)? };
         writeln!(table, "{measured}")?;

@@ -45,6 +45,10 @@ pub(crate) struct Row {
     pub compile_us: Option<f64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub first_call_us: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub index_us: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub mask_p99_us: Option<f64>,
 }
 
 impl Report {
@@ -85,6 +89,8 @@ impl fmt::Display for Row {
             size("process peak", self.build_peak_bytes),
             time("compile", self.compile_us),
             time("first call", self.first_call_us),
+            time("vocabulary", self.index_us),
+            self.mask_p99_us.map(|micros| format!("99th percentile of a mask {micros:.1} µs")),
         ];
         let notes = Vec::from_iter(notes.into_iter().flatten()).join(", ");
         write!(formatter, "{name:30} {median_us:11.1} {floor_us:10.1} {:8.2}  {notes}", median_us / floor_us)

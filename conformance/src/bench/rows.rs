@@ -5,7 +5,7 @@ use logitmus_protocol::Dtype;
 use wildmatch::WildMatch;
 
 use super::beams::{BeamShape, Catalogue, Ids, VOCAB_SIZE};
-use super::trees::{Tokens, TreeShape};
+use super::trees::{Language, Tokens, TreeShape};
 
 const WIDTHS: [usize; 5] = [2, 8, 32, 128, 512];
 const GPT2_VOCAB_SIZE: usize = 50_257;
@@ -13,15 +13,20 @@ const GPT2_VOCAB_SIZE: usize = 50_257;
 const HEAVY: &str = "catalogue";
 
 /// Nearly every token is allowed at every node.
-const DENSE: &str = "[A-Za-z0-9 ,.]*";
+const DENSE: Language = Language::Pattern("[A-Za-z0-9 ,.]*");
 /// Lines of JSON, in which literals alternate with free text.
-const RECORDS: &str =
-    r#"(\{"name": "[A-Za-z ]+", "age": [0-9]{1,3}, "email": "[a-z0-9.]+@[a-z]+\.(com|org)"\}\n)+"#;
+const RECORDS: Language = Language::Pattern(
+    r#"(\{"name": "[A-Za-z ]+", "age": [0-9]{1,3}, "email": "[a-z0-9.]+@[a-z]+\.(com|org)"\}\n)+"#,
+);
+/// Any JSON value, from some way inside one.
+const JSON: Language =
+    Language::Grammar { gbnf: include_str!("json.gbnf"), opening: r#"{"items": [{"tags": ["# };
 
 #[derive(Clone, Copy)]
 pub(crate) enum Work {
     Beams(BeamShape),
     Trees(TreeShape),
+    Schemas,
 }
 
 fn all() -> Vec<(String, Work)> {
@@ -40,24 +45,29 @@ fn all() -> Vec<(String, Work)> {
     }
     for (source, tokens) in [("seeded", Tokens::Seeded(GPT2_VOCAB_SIZE)), ("tokenizer", Tokens::OfTokenizer)]
     {
-        for (kind, pattern) in [("dense", DENSE), ("records", RECORDS)] {
+        for (kind, language) in [("dense", DENSE), ("records", RECORDS), ("json", JSON)] {
             rows.push((
                 format!("tree/{kind}/{source}"),
-                Work::Trees(TreeShape { trees: 1, pattern, tokens }),
+                Work::Trees(TreeShape { trees: 1, language, tokens }),
             ));
         }
     }
-    let batch = TreeShape { trees: 64, pattern: RECORDS, tokens: Tokens::Seeded(VOCAB_SIZE) };
+    let large = TreeShape { trees: 1, language: JSON, tokens: Tokens::Seeded(VOCAB_SIZE) };
+    rows.push(("tree/json/large".into(), Work::Trees(large)));
+    let batch = TreeShape { trees: 64, language: RECORDS, tokens: Tokens::Seeded(VOCAB_SIZE) };
     rows.push(("tree-batch/64x64".into(), Work::Trees(batch)));
+    rows.push(("schemas/tokenizer".into(), Work::Schemas));
     rows
 }
 
 /// A filter that matches nothing is an error, since it is most likely misspelt.
-pub(crate) fn select(globs: &[String], scale: bool, has_tokenizer: bool) -> Result<Vec<(String, Work)>> {
+pub(crate) fn select(
+    globs: &[String],
+    scale: bool,
+    can_run: impl Fn(&Work) -> bool,
+) -> Result<Vec<(String, Work)>> {
     let mut rows = all();
-    rows.retain(|(_, work)| {
-        has_tokenizer || !matches!(work, Work::Trees(TreeShape { tokens: Tokens::OfTokenizer, .. }))
-    });
+    rows.retain(|(_, work)| can_run(work));
     let takes = |glob: &str, name: &str| {
         WildMatch::new(glob).matches(name) && (scale || !name.starts_with(HEAVY) || glob.starts_with(HEAVY))
     };

@@ -9,7 +9,7 @@ use super::cpu::Cpu;
 use super::measure::{self, WrongResult};
 use super::report::Setting;
 use super::rows::{self, Work};
-use super::trees::{Tokens, TreeShape, TreeWorkload};
+use super::trees::{Language, Tokens, TreeShape, TreeWorkload};
 use super::{BeamRun, Subject, TreeRun};
 
 /// Ignores the trie, and masks trees under another pattern.
@@ -35,8 +35,11 @@ impl Subject for Careless {
     }
 
     fn trees<'a>(&self, workload: &'a TreeWorkload) -> Result<Box<dyn TreeRun + 'a>> {
-        let other =
-            TreeShape { trees: 1, pattern: "[a-z]*", tokens: Tokens::Seeded(workload.vocabulary.len()) };
+        let other = TreeShape {
+            trees: 1,
+            language: Language::Pattern("[a-z]*"),
+            tokens: Tokens::Seeded(workload.vocabulary.len()),
+        };
         self.0.trees(Box::leak(Box::new(TreeWorkload::new(other, None)?)))
     }
 }
@@ -44,12 +47,14 @@ impl Subject for Careless {
 #[test]
 fn a_wrong_result_is_an_error() {
     let careless = Careless(Cpu::new(1, None).unwrap());
-    let rows = rows::select(&["beam-step-trie/k2".into(), "tree/dense/seeded".into()], false, false).unwrap();
+    let rows =
+        rows::select(&["beam-step-trie/k2".into(), "tree/dense/seeded".into()], false, |_| true).unwrap();
     assert_eq!(rows.len(), 2);
     for (name, work) in rows {
         let outcome = match work {
             Work::Beams(shape) => measure::beams(&careless, shape, None),
             Work::Trees(shape) => measure::trees(&careless, shape, None, None),
+            Work::Schemas => unreachable!("it was not selected"),
         };
         assert!(outcome.unwrap_err().context(name).is::<WrongResult>());
     }
@@ -59,7 +64,7 @@ fn a_wrong_result_is_an_error() {
 fn catalogues_run_only_when_asked_for() {
     let catalogues = |globs: &[&str], scale| {
         let rows =
-            rows::select(&Vec::from_iter(globs.iter().map(|&glob| glob.into())), scale, false).unwrap();
+            rows::select(&Vec::from_iter(globs.iter().map(|&glob| glob.into())), scale, |_| true).unwrap();
         rows.iter().filter(|(name, _)| name.starts_with("catalogue")).count()
     };
     assert_eq!([catalogues(&[], false), catalogues(&["*/k128"], false)], [0, 0]);

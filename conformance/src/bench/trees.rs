@@ -14,6 +14,7 @@ use rand_chacha::rand_core::{RngCore, SeedableRng};
 use serde_json::json;
 
 use super::beams::write_array;
+use super::schemas::split;
 
 pub(crate) const NODES: usize = 64;
 /// The first tree's prefix. Each later tree's is a token longer, so that the roots differ.
@@ -22,8 +23,18 @@ const PREFIX_LENGTH: usize = 6;
 #[derive(Clone, Copy)]
 pub(crate) struct TreeShape {
     pub trees: usize,
-    pub pattern: &'static str,
+    pub language: Language,
     pub tokens: Tokens,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum Language {
+    Pattern(&'static str),
+    /// Every prefix begins with `opening`.
+    Grammar {
+        gbnf: &'static str,
+        opening: &'static str,
+    },
 }
 
 #[derive(Clone, Copy)]
@@ -52,15 +63,21 @@ impl TreeWorkload {
         let mut random = ChaCha8Rng::seed_from_u64(3);
         let vocabulary: Vec<Hex> = match shape.tokens {
             Tokens::Seeded(size) => (0..size).map(|token| Hex(made_up_word(token, &mut random))).collect(),
-            Tokens::OfTokenizer => {
-                let tokenizer = tokenizer.context("this row needs --tokenizer")?;
-                (0..tokenizer.len() as Token).map(|token| Hex(tokenizer.bytes(token).to_vec())).collect()
+            Tokens::OfTokenizer => spellings(tokenizer.context("this row needs --tokenizer")?),
+        };
+        let (spec, opening) = match shape.language {
+            Language::Pattern(pattern) => (ConstraintSpec::Regex { pattern: pattern.into() }, Vec::new()),
+            Language::Grammar { gbnf, opening } => {
+                let ids = HashMap::from_iter(vocabulary.iter().map(|token| &token.0[..]).zip(0..));
+                (
+                    ConstraintSpec::Grammar { gbnf: gbnf.into() },
+                    split(opening.as_bytes(), &ids, opening.len())?,
+                )
             }
         };
-        let first_special = vocabulary.iter().position(|spelling| spelling.0.is_empty());
         let mut workload = Self {
-            spec: ConstraintSpec::Regex { pattern: shape.pattern.into() },
-            eos: Vec::from_iter(first_special.map(|token| token as Token)),
+            spec,
+            eos: first_special(&vocabulary),
             vocabulary,
             prefixes: Vec::new(),
             next_token: vec![-1; shape.trees * NODES],
@@ -69,7 +86,7 @@ impl TreeWorkload {
             expected: Vec::new(),
         };
         let mut drafter = Drafter { constraint: workload.compile()?, random, known: HashMap::new() };
-        (0..shape.trees).try_for_each(|tree| workload.grow(tree, &mut drafter))?;
+        (0..shape.trees).try_for_each(|tree| workload.grow(tree, &opening, &mut drafter))?;
         Ok(workload)
     }
 
@@ -92,8 +109,9 @@ impl TreeWorkload {
     }
 
     /// Hangs each node from any earlier one, which makes a tree about 8 deep.
-    fn grow(&mut self, tree: usize, drafter: &mut Drafter) -> Result<()> {
-        let (mut prefix, mut root) = (Vec::new(), drafter.constraint.start());
+    fn grow(&mut self, tree: usize, opening: &[Token], drafter: &mut Drafter) -> Result<()> {
+        let mut prefix = opening.to_vec();
+        let mut root = drafter.constraint.accept(drafter.constraint.start(), "opening", opening)?;
         for _ in 0..PREFIX_LENGTH + tree {
             let token;
             (token, root) = drafter.draft(&root)?;
@@ -114,7 +132,7 @@ impl TreeWorkload {
     }
 }
 
-/// Draws allowed tokens. It asks the oracle about each state once.
+/// Draws allowed tokens. It asks the oracle about each state of a pattern once.
 struct Drafter {
     constraint: Constraint,
     random: ChaCha8Rng,
@@ -123,17 +141,23 @@ struct Drafter {
 
 struct Known {
     mask: Mask,
-    /// The allowed tokens other than EOS, grouped by the state that they lead to.
+    /// The allowed tokens other than EOS, grouped by the state that they lead to, or under a grammar by kind.
     groups: Vec<Vec<Token>>,
 }
 
 impl Drafter {
     fn look_up(&mut self, state: &State) -> &Known {
+        // A grammar's states have no numbers.
+        self.known.remove(&None);
         self.known.entry(state.number()).or_insert_with(|| {
             let (allowed, mut groups) = (self.constraint.allowed(state), BTreeMap::<u32, Vec<Token>>::new());
             for &token in &allowed {
-                if let Some(next) = self.constraint.advance(state, token).and_then(|next| next.number()) {
-                    groups.entry(next).or_default().push(token);
+                let group = match state.number() {
+                    Some(_) => self.constraint.advance(state, token).and_then(|next| next.number()),
+                    None => self.constraint.vocabulary().and_then(|tokens| kind(tokens.bytes(token))),
+                };
+                if let Some(group) = group {
+                    groups.entry(group).or_default().push(token);
                 }
             }
             Known {
@@ -150,8 +174,29 @@ impl Drafter {
         let group =
             &groups[group.checked_rem(groups.len()).context("the vocabulary cannot spell the pattern")?];
         let token = group[member % group.len()];
-        Ok((token, self.constraint.accept(state.clone(), "draft", &[token])?))
+        let next = self.constraint.accept(state.clone(), "draft", &[token])?;
+        // Nothing can follow a whole JSON value.
+        if next.number().is_none() && self.constraint.is_member(&next) {
+            self.draft(state)
+        } else {
+            Ok((token, next))
+        }
     }
+}
+
+/// Tokens with a quote, with other marks of JSON, and the rest.
+fn kind(bytes: &[u8]) -> Option<u32> {
+    let has = |marks: &[u8]| bytes.iter().any(|byte| marks.contains(byte));
+    (!bytes.is_empty()).then(|| if has(b"\"") { 0 } else { 1 + u32::from(has(b"{}[],:")) })
+}
+
+pub(super) fn spellings(tokenizer: &Vocabulary) -> Vec<Hex> {
+    (0..tokenizer.len() as Token).map(|token| Hex(tokenizer.bytes(token).to_vec())).collect()
+}
+
+/// The first token of no bytes, as the list of EOS ids.
+pub(super) fn first_special(tokens: &[Hex]) -> Vec<Token> {
+    Vec::from_iter(tokens.iter().position(|spelling| spelling.0.is_empty()).map(|token| token as Token))
 }
 
 /// Every byte, then EOS, then mostly lower-case words, half of them after a space.

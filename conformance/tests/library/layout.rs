@@ -33,6 +33,13 @@ fn neither_implementation_needs_the_oracle() {
 }
 
 #[test]
+fn the_fast_matcher_and_the_recogniser_share_only_the_parsed_grammar() {
+    let ours = dependencies(&["logitmus-pushdown"]).into_iter().filter(|name| name.starts_with("logitmus"));
+    assert_eq!(Vec::from_iter(ours), ["logitmus-bnf", "logitmus-pushdown"]);
+    assert!(!dependencies(&["logitmus-oracle"]).contains("logitmus-pushdown"));
+}
+
+#[test]
 fn the_suite_needs_no_backend_and_no_command_line_of_ours() {
     let (needed, direct) =
         (dependencies(&["logitmus-suite"]), dependencies(&["logitmus-suite", "--depth=1"]));

@@ -17,9 +17,9 @@ use crate::logits::{Logit, Logits};
 const VALUES_AT_ONCE: usize = 1 << 26;
 
 impl CpuBackend {
-    /// None if the constraint has no token automaton (a grammar, or a pattern with too many edges), or a choice no fast path.
+    /// None if a choice has no fast path.
     pub(super) fn beam_search(&self, request: &BeamSearch) -> Result<Option<BeamAnswer>> {
-        let Ok(constraint) = request.validate()?.map(CpuConstraint::new).transpose() else { return Ok(None) };
+        let constraint = request.validate()?.map(CpuConstraint::new).transpose()?;
         if self.profile.beam.at_width(request.beam_width).finishing_ranks == FinishingRanks::BeforeKLive {
             return Ok(None);
         }

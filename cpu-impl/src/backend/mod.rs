@@ -1,6 +1,7 @@
 //! The CPU implementation as something that the suite can judge.
 
 mod beam;
+mod matcher;
 mod tree;
 
 use logitmus_protocol::{
@@ -10,9 +11,9 @@ use logitmus_protocol::{
 use crate::error::Result;
 use crate::simd::InstructionSet;
 
-/// Answers beam searches by driving a [`BeamStepper`](crate::BeamStepper) as an engine would, and draft trees
-/// with a [`TreeMasker`](crate::TreeMasker). What has no fast path is answered by the oracle, under the default
-/// feature `oracle-fallback`: `docs/cpu.md` lists it.
+/// Answers beam searches by driving a [`BeamStepper`](crate::BeamStepper) as an engine would, draft trees with a
+/// [`TreeMasker`](crate::TreeMasker), and scripts with a [`Matcher`](crate::Matcher). What has no fast path is
+/// answered by the oracle, under the default feature `oracle-fallback`: `docs/cpu.md` lists it.
 #[derive(Clone, Debug)]
 pub struct CpuBackend {
     profile: Profile,
@@ -55,6 +56,7 @@ impl CpuBackend {
             Request::Hello(_) => Some(Answer::Hello(self.greeting())),
             Request::BeamSearch(search) => self.beam_search(search)?.map(Answer::BeamSearch),
             Request::DraftTree(tree) => self.draft_tree(tree)?.map(Answer::DraftTree),
+            Request::Matcher(script) => Some(Answer::Matcher(matcher::run_script(script)?)),
             _ => None,
         })
     }

@@ -6,8 +6,9 @@ use logitmus_protocol::reply::{Mask, TreeAnswer};
 use logitmus_protocol::request::DraftTree;
 
 use super::CpuBackend;
+use crate::constraint::ConstraintState;
 use crate::error::Result;
-use crate::tree::{ConstraintState, DraftTrees, TreeMasker};
+use crate::tree::{DraftTrees, TreeMasker};
 
 impl CpuBackend {
     /// None for a tree that the profile refuses, which the oracle has the words for.

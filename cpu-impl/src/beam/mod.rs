@@ -80,11 +80,11 @@ impl BeamStepper {
 
     /// Starts afresh with the same prompts, and allocates nothing.
     pub fn reset(&mut self) {
-        self.searches.iter_mut().for_each(Search::start);
+        self.searches.iter_mut().for_each(|search| search.start(&self.plan));
         self.publish();
     }
 
-    /// Takes one step of each search that has not ended, and allocates nothing.
+    /// Takes one step of each search that has not ended. It allocates only for a new state of a constraint on text.
     ///
     /// `logits` must be [`Self::rows`] × `vocab_size`. Rows of empty slots are not read, so at the first step
     /// only each prompt's first row is. A NaN or +inf that is read is no error here: it ends that prompt's

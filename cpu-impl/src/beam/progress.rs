@@ -15,6 +15,8 @@ use super::shortlist::Candidate;
 pub(super) struct Progress {
     pub steps: usize,
     pub pool: Pool,
+    /// The items that a grammar has taken.
+    pub work: usize,
     /// One for each slot. The first `live` are the live beams, best first.
     beams: Vec<Beam>,
     live: usize,
@@ -28,10 +30,11 @@ impl Progress {
     /// A search that has not been started.
     pub(crate) fn new(plan: &Plan, prompt: &[Token]) -> Self {
         let (width, capacity) = (plan.config.beam_width, plan.config.max_new_tokens);
-        let empty = |_| Beam { tokens: Vec::with_capacity(capacity), sum: 0.0, parent: 0, state: 0 };
+        let empty = |_| Beam::with_room(capacity);
         Self {
             steps: 0,
             pool: Pool::new(width, capacity),
+            work: 0,
             beams: (0..width).map(empty).collect(),
             live: 0,
             next: (0..width).map(empty).collect(),
@@ -41,16 +44,26 @@ impl Progress {
     }
 
     /// Starts from one empty beam.
-    pub(crate) fn start(&mut self) {
+    pub(crate) fn start(&mut self, plan: &Plan) {
         let root = &mut self.beams[0];
         root.tokens.clear();
-        (root.sum, root.parent, root.state) = (0.0, 0, 0);
+        (root.sum, root.parent, self.work) = (0.0, 0, 0);
+        if let Some(constraint) = &plan.config.constraint {
+            root.place = constraint.first_place();
+        }
         (self.steps, self.live, self.leader_has_ended) = (0, 1, false);
         self.pool.truncate(0);
     }
 
     pub(crate) fn live(&self) -> &[Beam] {
         &self.beams[..self.live]
+    }
+
+    pub(crate) fn fetch_masks(&mut self, plan: &Plan) {
+        let Some(constraint) = &plan.config.constraint else { return };
+        for beam in &mut self.beams[..self.live] {
+            beam.mask = constraint.mask(&beam.place, &mut self.work);
+        }
     }
 
     /// Ends the search at a step that could not be taken.
@@ -107,8 +120,10 @@ impl Progress {
             child.tokens.clone_from(&parent.tokens);
             child.tokens.push(key.token());
             (child.sum, child.parent) = (key.sum(), key.parent());
-            child.state =
-                plan.config.constraint.as_ref().map_or(0, |it| it.follow(parent.state, key.token()));
+            if let Some(constraint) = &plan.config.constraint {
+                let place = constraint.advance(&parent.place, key.token(), &mut self.work);
+                child.place = place.expect("a candidate's token is allowed");
+            }
             self.live += 1;
         }
         std::mem::swap(&mut self.beams, &mut self.next);

@@ -1,13 +1,16 @@
 //! One live beam's row of logits: what it allows, and what each token would score.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use logitmus_common::arithmetic::TILE;
 use logitmus_protocol::Token;
 use logitmus_protocol::reply::Finish;
+use logitmus_pushdown::Mask;
 
 use super::plan::Plan;
 use super::special::{Special, Specials, within};
+use crate::constraint::{Allowed, Place};
 use crate::logits::Values;
 use crate::simd::TileMask;
 
@@ -19,7 +22,22 @@ pub(super) struct Beam {
     /// The rank of the beam that it continues.
     pub parent: usize,
     /// Where it stands in the constraint.
-    pub state: u32,
+    pub place: Place,
+    /// What that allows, where the constraint has no table. It is fetched when a step begins.
+    pub mask: Option<Arc<Mask>>,
+}
+
+impl Beam {
+    pub(crate) fn with_room(tokens: usize) -> Self {
+        Self { tokens: Vec::with_capacity(tokens), sum: 0.0, parent: 0, place: Place::Ended, mask: None }
+    }
+
+    /// Every token that the constraint allows, if there is one, with the EOS ids last.
+    pub(crate) fn allowed<'a>(&'a self, plan: &'a Plan) -> Option<impl Iterator<Item = Token>> {
+        let constraint = plan.config.constraint.as_ref()?;
+        let ends = constraint.ends(&self.place).iter().copied();
+        Some(constraint.allowed(&self.place, self.mask.as_deref()).tokens().chain(ends))
+    }
 }
 
 /// A log-probability is `(logit - best) - ln_sum`.
@@ -42,16 +60,18 @@ pub(super) struct Row<'a> {
     pub specials: Specials<'a>,
     /// Where the constraint or a processor lists what it allows: no other token but EOS is allowed.
     pub listed: Option<&'a [Token]>,
+    language: Option<Allowed<'a>>,
     allows_eos: bool,
 }
 
 impl<'a> Row<'a> {
     pub(crate) fn new(plan: &'a Plan, beam: &'a Beam, logits: Values<'a>, specials: Specials<'a>) -> Self {
         let constraint = plan.config.constraint.as_ref();
-        let listed = constraint.map(|it| it.children(beam.state)).or(plan.rules.allow_list.as_deref());
+        let language = constraint.map(|it| it.allowed(&beam.place, beam.mask.as_deref()));
+        let listed = language.and_then(|it| it.listed).or(plan.rules.allow_list.as_deref());
         let allows_eos = beam.tokens.len() >= plan.config.min_new_tokens
-            && constraint.is_none_or(|it| it.is_accepting(beam.state));
-        Self { plan, beam, logits, specials, listed, allows_eos }
+            && constraint.is_none_or(|it| it.is_member(&beam.place));
+        Self { plan, beam, logits, specials, listed, language, allows_eos }
     }
 
     pub(crate) fn tile_tokens(&self, tile: usize) -> Range<Token> {
@@ -69,9 +89,16 @@ impl<'a> Row<'a> {
     pub(crate) fn allows(&self, special: Special) -> bool {
         let is_in_language = match special.finish {
             Some(Finish::Eos) => self.allows_eos,
-            _ => self.listed.is_none_or(|listed| listed.binary_search(&special.token).is_ok()),
+            _ => self.language.is_none_or(|it| it.contains(special.token)),
         };
         is_in_language && !special.is_banned && self.plan.rules.permits(special.token)
+    }
+
+    /// Whether an ordinary token is allowed, given that it is among any that are `listed`.
+    #[inline]
+    pub(crate) fn permits(&self, token: Token) -> bool {
+        self.plan.rules.permits(token)
+            && self.language.is_none_or(|it| it.listed.is_some() || it.contains(token))
     }
 
     /// Every allowed token of a tile, special or not.
@@ -79,9 +106,11 @@ impl<'a> Row<'a> {
         let place = |token: Token| ((token - tokens.start) as usize / 32, 1 << (token % 32));
         let words = tokens.start as usize / 32..(tokens.start as usize + TILE) / 32;
         let mut mask: TileMask = [0; _];
-        match self.plan.config.constraint.as_ref().map(|it| it.dense_mask(self.beam.state)) {
+        match self.language.map(|it| it.dense) {
             None => mask.fill(u32::MAX),
-            Some(Some(dense)) => mask.copy_from_slice(&dense[words.clone()]),
+            Some(Some(dense)) => {
+                mask.iter_mut().zip(&dense[words.start..]).for_each(|(word, dense)| *word = *dense)
+            }
             Some(None) => {
                 let children = self.listed_within(tokens).unwrap_or_default();
                 children.iter().map(|&token| place(token)).for_each(|(word, bit)| mask[word] |= bit);

@@ -6,10 +6,11 @@ use logitmus_protocol::{Code, Refusal, Token};
 
 use super::plan::Plan;
 use super::progress::Progress;
-use super::row::Row;
+use super::row::{Beam, Row};
 use super::scan::Scan;
 use super::select::Selection;
 use super::special::{Special, Specials};
+use crate::constraint::check_work;
 use crate::error::{Error, Result};
 use crate::logits::Logits;
 
@@ -17,6 +18,7 @@ use crate::logits::Logits;
 enum Fault {
     BadLogit,
     DeadEnd,
+    OverBudget,
 }
 
 /// What a step learns of the beam in one slot.
@@ -53,12 +55,13 @@ impl Search {
         }
     }
 
-    pub(crate) fn start(&mut self) {
-        self.progress.start();
+    pub(crate) fn start(&mut self, plan: &Plan) {
+        self.progress.start(plan);
         self.fault = None;
     }
 
     pub(crate) fn step(&mut self, plan: &Plan, logits: &Logits) {
+        self.progress.fetch_masks(plan);
         let beams = self.progress.live();
         if beams.is_empty() {
             return;
@@ -70,11 +73,13 @@ impl Search {
             scan.read(&Row::new(plan, &beams[rank], logits_of(rank), Specials { shared, own: specials }));
         });
 
-        let refusing = plan.config.constraint.as_ref().filter(|_| plan.choices.dead_end == DeadEnd::Refused);
+        let is_stuck = |beam: &Beam| beam.allowed(plan).is_some_and(|mut tokens| tokens.next().is_none());
         if slots.iter().any(|slot| !slot.scan.is_sound) {
             self.fault = Some(Fault::BadLogit);
-        } else if refusing.is_some_and(|it| beams.iter().any(|beam| it.allowed_count(beam.state) == 0)) {
+        } else if plan.choices.dead_end == DeadEnd::Refused && beams.iter().any(is_stuck) {
             self.fault = Some(Fault::DeadEnd);
+        } else if check_work(self.progress.work).is_err() {
+            self.fault = Some(Fault::OverBudget);
         }
         if self.fault.is_some() {
             return self.progress.abandon();
@@ -96,6 +101,7 @@ impl Search {
                 let cause = format_args!("allows nothing after a beam of prompt {prompt}, at step {step}");
                 return Err(Refusal::at(Code::NoAllowedToken, "constraint", cause).into());
             }
+            Some(Fault::OverBudget) => check_work(self.progress.work)?,
             None => {}
         }
         let outputs = self.progress.pool.entries.iter().take(plan.config.returned()).map(|entry| {

@@ -113,7 +113,7 @@ fn offer_tile(row: &Row, softmax: Softmax, tile: Key, list: &mut Shortlist, buff
             let key = Key::new(row.ordinary_sum(softmax, logit), rank, token);
             if key <= list.cut() {
                 hopeless = logit;
-            } else if row.plan.rules.permits(token) && specials.get(token).is_none() {
+            } else if row.permits(token) && specials.get(token).is_none() {
                 list.offer(key, None);
             }
         }
@@ -134,11 +134,11 @@ fn offer_tile(row: &Row, softmax: Softmax, tile: Key, list: &mut Shortlist, buff
 
 /// Where the constraint wins a conflict, all that it allows gets the value 0.
 fn offer_forced(row: &Row, rank: usize, list: &mut Shortlist) {
-    let Some(constraint) = &row.plan.config.constraint else { return };
-    let (state, allowed) = (row.beam.state, constraint.allowed_count(row.beam.state));
+    let tokens = || row.beam.allowed(row.plan).into_iter().flatten();
+    let allowed = tokens().count();
     let is_renormalised = row.plan.masks_before_softmax() && allowed > 0;
     let ln_sum = if is_renormalised { ln_total((allowed as u64) << ROW_BITS) as f32 } else { 0.0 };
-    for &token in constraint.children(state).iter().chain(constraint.eos()).take(allowed) {
+    for token in tokens() {
         let finish = row.specials.get(token).and_then(|special| special.finish);
         list.offer(Key::new(row.beam.sum - ln_sum, rank, token), finish);
     }

@@ -6,10 +6,10 @@ mod walk;
 use std::sync::Arc;
 
 use logitmus_common::step::checks;
-use logitmus_protocol::constraint::State;
 use logitmus_protocol::profile::TreeChoices;
-use logitmus_protocol::{Constraint, Refusal, Token, bitmask, limits};
+use logitmus_protocol::{Constraint, Refusal, bitmask, limits};
 
+use crate::constraint::{ConstraintState, CpuConstraint};
 use crate::error::{Result, require};
 use crate::threads::Threads;
 use rows::Rows;
@@ -32,33 +32,13 @@ pub struct DraftTrees<'a> {
     pub root_states: &'a [ConstraintState],
 }
 
-/// Where a sequence stands in a constraint. It is a value: keep a clone to roll back.
-#[derive(Clone, Debug)]
-pub struct ConstraintState {
-    constraint: Arc<Constraint>,
-    state: State,
-}
-
-impl ConstraintState {
-    /// The state after `tokens`, or a refusal that names the first that is not allowed.
-    pub fn after(&self, tokens: &[Token]) -> Result<Self> {
-        let state = self.constraint.accept(self.state.clone(), "tokens", tokens)?;
-        Ok(Self { constraint: self.constraint.clone(), state })
-    }
-
-    /// Whether the sequence ended with EOS.
-    pub fn has_ended(&self) -> bool {
-        self.state.has_ended()
-    }
-}
-
 /// Finds the mask of every node of a batch of trees.
 ///
 /// It keeps the mask of each state that it meets, so later calls only copy. A call allocates only for a new
-/// state, for a batch larger than any before, for a fault, or under a grammar.
+/// state, for a batch larger than any before, or for a fault.
 #[derive(Debug)]
 pub struct TreeMasker {
-    constraint: Arc<Constraint>,
+    constraint: CpuConstraint,
     walker: Walker,
     rows: Rows,
     threads: Threads,
@@ -68,9 +48,18 @@ impl TreeMasker {
     /// A masker that works on the calling thread. `choices` says what dead rows hold. Maskers that are given
     /// one `Arc` share the constraint, and take each other's states.
     pub fn new(constraint: impl Into<Arc<Constraint>>, choices: TreeChoices) -> Result<Self> {
-        let constraint = constraint.into();
-        let rows = Rows::new(&constraint, choices)?;
-        Ok(Self { constraint, walker: Walker::default(), rows, threads: Threads::Calling })
+        Self::sharing(&CpuConstraint::of(constraint.into(), None), choices)
+    }
+
+    /// A masker that shares a constraint and its masks with other maskers, matchers and searches.
+    pub fn sharing(constraint: &CpuConstraint, choices: TreeChoices) -> Result<Self> {
+        let rows = Rows::new(constraint.source(), choices)?;
+        Ok(Self {
+            constraint: constraint.clone(),
+            walker: Walker::default(),
+            rows,
+            threads: Threads::Calling,
+        })
     }
 
     /// Shares the rows of large batches among threads, as [`crate::BeamStepper::with_threads`] does.
@@ -80,14 +69,14 @@ impl TreeMasker {
 
     /// The state of an empty sequence.
     pub fn start(&self) -> ConstraintState {
-        ConstraintState { constraint: self.constraint.clone(), state: self.constraint.start() }
+        self.constraint.start()
     }
 
     /// Writes one bitmask a node, `row_stride` words apart. Token t is bit t % 32 of word t / 32; words past
     /// the vocabulary's last are left alone. A malformed tree costs only its own rows.
     pub fn write_masks(&mut self, batch: &DraftTrees, masks: &mut [u32], row_stride: usize) -> Result<()> {
         let nodes = self.nodes_of_each(batch)?;
-        let (rows, words) = (batch.draft_tokens.len(), bitmask::words(self.constraint.vocab_size()));
+        let (rows, words) = (batch.draft_tokens.len(), bitmask::words(self.constraint.source().vocab_size()));
         checks::require_stride(words, "words", row_stride)?;
         let needed =
             rows.checked_sub(1).map_or(0, |last| last.saturating_mul(row_stride).saturating_add(words));
@@ -95,11 +84,16 @@ impl TreeMasker {
             format!("{rows} masks, {row_stride} words apart, need {needed} words, not {}", masks.len())
         })?;
 
-        self.walker.walk(&self.constraint, batch, nodes);
-        let Walker { statuses, states, .. } = &self.walker;
-        states.iter().flatten().for_each(|state| self.rows.remember(&self.constraint, state));
+        self.walker.walk(batch, nodes);
+        let Walker { statuses, places, constraints, .. } = &self.walker;
+        places.iter().flatten().for_each(|place| self.rows.remember(&self.constraint, place));
         self.threads.for_each_row(&mut masks[..needed], row_stride, |node, row| {
-            self.rows.write(&self.constraint, statuses[node], states[node].as_ref(), &mut row[..words]);
+            self.rows.write(
+                &constraints[node / nodes],
+                statuses[node],
+                places[node].as_ref(),
+                &mut row[..words],
+            );
         });
         Ok(())
     }
@@ -112,8 +106,12 @@ impl TreeMasker {
     /// The state of a node of the last traversal, counted over the whole batch, if its token was allowed. An
     /// accepted node's is the next root's.
     pub fn state(&self, node: usize) -> Option<ConstraintState> {
-        let state = self.walker.states.get(node)?.clone()?;
-        Some(ConstraintState { constraint: self.constraint.clone(), state })
+        let Walker { places, constraints, .. } = &self.walker;
+        let place = places.get(node)?.clone()?;
+        Some(ConstraintState {
+            constraint: constraints[node / (places.len() / constraints.len())].clone(),
+            place,
+        })
     }
 
     /// `[trees]`: why each tree of the last traversal was malformed, if it was.
@@ -129,7 +127,10 @@ impl TreeMasker {
         })?;
         require(all.is_multiple_of(trees), || format!("{all} nodes are not {trees} trees of one size"))?;
         require(
-            batch.root_states.iter().all(|root| Arc::ptr_eq(&root.constraint, &self.constraint)),
+            batch
+                .root_states
+                .iter()
+                .all(|root| Arc::ptr_eq(root.constraint.source(), self.constraint.source())),
             || "a root's state is of another constraint".into(),
         )?;
         let nodes = all / trees.max(1);

@@ -1,13 +1,13 @@
-//! What each node's row holds, and the masks that are kept from call to call.
+//! What each node's row holds, and the masks of a table's states that are kept from call to call.
 
 use std::collections::HashMap;
 
-use logitmus_protocol::constraint::State;
 use logitmus_protocol::profile::{DeadRow, TreeChoices};
 use logitmus_protocol::reply::Mask;
 use logitmus_protocol::{Constraint, Token, bitmask};
 
 use super::NodeStatus;
+use crate::constraint::{CpuConstraint, Place};
 use crate::error::{Result, no_fast_path};
 
 /// 64 MiB. A state that is met once this is full has its mask worked out each time.
@@ -36,34 +36,33 @@ impl Rows {
         Ok(Self { kept: HashMap::new(), dead })
     }
 
-    /// Keeps a state's mask, if that will save time.
-    pub(crate) fn remember(&mut self, constraint: &Constraint, state: &State) {
-        let Some(number) = state.number() else { return };
-        let words = bitmask::words(constraint.vocab_size());
-        let is_sparse =
-            constraint.token_table().is_some_and(|table| table.edges(number).len() <= words / WORDS_AN_EDGE);
-        if !is_sparse && !self.kept.contains_key(&number) && (self.kept.len() + 1) * words <= MOST_KEPT_WORDS
-        {
+    /// Keeps a state's mask, if that will save time. The constraint keeps those of text itself.
+    pub(crate) fn remember(&mut self, constraint: &CpuConstraint, place: &Place) {
+        let &Place::Node(node) = place else { return };
+        let (allowed, words) =
+            (constraint.allowed(place, None), bitmask::words(constraint.source().vocab_size()));
+        let is_quick =
+            allowed.dense.is_some() || allowed.listed.is_some_and(|it| it.len() <= words / WORDS_AN_EDGE);
+        if !is_quick && !self.kept.contains_key(&node) && (self.kept.len() + 1) * words <= MOST_KEPT_WORDS {
             let mut mask = vec![0; words];
-            work_out(constraint, state, &mut mask);
-            self.kept.insert(number, mask);
+            constraint.write_mask(place, &mut mask, &mut 0);
+            self.kept.insert(node, mask);
         }
     }
 
     pub(crate) fn write(
         &self,
-        constraint: &Constraint,
+        constraint: &CpuConstraint,
         status: NodeStatus,
-        state: Option<&State>,
+        place: Option<&Place>,
         row: &mut [u32],
     ) {
         let [rejected, eos, cut_off] = &self.dead;
-        let ready = match (status, state) {
-            (NodeStatus::Live, Some(state)) => match state.number().and_then(|number| self.kept.get(&number))
-            {
-                None => return work_out(constraint, state, row),
-                kept => kept,
-            },
+        let ready = match (status, place) {
+            (NodeStatus::Live, Some(Place::Node(node))) if self.kept.contains_key(node) => {
+                self.kept.get(node)
+            }
+            (NodeStatus::Live, Some(place)) => return constraint.write_mask(place, row, &mut 0),
             (NodeStatus::Malformed, _) => return row.fill(0),
             (NodeStatus::Rejected, _) => rejected.as_ref(),
             (NodeStatus::Eos, _) => eos.as_ref(),
@@ -73,9 +72,4 @@ impl Rows {
             row.copy_from_slice(mask);
         }
     }
-}
-
-fn work_out(constraint: &Constraint, state: &State, row: &mut [u32]) {
-    row.fill(0);
-    constraint.for_each_allowed(state, |token| row[token as usize / 32] |= 1 << (token % 32));
 }

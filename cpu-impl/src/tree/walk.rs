@@ -1,16 +1,18 @@
 //! Checks each tree of a batch, and finds its nodes' states.
 
-use logitmus_protocol::constraint::State;
 use logitmus_protocol::validate::validate_tree;
-use logitmus_protocol::{Constraint, Refusal, Token};
+use logitmus_protocol::{Refusal, Token};
 
 use super::{DraftTrees, NodeStatus};
+use crate::constraint::{CpuConstraint, Place};
 
 #[derive(Debug, Default)]
 pub(super) struct Walker {
     pub statuses: Vec<NodeStatus>,
     /// A node has one if its token was allowed.
-    pub states: Vec<Option<State>>,
+    pub places: Vec<Option<Place>>,
+    /// For each tree, its root's. A place means nothing to another masker's copy.
+    pub constraints: Vec<CpuConstraint>,
     pub faults: Vec<Option<Refusal>>,
     linked: Vec<bool>,
     /// One tree's nodes, each with its parent and after it. Those that hang from no node have no parent.
@@ -18,9 +20,11 @@ pub(super) struct Walker {
 }
 
 impl Walker {
-    pub(crate) fn walk(&mut self, constraint: &Constraint, batch: &DraftTrees, nodes: usize) {
+    pub(crate) fn walk(&mut self, batch: &DraftTrees, nodes: usize) {
         refill(&mut self.statuses, batch.draft_tokens.len(), NodeStatus::Malformed);
-        refill(&mut self.states, batch.draft_tokens.len(), None);
+        refill(&mut self.places, batch.draft_tokens.len(), None);
+        self.constraints.clear();
+        self.constraints.extend(batch.root_states.iter().map(|root| root.constraint.clone()));
         refill(&mut self.faults, batch.root_states.len(), None);
         for (tree, root) in batch.root_states.iter().enumerate() {
             let own = tree * nodes..(tree + 1) * nodes;
@@ -30,20 +34,20 @@ impl Walker {
                 self.faults[tree] = validate_tree("", next_token, next_sibling, tokens).err();
                 continue;
             }
-            let (statuses, states) = (&mut self.statuses[own.clone()], &mut self.states[own]);
+            let (statuses, places) = (&mut self.statuses[own.clone()], &mut self.places[own]);
             for &(node, parent) in &self.order {
-                let reached = match parent.map(|parent| (statuses[parent], &states[parent])) {
-                    None if node == 0 => Ok(root.state.clone()),
+                let reached = match parent.map(|parent| (statuses[parent], &places[parent])) {
+                    None if node == 0 => Ok(root.place.clone()),
                     None | Some((NodeStatus::Unreachable, _)) => Err(NodeStatus::Unreachable),
-                    Some((NodeStatus::Live, Some(state))) => Token::try_from(tokens[node])
+                    Some((NodeStatus::Live, Some(place))) => Token::try_from(tokens[node])
                         .ok()
-                        .and_then(|token| constraint.advance(state, token))
+                        .and_then(|token| root.constraint.advance(place, token, &mut 0))
                         .ok_or(NodeStatus::Rejected),
                     Some(_) => Err(NodeStatus::CutOff),
                 };
-                (statuses[node], states[node]) = match reached {
-                    Ok(state) if state.has_ended() => (NodeStatus::Eos, Some(state)),
-                    Ok(state) => (NodeStatus::Live, Some(state)),
+                (statuses[node], places[node]) = match reached {
+                    Ok(Place::Ended) => (NodeStatus::Eos, Some(Place::Ended)),
+                    Ok(place) => (NodeStatus::Live, Some(place)),
                     Err(status) => (status, None),
                 };
             }

@@ -116,9 +116,11 @@ fn a_long_search_whose_history_repeats() {
 }
 
 #[test]
-fn a_grammar_is_left_to_the_oracle() {
+fn a_grammar_is_not_left_to_the_oracle() {
     let search = json!({"op": "beam_search", "model": {"vocab_size": 3, "default": {"seed": 1}}, "prompts": [[0]],
         "eos": [2], "beam_width": 2, "max_new_tokens": 5, "vocabulary": ["28", "29", ""],
         "constraint": {"kind": "grammar", "gbnf": r#"root ::= "(" root? ")""#}});
-    assert_agree(search, json!({}), Dtype::F32);
+    let request = serde_json::from_value(search).unwrap();
+    let reply = CpuBackend::new(Default::default(), Dtype::F32).own_reply(&request);
+    assert_eq!(reply, Some(Oracle::new(Default::default()).call(&request)));
 }

@@ -1,6 +1,7 @@
 //! The vectorised step against the plain oracle.
 
 mod agreement;
+mod matcher;
 mod requests;
 mod stepper;
 

@@ -123,13 +123,18 @@ impl Parts {
     /// A constraint that names no EOS id.
     fn constraint(self, eos: Vec<usize>) -> impl Strategy<Value = Value> {
         let edges = btree_map((0..4_usize, self.id()), 0..5_usize, 0..30);
-        (0..3, vec(vec(self.id(), 0..5), 0..20), edges, self.spread(), vec(0..5, 0..4)).prop_map(
+        (0..5, vec(vec(self.id(), 0..5), 0..20), edges, self.spread(), vec(0..5, 0..4)).prop_map(
             move |(kind, mut members, mut edges, spread, accepting)| {
                 members.iter_mut().for_each(|member| member.retain(|id| !eos.contains(id)));
                 edges.extend(spread.into_iter().map(|id| ((accepting.len() % 2, id), id % 4)));
                 edges.retain(|(_, id), _| !eos.contains(id));
                 let edges = Vec::from_iter(edges.into_iter().map(|((from, id), to)| [from, id, to]));
+                let gbnf = [r#"root ::= "a" root "b" | "c"?"#, "root ::= root root | [ab] | root \"c\"", "root ::= .{2,4}"];
+                let grammar = json!({"kind": "grammar", "gbnf": gbnf[members.len() % 3]});
+                let marker = members.iter().find(|member| !member.is_empty());
                 match kind {
+                    3 if marker.is_some() => json!({"kind": "after", "marker": marker, "constraint": grammar}),
+                    3 | 4 => grammar,
                     0 => json!({"kind": "trie", "sequences": members}),
                     1 => json!({"kind": "automaton", "start": 0, "accepting": accepting, "edges": edges}),
                     _ => json!({"kind": "regex", "pattern": (["(ab)+c?", "[ab]*c", "b{2,3}a"][members.len() % 3])}),

@@ -197,10 +197,6 @@ fn bad_settings_are_refused_by_name() {
         let message = error.unwrap_err().to_string();
         assert!(message.contains(cause), "{message}");
     }
-
-    let grammar = ConstraintSpec::Grammar { gbnf: r#"root ::= "a""#.into() };
-    let grammar = Constraint::compile(&grammar, 1, &[], Some(&[Default::default()])).unwrap();
-    assert!(matches!(CpuConstraint::new(grammar), Err(Error::Unsupported { .. })));
 }
 
 #[test]

@@ -20,6 +20,7 @@
 
 #![forbid(unsafe_code)]
 
+mod bnf;
 mod error;
 mod grammar;
 mod regex;
@@ -33,6 +34,8 @@ mod vocabulary;
 pub mod limits;
 #[doc(hidden)]
 pub use grammar::{Budget, Metered, TokenReference, TokenSet, is_left_recursive, token_references};
+#[doc(hidden)]
+pub use logitmus_bnf::Bnf;
 
 pub use error::TextError;
 pub use grammar::{Grammar, GrammarState};

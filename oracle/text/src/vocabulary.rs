@@ -1,16 +1,17 @@
 //! Tokens as byte strings, and the tokens that a recogniser allows next.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use crate::{Recogniser, TokenSet};
 
 /// The bytes of each token. Two tokens may have the same bytes. A token of no bytes is allowed only where
-/// a grammar names it.
+/// a grammar names it. Clones share their memory.
 #[derive(Clone, Debug)]
 pub struct Vocabulary {
-    spellings: Vec<Vec<u8>>,
+    spellings: Arc<[Vec<u8>]>,
     /// The tokens that have bytes, in the order of their bytes: a trie, laid flat.
-    sorted: Vec<SortedToken>,
+    sorted: Arc<[SortedToken]>,
 }
 
 #[derive(Clone, Debug)]
@@ -33,7 +34,7 @@ impl Vocabulary {
             sorted.push(SortedToken { token, shared });
             previous = bytes;
         }
-        Self { spellings, sorted }
+        Self { spellings: spellings.into(), sorted: sorted.into() }
     }
 
     /// The number of tokens, those of no bytes included.
@@ -113,7 +114,7 @@ impl Vocabulary {
     ) {
         // `path[n]` is the state after n bytes of the latest token, as far as they were accepted.
         let mut path = vec![state.clone()];
-        'tokens: for &SortedToken { token, shared } in &self.sorted {
+        'tokens: for &SortedToken { token, shared } in self.sorted.iter() {
             let shares_a_refused_byte = shared >= path.len();
             if shares_a_refused_byte {
                 continue;

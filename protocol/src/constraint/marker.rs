@@ -24,6 +24,10 @@ impl Markers {
         self.tokens.len()
     }
 
+    pub(super) fn each(&self) -> impl Iterator<Item = &[Token]> {
+        self.firsts.chunk_by(usize::eq).map(|states| &self.tokens[states[0]..][..states.len()])
+    }
+
     /// The state after `token`: the longest beginning of the awaited marker that the tokens now end with.
     pub(super) fn follow(&self, state: usize, token: Token) -> usize {
         let (first, matched) = (self.firsts[state], &self.tokens[self.firsts[state]..state]);

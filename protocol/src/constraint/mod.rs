@@ -3,6 +3,7 @@
 mod marker;
 mod references;
 mod rows;
+mod source;
 mod steps;
 mod table;
 mod text;
@@ -11,7 +12,7 @@ mod trie;
 use std::borrow::Cow;
 
 pub use logitmus_text::is_left_recursive;
-use logitmus_text::{Budget, Grammar, GrammarState, Recogniser, Regex};
+use logitmus_text::{Budget, Grammar, GrammarState, Recogniser, Regex, Vocabulary};
 use marker::Markers;
 #[doc(hidden)]
 pub use references::with_references;
@@ -79,7 +80,19 @@ impl Constraint {
         eos: &[Token],
         vocabulary: Option<&[Hex]>,
     ) -> Result<Self, Refusal> {
-        let mut compiled = Self::compile_innermost(spec.innermost(), vocab_size, eos, vocabulary)
+        Self::compile_with(spec, vocab_size, eos, vocabulary, None)
+    }
+
+    /// `sorted` is the [`Self::vocabulary`] of a constraint with the same tokens and EOS ids, to share.
+    #[doc(hidden)]
+    pub fn compile_with(
+        spec: &ConstraintSpec,
+        vocab_size: usize,
+        eos: &[Token],
+        vocabulary: Option<&[Hex]>,
+        sorted: Option<&Vocabulary>,
+    ) -> Result<Self, Refusal> {
+        let mut compiled = Self::compile_innermost(spec.innermost(), vocab_size, eos, vocabulary, sorted)
             .map_err(|refusal| refusal.nested("constraint", spec.markers().count()))?;
         checks::markers(spec, vocab_size, eos)?;
         spec.markers().for_each(|marker| compiled.markers.push(marker));
@@ -92,10 +105,12 @@ impl Constraint {
         vocab_size: usize,
         eos: &[Token],
         vocabulary: Option<&[Hex]>,
+        sorted: Option<&Vocabulary>,
     ) -> Result<Self, Refusal> {
         checks::constraint(spec, vocab_size, eos, vocabulary)?;
         let spellings = vocabulary.unwrap_or_default();
-        let grammar = |field, parsed| Text::new(field, parsed, spellings, eos).map(Box::new);
+        let tokens = || sorted.cloned().unwrap_or_else(|| text::vocabulary(spellings, eos));
+        let grammar = |field, parsed| Text::new(field, parsed, tokens).map(Box::new);
         let language = match spec {
             ConstraintSpec::Trie { sequences } => {
                 Language::Tokens(trie::table(sequences.iter().map(Vec::as_slice)))
@@ -104,7 +119,7 @@ impl Constraint {
                 Language::Tokens(Table::from_automaton(*start, accepting, edges)?)
             }
             ConstraintSpec::Regex { pattern } => {
-                Language::Regex(Text::new("constraint.pattern", Regex::new(pattern), spellings, eos)?.into())
+                Language::Regex(Text::new("constraint.pattern", Regex::new(pattern), tokens)?.into())
             }
             ConstraintSpec::Grammar { gbnf } => {
                 Language::Grammar(grammar("constraint.gbnf", references::grammar(gbnf, spellings, eos))?)
@@ -215,22 +230,6 @@ impl Constraint {
     /// The state after `tokens`, which a request gives in `field` and which must all be allowed.
     pub fn accept(&self, state: State, field: &str, tokens: &[Token]) -> Result<State, Refusal> {
         self.accept_within(&Budget::default(), state, field, tokens)
-    }
-
-    /// Visits what [`Self::allowed`] lists, in no stated order.
-    pub fn for_each_allowed(&self, state: &State, mut visit: impl FnMut(Token)) {
-        if self.is_member(state) {
-            self.eos.iter().copied().for_each(&mut visit);
-        }
-        match (&self.language, &state.0) {
-            (_, Place::Before(_)) => self.ordinary().for_each(visit),
-            (Language::Tokens(table), Place::Node(node)) => {
-                table.tokens[table.edges(*node)].iter().copied().for_each(visit);
-            }
-            (Language::Regex(text), Place::Node(node)) => text.for_each_allowed(node, visit),
-            (Language::Grammar(text), Place::Parse(parse)) => text.for_each_allowed(parse, visit),
-            _ => {}
-        }
     }
 
     /// The table that a trie or an automaton already is. Its states are those of [`State::number`].

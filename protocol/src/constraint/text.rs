@@ -21,19 +21,18 @@ impl<R: Recogniser> Text<R> {
     pub(crate) fn new(
         field: &'static str,
         parsed: Result<R, TextError>,
-        spellings: &[Hex],
-        eos: &[Token],
+        vocabulary: impl FnOnce() -> Vocabulary,
     ) -> Result<Self, Refusal> {
         let recogniser = parsed.map_err(|error| refusal(field, error))?;
-        let mut bytes: Vec<_> = spellings.iter().map(|spelling| spelling.0.clone()).collect();
-        // Without bytes, an EOS id is neither text nor matched by a negated reference.
-        eos.iter().for_each(|&token| bytes[token as usize].clear());
-        Ok(Self { recogniser, vocabulary: Vocabulary::new(bytes), field })
+        Ok(Self { recogniser, vocabulary: vocabulary(), field })
     }
+}
 
-    pub(crate) fn for_each_allowed(&self, state: &R::State, visit: impl FnMut(Token)) {
-        self.vocabulary.for_each_allowed(&self.recogniser, state, visit);
-    }
+pub(super) fn vocabulary(spellings: &[Hex], eos: &[Token]) -> Vocabulary {
+    let mut bytes: Vec<_> = spellings.iter().map(|spelling| spelling.0.clone()).collect();
+    // Without bytes, an EOS id is neither text nor matched by a negated reference.
+    eos.iter().for_each(|&token| bytes[token as usize].clear());
+    Vocabulary::new(bytes)
 }
 
 fn refusal(field: &str, error: TextError) -> Refusal {

@@ -8,10 +8,9 @@ use super::{Continuation, Engine, Outcome, Starter};
 use crate::logits::Rows;
 use crate::{BeamConfig, Error};
 
-/// Gives none if the constraint cannot be made a table of tokens, as a grammar cannot.
-pub(crate) fn starter(config: &BeamConfig) -> Option<Starter> {
-    let own = config.with_constraint(config.constraint.clone().map(CpuConstraint::new).transpose().ok()?);
-    Some(Box::new(move |prompts| Ok(Box::new(BeamStepper::new(&own, prompts)?.with_threads(None)?))))
+pub(crate) fn starter(config: &BeamConfig) -> Result<Starter, Error> {
+    let own = config.with_constraint(config.constraint.clone().map(CpuConstraint::new).transpose()?);
+    Ok(Box::new(move |prompts| Ok(Box::new(BeamStepper::new(&own, prompts)?.with_threads(None)?))))
 }
 
 impl Engine for BeamStepper {

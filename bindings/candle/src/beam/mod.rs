@@ -79,7 +79,7 @@ pub(crate) type Starter = Box<dyn Fn(&[Vec<Token>]) -> Result<Box<dyn Engine>, E
 pub struct BeamSearch {
     pub(crate) config: BeamConfig,
     pub(crate) device: Device,
-    pub(crate) backend: Option<Starter>,
+    pub(crate) backend: Starter,
 }
 
 impl BeamSearch {
@@ -89,9 +89,9 @@ impl BeamSearch {
             checks::require_fit((constraint.vocab_size(), constraint.eos()), config.vocab_size, &config.eos)?;
         }
         let backend = match device {
-            Device::Cpu => cpu::starter(&config),
+            Device::Cpu => cpu::starter(&config)?,
             #[cfg(feature = "cuda")]
-            Device::Cuda(gpu) => Some(gpu::beam::starter(gpu::candle::CandleGpu::open(gpu)?, &config)?),
+            Device::Cuda(gpu) => gpu::beam::starter(gpu::candle::CandleGpu::open(gpu)?, &config)?,
             _ => return Err(Error::NoBackend { device: device.location() }),
         };
         Ok(Self { config, device: device.clone(), backend })
@@ -99,10 +99,7 @@ impl BeamSearch {
 
     /// Checks the settings, and starts a search of each prompt from one empty beam.
     pub fn start(&self, prompts: &[Vec<Token>]) -> Result<BeamStepper<'static>, Error> {
-        match &self.backend {
-            Some(start) => Ok(self.stepper(start(prompts)?, prompts)),
-            None => self.start_with(prompts, Chain::new(self.config.vocab_size)),
-        }
+        Ok(self.stepper((self.backend)(prompts)?, prompts))
     }
 
     /// Like [`start`](Self::start), but `chain` runs on the rows of live beams, before the settings' own

@@ -1,4 +1,4 @@
-//! The oracle's plain step, for what no backend can run: a user's processors, a stop callback or a grammar.
+//! The oracle's plain step, for what no backend can run: a user's processors or a stop callback.
 
 use std::collections::BTreeSet;
 use std::ops::Range;

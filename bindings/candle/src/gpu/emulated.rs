@@ -63,7 +63,7 @@ impl Gpu for Emulated {
 
 fn prepare(config: BeamConfig) -> BeamSearch {
     let backend = super::beam::starter(Emulated::new(), &config).unwrap();
-    BeamSearch { config, device: Cpu, backend: Some(backend) }
+    BeamSearch { config, device: Cpu, backend }
 }
 
 #[test]

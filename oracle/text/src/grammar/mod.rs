@@ -25,9 +25,9 @@ use crate::TextError;
 #[derive(Clone, Debug)]
 pub struct Grammar {
     /// Every alternative that derives some text, end to end. The first is `root`, then `Accept`.
-    slots: Vec<Slot>,
+    pub(crate) slots: Vec<Slot>,
     /// For each rule, the slots at which its alternatives begin.
-    alternatives: Vec<Vec<usize>>,
+    pub(crate) alternatives: Vec<Vec<usize>>,
     /// For each rule, whether it derives the empty text.
     nullable: Vec<bool>,
     start: Option<GrammarState>,
@@ -37,7 +37,7 @@ pub struct Grammar {
 
 /// What comes next at a place in an alternative.
 #[derive(Clone, Copy, Debug)]
-enum Slot {
+pub(crate) enum Slot {
     Expect(Symbol),
     EndOf(RuleId),
     Accept,

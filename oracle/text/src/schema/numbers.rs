@@ -3,6 +3,8 @@
 //! A reader rounds a float to the nearest `f64`. Rounding keeps the order, so a text that lies between the
 //! spellings of two floats is read as a float between them, however many digits it has.
 
+use std::sync::{LazyLock, OnceLock};
+
 use rustc_hash::FxHashMap;
 use serde_json::Number;
 
@@ -80,7 +82,7 @@ pub(super) fn magnitudes(
 ) -> Result<Automaton> {
     let mut pattern = |pattern: &str| -> Result<Automaton> {
         if !patterns.contains_key(pattern) {
-            patterns.insert(pattern.into(), Automaton::of_pattern(pattern, steps)?);
+            patterns.insert(pattern.into(), automaton_of(pattern, steps)?);
         }
         Ok(patterns[pattern].clone())
     };
@@ -112,6 +114,26 @@ pub(super) fn magnitudes(
         texts = texts.filter(&divisor.multiples(steps)?.merged(steps)?, divides, steps)?.merged(steps)?;
     }
     Ok(texts)
+}
+
+/// Nearly every schema needs the patterns of numbers without bounds, and most would spend longer on them than on all
+/// else. So they are built once, and their steps are counted each time.
+fn automaton_of(pattern: &str, steps: &Steps) -> Result<Automaton> {
+    type Built = OnceLock<Result<(Automaton, usize)>>;
+    static COMMON: LazyLock<[(String, Built); 5]> = LazyLock::new(|| {
+        let largest = [u64::MAX.into(), i64::MIN.unsigned_abs().into(), f64::MAX.into()];
+        let [a, b, c] = largest.map(|it: serde_json::Value| Decimal::new(&it.to_string()).beyond(false));
+        [INTEGER.into(), floats(), a, b, c].map(|pattern| (pattern, OnceLock::new()))
+    });
+    let Some((_, built)) = COMMON.iter().find(|(common, _)| common == pattern) else {
+        return Automaton::of_pattern(pattern, steps);
+    };
+    let build = || {
+        let own = Steps::default();
+        Ok((Automaton::of_pattern(pattern, &own)?, own.0.get()))
+    };
+    let (automaton, cost) = built.get_or_init(build).clone()?;
+    steps.take(cost).map(|()| automaton)
 }
 
 fn floats() -> String {
