@@ -1,8 +1,10 @@
 """llguidance and xgrammar under grammars and JSON Schemas, on the inputs that `logitmus bench` saved."""
 
+import contextlib
 import json
 import multiprocessing
 import random
+import signal
 import time
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -17,8 +19,8 @@ Round = Callable[[], list[float]]
 # Writes a mask, and then says whether it accepts the token.
 Step = Callable[[int], bool]
 
-# xgrammar takes seconds to compile some schemas. Only those that a peer reaches in this time count.
-SECONDS_FOR_SCHEMAS = 30
+# xgrammar takes seconds over some schemas. Only those that a peer reaches in this CPU time count.
+SECONDS_FOR_SCHEMAS = 20
 
 # The language of the benchmark's grammar, with strings, numbers and blanks as lexemes.
 JSON_IN_LARK = r"""
@@ -174,22 +176,20 @@ def schemas(peer: str, inputs: Json, tokenizer_file: str) -> Json:
 
     def work() -> None:
         compile_schema = {"llguidance": _llguidance, "xgrammar": _xgrammar}[peer](inputs, tokenizer_file)
+        signal.setitimer(signal.ITIMER_PROF, SECONDS_FOR_SCHEMAS)
         for job in jobs:
             sender.send(_time_job(compile_schema, job))
 
     process = context.Process(target=work)
     process.start()
     sender.close()
-    deadline = time.monotonic() + SECONDS_FOR_SCHEMAS
     theirs: list[Json | None] = []
-    try:
-        while len(theirs) < len(jobs) and receiver.poll(max(0, deadline - time.monotonic())):
+    with contextlib.suppress(EOFError):
+        while True:
             theirs.append(receiver.recv())
-    except EOFError:
-        raise ValueError(f"{peer} ended after {len(theirs)} schemas") from None
-    finally:
-        process.kill()
-        process.join()
+    process.join()
+    if process.exitcode not in (0, -signal.SIGPROF):
+        raise ValueError(f"{peer} ended with status {process.exitcode} after {len(theirs)} schemas")
     both = [(own, other) for own, other in zip(jobs, theirs, strict=False) if other]
     counts = {"schemas": len(both), "reached": len(theirs), "offered": len(jobs)}
     return _summary([other for _, other in both]) | counts | {"ours": _summary([own for own, _ in both])}
