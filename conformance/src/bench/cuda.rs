@@ -228,7 +228,7 @@ mod tests {
     #[test]
     fn on_the_emulator_each_kind_of_row_is_checked_and_only_its_own_launches_are_timed() {
         let cuda = Cuda::new(Device::emulator(Emulation::default()).unwrap(), 4096).unwrap();
-        let rows = rows::select(&["beam-step*/k2".into(), "tree-batch/*".into()], false, false).unwrap();
+        let rows = rows::select(&["beam-step*/k2".into(), "tree-batch/*".into()], false, |_| true).unwrap();
         assert!(rows.len() >= 4, "f32, bf16, a trie and a batch of trees");
         for (name, work) in rows {
             let (row, launches) = match work {
@@ -237,6 +237,7 @@ mod tests {
                     let small = TreeShape { trees: 3, tokens: Tokens::Seeded(3000), ..shape };
                     (measure::trees(&cuda, small, None, None), 2.0)
                 }
+                Work::Schemas => unreachable!("it was not selected"),
             };
             let row = row.unwrap();
             assert_eq!((row.median_us, row.floor_us), (1000.0 * launches, 1000.0), "{name}");
