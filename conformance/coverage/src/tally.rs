@@ -54,8 +54,16 @@ const ANCHORS: &[&str] = &["parent-switch", "finished-beam", "draft-rejected", "
 const DRAFTS: &[&str] = &["draft-accepted", "draft-rejected", "bonus-after-all", "ends-inside-block"];
 /// Most engines decline a request that has one of these, so it meets only the goals that have one too.
 const UNCOMMON: &[&str] = &[
-    "typical_p", "min_keep", "penalty_window", "ignore_eos", "diversity_rate", "diversity_penalty", "beam-sampling",
-    "row_constraints", "draft_probs", "fill",
+    "typical_p",
+    "min_keep",
+    "penalty_window",
+    "ignore_eos",
+    "diversity_rate",
+    "diversity_penalty",
+    "beam-sampling",
+    "row_constraints",
+    "draft_probs",
+    "fill",
 ];
 /// These let other features show, or are set in every request.
 const ENABLING: &[&str] = &["draws", "heuristic", "eos"];
@@ -74,7 +82,13 @@ impl Tally {
     pub fn new(op: Op) -> Self {
         let model = Model::of(op);
         let classes = [Class::Feature, Class::Shape, Class::Size].map(|class| model.of_class(class));
-        let mut tally = Self { anchors: model.set(ANCHORS), uncommon: model.set(UNCOMMON), model, goals: BTreeMap::new(), classes };
+        let mut tally = Self {
+            anchors: model.set(ANCHORS),
+            uncommon: model.set(UNCOMMON),
+            model,
+            goals: BTreeMap::new(),
+            classes,
+        };
         let (model, any_kind) = (&tally.model, tally.model.set(&["constraint"]));
         let all = model.those(|_| true);
         let is_asked = |goal: &Goal| match goal.kind {
@@ -104,7 +118,9 @@ impl Tally {
         tallies
     }
 
-    pub fn goals_of(&self, case: &Case) -> Vec<Goal> { Reading::of(&self.model, &case.request(), 0).map_or(vec![], |it| self.met_by(&it)) } // DEV
+    pub fn goals_of(&self, case: &Case) -> Vec<Goal> {
+        Reading::of(&self.model, &case.request(), 0).map_or(vec![], |it| self.met_by(&it))
+    } // DEV
     /// How many goals of a kind are met, and how many there are.
     pub fn count(&self, kind: Kind) -> (usize, usize) {
         let of_kind = || self.goals.iter().filter(|(goal, _)| goal.kind == kind);

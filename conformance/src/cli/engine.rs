@@ -129,7 +129,15 @@ impl Engine {
         if let Some(name) = &self.planted {
             words.extend(["--planted".into(), name.clone()]);
             let runner = Runner::greet(crate::selftest::engine(name)?, profile)?;
-            return Ok(Opened { runner, note: None, verb: "run", words, child: None, server: None, is_the_oracle: false });
+            return Ok(Opened {
+                runner,
+                note: None,
+                verb: "run",
+                words,
+                child: None,
+                server: None,
+                is_the_oracle: false,
+            });
         }
         if !self.command.is_empty() {
             let patience = Patience {
@@ -142,7 +150,15 @@ impl Engine {
             words.extend(self.command.iter().map(|word| word.to_string_lossy().into_owned()));
             let child = ChildBackend::new(self.command.clone(), patience);
             let runner = Runner::greet(child.clone(), profile)?;
-            return Ok(Opened { runner, note: None, verb: "run", words, child: Some(child), server: None, is_the_oracle: false });
+            return Ok(Opened {
+                runner,
+                note: None,
+                verb: "run",
+                words,
+                child: Some(child),
+                server: None,
+                is_the_oracle: false,
+            });
         }
 
         let (backend, no_gpu) = self.backend.map_or_else(Builtin::best_at_hand, |backend| (backend, None));
@@ -161,7 +177,7 @@ impl Engine {
             words,
             child: None,
             server: None,
- is_the_oracle: backend == Builtin::Oracle,
-})
+            is_the_oracle: backend == Builtin::Oracle,
+        })
     }
 }

@@ -9,12 +9,12 @@ use anyhow::Context;
 use indicatif::{ProgressBar, ProgressStyle};
 use logitmus_fixtures::Case;
 use logitmus_http::ServerLink;
+use logitmus_oracle::Oracle;
 use logitmus_suite::link::{Breakdown, ErrorKind};
 use logitmus_suite::report::{CaseReport, Report, Retry, RetryOutcome, Verdict};
-use logitmus_oracle::Oracle;
 use logitmus_suite::runner::{Outcome, Runner};
-use rayon::prelude::*;
 use logitmus_suite::{files, show};
+use rayon::prelude::*;
 
 use super::engine::Opened;
 use super::gate::{self, Gate};
@@ -107,7 +107,7 @@ impl Arguments {
             reports: Vec::new(),
             held: Held::default(),
             resent: 0,
- ahead: Vec::new().into_iter(),
+            ahead: Vec::new().into_iter(),
         };
         for number in 0..cases.len() {
             if !run.run_case(number) {
@@ -194,9 +194,13 @@ impl Run<'_, '_> {
     fn outcome(&mut self, number: usize) -> Outcome {
         if self.opened.is_the_oracle && self.ahead.len() == 0 {
             let profile = &self.opened.runner.judge.profile;
-            let runner = || Runner::greet(Oracle::new(profile.clone()), Some(profile.clone())).expect("it has greeted before");
+            let runner = || {
+                Runner::greet(Oracle::new(profile.clone()), Some(profile.clone()))
+                    .expect("it has greeted before")
+            };
             let next = self.cases[number..].par_iter().take(CASES_AT_ONCE).with_max_len(4);
-            self.ahead = Vec::from_par_iter(next.map_init(runner, |runner, case| runner.run(case))).into_iter();
+            self.ahead =
+                Vec::from_par_iter(next.map_init(runner, |runner, case| runner.run(case))).into_iter();
         }
         self.ahead.next().unwrap_or_else(|| self.opened.runner.run(self.cases[number]))
     }

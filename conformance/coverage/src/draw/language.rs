@@ -167,7 +167,9 @@ impl Sketch<'_> {
     fn grammar(&mut self) -> ConstraintSpec {
         // An ambiguous grammar takes cubic time over a long text.
         if self.has("long-token") {
-            return ConstraintSpec::Grammar { gbnf: "root ::= item+\nitem ::= \"b\" item \"c\" | \"a\"".into() };
+            return ConstraintSpec::Grammar {
+                gbnf: "root ::= item+\nitem ::= \"b\" item \"c\" | \"a\"".into(),
+            };
         } else if self.from > 8 {
             let gbnf = "root ::= item+\nitem ::= \"a\" item [bc] | \"c\" | \"b\" [ab]".into();
             return ConstraintSpec::Grammar { gbnf };

@@ -284,7 +284,11 @@ impl<'a> Sketch<'a> {
             "long-lists",
             "distant-history",
             "negative-logits",
-            "banned-logits", "masked-logits", "large-logits", "certain-token"];
+            "banned-logits",
+            "masked-logits",
+            "large-logits",
+            "certain-token",
+        ];
         if !self.plan.has_any(&needing) {
             return;
         }

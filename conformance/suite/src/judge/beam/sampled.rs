@@ -140,7 +140,8 @@ impl Hearing<'_> {
                 continue;
             }
             self.exam.expose([rule]);
-            let Some(excess) = worst_excess(&probabilities, counts, &Doubts::default(), due.error, prompts)
+            let Some(excess) =
+                worst_excess(&probabilities, counts, &Doubts::default(), (due.error, 0.0), prompts)
             else {
                 continue;
             };
