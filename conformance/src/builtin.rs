@@ -3,6 +3,7 @@
 use std::sync::OnceLock;
 
 use anyhow::Context;
+use logitmus_analysis::features::{self, Feature};
 use logitmus_cpu::CpuBackend;
 use logitmus_cuda::{CudaBackend, Device, Dtype, Emulation};
 use logitmus_oracle::Oracle;
@@ -146,10 +147,8 @@ fn has_a_schema_beyond_the_oracle(request: &Request) -> bool {
 /// The CPU implementation has beam search without a grammar, and draft trees.
 fn is_beyond_the_cpu(request: &Request) -> bool {
     match request {
-        Request::BeamSearch(search) => {
-            search.constraint.as_ref().is_some_and(ConstraintSpec::is_context_free)
-        }
-        _ => !matches!(request, Request::DraftTree(_)),
+        Request::BeamSearch(search) => !search.variety().is_empty(),
+        _ => !matches!(request, Request::DraftTree(_) | Request::Matcher(_)),
     }
 }
 
@@ -160,5 +159,7 @@ fn is_beyond_the_kernels(request: &Request) -> bool {
         || request.output_field().is_some()
         || !request.row_constraints().is_empty()
         || request.has_draft_probs()
+        || matches!(request, Request::BeamSearch(search) if !search.variety().is_empty())
+        || features::of(request).contains(&Feature::Processor("typical_p"))
         || request.constraint().is_some_and(ConstraintSpec::is_context_free)
 }

@@ -9,9 +9,14 @@ use crate::matcher::Matcher;
 
 pub(super) fn run_script(request: &request::Matcher) -> Result<MatcherAnswer> {
     let mut matcher = Matcher::new(&CpuConstraint::new(request.validate()?)?);
-    let mask = |matcher: &Matcher| {
-        let mut mask = vec![u32::MAX; bitmask::words(request.vocab_size)];
-        matcher.write_mask(&mut mask).map(|()| mask)
+    let words = bitmask::words(request.vocab_size);
+    let (mut buffer, row) = request
+        .fill
+        .as_ref()
+        .map_or((vec![vec![u32::MAX; words]], 0), |fill| (fill.buffer.clone(), fill.row));
+    let mut mask = |matcher: &Matcher| {
+        let mask = &mut buffer[row][..words];
+        matcher.write_mask(mask).map(|()| mask.to_vec())
     };
     let mut answer = MatcherAnswer::new(mask(&matcher)?, Vec::new());
     for action in &request.script {
@@ -19,7 +24,9 @@ pub(super) fn run_script(request: &request::Matcher) -> Result<MatcherAnswer> {
             known::Action::Accept(tokens) => Some(matcher.accept(tokens)?),
             known::Action::Rollback(count) => matcher.rollback(*count).map(|()| None)?,
         };
-        answer.steps.push(MatcherStep::new(accepted, Some(mask(&matcher)?).filter(|_| !matcher.has_ended())));
+        let mask = (!matcher.has_ended()).then(|| mask(&matcher)).transpose()?;
+        answer.steps.push(MatcherStep::new(accepted, mask));
     }
+    answer.buffer = request.fill.is_some().then_some(buffer);
     Ok(answer)
 }
