@@ -144,7 +144,7 @@ fn has_a_schema_beyond_the_oracle(request: &Request) -> bool {
     schema.is_some_and(|it| Grammar::from_json_schema(it).is_err_and(|error| error.is_unsupported()))
 }
 
-/// The CPU implementation has beam search without a grammar, and draft trees.
+/// The CPU implementation has plain beam search, draft trees and matchers.
 fn is_beyond_the_cpu(request: &Request) -> bool {
     match request {
         Request::BeamSearch(search) => !search.variety().is_empty(),
