@@ -124,6 +124,11 @@ impl Tolerance {
         Self { log_probability: self.log_probability + 3.0 * self.addition * bonus, ..self }
     }
 
+    /// The error of a processed logit near `value`, which penalties may have moved far from any raw one.
+    pub fn near(&self, value: f32) -> f64 {
+        self.logit.max(self.processing * f64::from(value.abs()))
+    }
+
     /// The error of a sum or a score.
     pub fn of(&self, standing: Standing) -> f64 {
         let steps = standing.steps as f64;

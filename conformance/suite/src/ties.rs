@@ -67,7 +67,7 @@ pub fn is_clear(judge: &Judge, request: &Request) -> bool {
 }
 
 fn gap_is_clear(edge: Option<Edge>, tolerance: &Tolerance) -> bool {
-    edge.is_none_or(|edge| edge.gap() > SAFETY * 2.0 * tolerance.logit.max(LEAST_ERROR))
+    edge.is_none_or(|edge| edge.gap() > SAFETY * 2.0 * tolerance.near(edge.last_kept).max(LEAST_ERROR))
 }
 
 fn cuts_are_clear(

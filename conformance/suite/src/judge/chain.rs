@@ -28,12 +28,20 @@ impl Hearing<'_> {
             let edge = Edge::after_first(processor, &before, support(row).count());
             let is_nearly_tied = match is_typical(processor) {
                 true => typical_order_is_close(processor, &before, support(row).count(), tolerance),
-                false => edge.is_some_and(|it| it.gap() > 0.0 && it.gap() <= 2.0 * tolerance.logit),
+                false => {
+                    edge.is_some_and(|it| it.gap() > 0.0 && it.gap() <= 2.0 * tolerance.near(it.last_kept))
+                }
             };
+            // The engine's format holds no probability as small as this ratio.
+            let underflows = matches!(processor.unwrapped(), Processor::MinP { p }
+                if *p > 0.0 && p.ln() < f64::from(tolerance.least_log_probability));
             // Engines differ on a typical prefix of exactly p.
             let is_exact = self.is_exact && !is_typical(processor);
             let margin = Margin::Relative(tolerance.log_probability);
-            if is_nearly_tied || (!is_exact && threshold_is_close(processor, &before, choices, margin)) {
+            if is_nearly_tied
+                || underflows
+                || (!is_exact && threshold_is_close(processor, &before, choices, margin))
+            {
                 self.exam.undecided =
                     Some(format!("the cut of {} is within the engine's rounding error", processor.kind()));
                 row.copy_from_slice(&entered);

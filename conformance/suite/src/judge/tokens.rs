@@ -141,7 +141,7 @@ impl Hearing<'_> {
                 let best = maximum(row);
                 self.exam.expose([Rule::SampleGreedy, choosing.greedy_rule]);
                 let is_beaten = |pick: &&Pick| {
-                    f64::from(best - row[pick.token as usize]) > 2.0 * choosing.tolerance.logit
+                    f64::from(best - row[pick.token as usize]) > 2.0 * choosing.tolerance.near(best)
                 };
                 if let Some(Pick { token, .. }) = picks.iter().find(is_beaten) {
                     let winners = show::set(support(row).filter(|&token| row[token as usize] == best));

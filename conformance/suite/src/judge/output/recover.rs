@@ -181,7 +181,7 @@ pub(super) fn branches<'a>(
         let is_kept = row[token as usize] != BANNED;
         let (step, is_sure) = match request.random {
             _ if value(token) == f64::NEG_INFINITY => return None,
-            None if !truncates && best - value(token) > 2.0 * tolerance.logit => return None,
+            None if !truncates && best - value(token) > 2.0 * tolerance.near(best as f32) => return None,
             None => (0.0, is_kept && value(token) == best),
             Some(Random::Seed(_)) => {
                 ((value(token) - log_total + tolerance.log_probability).min(0.0), is_kept)
