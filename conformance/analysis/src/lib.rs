@@ -5,6 +5,7 @@
 #![allow(missing_docs)]
 
 pub mod batch;
+pub mod closeness;
 pub mod cuts;
 pub mod features;
 pub mod leaves;

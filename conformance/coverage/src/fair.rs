@@ -18,7 +18,10 @@ use crate::model::{Model, Set, members};
 /// other draws than the oracle's could get it refused.
 pub(crate) fn close_calls(request: &Request) -> Option<Vec<&'static str>> {
     if let Request::BeamSearch(_) = request {
-        return claims::check_beam_margins(request, false).ok().map(|()| Vec::new());
+        // A wide search may have a few close calls, but each tie doubles the answers that the judge must try.
+        let is_fair =
+            claims::check_beam_margins(request, false).is_ok() && first_close_step(request, 1e-4).is_none();
+        return is_fair.then(Vec::new);
     }
     let (judge, calls) = (judge(), claims::close_calls(request));
     // Among a thousand steps, some are close. The judge follows the engine's own tokens.

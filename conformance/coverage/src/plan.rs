@@ -48,11 +48,11 @@ impl<'a> Plan<'a> {
         Self { model, points: model.closure(points), is_loose: false, has_idle_draws: false, widths: &[] }
     }
 
-    /// A few points at random, and one time in six a size.
-    pub fn random(model: &'a Model, widths: &'a [usize], words: &mut Words) -> Self {
+    /// A few points at random, and one time in eight a size.
+    pub fn random(model: &'a Model, widths: &'a [usize], may_be_large: bool, words: &mut Words) -> Self {
         let mut plan = Self { is_loose: true, widths, ..Self::new(model, 0) };
         let counts = [
-            (Class::Size, words.one_in(6).into()),
+            (Class::Size, (may_be_large && words.one_in(8)).into()),
             (Class::Feature, words.pick(&[0, 1, 1, 2, 2, 3, 3, 4, 6])),
             (Class::Value, words.pick(&[0, 0, 1, 2])),
             (Class::Shape, words.pick(&[0, 0, 1, 2])),

@@ -2,6 +2,7 @@
 
 use logitmus_analysis::batch::Size;
 use logitmus_analysis::features::{self, Feature};
+use logitmus_analysis::nodes::Nodes;
 use logitmus_coverage::{Model, Plan};
 use logitmus_fixtures::Relation;
 use logitmus_fixtures::generate::enlarged::Enlarged;
@@ -21,7 +22,7 @@ use super::trial::Trial;
 
 /// How often a request is drawn anew if it is beyond the engine's limits, or cannot do without a feature that the
 /// engine seems to lack.
-const REDRAWS: usize = 16;
+const REDRAWS: usize = 64;
 
 pub(crate) struct Source {
     words: Words,
@@ -83,7 +84,8 @@ impl Source {
         self.taken += 1;
         let mut redraws = 0;
         let mut drawn = loop {
-            let mut recipe = self.draw();
+            let mut recipe = self.draw(redraws);
+            self.shorten(&mut recipe.request);
             let is_taken = self.withhold(&mut recipe.request);
             let trial = Trial::new(recipe.whole(), None);
             if redraws == REDRAWS || is_taken && beyond_reach(&self.greeting, &trial.request).is_none() {
@@ -96,7 +98,7 @@ impl Source {
         drawn
     }
 
-    fn draw(&mut self) -> Enlarged {
+    fn draw(&mut self, redraws: usize) -> Enlarged {
         if let Some((requests, random)) = &mut self.server {
             return Enlarged::new(
                 requests.new_tree(random).expect("no limit is set on rejections").current(),
@@ -106,12 +108,28 @@ impl Source {
         let mut widths = self.greeting.limits.beam_widths.clone().unwrap_or_default();
         widths.retain(|width| (1..=limits::BEAM_WIDTH).contains(width));
         loop {
-            let plan = Plan::random(model, &widths, &mut self.words);
+            let plan = Plan::random(model, &widths, redraws < 4, &mut self.words);
             if let Some(recipe) =
                 logitmus_coverage::draw(&plan, &mut self.words).filter(|it| it.request.validate().is_ok())
             {
                 return recipe;
             }
+        }
+    }
+
+    /// Cuts a request down to small limits, which few draws would meet by chance.
+    fn shorten(&self, request: &mut Request) {
+        let (limits, size) = (&self.greeting.limits, Size::of(request));
+        let room = limits
+            .tokens
+            .and_then(|most| most.checked_sub(size.tokens - size.steps))
+            .filter(|&room| room > 0);
+        room.into_iter().for_each(|room| features::limit_steps(request, room));
+        if let Some(most) = limits.nodes {
+            request
+                .trees_mut()
+                .into_iter()
+                .for_each(|tree| Nodes::read(&tree).pruned(|node| node < most).write(tree));
         }
     }
 

@@ -1,11 +1,11 @@
 //! Whether a request has one right answer for an engine, so that the engine can be held to it.
 
+use logitmus_analysis::closeness::{Closeness, SAFETY};
 use logitmus_analysis::cuts::Edge;
 use logitmus_analysis::tolerance::{Rows, Tolerance};
 use logitmus_analysis::walk;
 use logitmus_oracle::Oracle;
 use logitmus_oracle::beam::Search;
-use logitmus_oracle::beam::ties::{Contender, Cut, Standing, TieBreaker};
 use logitmus_oracle::processors::{Past, support};
 use logitmus_protocol::profile::{DeadEnd, ProcessChoices};
 use logitmus_protocol::request::{BeamSearch, Processor};
@@ -13,8 +13,6 @@ use logitmus_protocol::{Backend, Code, Real, Reply, Request, Token, known};
 
 use crate::judge::{Judge, Judgement};
 
-/// A gap is clear if it is this many times the error of its two sides.
-const SAFETY: f64 = 2.0;
 /// The error of a logit that nothing has rounded, for the sake of engines that compare probabilities.
 const LEAST_ERROR: f64 = 1e-4;
 /// How many rows are searched for one that allows nothing.
@@ -83,26 +81,6 @@ fn cuts_are_clear(
         past.apply(processor, &mut row, choices);
     }
     !is_greedy || gap_is_clear(Edge::after_best(&row, 1), tolerance)
-}
-
-/// Takes numbers at their word, and notes whether any two that it compared were close.
-pub(crate) struct Closeness {
-    pub tolerance: Tolerance,
-    pub is_clear: bool,
-}
-
-impl TieBreaker for Closeness {
-    fn cut<T: Contender>(&mut self, _: Cut, ranked: &mut [T], keep: usize) {
-        if let Some([last_in, first_out]) = ranked.get(keep - 1..=keep) {
-            self.at_most(last_in.standing(), first_out.standing());
-        }
-    }
-
-    fn at_most(&mut self, left: Standing, right: Standing) -> bool {
-        let gap = (f64::from(left.value) - f64::from(right.value)).abs();
-        self.is_clear &= gap > SAFETY * (self.tolerance.of(left) + self.tolerance.of(right));
-        left.value <= right.value
-    }
 }
 
 fn search_is_clear(judge: &Judge, request: &BeamSearch) -> bool {

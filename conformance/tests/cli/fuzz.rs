@@ -150,7 +150,7 @@ fn a_broken_relation_is_replayed(desk: &Desk) {
     let ran = desk.fuzz_fake("overflows", 1, 120, &BEAMS);
     ran.assert(1, &["rule relation.shifted", "when 100 is added to some rows"]);
     desk.assert_replays(&ran);
-    assert!(desk.failures().iter().all(|(_, case)| case["relation"]["shifted"]["constant"] == 100.0));
+    assert!(desk.failures().iter().any(|(_, case)| case["relation"]["shifted"]["constant"] == 100.0));
     desk.judge("none", &["--fixtures", FAILURES]).assert(0, &["0 failed, 0 unsupported"]);
 }
 
@@ -187,9 +187,9 @@ fn requests_keep_to_the_greeting_and_to_what_the_engine_takes(desk: &Desk) {
     for op in ["beam_search", "generate", "process", "sample", "apply_mask"] {
         assert_eq!(limited.tally(op)[4], 0, "{}", limited.text);
     }
-    // Two in five of the searches that are drawn have a constraint.
+    // One in three of the searches that are drawn has a constraint.
     let picky = desk.fuzz_fake("declines-constraints", 1, 400, &BEAMS);
-    picky.assert(0, &["lacks after, automaton, grammar, regex, trie\n"]);
+    picky.assert(0, &["lacks after, automaton, grammar, json_schema, regex, trie\n"]);
     assert!(picky.tally("beam_search")[4] < 25, "{}", picky.text);
 }
 

@@ -8,7 +8,7 @@ use crate::Plan;
 
 pub(super) fn apply_mask(plan: &Plan, words: &mut Words) -> Request {
     let wide = plan.size("wide-masks", words).map(|least| least + 33);
-    let columns = wide.unwrap_or_else(|| words.pick(&[5, 31, 32, 33, 64, 70]));
+    let columns = wide.unwrap_or_else(|| words.pick(&[3, 5, 31, 32, 33, 64, 70]));
     let batch = plan.size("many-masks", words).map_or_else(|| words.within(2, 3), |least| least + 3);
     let width = columns + if plan.has("columns") { words.pick(&[1, 33]) } else { 0 };
     let seen = columns.div_ceil(32);

@@ -2,13 +2,13 @@
 
 use std::collections::BTreeMap;
 
+use logitmus_analysis::closeness::Closeness;
 use logitmus_oracle::beam::ties::Standing;
 use logitmus_oracle::beam::{Step, Ticket};
 use logitmus_protocol::Token;
 use logitmus_protocol::profile::DrawnOrder;
 
 use super::Prompt;
-use crate::ties::Closeness;
 
 /// The work that one request may take, in units of one logit.
 pub(super) const WORK: usize = 1 << 21;

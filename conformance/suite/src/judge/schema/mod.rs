@@ -73,7 +73,8 @@ impl Hearing<'_> {
         request: &Request,
         answer: &Answer,
     ) -> Result<(), Refusal> {
-        request.without_schemas().validate()?;
+        // How far a script may roll back depends on what the schema refused.
+        request.without_schemas().validate().or_else(|_| request.validate())?;
         let (vocabulary, eos) = match request {
             Request::BeamSearch(it) => (&it.vocabulary, &it.eos),
             Request::Generate(it) => (&it.vocabulary, &it.eos),

@@ -31,7 +31,14 @@ impl Hearing<'_> {
         request: &Request,
         answer: &Answer,
     ) -> Result<(), Refusal> {
-        let outputs = bounds.outputs(request, answer);
+        let mut outputs = bounds.outputs(request, answer);
+        // A text that lacks its skipped tokens is not what the schema binds.
+        if let Request::Generate(Generate { text: Some(text), .. }) = request
+            && text.skipped(self.profile).iter().any(|&token| !bounds.bytes(token).is_empty())
+            && outputs.iter().any(|output| output.tokens.is_none())
+        {
+            outputs.clear();
+        }
         for Bound { place, text, is_finished, .. } in &outputs {
             self.exam.check(Rule::SchemaNoDeadEnd);
             if *is_finished {
@@ -109,7 +116,10 @@ fn depends_only_on_its_own_tokens(request: &Generate, outputs: &[Bound]) -> bool
     let has_stops = !(request.stop_strings.is_empty() && request.stop_sequences.is_empty());
     let is_whole =
         |it: &Bound| it.tokens.is_some() || !(has_stops || it.text.ends_with("\u{FFFD}".as_bytes()));
-    request.random.is_none() && request.logprobs.is_none() && outputs.iter().all(is_whole)
+    request.random.is_none()
+        && request.logprobs.is_none()
+        && !(outputs.is_empty() && request.text.is_some())
+        && outputs.iter().all(is_whole)
 }
 
 impl Bounds<'_> {
