@@ -118,9 +118,6 @@ impl Tally {
         tallies
     }
 
-    pub fn goals_of(&self, case: &Case) -> Vec<Goal> {
-        Reading::of(&self.model, &case.request(), 0).map_or(vec![], |it| self.met_by(&it))
-    } // DEV
     /// How many goals of a kind are met, and how many there are.
     pub fn count(&self, kind: Kind) -> (usize, usize) {
         let of_kind = || self.goals.iter().filter(|(goal, _)| goal.kind == kind);

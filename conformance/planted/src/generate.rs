@@ -99,11 +99,20 @@ impl Engine {
         owners.map(slot).collect()
     }
 
-    /// A new sequence, once the prompts have been padded to one length.
+    /// A new sequence, once its prompt has been padded and read.
     fn in_a_batch<'a>(&self, request: &Generate, mut sequence: Sequence<'a>) -> Sequence<'a> {
         if self.has(&MIN_LENGTH_RAGGED_BATCH) {
             sequence.length = sequence.prompt.len() - request.prompts.iter().map(Vec::len).min().unwrap_or(0);
         }
+        if self.has(&PREFILL_CHUNKS_COUNT_AS_STEPS) {
+            sequence.length = sequence.prompt.len() / 8192;
+        }
+        let remembered = match request.draft {
+            Some(_) if self.has(&DRAFT_HIDES_THE_PROMPT) => 1,
+            _ if self.has(&GENERATION_FORGETS_A_LONG_PROMPT) => 16_384,
+            _ => usize::MAX,
+        };
+        sequence.seen.drain(..sequence.seen.len().saturating_sub(remembered));
         if self.has(&PROMPT_EOS_TAKEN_FOR_PAD) {
             sequence.cache.retain(|token| Some(*token) != request.pad || !request.eos.contains(token));
         }

@@ -34,7 +34,14 @@ impl Search<'_> {
         let (batch, engine) = (self.batch, self.batch.engine);
         let (mut all, mut dead) = (Vec::new(), Vec::new());
         for (parent, slot) in self.slots.iter().enumerate() {
-            let best = self.best_of_row(parent, &self.values(slot)?);
+            let mut values = self.values(slot)?;
+            let quotas = [(&TILE_KEEPS_K_CANDIDATES, batch.width), (&TILE_KEEPS_64_CANDIDATES, 64)];
+            for (_, quota) in
+                quotas.into_iter().filter(|(bug, _)| engine.has(bug) && batch.request.model.vocab_size > 1024)
+            {
+                values.chunks_mut(1024).for_each(|tile| engine.top_k(quota, tile));
+            }
+            let best = self.best_of_row(parent, &values);
             dead.extend(best.is_empty().then_some(parent));
             all.extend(best);
         }

@@ -23,6 +23,7 @@ macro_rules! faults {
 
 mod boundaries;
 mod chance;
+mod crossings;
 mod grammars;
 mod more_reported;
 mod observed;
@@ -39,6 +40,7 @@ mod variety;
 
 pub(crate) use boundaries::*;
 pub(crate) use chance::*;
+pub(crate) use crossings::*;
 pub(crate) use grammars::*;
 pub(crate) use more_reported::*;
 pub(crate) use observed::*;
@@ -85,6 +87,8 @@ impl Fault {
             REUSE,
             BOUNDARIES,
             PATHS,
+            CROSSINGS_OBSERVED,
+            CROSSINGS,
             VARIETY,
             CHANCE,
             precision::PRECISION,
