@@ -14,6 +14,8 @@ _CONSTRAINTS = ["trie", "automaton"]
 
 # The engine refuses more prompts, and more beams.
 _MOST_ROWS = 32
+# A beam search reports every history at every step, so its reply grows with the square of the steps.
+_MOST_STEPS = 4096
 
 adapter = Adapter(
     "onnxruntime-genai",
@@ -32,6 +34,8 @@ adapter = Adapter(
     kinds=["repetition_penalty", "no_repeat_ngram", *_CONSTRAINTS],
 )
 def beam_search(request: Json) -> Json:
+    if request["max_new_tokens"] > _MOST_STEPS:
+        raise Unsupported("max_new_tokens", "the adapter would report too many tokens of history")
     script = Script(request["model"])
     width: int = request["beam_width"]
     returned: int = request.get("num_return", width)

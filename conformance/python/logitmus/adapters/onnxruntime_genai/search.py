@@ -89,8 +89,10 @@ def _step(search: Search, vocab_size: int, logits: Logits) -> None:
     # This runs the graph, which brings the cache up to date.
     rows = search.generator.get_logits()
     cached = model.cached_tokens(search.generator)
-    distinct, inverse = np.unique(cached, axis=0, return_inverse=True)
-    rows[:, 0, :vocab_size] = np.array([logits(row[row >= 0].tolist()) for row in distinct])[inverse]
+    # With `axis=0`, long rows take far longer than they do as strings of bytes.
+    keys = np.ascontiguousarray(cached).view(f"V{cached[0].nbytes}")[:, 0]
+    _, firsts, inverse = np.unique(keys, return_index=True, return_inverse=True)
+    rows[:, 0, :vocab_size] = np.array([logits(row[row >= 0].tolist()) for row in cached[firsts]])[inverse]
     rows[:, 0, vocab_size:] = -np.inf
     search.generator.set_logits(rows)
     search.generator.generate_next_token()
