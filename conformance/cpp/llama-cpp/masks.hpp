@@ -66,7 +66,18 @@ private:
   std::shared_ptr<llama_sampler> grammar_;
 };
 
+// The adapter keeps a clone for each token of a script, and each clone has all the rules.
+inline void require_room_for_clones(const Json &request) {
+  constexpr size_t most_cloned_edges = 10'000'000;
+  size_t clones = 0;
+  for (const Json &call : logitmus::list(request, "script"))
+    clones += logitmus::list(call, "accept").size();
+  if (clones * logitmus::list(request.at("constraint"), "edges").size() > most_cloned_edges)
+    throw logitmus::Unsupported{"script", "a clone of this grammar for each token would fill the memory"};
+}
+
 inline Json run_script(const Json &request) {
+  require_room_for_clones(request);
   std::vector<Position> path = {Position(request)};
   Json result = {{"mask", path.back().mask()}, {"steps", Json::array()}};
   for (const Json &call : logitmus::list(request, "script")) {

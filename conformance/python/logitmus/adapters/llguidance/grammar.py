@@ -19,7 +19,10 @@ class _Vocabulary:
     bos_token_id = None
 
     def __init__(self, tokens: list[bytes], eos: list[int]) -> None:
-        self.tokens = tokens
+        # A special token without a name is spelled FF alone, and llguidance masks only one of those.
+        self.tokens = list(tokens)
+        for token in sorted({token for token in eos if not tokens[token]})[1:]:
+            self.tokens[token] = b"<eos-%d>" % token
         self._ids = {spelling: token for token, spelling in enumerate(tokens) if token not in eos}
         self._longest = max(map(len, tokens), default=0)
         # Whether llguidance has asked for a text that no tokens spell.
@@ -42,6 +45,17 @@ class _Vocabulary:
         return tokens
 
 
+def _tokenizer(vocabulary: _Vocabulary) -> llguidance.LLTokenizer:
+    eos = vocabulary.special_token_ids
+    try:
+        return llguidance.LLTokenizer(llguidance.TokenizerWrapper(vocabulary), eos_token=eos or None)
+    # A panic is no `Exception`, and its class cannot be imported.
+    except BaseException as panic:
+        if "PARENT_BITS" in str(panic):
+            raise Unsupported("vocabulary", "its trie has no room for a token of over 1,024 bytes") from panic
+        raise
+
+
 @contextmanager
 def new_matcher(request: Json) -> Iterator[llguidance.LLMatcher]:
     """llguidance takes it that a tokenizer can spell any text, so its answer counts only if ours could."""
@@ -50,10 +64,12 @@ def new_matcher(request: Json) -> Iterator[llguidance.LLMatcher]:
         raise Unsupported("eos", "no tokenizer can be built with an EOS id that it lacks")
     lark = _concatenation(request) if constraint["kind"] == "after" else _grammar(request, constraint)
     vocabulary = _Vocabulary(spellings(request), eos)
-    tokenizer = llguidance.LLTokenizer(llguidance.TokenizerWrapper(vocabulary), eos_token=eos or None)
+    tokenizer = _tokenizer(vocabulary)
     # Building them tries the tokenizer on texts of llguidance's own.
     vocabulary.has_gap = False
     matcher = llguidance.LLMatcher(tokenizer, lark, log_level=0)
+    if "lookarounds not supported" in matcher.get_error():
+        raise Unsupported("constraint", "its patterns have no word boundaries or inner anchors")
     if matcher.is_error():
         raise refusal(matcher)
     try:

@@ -12,6 +12,9 @@ from ..masks import is_on_text, spellings
 # A vocabulary's ids beyond the request's: an EOS if it has none, and a token for each byte.
 EXTRA_TOKENS = 1 + 256
 
+# Each character more doubles the time to build the index of a bare string. This many take about 5 s.
+_LONGEST_STRING = 16
+
 
 def new_index(request: Json) -> Index:
     spelled = spellings(request)
@@ -43,7 +46,11 @@ def _regex(constraint: Json, spelled: list[bytes]) -> str:
     if constraint["kind"] == "regex":
         return str(constraint["pattern"])
     if constraint["kind"] == "json_schema":
-        return str(json_schema.build_regex_from_schema(json.dumps(constraint["schema"], ensure_ascii=False)))
+        schema = constraint["schema"]
+        regex = str(json_schema.build_regex_from_schema(json.dumps(schema, ensure_ascii=False)))
+        if regex.startswith('"(') and schema.get("maxLength", 0) > _LONGEST_STRING:
+            raise Unsupported("constraint.schema", f"a maxLength over {_LONGEST_STRING} takes too long")
+        return regex
     if not constraint["sequences"]:
         raise Unsupported("constraint.sequences", "by design, an index with a dead end is refused")
     # The engine drops an alternative that comes after its own prefix. This order is the adapter's to choose.

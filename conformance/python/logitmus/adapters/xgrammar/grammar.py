@@ -15,6 +15,15 @@ _MOST_STATES = 20_000
 
 
 def compile_constraint(request: Json) -> xgrammar.CompiledGrammar:
+    try:
+        return _compile(request)
+    except RuntimeError as refusal:
+        if "Group modifier flag is not supported" in str(refusal):
+            raise Unsupported("constraint", "its patterns have no flags, such as (?i)") from refusal
+        raise
+
+
+def _compile(request: Json) -> xgrammar.CompiledGrammar:
     constraint = request["constraint"]
     vocabulary = spellings(request)
     tokenizer = xgrammar.TokenizerInfo(vocabulary, stop_token_ids=request["eos"])
