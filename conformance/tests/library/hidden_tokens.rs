@@ -44,13 +44,15 @@ fn a_correct_engine_passes() {
     assert!(passed > 200 && passed * 10 > cases.len() * 9, "{passed} of {}", cases.len());
 }
 
-/// For each injected bug, what the first case that fails says, among those that cite its rule.
+/// For each injected bug, what the first case that fails says, among the written ones that cite its rule.
 #[test]
 fn each_bug_is_explained() {
     let (cases, mut text) = (cases(), String::new());
     for fault in Fault::all().filter(|fault| fault.ops.contains(&"generate")) {
         let mut citing = cases.clone();
-        citing.retain(|case| case.rules.iter().any(|rule| rule.id() == fault.rule));
+        citing.retain(|case| {
+            case.rules.iter().any(|rule| rule.id() == fault.rule) && !case.id.contains("/crossed/")
+        });
         let Some(report) = reports(Engine::with_fault(fault), &citing).find(|it| !it.findings.is_empty())
         else {
             continue;

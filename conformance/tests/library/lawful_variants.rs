@@ -79,6 +79,10 @@ fn an_engine_may_drop_eos_pad_with_filler_and_round_its_scores() {
         else {
             return None;
         };
+        // Only a known search can tell which of several EOS ids was dropped.
+        if search.eos.len() > 1 && !search.variety().is_empty() {
+            return None;
+        }
         for outputs in &mut answer.outputs {
             for output in outputs.iter_mut() {
                 output

@@ -44,7 +44,12 @@ fn the_answer_to_the_request_before_is_wrong() {
     for sequence in sequences().filter(is_claimed).map(Case::sequence) {
         // Text or log-probabilities may be missing from a right reply, or there unasked.
         let is_shown = |field: &String| ["text", "text.stream", "logprobs"].contains(&field.as_str());
-        for pair in sequence.windows(2).filter(|pair| !pair[0].differences(&pair[1]).iter().all(is_shown)) {
+        // One sampled search may be right under any seed.
+        let is_drawn = |case: &Case| matches!(&*case.request(), logitmus::Request::BeamSearch(it) if it.random.is_some());
+        for pair in sequence
+            .windows(2)
+            .filter(|pair| !is_drawn(&pair[1]) && !pair[0].differences(&pair[1]).iter().all(is_shown))
+        {
             let judgement =
                 judge.judge(&pair[1].request(), false, &Oracle::default().call(&pair[0].request()));
             assert!(

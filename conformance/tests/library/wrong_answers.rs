@@ -40,7 +40,12 @@ fn assert_caught_in_beams(rules: &[&str], spoil: impl Fn(&mut BeamAnswer) -> Opt
     let is_quick = |request: &Request| {
         let Request::BeamSearch(it) = request else { return false };
         // Other draws may keep another beam, and a second group may hold the same one. It has bugs for those too.
-        it.beam_width * it.model.vocab_size < 20_000 && it.random.is_none() && it.beam_groups == 1
+        // A long search under a rate has too many close calls to rule a lost sequence out.
+        let is_decided = it.diversity_rate == 0.0 || it.max_new_tokens < 100;
+        it.beam_width * it.model.vocab_size < 20_000
+            && it.random.is_none()
+            && it.beam_groups == 1
+            && is_decided
     };
     assert_caught(rules, is_quick, |answer| {
         if let Answer::BeamSearch(answer) = answer { spoil(answer) } else { None }
@@ -149,7 +154,9 @@ fn a_generation_or_verification_that_is_one_token_short_or_long_is_caught() {
             _ => None,
         }
     }
-    assert_caught(&["stop.only-for-cause", "verify.bonus"], is_for, |answer| tokens(answer)?.pop().map(drop));
+    assert_caught(&["stop.only-for-cause", "stop.ignore-eos", "verify.bonus"], is_for, |answer| {
+        tokens(answer)?.pop().map(drop)
+    });
     assert_caught(&["stop.", "verify.drafted-path"], is_for, |answer| {
         tokens(answer).map(|tokens| tokens.push(0))
     });

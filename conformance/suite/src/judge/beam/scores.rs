@@ -24,7 +24,8 @@ impl Hearing<'_> {
         let standing = prompt.reported(due);
         let (allowance, size) = (prompt.tolerance.of_reported(standing), f64::from(standing.value.abs()));
         self.exam.noise = self.exam.noise.max(2.0 * allowance / size.max(1.0));
-        let is_near = |value: f64| (f64::from(seen) - value).abs() <= allowance;
+        // A score at the end of f32 may overflow.
+        let is_near = |value: f64| (f64::from(seen.max(f32::MIN)) - value).abs() <= allowance;
         let is_swallowed = allowance > (size / 2.0).max(SMALL_ALLOWANCE / standing.divisor);
         let cause = if seen.is_nan() {
             return;
@@ -120,7 +121,7 @@ impl Prompt<'_> {
         let divisors = lengths.map(|length| self.search.rules.divisor(self.tokens, length, Finish::Length));
         let as_sum = |score: f32| f64::from(score) * divisors.into_iter().fold(1.0, f64::max);
         let is_only_misscored = || {
-            self.search.rules.choices.short_list != ShortList::Filler
+            (self.search.rules.choices.short_list != ShortList::Filler || self.search.request.beam_groups > 1)
                 && self.replay(returned).is_ok_and(|it| as_sum(self.reported(&it).value) <= FILLER_SUM / 10.0)
         };
         // A replay does not know a group's penalties, so it cannot give the true score.

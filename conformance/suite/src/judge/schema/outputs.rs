@@ -7,13 +7,13 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use logitmus_instances::JsonPrefix;
 use logitmus_oracle::Oracle;
-use logitmus_protocol::profile::ForcedText;
+use logitmus_protocol::profile::{ForcedText, ShortList};
 use logitmus_protocol::reply::{Finish, Output};
 use logitmus_protocol::request::{ConstraintSpec, Generate};
-use logitmus_protocol::{Answer, Refusal, Request, Rule, Token};
+use logitmus_protocol::{Answer, Real, Refusal, Request, Rule, Token};
 
 use super::{Bounds, Finding, Hearing, shown, space};
-use crate::judge::Examination;
+use crate::judge::{Examination, FILLER_SUM};
 
 /// The part of an output that the schema binds.
 struct Bound {
@@ -22,6 +22,7 @@ struct Bound {
     /// Without EOS. None if the engine hides them.
     tokens: Option<Vec<Token>>,
     is_finished: bool,
+    score: Option<Real>,
 }
 
 impl Hearing<'_> {
@@ -32,6 +33,9 @@ impl Hearing<'_> {
         answer: &Answer,
     ) -> Result<(), Refusal> {
         let mut outputs = bounds.outputs(request, answer);
+        if self.profile.beam.short_list == ShortList::Filler {
+            outputs.retain(|output| output.score.is_none_or(|score| f64::from(score.0) > FILLER_SUM / 10.0));
+        }
         // A text that lacks its skipped tokens is not what the schema binds.
         if let Request::Generate(Generate { text: Some(text), .. }) = request
             && text.skipped(self.profile).iter().any(|&token| !bounds.bytes(token).is_empty())
@@ -154,6 +158,7 @@ impl Bounds<'_> {
                     place,
                     text: self.past_markers(text.as_bytes())?.into(),
                     tokens: None,
+                    score: output.score,
                     is_finished,
                 });
             }
@@ -164,6 +169,7 @@ impl Bounds<'_> {
                 place,
                 text: self.text(&output.tokens)?,
                 tokens: Some(tokens.collect()),
+                score: output.score,
                 is_finished,
             })
         };
