@@ -152,14 +152,12 @@ fn is_beyond_the_cpu(request: &Request) -> bool {
     }
 }
 
-/// The kernels follow neither grammars nor stop strings, and give only tokens. A batch has one constraint,
-/// and a draft is certain.
+/// The kernels give only tokens. A batch has one constraint, and a draft is certain.
 fn is_beyond_the_kernels(request: &Request) -> bool {
-    !request.stop_strings().is_empty()
-        || request.output_field().is_some()
+    request.output_field().is_some()
         || !request.row_constraints().is_empty()
         || request.has_draft_probs()
         || matches!(request, Request::BeamSearch(search) if !search.variety().is_empty())
         || features::of(request).contains(&Feature::Processor("typical_p"))
-        || request.constraint().is_some_and(ConstraintSpec::is_context_free)
+        || has_a_schema_beyond_the_oracle(request)
 }

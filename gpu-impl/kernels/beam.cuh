@@ -10,7 +10,7 @@
 constexpr u32 MAX_WIDTH = 1024, TOKEN_BITS = 20, MAX_TILES = (1 << TOKEN_BITS) / TILE;
 
 enum Finish : u32 { GOES_ON, FINISH_EOS, FINISH_STOP, FINISH_LENGTH };
-enum Fault : u32 { NO_FAULT, DEAD_END, BAD_LOGIT };
+enum Fault : u32 { NO_FAULT, DEAD_END, BAD_LOGIT, OVER_LIMIT };
 enum StopTest : u32 {
   NEVER,
   POOL_IS_FULL,

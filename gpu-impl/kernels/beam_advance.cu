@@ -85,12 +85,13 @@ DEVICE void publish(const Beams &beams, const Workspace &work, u32 step, u32 liv
   const u32 prompt = blockIdx.x, slot = threadIdx.x, first_row = prompt * beams.width, row = first_row + slot;
   const Link link = slot < live ? link_of(work.next[slot]) : Link{slot << TOKEN_BITS};
   const Constraint &constraint = beams.constraint;
+  const bool follows = slot < live && constraint.exists() && !constraint.is_by_row;
   Node node = {};
-  if (slot < live && constraint.exists())
+  if (follows)
     node = constraint.node(
         constraint.targets[constraint.edge_of(beams.nodes[first_row + link.parent()], link.token())]);
   __syncthreads();
-  if (slot < live && constraint.exists())
+  if (follows)
     beams.nodes[row] = node;
   if (slot < beams.width) {
     beams.tokens[row] = link.token();

@@ -16,8 +16,25 @@ struct Picking {
   u64 tiles[MAX_TILES], keys[SHARED_ROOM];
 };
 
+// The whole block visits the lowest `count` tokens of a beam's node.
+template <class Visit> DEVICE void for_lowest(const Beam &beam, Partials &partials, u32 count, Visit visit) {
+  const Constraint &constraint = beam.beams.constraint;
+  if (beam.gathers()) {
+    BLOCK_FOR(edge, count)
+      visit(constraint.tokens[beam.node.first_edge + edge]);
+    return;
+  }
+  for (u32 word = threadIdx.x, seen = 0; seen < count; word += blockDim.x) {
+    u32 bits = word < constraint.words ? constraint.ready_mask(beam.node)[word] : 0;
+    u32 rank = seen + block_prefix_sum(partials, __popc(bits)) - __popc(bits);
+    seen += block_sum(partials, __popc(bits));
+    for (; bits && rank < count; bits &= bits - 1, rank++)
+      visit(word * 32 + __ffs(bits) - 1);
+  }
+}
+
 // Where the constraint wins a conflict, all that it allows a beam gets the value 0.
-DEVICE void force_candidates(const Beam &beam) {
+DEVICE void force_candidates(const Beam &beam, Partials &partials) {
   const Beams &beams = beam.beams;
   const u32 allowed = beams.constraint.allowed_count(beam.node);
   if (!allowed)
@@ -31,11 +48,11 @@ DEVICE void force_candidates(const Beam &beam) {
       beams.add_candidate(beam.prompt, beam.key(sum, special.token, special.traits));
   }
   // The sums are equal, so the lowest tokens rank first.
-  BLOCK_FOR(edge, min(beam.node.edges, beams.depth + (u32)beams.rules.stop_sequences.count)) {
-    const u32 token = beams.constraint.tokens[beam.node.first_edge + edge];
+  const u32 stops = beams.rules.stop_sequences.count + beams.rules.stop_strings.last_token_count;
+  for_lowest(beam, partials, min(beam.node.edges, beams.depth + stops), [&](u32 token) {
     if (!(table.find(token).traits & STOPS))
       beams.add_candidate(beam.prompt, beam.key(sum, token, 0));
-  }
+  });
 }
 
 DEVICE bool has_any_candidate(const Beams &beams, Partials &partials, u32 prompt, u32 live) {
@@ -103,7 +120,7 @@ KERNEL(beam_pick, 1024, Beams) {
   if (beam.slot >= live || args.searches[beam.prompt].fault)
     return;
   if (args.constraint_wins && !has_any_candidate(args, work.partials, beam.prompt, live))
-    return force_candidates(beam);
+    return force_candidates(beam, work.partials);
   const RowSummary summary = args.row_summaries[beam.row];
   const bool has_tile = threadIdx.x < args.tiles && !beam.gathers();
   const float tile_best =

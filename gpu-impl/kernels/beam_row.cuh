@@ -19,7 +19,7 @@ struct Beam {
   METHOD bool is_legal(Special special) const {
     if (!beams.constraint.exists())
       return true;
-    return special.traits & IS_EOS ? node.accepts : beams.constraint.edge_of(node, special.token) != NO_EDGE;
+    return special.traits & IS_EOS ? node.accepts : beams.constraint.has_edge(node, special.token);
   }
 
   // It takes any slot of the table of special tokens.

@@ -33,6 +33,11 @@ DEVICE void list_specials(const Beams &beams, u32 row) {
     if (history_of(beams, row, rules.stops_see_prompt).awaits_last_of(stop))
       atomicOr(table.insert(stop[stop.length - 1]), STOPS);
   }
+  BLOCK_FOR(index, rules.stop_strings.last_token_count) {
+    const u32 token = rules.stop_strings.last_tokens[index];
+    if (rules.stop_strings.end_in(history_of(beams, row, rules.stops_see_prompt), token))
+      atomicOr(table.insert(token), STOPS);
+  }
 }
 
 // Clears a token's bit, and says whether it was set.

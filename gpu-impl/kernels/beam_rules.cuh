@@ -5,7 +5,7 @@
 // would end the beam, are listed and scored one by one.
 #pragma once
 #include "arithmetic.cuh"
-#include "sequences.cuh"
+#include "stop_strings.cuh"
 
 // A special token's traits: these flags, over the number of times that the history holds it.
 constexpr u32 IS_EOS = 1u << 31, STOPS = 1u << 30, BANNED = 1u << 29, OCCURRENCES = BANNED - 1;
@@ -63,6 +63,7 @@ struct Rules {
   const u32 *ngram_sizes;
   const u32 *eos;
   Sequences bad_words, stop_sequences;
+  StopStrings stop_strings;
   u32 adjustment_count, bias_count, ngram_count, eos_count;
   u32 counts_history, processors_see_prompt, stops_see_prompt, window_count;
 

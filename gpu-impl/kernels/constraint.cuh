@@ -4,6 +4,8 @@
 
 // What a sequence's state becomes after an allowed EOS, and after a token that is not allowed.
 constexpr u32 STATE_ENDED = 0xfffffffeu, STATE_REJECTED = 0xffffffffu;
+// What it becomes where a grammar passes a limit of stacks.cuh.
+constexpr u32 STATE_OVER_LIMIT = 0xfffffffdu;
 constexpr u32 NO_EDGE = 0xffffffffu;
 // A block works on a mask of up to this many words in shared memory, and on a longer one in global memory.
 constexpr u32 SHARED_WORDS = 8192;
@@ -24,6 +26,12 @@ struct Constraint {
   const u32 *ranks;      // [][mask_stride]: the bits that are set before each word of a ready mask
   const u32 *eos;        // [eos_count], ascending
   u32 states, eos_count, vocab, words;
+  // It stands in for a grammar: state r is row r of the step under way, and has a ready mask but no edges to
+  // follow. A row that passed a limit has no mask, and so allows nothing.
+  u64 is_by_row;
+
+  METHOD u32 state_of(u64 row, u32 state) const { return is_by_row ? row : state; }
+  METHOD bool is_over_limit(u64 row) const { return is_by_row && !traits[row]; }
 
   // With no states there is no constraint, and every token leads from state 0 to state 0.
   METHOD bool exists() const { return states; }
@@ -67,11 +75,15 @@ struct Constraint {
     return count && tokens[first] == token ? first : NO_EDGE;
   }
 
+  METHOD bool has_edge(Node node, u32 token) const {
+    return node.ready ? bit_is_set(ready_mask(node), token) : edge_of(node, token) != NO_EDGE;
+  }
+
   // The state after `token`. Any state and any token are safe.
   METHOD u32 follow(u32 state, i64 token) const {
     if (!is_live(state) || token < 0 || token >= vocab)
       return STATE_REJECTED;
-    if (!exists())
+    if (!exists() || is_by_row)
       return 0;
     const Node from = node(state);
     const u32 edge = edge_of(from, token);

@@ -1,5 +1,6 @@
 // Greedy, sampled and speculative generation. Grid: a block of `pipeline.threads` a sequence.
 #include "draw.cuh"
+#include "stop_strings.cuh"
 
 enum Finish : u32 { GOES_ON, ENDS_ON_EOS, ENDS_ON_STOP, ENDS_ON_LENGTH };
 
@@ -15,6 +16,7 @@ struct Generation {
   const i64 *drafts;   // [sequences][draft_length]
   const double *draws; // [sequences][max_steps][2 if speculative, else 1], or null for greedy decoding
   Sequences prompts, stop_sequences;
+  StopStrings stop_strings;
   const u32 *banned_stops; // below the minimum length
   u32 *generated;     // [sequences][max_steps]
   u32 *lengths;       // [sequences]
@@ -61,6 +63,8 @@ DEVICE Finish finish_after(const Generation &args, u32 token) {
     if (stop[stop.length - 1] == token && history.awaits_last_of(stop))
       return ENDS_ON_STOP;
   }
+  if (args.stop_strings.end_in(history, token))
+    return ENDS_ON_STOP;
   return history.generated.length + 1 == args.max_steps ? ENDS_ON_LENGTH : GOES_ON;
 }
 
@@ -83,14 +87,20 @@ KERNEL(generate_step, 1024, Generation) {
   const u32 sequence = blockIdx.x;
   const Pipeline &pipeline = args.pipeline;
   for (u32 offset = 0; args.live[sequence]; offset++) {
+    const u64 logits_row = (u64)sequence * (args.draft_length + 1) + offset;
+    if (pipeline.constraint.is_over_limit(logits_row)) {
+      __syncthreads();
+      if (threadIdx.x == 0)
+        advance(args, OVER_LIMIT, 0);
+      return;
+    }
     const RowInput input = {sequence,
                             0,
                             args.history(true),
-                            args.progress[sequence].state,
+                            pipeline.constraint.state_of(logits_row, args.progress[sequence].state),
                             args.lengths[sequence] < args.min_steps,
                             {args.banned_stops, args.banned_stop_count},
                             args.minimum_yields != 0};
-    const u64 logits_row = (u64)sequence * (args.draft_length + 1) + offset;
     const Best best = prepare_row(pipeline, scratch, args.logits, logits_row, pipeline.row(sequence), input);
     const i64 drafted = offset < args.draft_length ? args.drafts[logits_row - sequence] : NONE;
     __syncthreads();

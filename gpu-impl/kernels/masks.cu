@@ -1,7 +1,6 @@
 // Applying bitmasks to logits, and matchers that accept, roll back and write their masks.
 #include "ban.cuh"
-#include "block.cuh"
-#include "constraint.cuh"
+#include "grammar.cuh"
 
 constexpr u32 COLUMNS_PER_BLOCK = 8192;
 
@@ -44,7 +43,7 @@ struct Ring {
 };
 
 struct Matchers {
-  Constraint constraint;
+  Language language;
   u32 *states;       // [matchers]
   u32 *earlier;      // [matchers][capacity]
   Ring *rings;       // [matchers]
@@ -56,15 +55,16 @@ struct Matchers {
   u32 matchers, capacity, length;
 };
 
-// Accepts tokens up to the first that is not allowed. Grid: a thread a matcher.
+// Accepts tokens up to the first that is not allowed, or through one that passes a limit.
+// Grid: a thread a matcher.
 KERNEL(matcher_accept, 256, Matchers) {
   const u64 matcher = (u64)blockIdx.x * blockDim.x + threadIdx.x;
   if (matcher >= args.matchers)
     return;
   Ring ring = args.rings[matcher];
   u32 state = args.states[matcher], moved = 0;
-  for (; moved < args.length; moved++) {
-    const u32 next = args.constraint.follow(state, args.tokens[matcher * args.length + moved]);
+  for (; moved < args.length && state != STATE_OVER_LIMIT; moved++) {
+    const u32 next = args.language.follow(state, args.tokens[matcher * args.length + moved]);
     if (next == STATE_REJECTED)
       break;
     if (args.capacity) {
@@ -92,11 +92,12 @@ KERNEL(matcher_rollback, 256, Matchers) {
   args.states[matcher] = args.earlier[matcher * args.capacity + ring.next];
 }
 
-// After EOS a mask allows nothing. Grid: a block a matcher.
+// After EOS, or over a limit, a mask allows nothing. Grid: a block a matcher.
 KERNEL(matcher_masks, 512, Matchers) {
   const u32 state = args.states[blockIdx.x];
   u32 *mask = args.masks + blockIdx.x * args.mask_stride;
-  if (args.constraint.is_live(state))
-    return args.constraint.write_mask(state, mask);
-  write_words(mask, args.constraint.words, nullptr);
+  if (!args.language.is_live(state))
+    return write_words(mask, args.language.table.words, nullptr);
+  if (!args.language.write_mask(state, mask) && threadIdx.x == 0)
+    args.states[blockIdx.x] = STATE_OVER_LIMIT;
 }

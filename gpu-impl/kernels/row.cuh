@@ -5,7 +5,7 @@
 #include "logits.cuh"
 #include "select.cuh"
 
-enum RowFault : u32 { ROW_SOUND, NOTHING_ALLOWED, BAD_LOGIT, BAD_HISTORY, BAD_DRAW, BAD_TREE };
+enum RowFault : u32 { ROW_SOUND, NOTHING_ALLOWED, BAD_LOGIT, BAD_HISTORY, BAD_DRAW, BAD_TREE, OVER_LIMIT };
 
 // A row's best token, the lowest of equals, and its value; or why there is none.
 struct Best {

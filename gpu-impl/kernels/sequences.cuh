@@ -1,4 +1,4 @@
-// Lists of token sequences, and histories.
+// Lists of token sequences and of texts, and histories.
 #pragma once
 #include "prelude.cuh"
 
@@ -14,6 +14,21 @@ struct Sequences {
   u64 count;
   METHOD Sequence operator[](u32 index) const {
     return {tokens + starts[index], starts[index + 1] - starts[index]};
+  }
+};
+
+struct Text {
+  const u8 *bytes;
+  u32 length;
+};
+
+// Text i is bytes[starts[i] .. starts[i + 1]).
+struct Texts {
+  const u32 *starts;
+  const u8 *bytes;
+  u64 count;
+  METHOD Text operator[](u32 index) const {
+    return {bytes + starts[index], starts[index + 1] - starts[index]};
   }
 };
 

@@ -1,8 +1,8 @@
 // Draft-tree traversal for a batch of trees: one kernel finds each node's state, and one writes the rows.
 #include "ban.cuh"
-#include "constraint.cuh"
+#include "grammar.cuh"
 
-enum NodeStatus : u32 { LIVE, REJECTED, EOS, CUT_OFF, UNREACHABLE, MALFORMED };
+enum NodeStatus : u32 { LIVE, REJECTED, EOS, CUT_OFF, UNREACHABLE, MALFORMED, OVER_LIMIT };
 // Of several faults in one tree, the last listed is reported.
 enum TreeFault : u32 {
   SOUND,
@@ -11,7 +11,8 @@ enum TreeFault : u32 {
   LINK_TO_ROOT,
   LINK_OUT_OF_RANGE,
   ROOT_HAS_SIBLING,
-  BAD_ROOT_STATE
+  BAD_ROOT_STATE,
+  NODE_OVER_LIMIT // only in a sound tree, whose other nodes are right
 };
 enum DeadRow : u32 { ZEROS, ONES, EOS_ONLY, UNWRITTEN };
 
@@ -22,7 +23,7 @@ struct Visit {
 };
 
 struct Walk {
-  Constraint constraint;
+  Language language;
   const i64 *next_token, *next_sibling, *draft_tokens; // [trees][nodes]
   const u32 *root_states;                              // [trees]
   u32 *statuses, *states;                              // [trees][nodes], out
@@ -53,7 +54,7 @@ struct StagedTree {
 
 // Checks a tree, and visits it level by level. Grid: a block a tree.
 KERNEL(tree_walk, 256, Walk) {
-  __shared__ u32 fault, queued;
+  __shared__ u32 fault, queued, is_over_limit;
   __shared__ StagedTree staged;
   const u32 nodes = args.nodes, root_state = args.root_states[blockIdx.x];
   const u64 first = blockIdx.x * args.nodes;
@@ -75,9 +76,10 @@ KERNEL(tree_walk, 256, Walk) {
     links[node] = 0;
   }
   if (threadIdx.x == 0) {
-    const bool root_is_known = args.constraint.is_live(root_state) || root_state == STATE_ENDED;
+    const bool root_is_known = args.language.is_live(root_state) || root_state == STATE_ENDED ||
+                               args.language.is_over_limit(root_state);
     fault = !root_is_known ? BAD_ROOT_STATE : nodes && next_sibling[0] != -1 ? ROOT_HAS_SIBLING : SOUND;
-    queued = 0;
+    queued = is_over_limit = 0;
   }
   __syncthreads();
   BLOCK_FOR(node, nodes) {
@@ -110,9 +112,13 @@ KERNEL(tree_walk, 256, Walk) {
       const auto [node, parent] = queue[visited + index];
       const u32 above = node == 0 ? LIVE : parent == NO_PARENT ? UNREACHABLE : statuses[parent];
       u32 status = above == UNREACHABLE ? UNREACHABLE : CUT_OFF, state = STATE_REJECTED;
-      if (above == LIVE) {
-        state = node == 0 ? root_state : args.constraint.follow(states[parent], draft_tokens[node]);
+      if (above == LIVE || above == OVER_LIMIT) {
+        state = node == 0 ? root_state : args.language.follow(states[parent], draft_tokens[node]);
         status = state == STATE_ENDED ? EOS : state == STATE_REJECTED ? REJECTED : LIVE;
+      }
+      if (state == STATE_OVER_LIMIT) {
+        status = OVER_LIMIT;
+        atomicOr(&is_over_limit, 1u);
       }
       statuses[node] = status;
       states[node] = state;
@@ -124,7 +130,7 @@ KERNEL(tree_walk, 256, Walk) {
 
   const u32 verdict = fault ? fault : visited < nodes ? CYCLE : SOUND;
   if (threadIdx.x == 0)
-    args.faults[blockIdx.x] = verdict;
+    args.faults[blockIdx.x] = verdict ? verdict : is_over_limit ? NODE_OVER_LIMIT : SOUND;
   BLOCK_FOR(node, nodes) {
     args.statuses[first + node] = verdict ? MALFORMED : statuses[node];
     args.states[first + node] = verdict ? STATE_REJECTED : states[node];
@@ -133,26 +139,32 @@ KERNEL(tree_walk, 256, Walk) {
 }
 
 struct Rows {
-  Constraint constraint;
-  const u32 *statuses, *states; // [rows]
+  Language language;
+  u32 *statuses;     // [rows]; it and `faults` change only where a mask passes a limit
+  const u32 *states; // [rows]
+  u32 *faults;       // [rows / nodes]
   u32 *masks; // [rows][mask_stride]: out of tree_masks; scratch or null for tree_mask_logits
   u64 mask_stride;
   Logits logits; // [rows][vocab], changed by tree_mask_logits
   DeadRow rejected_row, eos_row, cut_off_row;
+  u32 nodes;
 };
 
 // The whole block writes its node's mask, or returns false if the row is to be left as it is.
 DEVICE bool write_row(const Rows &args, u32 *mask) {
-  const Constraint &constraint = args.constraint;
+  const Constraint &constraint = args.language.table;
   const u32 status = args.statuses[blockIdx.x], state = args.states[blockIdx.x];
   if (status == LIVE) {
-    constraint.write_mask(state, mask);
+    if (!args.language.write_mask(state, mask) && threadIdx.x == 0) {
+      args.statuses[blockIdx.x] = OVER_LIMIT;
+      atomicExch(&args.faults[blockIdx.x / args.nodes], NODE_OVER_LIMIT);
+    }
     return true;
   }
-  const DeadRow row = status == MALFORMED  ? ZEROS
-                      : status == REJECTED ? args.rejected_row
-                      : status == EOS      ? args.eos_row
-                                           : args.cut_off_row;
+  const DeadRow row = status == MALFORMED || status == OVER_LIMIT ? ZEROS
+                      : status == REJECTED                        ? args.rejected_row
+                      : status == EOS                             ? args.eos_row
+                                                                  : args.cut_off_row;
   if (row == UNWRITTEN)
     return false;
   const u32 filled = row == ONES ? constraint.vocab / 32 : constraint.words;
@@ -187,7 +199,7 @@ KERNEL(tree_mask_logits, 1024, Rows) {
 }
 
 struct Accept {
-  Constraint constraint;
+  Language language;
   u32 *states;       // [sequences], in and out
   const i64 *tokens; // [sequences][length]; a -1 is skipped
   u32 sequences, length;
@@ -201,7 +213,7 @@ KERNEL(constraint_accept, 256, Accept) {
   u32 state = args.states[sequence];
   for (u32 position = 0; position < args.length; position++) {
     const i64 token = args.tokens[sequence * args.length + position];
-    state = token == -1 ? state : args.constraint.follow(state, token);
+    state = token == -1 ? state : args.language.follow(state, token);
   }
   args.states[sequence] = state;
 }

@@ -43,7 +43,8 @@ KERNEL(verify_rows, 1024, Verification) {
     return;
 
   const Pipeline &pipeline = args.pipeline;
-  const RowInput input = {row, tree, {args.histories[tree], {path_end - depth, depth}}, args.states[row]};
+  const u32 state = pipeline.constraint.state_of(row, args.states[row]);
+  const RowInput input = {row, tree, {args.histories[tree], {path_end - depth, depth}}, state};
   const Best best = args.histories.is_bad(scratch.partials, tree, args.logits.vocab)
                         ? Best{BAD_HISTORY, 0, MASKED}
                         : prepare_row(pipeline, scratch, args.logits, row, pipeline.row(row), input);
@@ -83,6 +84,8 @@ DEVICE RowFault descend(const Verification &args, u32 root, u64 first) {
     return args.states[root] == STATE_ENDED ? NOTHING_ALLOWED : BAD_TREE;
   u32 row = root;
   for (u64 slot = first; slot < first + args.levels; slot++) {
+    if (args.pipeline.constraint.is_over_limit(row))
+      return OVER_LIMIT;
     const Best best = args.summaries[row].best;
     if (best.fault)
       return best.fault;

@@ -9,11 +9,14 @@ use logitmus_protocol::{Constraint, Profile, Token, bitmask};
 
 use crate::device::{Arena, Device, DevicePtr, Grid, Kernel, Module, Stream, module};
 use crate::error::{Error, Result, require, supported_up_to};
+use crate::grammar::{GrammarArgs, LanguageArgs};
 use crate::logits::{TILE, require_vocab};
 
 pub(crate) const TREE: Module = module!("tree");
 /// As in constraint.cuh.
 const SHARED_WORDS: usize = 8192;
+/// So that the number of a stack has 31 bits, as in stacks.cuh.
+const MAX_ROOM: usize = 1 << 30;
 
 /// A constraint in device memory. Clones share it, and any number of searches and trees may use it at once.
 ///
@@ -23,7 +26,7 @@ pub struct DeviceConstraint(Arc<Uploaded>);
 
 #[derive(Debug)]
 struct Uploaded {
-    args: ConstraintArgs,
+    args: LanguageArgs,
     eos: Vec<Token>,
     starts_late: bool,
     accept: Kernel,
@@ -37,14 +40,15 @@ pub(crate) struct ConstraintArgs {
     first_edge: DevicePtr<u32>,
     tokens: DevicePtr<Token>,
     targets: DevicePtr<u32>,
-    traits: DevicePtr<u32>,
-    masks: DevicePtr<u32>,
+    pub traits: DevicePtr<u32>,
+    pub masks: DevicePtr<u32>,
     ranks: DevicePtr<u32>,
     eos: DevicePtr<Token>,
     states: u32,
     eos_count: u32,
     pub vocab: u32,
     pub words: u32,
+    is_by_row: u64,
 }
 
 impl ConstraintArgs {
@@ -71,12 +75,46 @@ impl ConstraintArgs {
             ..Self::default()
         })
     }
+
+    fn with_table(self, table: &Table, arena: &mut Arena) -> Result<Self> {
+        let vocab_size = self.vocab as usize;
+        let (traits, masks) = traits_and_masks(table, vocab_size);
+        let ranks = Vec::from_iter(masks.chunks(mask_stride(vocab_size)).flat_map(bits_before_each_word));
+        Ok(Self {
+            first_edge: arena.upload(&table.first_edge)?,
+            tokens: arena.upload(&table.tokens)?,
+            targets: arena.upload(&table.targets)?,
+            traits: arena.upload(&traits)?,
+            masks: arena.upload(&masks)?,
+            ranks: arena.upload(&ranks)?,
+            states: traits.len() as u32,
+            ..self
+        })
+    }
+
+    /// A table to stand in for a grammar, with room for a ready mask for each row.
+    pub(crate) fn by_row(self, rows: usize, arena: &mut Arena) -> Result<Self> {
+        Ok(Self {
+            first_edge: arena.zeroed(rows + 1)?,
+            traits: arena.zeroed(rows)?,
+            masks: arena.allocate(&[rows, mask_stride(self.vocab as usize)])?,
+            states: rows as u32,
+            is_by_row: 1,
+            ..self
+        })
+    }
+}
+
+impl From<ConstraintArgs> for LanguageArgs {
+    fn from(table: ConstraintArgs) -> Self {
+        Self { table, grammar: GrammarArgs::default() }
+    }
 }
 
 /// `Accept` in tree.cu.
 #[repr(C)]
 struct AcceptArgs {
-    constraint: ConstraintArgs,
+    language: LanguageArgs,
     states: DevicePtr<u32>,
     tokens: DevicePtr<i64>,
     sequences: u32,
@@ -90,29 +128,32 @@ impl DeviceConstraint {
     pub const ENDED: u32 = u32::MAX - 1;
     /// The state after a token that was not allowed.
     pub const REJECTED: u32 = u32::MAX;
+    /// The state of a sequence that passed one of a grammar's limits: [`Self::MAX_DEPTH`], [`Self::MAX_STACKS`]
+    /// or its room. What it allows is unknown, so its mask is empty.
+    pub const OVER_LIMIT: u32 = u32::MAX - 2;
 
-    /// Uploads a trie, an automaton or a regular expression. A grammar is unsupported.
+    /// The deepest stack of a grammar. JSON takes one level for each of its own, and one more.
+    pub const MAX_DEPTH: usize = 1024;
+    /// The most ways in which a grammar's recursive rules may be reading one text at once.
+    pub const MAX_STACKS: usize = 64;
+    /// The room that [`Self::new`] gives a grammar: 8 MiB.
+    pub const DEFAULT_ROOM: usize = 1 << 20;
+
+    /// Compiles and uploads a constraint of any kind.
     pub fn new(device: &Device, constraint: &Constraint) -> Result<Self> {
-        let vocab_size = constraint.vocab_size();
-        let no_table = || {
-            Error::unsupported("constraint.kind", "a grammar has no finite table for the device to follow")
-        };
-        let table = constraint.table()?.ok_or_else(no_table)?;
-        let (traits, masks) = traits_and_masks(&table, vocab_size);
-        let ranks = Vec::from_iter(masks.chunks(mask_stride(vocab_size)).flat_map(bits_before_each_word));
+        Self::with_room(device, constraint, Self::DEFAULT_ROOM)
+    }
+
+    /// The same, where a grammar or a schema has room for so many stacks, of 8 bytes each.
+    ///
+    /// Each distinct stack that any sequence reaches is stored once, and kept until [`Self::forget_states`].
+    pub fn with_room(device: &Device, constraint: &Constraint, room: usize) -> Result<Self> {
+        supported_up_to("room", room, MAX_ROOM)?;
         let mut arena = Arena::new(device);
-        let args = ConstraintArgs {
-            first_edge: arena.upload(&table.first_edge)?,
-            tokens: arena.upload(&table.tokens)?,
-            targets: arena.upload(&table.targets)?,
-            traits: arena.upload(&traits)?,
-            masks: arena.upload(&masks)?,
-            ranks: arena.upload(&ranks)?,
-            eos: arena.upload(constraint.eos())?,
-            states: traits.len() as u32,
-            eos_count: constraint.eos().len() as u32,
-            vocab: vocab_size as u32,
-            words: bitmask::words(vocab_size) as u32,
+        let bare = ConstraintArgs::of(None, constraint.vocab_size(), constraint.eos(), &mut arena)?;
+        let args = match constraint.table()? {
+            Some(table) => bare.with_table(&table, &mut arena)?.into(),
+            None => LanguageArgs { table: bare, grammar: GrammarArgs::upload(constraint, room, &mut arena)? },
         };
         let accept = device.kernel(&TREE, c"constraint_accept")?;
         Ok(Self(Arc::new(Uploaded {
@@ -141,7 +182,7 @@ impl DeviceConstraint {
         states.require("states", &[sequences])?;
         tokens.require("tokens", &[sequences, length])?;
         let args = AcceptArgs {
-            constraint: self.args(),
+            language: self.language(),
             states,
             tokens,
             sequences: sequences as u32,
@@ -151,12 +192,27 @@ impl DeviceConstraint {
         unsafe { self.0.accept.launch(Grid::warps(sequences.div_ceil(32), 256), &args, stream) }
     }
 
-    /// The device memory that it holds: 8 bytes a state, and from 8 to 16 an edge.
+    /// Queues the emptying of a grammar's room. Every sequence that has left [`Self::START`] must then start again:
+    /// accept its tokens anew, or reset its stepper. Any other constraint has no room, and keeps its states.
+    ///
+    /// # Safety
+    /// No work that uses this constraint may overlap it, and no state from before it may be used after it.
+    pub unsafe fn forget_states(&self, stream: Stream) -> Result<()> {
+        let store = self.0.args.grammar.store;
+        // SAFETY: the array is ours, and of this length.
+        unsafe { self.device().fill_bytes(store.slots, store.room as usize, 0, stream) }
+    }
+
+    /// The device memory that it holds. For a table, that is 8 bytes a state, and from 8 to 16 an edge.
     pub fn device_bytes(&self) -> usize {
         self.0.arena.bytes()
     }
 
     pub(crate) fn args(&self) -> ConstraintArgs {
+        self.0.args.table
+    }
+
+    pub(crate) fn language(&self) -> LanguageArgs {
         self.0.args
     }
 

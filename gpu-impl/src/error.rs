@@ -11,7 +11,9 @@ use crate::device::describe;
 /// `RowFault` in row.cuh.
 pub(crate) fn row_fault(code: u32) -> Option<RowFault> {
     use RowFault::*;
-    [NothingAllowed, BadLogit, BadHistory, BadDraw, BadTree].get((code as usize).checked_sub(1)?).copied()
+    [NothingAllowed, BadLogit, BadHistory, BadDraw, BadTree, OverLimit]
+        .get((code as usize).checked_sub(1)?)
+        .copied()
 }
 
 /// Declines a size that is beyond what the kernels are built for.
@@ -20,13 +22,6 @@ pub(crate) fn supported_up_to(field: &str, size: usize, limit: usize) -> Result<
         return Err(Error::unsupported(field, format!("{size} is over the CUDA kernels' limit of {limit}")));
     }
     Ok(())
-}
-
-pub(crate) fn refuse_stop_strings(stop_strings: &[String]) -> Result<()> {
-    if stop_strings.is_empty() {
-        return Ok(());
-    }
-    Err(Error::unsupported("stop_strings", "the CUDA kernels see tokens, not text"))
 }
 
 pub(crate) trait During {

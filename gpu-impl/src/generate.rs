@@ -2,14 +2,16 @@
 
 use logitmus_protocol::profile::{Conflict, IgnoredEos, MatchFrom, Minimum};
 use logitmus_protocol::reply::{Finish, Output};
-use logitmus_protocol::request::{Generate, Processor, Row, ScriptedModel};
+use logitmus_protocol::request::{Generate, Hex, Processor, Row, ScriptedModel};
 use logitmus_protocol::{Profile, Token, limits};
 
 use crate::constraint::{ConstraintArgs, DeviceConstraint};
 use crate::device::{Arena, Device, DevicePtr, Grid, Kernel, Module, SequencesArgs, Stream, module};
 use crate::error::{Error, Result, require, row_fault};
+use crate::grammar::{Chains, RowTable};
 use crate::logits::{Logits, LogitsArgs, require_vocab};
 use crate::rows::PipelineArgs;
+use crate::stop_strings::StopStringsArgs;
 
 const GENERATE: Module = module!("generate");
 
@@ -29,6 +31,10 @@ pub struct GenerateConfig {
     pub eos: Vec<Token>,
     /// A sequence ends when its generated tokens end with one of these.
     pub stop_sequences: Vec<Vec<Token>>,
+    /// A sequence ends when its generated text holds one of these.
+    pub stop_strings: Vec<String>,
+    /// Each token's bytes. Only stop strings need it.
+    pub vocabulary: Option<Vec<Hex>>,
     /// Applied in order to each row, after the minimum length and the constraint.
     pub processors: Vec<Processor>,
     /// The sequences that may be generated. It must have been compiled for this vocabulary and EOS ids.
@@ -51,6 +57,8 @@ impl GenerateConfig {
             ignore_eos: false,
             eos,
             stop_sequences,
+            stop_strings: Vec::new(),
+            vocabulary: None,
             processors,
             constraint,
             draft_length,
@@ -67,6 +75,8 @@ impl GenerateConfig {
         let mut request = Generate::new(model, prompts.to_vec(), self.max_new_tokens.min(1));
         request.min_new_tokens = self.min_new_tokens;
         request.stop_sequences.clone_from(&self.stop_sequences);
+        request.stop_strings.clone_from(&self.stop_strings);
+        request.vocabulary.clone_from(&self.vocabulary);
         request.processors.clone_from(&self.processors);
         if self.ignore_eos {
             require(self.constraint.is_none(), || {
@@ -100,6 +110,7 @@ struct GenerationArgs {
     draws: DevicePtr<f64>,
     prompts: SequencesArgs,
     stop_sequences: SequencesArgs,
+    stop_strings: StopStringsArgs,
     banned_stops: DevicePtr<Token>,
     generated: DevicePtr<Token>,
     lengths: DevicePtr<u32>,
@@ -125,6 +136,7 @@ pub struct Generator {
     args: GenerationArgs,
     reset: Kernel,
     step: Kernel,
+    grammar: Option<Chains>,
     arena: Arena,
     _constraint: Option<DeviceConstraint>,
 }
@@ -142,6 +154,9 @@ impl Generator {
         let (sequences, profile, mut arena) = (prompts.len(), &config.profile, Arena::new(device));
         let constraint =
             ConstraintArgs::of(config.constraint.as_ref(), config.vocab_size, &config.eos, &mut arena)?;
+        let rows = sequences * (config.draft_length + 1);
+        let by_row = RowTable::of(config.constraint.as_ref(), rows, &mut arena)?;
+        let constraint = by_row.map_or(constraint, |rows| rows.table);
         let args = GenerationArgs {
             pipeline: PipelineArgs::with_prompts(
                 constraint,
@@ -155,6 +170,13 @@ impl Generator {
             draws: DevicePtr::default(),
             prompts: arena.upload_sequences(prompts)?,
             stop_sequences: arena.upload_sequences(&config.stop_sequences)?,
+            stop_strings: StopStringsArgs::upload(
+                &config.stop_strings,
+                config.vocabulary.as_deref(),
+                config.min_new_tokens,
+                profile,
+                &mut arena,
+            )?,
             banned_stops: arena.upload(&banned_stops)?,
             generated: arena.allocate(&[sequences, config.max_new_tokens])?,
             lengths: arena.allocate(&[sequences])?,
@@ -169,8 +191,11 @@ impl Generator {
             minimum_yields: (profile.stop.conflict == Conflict::MinimumYields).into(),
             stops_see_prompt: (profile.stop.match_from == MatchFrom::Prompt).into(),
         };
+        let arrays = [args.generated, args.lengths, args.live];
+        let shape = [sequences, config.max_new_tokens, config.draft_length];
         let mut generator = Self {
             args,
+            grammar: by_row.map(|rows| Chains::new(rows, arrays, shape, &mut arena)).transpose()?,
             reset: device.kernel(&GENERATE, c"generate_reset")?,
             step: device.kernel(&GENERATE, c"generate_step")?,
             arena,
@@ -187,8 +212,8 @@ impl Generator {
         unsafe { self.reset.launch(Grid::blocks(self.sequences(), 1), &self.args, stream) }
     }
 
-    /// Queues one step: one launch, with no allocation and no wait. It adds the drafted tokens that the model
-    /// agrees with, and one more, and does nothing to a sequence that has ended.
+    /// Queues one step: one launch, and two more under a grammar, with no allocation and no wait. It adds the
+    /// drafted tokens that the model agrees with, and one more, and does nothing to a sequence that has ended.
     ///
     /// - `logits`, `[sequences × (draft_length + 1)]` rows: after each sequence, and after each of its drafts.
     ///   They are not changed.
@@ -214,6 +239,8 @@ impl Generator {
         drafts.map_or(Ok(()), |drafts| drafts.require("drafts", &[self.sequences(), draft_length]))?;
         draws.map_or(Ok(()), |draws| draws.require("draws", &draws_shape))?;
         let (drafts, draws) = (drafts.unwrap_or_default(), draws.unwrap_or_default());
+        // SAFETY: the caller vouches for the drafts, and the arena holds the rest.
+        self.grammar.iter().try_for_each(|chains| unsafe { chains.write_masks(drafts, stream) })?;
         let args = GenerationArgs { logits, drafts, draws, ..self.args };
         // SAFETY: the caller vouches for the pointers, and the arena holds the rest.
         unsafe { self.step.launch(pipeline.grid(self.sequences()), &args, stream) }

@@ -30,10 +30,12 @@ mod constraint;
 mod device;
 mod error;
 mod generate;
+mod grammar;
 mod logits;
 mod mask;
 mod matcher;
 mod rows;
+mod stop_strings;
 mod tree;
 mod verify;
 

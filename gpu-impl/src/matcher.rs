@@ -1,15 +1,16 @@
 //! A batch of grammar matchers on the device.
 
-use crate::constraint::{ConstraintArgs, DeviceConstraint, mask_threads};
+use crate::constraint::{DeviceConstraint, mask_threads};
 use crate::device::{Arena, DevicePtr, Grid, Kernel, Stream};
 use crate::error::{Result, supported_up_to};
+use crate::grammar::LanguageArgs;
 use crate::mask::{Bitmasks, MASKS};
 
 /// `Matchers` in masks.cu, which gives the shapes.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Default)]
 struct MatchersArgs {
-    constraint: ConstraintArgs,
+    language: LanguageArgs,
     states: DevicePtr<u32>,
     earlier: DevicePtr<u32>,
     rings: DevicePtr<[u32; 2]>,
@@ -41,7 +42,7 @@ impl Matchers {
         supported_up_to("matchers and max_rollback", matchers.max(max_rollback), i32::MAX as usize)?;
         let (device, mut arena) = (constraint.device(), Arena::new(constraint.device()));
         let args = MatchersArgs {
-            constraint: constraint.args(),
+            language: constraint.language(),
             states: arena.zeroed(matchers)?,
             earlier: arena.allocate(&[matchers, max_rollback])?,
             rings: arena.zeroed(matchers)?,
@@ -61,6 +62,7 @@ impl Matchers {
     }
 
     /// Each matcher accepts its tokens up to the first that is not allowed. -1 never is, so it serves as padding.
+    /// A token that passes a grammar's limit is counted, and leaves [`DeviceConstraint::OVER_LIMIT`] until it is undone.
     ///
     /// # Safety
     /// Until it has run, `tokens` must hold `[matchers][length]` values.
@@ -83,12 +85,13 @@ impl Matchers {
         unsafe { self.rollback.launch(self.a_thread_each(), &MatchersArgs { counts, ..self.args }, stream) }
     }
 
-    /// Writes each matcher's mask. After EOS it allows nothing.
+    /// Writes each matcher's mask. After EOS it allows nothing. Nor does it if a grammar's limit is passed in finding
+    /// it, and the state is then [`DeviceConstraint::OVER_LIMIT`].
     ///
     /// # Safety
     /// Until it has run, `masks` must have one mask for each matcher.
     pub unsafe fn write_masks(&self, masks: &Bitmasks, stream: Stream) -> Result<()> {
-        let words = self.args.constraint.words as usize;
+        let words = self.args.language.table.words as usize;
         masks.require_room(self.args.matchers as usize, words)?;
         let args = MatchersArgs { masks: masks.first, mask_stride: masks.row_stride as u64, ..self.args };
         let grid = Grid::blocks(args.matchers as usize, mask_threads(words));

@@ -7,6 +7,7 @@ use logitmus_protocol::{Profile, Token, limits};
 use crate::constraint::{ConstraintArgs, DeviceConstraint};
 use crate::device::{Arena, Device, DevicePtr, Grid, Kernel, Module, Stream, module};
 use crate::error::{Error, Result, require, row_fault, supported_up_to};
+use crate::grammar::{RowMasks, RowTable};
 use crate::logits::{Logits, LogitsArgs};
 use crate::rows::{Histories, PipelineArgs, chains_of};
 use crate::tree::{DraftTrees, Walker};
@@ -80,12 +81,13 @@ struct VerificationArgs {
     count: u32,
 }
 
-/// Accepts a path of each tree of a batch, and a bonus token, in three launches with no allocation and no wait.
-/// Use it on one stream at a time.
+/// Accepts a path of each tree of a batch, and a bonus token, in three launches, or four under a grammar, with no
+/// allocation and no wait. Use it on one stream at a time.
 #[derive(Debug)]
 pub struct Verifier {
     args: VerificationArgs,
     walker: Walker,
+    grammar: Option<RowMasks>,
     rows: Kernel,
     accept: Kernel,
     arena: Arena,
@@ -105,7 +107,11 @@ impl Verifier {
         let mut arena = Arena::new(device);
         let constraint = ConstraintArgs::of(config.constraint.as_ref(), vocab_size, &config.eos, &mut arena)?;
         let chains = chains_of(&config.processors, &config.row_processors, trees, vocab_size)?;
-        let walker = Walker::new(constraint, trees, nodes, &mut arena)?;
+        let language = config.constraint.as_ref().map_or(constraint.into(), DeviceConstraint::language);
+        let walker = Walker::new(language, trees, nodes, &mut arena)?;
+        let by_row = RowTable::of(config.constraint.as_ref(), trees * nodes, &mut arena)?;
+        let constraint = by_row.map_or(constraint, |rows| rows.table);
+        let grammar = by_row.map(|rows| RowMasks::new(rows, &arena)).transpose()?;
         let args = VerificationArgs {
             pipeline: PipelineArgs::new(constraint, &chains, trees * nodes, &config.profile, &mut arena)?,
             logits: LogitsArgs::default(),
@@ -126,7 +132,7 @@ impl Verifier {
         };
         let (rows, accept) =
             (device.kernel(&VERIFY, c"verify_rows")?, device.kernel(&VERIFY, c"verify_accept")?);
-        Ok(Self { args, walker, rows, accept, arena, _constraint: config.constraint.clone() })
+        Ok(Self { args, walker, grammar, rows, accept, arena, _constraint: config.constraint.clone() })
     }
 
     /// Queues the verification of a batch.
@@ -159,6 +165,7 @@ impl Verifier {
         // SAFETY: the caller vouches for the pointers, and the arena holds the rest.
         unsafe {
             self.walker.walk(batch, stream)?;
+            self.grammar.iter().try_for_each(|masks| masks.write(args.states, stream))?;
             self.rows.launch(args.pipeline.grid(rows), &args, stream)?;
             self.accept.launch(Grid::warps(self.verifications().div_ceil(32), 128), &args, stream)
         }

@@ -33,8 +33,6 @@ fn the_emulated_greeting_never_claims_a_gpu() {
 fn what_the_kernels_lack_is_declined_by_name() {
     let per_beam = json!({"beam": {"candidates": "twice_width_per_beam"}});
     for (fields, choices, field) in [
-        (json!({"stop_strings": ["a"]}), json!({}), "stop_strings"),
-        (json!({"constraint": {"kind": "grammar", "gbnf": "root ::= \"a\""}}), json!({}), "constraint.kind"),
         (json!({"beam_width": 1025}), json!({}), "beam_width"),
         (json!({"model": {"vocab_size": 2, "default": [0, 70_000]}}), json!({}), "model"),
         (json!({}), per_beam, "profile.beam.candidates"),

@@ -28,7 +28,7 @@ pub struct BeamConfig<C> {
     pub eos: Vec<Token>,
     /// A beam ends when its generated tokens end with one of these.
     pub stop_sequences: Vec<Vec<Token>>,
-    /// A beam ends when its generated text holds one of these. They are unsupported on a GPU.
+    /// A beam ends when its generated text holds one of these.
     pub stop_strings: Vec<String>,
     /// Each token's bytes. Only stop strings need it.
     pub vocabulary: Option<Vec<Hex>>,

@@ -74,6 +74,11 @@ pub enum RowFault {
     /// The arrays are no tree, or the accepted path has more nodes than `levels`.
     #[error("the arrays are no tree, or it is deeper than its levels")]
     BadTree,
+    /// The sequence needs more depth, more stacks or more room than a GPU gives a grammar.
+    #[error(
+        "the text is too deeply nested or too ambiguous for the device, or the grammar's room is used up"
+    )]
+    OverLimit,
 }
 
 /// The result of anything that a step interface can refuse.
@@ -100,6 +105,9 @@ impl Error {
             Self::Unsupported { field, message } => Reply::unsupported(field, message),
             Self::Row { fault: fault @ RowFault::NothingAllowed, .. } => {
                 Reply::Rejected(Refusal::new(Code::NoAllowedToken, fault.to_string()))
+            }
+            Self::Row { fault: fault @ RowFault::OverLimit, .. } => {
+                Reply::unsupported("constraint", fault.to_string())
             }
             // A valid model holds neither NaN nor +inf, so rounding made it.
             Self::BadLogit { .. } | Self::Row { fault: RowFault::BadLogit, .. } if dtype != Dtype::F32 => {

@@ -14,4 +14,6 @@ pub enum NodeStatus {
     Unreachable,
     /// Its arrays are no tree, and the masker's `faults` say why. Its row allows no token.
     Malformed,
+    /// Its state or its mask is unknown, since it passes a GPU's limits for a grammar. Its row allows no token.
+    OverLimit,
 }

@@ -229,12 +229,12 @@ mod tests {
     fn on_the_emulator_each_kind_of_row_is_checked_and_only_its_own_launches_are_timed() {
         let cuda = Cuda::new(Device::emulator(Emulation::default()).unwrap(), 4096).unwrap();
         let rows = rows::select(&["beam-step*/k2".into(), "tree-batch/*".into()], false, |_| true).unwrap();
-        assert!(rows.len() >= 4, "f32, bf16, a trie and a batch of trees");
+        assert!(rows.len() >= 5, "f32, bf16, a trie, and batches of trees under a pattern and a grammar");
         for (name, work) in rows {
             let (row, launches) = match work {
                 Work::Beams(shape) => (measure::beams(&cuda, shape, None), 4.0),
                 Work::Trees(shape) => {
-                    let small = TreeShape { trees: 3, tokens: Tokens::Seeded(3000), ..shape };
+                    let small = TreeShape { trees: 5, tokens: Tokens::Seeded(3000), ..shape };
                     (measure::trees(&cuda, small, None, None), 2.0)
                 }
                 Work::Schemas => unreachable!("it was not selected"),

@@ -30,7 +30,7 @@ use beams::{BeamWorkload, LiveBeam};
 use measure::WrongResult;
 use report::{Report, Setting};
 use rows::Work;
-use trees::{Language, Tokens, TreeShape, TreeWorkload};
+use trees::{Tokens, TreeShape, TreeWorkload};
 
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
@@ -136,11 +136,8 @@ pub(crate) fn run(arguments: &Arguments) -> Result<ExitCode> {
 
 fn run_on(subject: &impl Subject, arguments: &Arguments) -> Result<()> {
     let can_run = |work: &Work| match work {
-        Work::Beams(_) => true,
         Work::Trees(TreeShape { tokens: Tokens::OfTokenizer, .. }) if arguments.tokenizer.is_none() => false,
-        Work::Trees(shape) => {
-            matches!(shape.language, Language::Pattern(_)) || arguments.backend != Builtin::Cuda
-        }
+        Work::Beams(_) | Work::Trees(_) => true,
         Work::Schemas => arguments.schemas.is_some(),
     };
     let rows = rows::select(&arguments.filter, arguments.scale, can_run)?;

@@ -56,6 +56,7 @@ fn all() -> Vec<(String, Work)> {
     rows.push(("tree/json/large".into(), Work::Trees(large)));
     let batch = TreeShape { trees: 64, language: RECORDS, tokens: Tokens::Seeded(VOCAB_SIZE) };
     rows.push(("tree-batch/64x64".into(), Work::Trees(batch)));
+    rows.push(("tree-batch/json-64x64".into(), Work::Trees(TreeShape { language: JSON, ..batch })));
     rows.push(("schemas/tokenizer".into(), Work::Schemas));
     rows
 }

@@ -19,6 +19,8 @@ use super::schemas::split;
 pub(crate) const NODES: usize = 64;
 /// The first tree's prefix. Each later tree's is a token longer, so that the roots differ.
 const PREFIX_LENGTH: usize = 6;
+/// The oracle takes seconds for a tree under a grammar, so a batch repeats this many.
+const GRAMMAR_TREES: usize = 4;
 
 #[derive(Clone, Copy)]
 pub(crate) struct TreeShape {
@@ -86,7 +88,12 @@ impl TreeWorkload {
             expected: Vec::new(),
         };
         let mut drafter = Drafter { constraint: workload.compile()?, random, known: HashMap::new() };
-        (0..shape.trees).try_for_each(|tree| workload.grow(tree, &opening, &mut drafter))?;
+        for tree in 0..shape.trees {
+            match (shape.language, tree.checked_sub(GRAMMAR_TREES)) {
+                (Language::Grammar { .. }, Some(earlier)) => workload.repeat(earlier, tree),
+                _ => workload.grow(tree, &opening, &mut drafter)?,
+            }
+        }
         Ok(workload)
     }
 
@@ -106,6 +113,15 @@ impl TreeWorkload {
             "next_token": self.next_token, "next_sibling": self.next_sibling, "draft_tokens": self.draft_tokens,
         });
         Ok(std::fs::write(stem.with_extension("json"), description.to_string())?)
+    }
+
+    fn repeat(&mut self, earlier: usize, tree: usize) {
+        self.prefixes.push(self.prefixes[earlier].clone());
+        for array in [&mut self.next_token, &mut self.next_sibling, &mut self.draft_tokens] {
+            array.copy_within(earlier * NODES..(earlier + 1) * NODES, tree * NODES);
+        }
+        let words = NODES * self.words();
+        self.expected.extend_from_within(earlier * words..(earlier + 1) * words);
     }
 
     /// Hangs each node from any earlier one, which makes a tree about 8 deep.

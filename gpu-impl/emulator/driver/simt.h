@@ -98,6 +98,17 @@ template <class T, class Update> SIMT_INLINE T atomic(T *address, Update update)
   poke<T>(address, update(old));
   return old;
 }
+
+// Atomic among host threads too, for memory that their launches may share.
+__attribute__((no_sanitize("thread"), noinline, unused)) static uint64_t
+shared_compare_and_swap(void *address, uint64_t expected, uint64_t value) {
+  if (SIMT_CHECKED)
+    check_atomic(address, sizeof(value));
+  const uint64_t old = __atomic_load_n(static_cast<uint64_t *>(address), __ATOMIC_ACQUIRE);
+  if (old != expected || old == value)
+    return old;
+  return __sync_val_compare_and_swap(static_cast<uint64_t *>(address), expected, value);
+}
 } // namespace simt
 
 struct alignas(16) uint4 {

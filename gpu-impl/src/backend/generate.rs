@@ -8,7 +8,7 @@ use super::script::ModelArgs;
 use super::{CudaBackend, STREAM, refuse_row_constraints};
 use crate::Dtype;
 use crate::device::{Arena, DevicePtr, Module, SequencesArgs, module};
-use crate::error::{Error, Result, refuse_stop_strings};
+use crate::error::{Error, Result};
 use crate::generate::{GenerateConfig, Generator};
 
 const SCRIPT_DRAFTS: Module = module!("script_drafts");
@@ -33,7 +33,6 @@ struct SpeculationArgs {
 impl CudaBackend {
     pub(super) fn generate(&self, request: &Generate) -> Result<GenerateAnswer> {
         let constraint = request.validate()?;
-        refuse_stop_strings(&request.stop_strings)?;
         refuse_row_constraints(&request.row_constraints)?;
         if request.text.is_some() || request.logprobs.is_some() {
             let field = if request.text.is_some() { "text" } else { "logprobs" };
@@ -44,6 +43,8 @@ impl CudaBackend {
             ignore_eos: request.ignore_eos,
             eos: request.eos.clone(),
             stop_sequences: request.stop_sequences.clone(),
+            stop_strings: request.stop_strings.clone(),
+            vocabulary: request.vocabulary.clone().filter(|_| !request.stop_strings.is_empty()),
             processors: request.processors.clone(),
             constraint: self.upload_constraint(constraint)?,
             draft_length: request.draft.as_ref().map_or(0, |draft| draft.length),

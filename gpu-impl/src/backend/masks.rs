@@ -4,7 +4,7 @@ use logitmus_protocol::bitmask;
 use logitmus_protocol::reply::{LogitsAnswer, Mask, MatcherAnswer, MatcherStep};
 use logitmus_protocol::request::{self, Action, ApplyMask, Fill, Matcher};
 
-use super::{CudaBackend, STREAM, upload};
+use super::{CudaBackend, OVER_LIMIT, STREAM, upload};
 use crate::constraint::DeviceConstraint;
 use crate::device::Arena;
 use crate::error::{Error, Result};
@@ -43,10 +43,11 @@ impl CudaBackend {
             |array| unsafe { self.device.download(array, 1, STREAM) }.map(|values: Vec<u32>| values[0]);
         let mask = |matchers: &Matchers| -> Result<Mask> {
             // SAFETY: the buffer has room for a mask at `first`, and outlives the read.
-            unsafe {
+            let mask = unsafe {
                 matchers.write_masks(&masks, STREAM)?;
-                self.device.download(first, words, STREAM)
-            }
+                self.device.download(first, words, STREAM)?
+            };
+            if read(matchers.states())? == DeviceConstraint::OVER_LIMIT { Err(OVER_LIMIT) } else { Ok(mask) }
         };
 
         let mut answer = MatcherAnswer::new(mask(&matchers)?, Vec::new());

@@ -17,11 +17,13 @@ use logitmus_protocol::{
 
 use crate::beam::MAX_WIDTH;
 use crate::device::{Device, Stream};
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, RowFault};
 
 const OPS: &[&str] =
     &["beam_search", "draft_tree", "process", "sample", "generate", "verify", "apply_mask", "matcher"];
 const STREAM: Stream = Stream::DEFAULT;
+/// For a request that has one sequence.
+const OVER_LIMIT: Error = Error::Row { row: 0, fault: RowFault::OverLimit };
 
 /// Answers requests by driving the step interfaces, with the scripted model evaluated on the device.
 #[derive(Clone, Debug)]

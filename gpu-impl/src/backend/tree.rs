@@ -5,12 +5,12 @@ use logitmus_protocol::reply::{Mask, TreeAnswer};
 use logitmus_protocol::request::DraftTree;
 use logitmus_protocol::{Code, Refusal};
 
-use super::{CudaBackend, STREAM};
+use super::{CudaBackend, OVER_LIMIT, STREAM};
 use crate::constraint::DeviceConstraint;
 use crate::device::Buffer;
 use crate::error::{Error, Result};
 use crate::mask::Bitmasks;
-use crate::tree::{DraftTrees, TreeMasker};
+use crate::tree::{DraftTrees, TreeFault, TreeMasker};
 
 impl CudaBackend {
     pub(super) fn draft_tree(&self, request: &DraftTree) -> Result<TreeAnswer> {
@@ -64,8 +64,12 @@ impl CudaBackend {
             masks.read(STREAM)
         };
         let (over_zeros, over_ones) = (written_over(0)?, written_over(0xff)?);
-        if let Some(fault) = masker.read_faults(STREAM)?[0] {
-            return Err(Error::InvalidArgument(format!("the device refused a valid tree: {fault}")));
+        match masker.read_faults(STREAM)?[0] {
+            None => {}
+            Some(TreeFault::OverLimit) => return Err(OVER_LIMIT),
+            Some(fault) => {
+                return Err(Error::InvalidArgument(format!("the device refused a valid tree: {fault}")));
+            }
         }
         let rows = over_zeros.chunks(words).zip(over_ones.chunks(words));
         Ok(rows.map(|(first, second)| (first == second).then(|| first.to_vec())).collect())

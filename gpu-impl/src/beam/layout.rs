@@ -7,7 +7,7 @@ use super::BeamConfig;
 use super::choices::ChoicesArgs;
 use super::rules::RulesArgs;
 use super::shapes::Shapes;
-use crate::constraint::{ConstraintArgs, DeviceConstraint};
+use crate::constraint::ConstraintArgs;
 use crate::device::{Arena, DevicePtr, Plain, SequencesArgs};
 use crate::error::Result;
 use crate::logits::{LogitsArgs, TILE};
@@ -87,6 +87,7 @@ impl BeamsArgs {
     /// Allocates everything for a valid configuration. `beam_reset` must run before any other kernel.
     pub(crate) fn allocate(
         config: &BeamConfig,
+        constraint: ConstraintArgs,
         prompts: &[Vec<Token>],
         arena: &mut Arena,
     ) -> Result<(Self, Shapes)> {
@@ -103,7 +104,7 @@ impl BeamsArgs {
         let args = Self {
             logits: LogitsArgs::default(),
             rules,
-            constraint: config.constraint.as_ref().map(DeviceConstraint::args).unwrap_or_default(),
+            constraint,
             prompts: arena.upload_sequences(prompts)?,
             divisors: arena.upload(&divisors)?,
 

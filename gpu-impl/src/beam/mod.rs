@@ -2,6 +2,7 @@
 
 mod choices;
 mod config;
+mod grammar;
 mod kernels;
 mod layout;
 mod rules;
@@ -13,8 +14,10 @@ use logitmus_protocol::{Code, Refusal, Token};
 
 use crate::constraint::DeviceConstraint;
 use crate::device::{Arena, Device, DevicePtr, Plain, Stream};
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, RowFault};
+use crate::grammar::RowTable;
 use crate::logits::Logits;
+use grammar::BeamMasks;
 use kernels::Kernels;
 use layout::BeamsArgs;
 
@@ -23,6 +26,7 @@ pub use config::{BeamConfig, MAX_WIDTH};
 /// `Fault` in beam.cuh.
 const DEAD_END: u32 = 1;
 const BAD_LOGIT: u32 = 2;
+const OVER_LIMIT: u32 = 3;
 
 /// A batch of beam searches whose whole state is on the device.
 ///
@@ -35,6 +39,7 @@ pub struct BeamStepper {
     vocab_size: usize,
     returns_sums: bool,
     kernels: Kernels,
+    grammar: Option<BeamMasks>,
     arena: Arena,
     _constraint: Option<DeviceConstraint>,
 }
@@ -44,12 +49,16 @@ impl BeamStepper {
     pub fn new(device: &Device, config: &BeamConfig, prompts: &[Vec<Token>]) -> Result<Self> {
         config::validate(device, config, prompts)?;
         let mut arena = Arena::new(device);
-        let (args, shapes) = BeamsArgs::allocate(config, prompts, &mut arena)?;
+        let (constraint, rows) = (config.constraint.as_ref(), prompts.len() * config.beam_width);
+        let by_row = RowTable::of(constraint, rows, &mut arena)?;
+        let table = by_row.map(|rows| rows.table).or(constraint.map(DeviceConstraint::args));
+        let (args, shapes) = BeamsArgs::allocate(config, table.unwrap_or_default(), prompts, &mut arena)?;
         let mut stepper = Self {
             args,
             vocab_size: config.vocab_size,
             returns_sums: config.profile.beam.score == Score::Sum,
             kernels: Kernels::load(device, &args, shapes)?,
+            grammar: by_row.map(|table| BeamMasks::new(table, rows, &mut arena)).transpose()?,
             arena,
             _constraint: config.constraint.clone(),
         };
@@ -64,8 +73,8 @@ impl BeamStepper {
         unsafe { self.kernels.reset(&self.args, stream) }
     }
 
-    /// Queues one step: four launches, or five if a rule reads the histories, with no allocation and no wait.
-    /// It does nothing to a search that has ended.
+    /// Queues one step: four launches, one more if a rule reads the histories, and one more under a grammar, with
+    /// no allocation and no wait. It does nothing to a search that has ended.
     ///
     /// `logits` has one row for each of [`Self::rows`]. They are not changed, and only the rows of live beams
     /// are read: at the first step, each prompt's first.
@@ -75,7 +84,10 @@ impl BeamStepper {
     pub unsafe fn step(&mut self, logits: &Logits, stream: Stream) -> Result<()> {
         self.args.logits = logits.shaped(self.rows(), self.vocab_size)?;
         // SAFETY: the caller vouches for the logits, and the arena holds the rest.
-        unsafe { self.kernels.step(&self.args, stream) }
+        unsafe {
+            self.grammar.iter().try_for_each(|masks| masks.write(&self.args, stream))?;
+            self.kernels.step(&self.args, stream)
+        }
     }
 
     /// The number of prompts times the width.
@@ -156,6 +168,7 @@ impl BeamStepper {
         let results =
             searches.iter().zip(steps).enumerate().map(|(prompt, (search, step))| match search.fault {
                 BAD_LOGIT => Err(Error::BadLogit { prompt, step: step as usize }),
+                OVER_LIMIT => Err(Error::Row { row: prompt, fault: RowFault::OverLimit }),
                 DEAD_END => {
                     let cause =
                         format_args!("allows nothing after a beam of prompt {prompt}, at step {step}");

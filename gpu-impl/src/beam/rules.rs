@@ -10,6 +10,7 @@ use crate::choices::{processors_see_prompt, require_plain_minimum};
 use crate::device::{Arena, DevicePtr, SequencesArgs};
 use crate::error::{Error, Result};
 use crate::logits::TILE;
+use crate::stop_strings::StopStringsArgs;
 
 /// `Rules` in beam_rules.cuh.
 #[repr(C)]
@@ -23,6 +24,7 @@ pub(super) struct RulesArgs {
     eos: DevicePtr<Token>,
     bad_words: SequencesArgs,
     stop_sequences: SequencesArgs,
+    stop_strings: StopStringsArgs,
     adjustment_count: u32,
     bias_count: u32,
     ngram_count: u32,
@@ -106,6 +108,13 @@ impl RulesArgs {
             eos: arena.upload(&config.eos)?,
             bad_words: arena.upload_sequences(bad_words)?,
             stop_sequences: arena.upload_sequences(&config.stop_sequences)?,
+            stop_strings: StopStringsArgs::upload(
+                &config.stop_strings,
+                config.vocabulary.as_deref(),
+                config.min_new_tokens,
+                &config.profile,
+                arena,
+            )?,
             adjustment_count: adjustments.len() as u32,
             bias_count: bias_tokens.len() as u32,
             ngram_count: ngram_sizes.len() as u32,
@@ -122,6 +131,7 @@ impl RulesArgs {
         self.counts_history != 0
             || self.ngram_count != 0
             || self.bad_words.count + self.stop_sequences.count != 0
+            || self.stop_strings.last_token_count != 0
     }
 
     /// The tables of one beam: its special tokens, and the tokens in each penalty window.
@@ -131,7 +141,7 @@ impl RulesArgs {
 
     /// A bound on the tokens that would end one beam.
     pub(crate) fn max_endings(&self) -> usize {
-        self.eos_count as usize + self.stop_sequences.count as usize
+        (self.eos_count + self.stop_strings.last_token_count) as usize + self.stop_sequences.count as usize
     }
 
     /// A bound on one beam's special tokens.

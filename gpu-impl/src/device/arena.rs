@@ -12,12 +12,12 @@ pub(crate) struct Arena {
     buffers: Vec<Buffer<u8>>,
 }
 
-/// `Sequences` in sequences.cuh.
+/// `Sequences` in sequences.cuh, or of bytes, `Texts`.
 #[repr(C)]
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct SequencesArgs {
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct SequencesArgs<T = Token> {
     starts: DevicePtr<u32>,
-    tokens: DevicePtr<Token>,
+    items: DevicePtr<T>,
     pub count: u64,
 }
 
@@ -54,19 +54,24 @@ impl Arena {
         self.keep(values.len(), |device| device.upload(values))
     }
 
-    pub(crate) fn upload_sequences<'a>(
+    pub(crate) fn upload_sequences<T: Plain>(
         &mut self,
-        sequences: impl IntoIterator<Item = &'a Vec<Token>>,
-    ) -> Result<SequencesArgs> {
+        sequences: impl IntoIterator<Item: AsRef<[T]>>,
+    ) -> Result<SequencesArgs<T>> {
         let (mut starts, mut tokens) = (vec![0], Vec::new());
         for sequence in sequences {
-            tokens.extend(sequence);
+            tokens.extend_from_slice(sequence.as_ref());
             supported_up_to("the tokens of a list of sequences", tokens.len(), i32::MAX as usize)?;
             starts.push(tokens.len() as u32);
         }
+        self.upload_lists(&starts, &tokens)
+    }
+
+    /// List n is `items[starts[n]..starts[n + 1]]`.
+    pub(crate) fn upload_lists<T: Plain>(&mut self, starts: &[u32], items: &[T]) -> Result<SequencesArgs<T>> {
         Ok(SequencesArgs {
-            starts: self.upload(&starts)?,
-            tokens: self.upload(&tokens)?,
+            starts: self.upload(starts)?,
+            items: self.upload(items)?,
             count: starts.len() as u64 - 1,
         })
     }

@@ -104,6 +104,26 @@ impl Device {
         Ok(buffer)
     }
 
+    /// Queues a fill of every byte of `len` elements.
+    ///
+    /// # Safety
+    /// `to` must point to that many elements on this device.
+    pub(crate) unsafe fn fill_bytes<T: Plain>(
+        &self,
+        to: DevicePtr<T>,
+        len: usize,
+        byte: u8,
+        stream: Stream,
+    ) -> Result<()> {
+        if len == 0 {
+            return Ok(());
+        }
+        self.0.bind()?;
+        // SAFETY: as the caller promises.
+        unsafe { driver::cuMemsetD8Async(to.0, byte, len * size_of::<T>(), stream.raw()) }
+            .during("filling device memory")
+    }
+
     /// Waits for the work on `stream`, and copies `len` elements to the host.
     ///
     /// # Safety
@@ -173,13 +193,8 @@ impl<T: Plain> Buffer<T> {
 
     /// Queues a fill of every byte.
     pub fn fill_bytes(&mut self, byte: u8, stream: Stream) -> Result<()> {
-        if self.len == 0 {
-            return Ok(());
-        }
-        self.memory.device.0.bind()?;
         // SAFETY: the range is the buffer's own.
-        unsafe { driver::cuMemsetD8Async(self.memory.address, byte, self.len * size_of::<T>(), stream.raw()) }
-            .during("filling device memory")
+        unsafe { self.memory.device.fill_bytes(self.ptr(), self.len, byte, stream) }
     }
 }
 

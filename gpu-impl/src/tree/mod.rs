@@ -4,9 +4,10 @@ mod walk;
 
 use logitmus_protocol::profile::{DeadRow, TreeChoices};
 
-use crate::constraint::{ConstraintArgs, DeviceConstraint, TREE, long_masks, mask_threads};
+use crate::constraint::{DeviceConstraint, TREE, long_masks, mask_threads};
 use crate::device::{Arena, DevicePtr, Grid, Kernel, Stream};
 use crate::error::{Error, Result};
+use crate::grammar::LanguageArgs;
 use crate::logits::{Logits, LogitsArgs};
 use crate::mask::Bitmasks;
 pub use logitmus_common::step::NodeStatus;
@@ -28,7 +29,7 @@ pub struct DraftTrees {
     pub root_states: DevicePtr<u32>,
 }
 
-/// Why some arrays are no tree. On the device it is a `u32`, numbered from 1 in this order; 0 is a sound tree.
+/// Why a tree lacks some masks. On the device it is a `u32`, numbered from 1 in this order; 0 is a sound tree.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum TreeFault {
@@ -50,19 +51,24 @@ pub enum TreeFault {
     /// The root's state is [`DeviceConstraint::REJECTED`], or no state at all.
     #[error("the root's state is not one of the constraint's")]
     BadRootState,
+    /// The arrays are a tree, but some node is [`NodeStatus::OverLimit`]. The other nodes are right.
+    #[error("a node passes the device's limits for a grammar")]
+    OverLimit,
 }
 
 /// `Rows` in tree.cu.
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
 struct RowsArgs {
-    constraint: ConstraintArgs,
+    language: LanguageArgs,
     statuses: DevicePtr<u32>,
     states: DevicePtr<u32>,
+    faults: DevicePtr<u32>,
     masks: DevicePtr<u32>,
     mask_stride: u64,
     logits: LogitsArgs,
     dead_rows: [u32; 3],
+    nodes: u32,
 }
 
 /// Finds the mask of every node of a batch of trees, in two launches, with no allocation and no wait.
@@ -88,11 +94,13 @@ impl TreeMasker {
     ) -> Result<Self> {
         let (device, words) = (constraint.device(), constraint.args().words as usize);
         let mut arena = Arena::new(device);
-        let walker = Walker::new(constraint.args(), trees, nodes, &mut arena)?;
+        let walker = Walker::new(constraint.language(), trees, nodes, &mut arena)?;
         let rows = RowsArgs {
-            constraint: constraint.args(),
+            language: constraint.language(),
             statuses: walker.arrays.statuses,
             states: walker.arrays.states,
+            faults: walker.arrays.faults,
+            nodes: nodes as u32,
             masks: long_masks(&mut arena, trees * nodes, words)?,
             mask_stride: words as u64,
             logits: LogitsArgs::default(),
@@ -119,7 +127,7 @@ impl TreeMasker {
     /// # Safety
     /// Until it has run, `batch` must have this masker's shape and `masks` have `[trees × nodes]` rows.
     pub unsafe fn write_masks(&mut self, batch: &DraftTrees, masks: &Bitmasks, stream: Stream) -> Result<()> {
-        let words = self.rows.constraint.words as usize;
+        let words = self.rows.language.table.words as usize;
         masks.require_room(self.trees * self.nodes, words)?;
         let args = RowsArgs { masks: masks.first, mask_stride: masks.row_stride as u64, ..self.rows };
         // SAFETY: the caller vouches for the pointers.
@@ -135,7 +143,7 @@ impl TreeMasker {
     /// # Safety
     /// Until it has run, `batch` must have this masker's shape and `logits` be as they say.
     pub unsafe fn mask_logits(&mut self, batch: &DraftTrees, logits: &Logits, stream: Stream) -> Result<()> {
-        let (rows, vocab) = (self.trees * self.nodes, self.rows.constraint.vocab as usize);
+        let (rows, vocab) = (self.trees * self.nodes, self.rows.language.table.vocab as usize);
         let args = RowsArgs { logits: logits.shaped(rows, vocab)?, ..self.rows };
         // SAFETY: the caller vouches for the pointers.
         unsafe {
@@ -165,9 +173,8 @@ impl TreeMasker {
         // SAFETY: the array is ours, and of this length.
         let codes =
             unsafe { self.arena.device().download(self.statuses(), self.trees * self.nodes, stream) }?;
-        let status = |code: u32| {
-            [Live, Rejected, Eos, CutOff, Unreachable].get(code as usize).copied().unwrap_or(Malformed)
-        };
+        let statuses = [Live, Rejected, Eos, CutOff, Unreachable, Malformed, OverLimit];
+        let status = |code: u32| statuses.get(code as usize).copied().unwrap_or(Malformed);
         Ok(codes.into_iter().map(status).collect())
     }
 
@@ -176,7 +183,8 @@ impl TreeMasker {
         use TreeFault::*;
         // SAFETY: the array is ours, and of this length.
         let codes = unsafe { self.arena.device().download(self.faults(), self.trees, stream) }?;
-        let faults = [Cycle, LinkedTwice, LinkToRoot, LinkOutOfRange, RootHasSibling, BadRootState];
+        let faults =
+            [Cycle, LinkedTwice, LinkToRoot, LinkOutOfRange, RootHasSibling, BadRootState, OverLimit];
         Ok(codes.into_iter().map(|code| faults.get((code as usize).checked_sub(1)?).copied()).collect())
     }
 }

@@ -3,14 +3,15 @@
 use logitmus_protocol::limits;
 
 use super::DraftTrees;
-use crate::constraint::{ConstraintArgs, TREE};
+use crate::constraint::TREE;
 use crate::device::{Arena, DevicePtr, Grid, Kernel, Stream};
 use crate::error::{Result, supported_up_to};
+use crate::grammar::LanguageArgs;
 
 /// `Walk` in tree.cu.
 #[repr(C)]
 struct WalkArgs {
-    constraint: ConstraintArgs,
+    language: LanguageArgs,
     next_token: DevicePtr<i64>,
     next_sibling: DevicePtr<i64>,
     draft_tokens: DevicePtr<i64>,
@@ -32,7 +33,7 @@ pub(crate) struct WalkArrays {
 /// Checks each tree of a batch, and finds its nodes' states and parents.
 #[derive(Debug)]
 pub(crate) struct Walker {
-    constraint: ConstraintArgs,
+    language: LanguageArgs,
     trees: usize,
     nodes: usize,
     pub arrays: WalkArrays,
@@ -40,12 +41,7 @@ pub(crate) struct Walker {
 }
 
 impl Walker {
-    pub(crate) fn new(
-        constraint: ConstraintArgs,
-        trees: usize,
-        nodes: usize,
-        arena: &mut Arena,
-    ) -> Result<Self> {
+    pub(crate) fn new(language: LanguageArgs, trees: usize, nodes: usize, arena: &mut Arena) -> Result<Self> {
         limits::check("nodes", &[nodes], limits::NODES)?;
         supported_up_to("trees × nodes", trees.saturating_mul(nodes.max(1)), i32::MAX as usize)?;
         let arrays = WalkArrays {
@@ -55,7 +51,7 @@ impl Walker {
             parents: arena.allocate(&[trees, nodes])?,
             queue: arena.allocate(&[trees, nodes])?,
         };
-        Ok(Self { constraint, trees, nodes, arrays, kernel: arena.device().kernel(&TREE, c"tree_walk")? })
+        Ok(Self { language, trees, nodes, arrays, kernel: arena.device().kernel(&TREE, c"tree_walk")? })
     }
 
     /// # Safety
@@ -66,9 +62,8 @@ impl Walker {
         next_sibling.require("next_sibling", &[self.trees, self.nodes])?;
         draft_tokens.require("draft_tokens", &[self.trees, self.nodes])?;
         root_states.require("root_states", &[self.trees])?;
-        let (constraint, arrays, nodes) = (self.constraint, self.arrays, self.nodes as u64);
-        let args =
-            WalkArgs { constraint, next_token, next_sibling, draft_tokens, root_states, arrays, nodes };
+        let (language, arrays, nodes) = (self.language, self.arrays, self.nodes as u64);
+        let args = WalkArgs { language, next_token, next_sibling, draft_tokens, root_states, arrays, nodes };
         // SAFETY: the caller vouches for all of it.
         unsafe { self.kernel.launch(Grid::blocks(self.trees, self.nodes.min(128)), &args, stream) }
     }

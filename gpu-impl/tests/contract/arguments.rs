@@ -61,8 +61,8 @@ fn settings_of_a_search() {
     refused("length_penalty: NaN", &|it| it.length_penalty = f64::NAN);
     refused("eos[0]: token 8 is outside", &|it| it.eos = vec![8]);
     refused("stop_sequences[0]: must not be", &|it| it.stop_sequences = vec![vec![]]);
-    refused("stop_strings: the CUDA kernels see tokens", &|it| {
-        (it.stop_strings, it.vocabulary) = (vec!["a".into()], Some(vec![Hex::default(); 8]));
+    refused("vocabulary: ", &|it| {
+        (it.stop_strings, it.vocabulary) = (vec!["a".into()], Some(vec![Hex::default(); 7]));
     });
     refused("top_k truncates", &|it| it.processors = vec![Processor::TopK { k: 1 }]);
     refused("tokens[0]: token 8 is outside", &|it| {

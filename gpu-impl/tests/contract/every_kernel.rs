@@ -73,6 +73,25 @@ fn masks() {
     }
 }
 
+/// Some tokens close a bracket that is not their own, and so depend on the stack.
+#[test]
+fn grammars_and_stop_strings() {
+    let vocabulary = Vec::from_iter(["", "28", "29", "61", "612929", "2828"].iter().cycle().take(VOCAB));
+    let tree = json!({"prompt": [4], "next_token": [1, -1, -1], "next_sibling": [-1, 2, -1], "draft_tokens": [0, 5, 1]});
+    for mut request in [
+        json!({"op": "beam_search", "model": model(1), "prompts": [[1]], "beam_width": 3, "max_new_tokens": 4,
+            "stop_strings": ["(a"]}),
+        json!({"op": "generate", "model": model(1), "prompts": [[4], [5]], "max_new_tokens": 4,
+            "draft": {"model": model(1), "length": 2}, "stop_strings": ["(a"]}),
+        json!({"op": "verify", "model": model(1), "trees": [tree]}),
+        json!({"op": "matcher", "vocab_size": VOCAB, "script": [{"accept": [5, 3]}, {"rollback": 1}]}),
+    ] {
+        request["constraint"] = json!({"kind": "grammar", "gbnf": r#"root ::= "(" root ")" | "a""#});
+        (request["vocabulary"], request["eos"]) = (json!(vocabulary), json!([0]));
+        assert_same_answer(request, json!({}), Dtype::F32, CHECKED);
+    }
+}
+
 /// No request reaches this kernel.
 #[test]
 fn logits_masked_by_a_tree() {
