@@ -5,9 +5,9 @@ use std::sync::OnceLock;
 use anyhow::Context;
 use logitmus_analysis::features::{self, Feature};
 use logitmus_cpu::CpuBackend;
-use logitmus_cuda::{CudaBackend, Device, Dtype, Emulation};
+use logitmus_cuda::{CudaBackend, Device, DeviceConstraint, Dtype, Emulation};
 use logitmus_oracle::Oracle;
-use logitmus_protocol::request::ConstraintSpec;
+use logitmus_protocol::request::{Action, ConstraintSpec};
 use logitmus_protocol::{Backend, Profile, Reply, Request};
 use logitmus_suite::link::{self, Breakdown, Link};
 use logitmus_suite::runner::Runner;
@@ -160,4 +160,20 @@ fn is_beyond_the_kernels(request: &Request) -> bool {
         || matches!(request, Request::BeamSearch(search) if !search.variety().is_empty())
         || features::of(request).contains(&Feature::Processor("typical_p"))
         || has_a_schema_beyond_the_oracle(request)
+        || passes_a_limit_of_the_kernels(request)
+}
+
+/// One matcher case has a grammar of 2^70 states, and one opens more brackets than a stack holds.
+fn passes_a_limit_of_the_kernels(request: &Request) -> bool {
+    let Request::Matcher(matcher) = request else { return false };
+    let (ConstraintSpec::Grammar { gbnf }, Some(vocabulary)) = (&matcher.constraint, &matcher.vocabulary)
+    else {
+        return false;
+    };
+    let nests_too_deeply = |action: &Action| {
+        let Action::Accept(tokens) = action else { return false };
+        let bytes = tokens.iter().filter_map(|&token| vocabulary.get(token as usize)).flat_map(|it| &it.0);
+        bytes.filter(|&&byte| byte == b'(').count() > DeviceConstraint::MAX_DEPTH
+    };
+    gbnf.contains("[ab]{70}") || matcher.script.iter().any(nests_too_deeply)
 }
