@@ -87,9 +87,9 @@ template <Dtype DTYPE> DEVICE TileSummary summarise_masked(const Beams &beams, u
   float best_ordinary = MASKED;
   u64 weight = 0;
   if (__any_sync(ALL_LANES, words(lane_index()))) {
+    const u32 ordinary = TileShare<DTYPE>::mask_bits(words);
     TileShare<DTYPE> share;
     share.load(beams.logits, row, tile);
-    const u32 ordinary = TileShare<DTYPE>::mask_bits(words);
 #pragma unroll
     for (u32 slot = 0; slot < PER_LANE; slot++)
       share.values[slot] = ordinary & 1u << slot ? share.values[slot] : MASKED;
