@@ -1,5 +1,5 @@
 // A grammar in the flat form of logitmus-pushdown, whose `flat::Stacks` is the same algorithm in plain code.
-// A sequence's state is the number of a set of stacks. What popping leads to is not kept, but found on the way.
+// A sequence's state is the number of a set of stacks. What popping leads to is found on the way.
 #pragma once
 #include "block.cuh"
 #include "constraint.cuh"

@@ -26,7 +26,7 @@ struct Stack {
   METHOD Stack with_top(u32 top) const { return of(depth(), top, below()); }
 };
 
-// A set of stacks, as a list. Its first is in registers, so a set of one is stored only when it needs a number.
+// A set of stacks, as a list. Its first is in registers, so a lone stack is stored only to be numbered.
 struct Stacks {
   Stack first = {0};
   u32 others = NO_NUMBER;
