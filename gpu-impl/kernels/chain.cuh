@@ -81,9 +81,11 @@ struct Histories {
     return {tokens + row * row_stride, lengths ? lengths[row] : 0};
   }
 
+  METHOD bool is_too_long(u32 row) const { return (*this)[row].length > min(row_stride, 0x7fffffffull); }
+
   METHOD bool is_bad(Partials &partials, u32 row, u32 vocab) const {
     const Sequence history = (*this)[row];
-    if (!history.length || history.length > min(row_stride, 0x7fffffffull))
+    if (!history.length || is_too_long(row))
       return history.length;
     bool bad = false;
     BLOCK_FOR(position, history.length)
@@ -93,25 +95,30 @@ struct Histories {
 };
 
 // Of the threads that meet one token, the first takes its count and changes its value.
-DEVICE void penalise(const Row &row, const Processor &processor, const History &history, u32 *counts) {
+template <class Part>
+DEVICE void penalise(const Part &row, const Processor &processor, const History &history, u32 *counts) {
   BLOCK_FOR(position, history.length())
-    atomicAdd(&counts[history[position]], 1u);
+    if (const u32 token = history[position]; row.slot(token) < row.vocab)
+      atomicAdd(&counts[token], 1u);
   __syncthreads();
   const float amount = processor.amount;
   BLOCK_FOR(position, history.length()) {
-    const u32 token = history[position], count = atomicExch(&counts[token], 0u);
+    const u32 token = history[position], slot = row.slot(token);
+    const u32 count = slot < row.vocab ? atomicExch(&counts[token], 0u) : 0;
     if (!count)
       continue;
-    const float value = row.values[token];
-    row.values[token] = saturate_upwards(processor.kind == FREQUENCY  ? value - (float)count * amount
-                                         : processor.kind == PRESENCE ? value - amount
-                                         : value > 0                  ? value / amount
-                                                                      : value * amount);
+    const float value = row.values[slot];
+    row.values[slot] = saturate_upwards(processor.kind == FREQUENCY  ? value - (float)count * amount
+                                        : processor.kind == PRESENCE ? value - amount
+                                        : value > 0                  ? value / amount
+                                                                     : value * amount);
   }
 }
 
-DEVICE void truncate(const Pipeline &pipeline, RowScratch &scratch, const Row &row,
-                     const Processor &processor) {
+// `unlisted` is the weight of the tokens that a shortlist lacks.
+template <class Scratch>
+DEVICE void truncate(const Pipeline &pipeline, Scratch &scratch, const Row &row, const Processor &processor,
+                     u64 unlisted) {
   const bool by_count = processor.kind == TOP_K;
   // Only the whole support reaches a probability of 1, though the weights of its tail round to nothing.
   if (by_count ? processor.size >= row.vocab : processor.kind == TOP_P && processor.amount >= 1)
@@ -128,16 +135,23 @@ DEVICE void truncate(const Pipeline &pipeline, RowScratch &scratch, const Row &r
       return (double)mass(value) < least && rank_key(value, token) < floor ? MASKED : value;
     });
   }
-  const u64 needed =
-      by_count ? processor.size
-               : nucleus_mass(scratch.partials, row, mass, processor.amount, pipeline.top_p_must_pass);
+  const u64 needed = by_count ? processor.size
+                              : nucleus_mass(total_mass(scratch.partials, row, mass) + unlisted,
+                                             processor.amount, pipeline.top_p_must_pass);
   const bool keeps_ties = by_count ? pipeline.top_k_keeps_ties : pipeline.top_p_keeps_ties;
   if (const u64 cut = min(floor, prefix_end(scratch.histogram, row, mass, needed, keeps_ties)))
     row.map([cut](float value, u32 token) { return rank_key(value, token) < cut ? MASKED : value; });
 }
 
-DEVICE void apply(const Pipeline &pipeline, RowScratch &scratch, const Row &row, const RowInput &input,
-                  const Processor &processor) {
+// Any processor but a truncation. These treat each token by itself, so they work on any part of a row. `mask`
+// has a bit for each of the part's values.
+template <class Part>
+DEVICE void adjust(const Pipeline &pipeline, u32 *mask, const Part &row, const RowInput &input,
+                   const Processor &processor) {
+  const auto ban = [&](u32 token) {
+    if (const u32 slot = row.slot(token); slot < row.vocab)
+      row.ban(slot);
+  };
   const History history = {processor.skips_prompt ? Sequence{nullptr, 0} : input.history.prompt,
                            input.history.generated};
   const u32 first = processor.first, count = processor.end - first;
@@ -149,43 +163,52 @@ DEVICE void apply(const Pipeline &pipeline, RowScratch &scratch, const Row &row,
   case TOP_K:
   case TOP_P:
   case MIN_P:
-    truncate(pipeline, scratch, row, processor);
     break;
   case REPETITION:
   case FREQUENCY:
   case PRESENCE:
-    penalise(row, processor, history.last(processor.size), pipeline.counts + input.index * row.vocab);
+    penalise(row, processor, history.last(processor.size),
+             pipeline.counts + input.index * pipeline.constraint.vocab);
     break;
   case NO_REPEAT_NGRAM:
-    history.for_repeats(processor.size, [&](u32 token) { row.ban(token); });
+    history.for_repeats(processor.size, ban);
     break;
   case BAD_WORDS:
     BLOCK_FOR(index, count) {
       const Sequence word = pipeline.bad_words[first + index];
       if (history.awaits_last_of(word))
-        row.ban(word[word.length - 1]);
+        ban(word[word.length - 1]);
     }
     break;
   case BIAS:
-    BLOCK_FOR(index, count) {
-      float &value = row.values[pipeline.bias_tokens[first + index]];
-      value = saturate_upwards(value + pipeline.biases[first + index]);
-    }
+    BLOCK_FOR(index, count)
+      if (const u32 slot = row.slot(pipeline.bias_tokens[first + index]); slot < row.vocab)
+        row.values[slot] = saturate_upwards(row.values[slot] + pipeline.biases[first + index]);
     break;
   case ALLOWED:
-    BLOCK_FOR(word, pipeline.constraint.words)
-      scratch.mask(pipeline)[word] = 0;
+    BLOCK_FOR(word, divide_up(row.vocab, 32))
+      mask[word] = 0;
     __syncthreads();
-    Constraint::mark(pipeline.tokens + first, count, scratch.mask(pipeline));
+    BLOCK_FOR(index, count)
+      if (const u32 slot = row.slot(pipeline.tokens[first + index]); slot < row.vocab)
+        atomicOr(&mask[slot / 32], 1u << slot % 32);
     __syncthreads();
-    row.map(
-        [&](float value, u32 token) { return bit_is_set(scratch.mask(pipeline), token) ? value : MASKED; });
+    row.map([&](float value, u32 slot) { return bit_is_set(mask, slot) ? value : MASKED; });
     break;
   case FORBIDDEN:
     BLOCK_FOR(index, count)
-      row.ban(pipeline.tokens[first + index]);
+      ban(pipeline.tokens[first + index]);
     break;
   }
+}
+
+template <class Scratch, class Part>
+DEVICE void apply(const Pipeline &pipeline, Scratch &scratch, const Part &row, const RowInput &input,
+                  const Processor &processor, u64 unlisted = 0) {
+  if (processor.kind == TOP_K || processor.kind == TOP_P || processor.kind == MIN_P)
+    truncate(pipeline, scratch, row, processor, unlisted);
+  else
+    adjust(pipeline, scratch.mask(pipeline), row, input, processor);
 }
 
 DEVICE bool minimum_leaves_a_token(const Pipeline &pipeline, RowScratch &scratch, const Row &row,

@@ -21,7 +21,12 @@ struct Shares {
       : row(pipeline.row(index)), span_ends(pipeline.span_ends + index * pipeline.threads),
         spans(pipeline.threads), best(best) {}
 
-  METHOD u32 span_start(u32 span) const { return min(span * divide_up(row.vocab, spans), row.vocab); }
+  METHOD Shares(Row row, u64 *span_ends, float best)
+      : row(row), span_ends(span_ends), spans(blockDim.x), best(best) {}
+
+  METHOD u32 span_start(u32 span) const {
+    return min(span * divide_up(row.vocab, spans * OCTET) * OCTET, row.vocab);
+  }
 
   // Before `sum`, one thread takes a drafted token out, and gets its weight. Any token is safe.
   METHOD u64 take(i64 token) const {
@@ -35,8 +40,14 @@ struct Shares {
   // The whole block stores the running totals. Ends with a barrier.
   METHOD void sum(Partials &partials) const {
     u64 mine = 0;
-    for (u32 token = span_start(threadIdx.x), end = span_start(threadIdx.x + 1); token < end; token++)
-      mine += row_weight(row.values[token], best);
+    const u32 end = span_start(threadIdx.x + 1);
+    for (u32 first = span_start(threadIdx.x); first < end; first += OCTET) {
+      float values[OCTET];
+      row.as_logits().load_octet(0, first, values);
+#pragma unroll
+      for (const float value : values)
+        mine += row_weight(value, best);
+    }
     span_ends[threadIdx.x] = block_prefix_sum(partials, mine);
     __syncthreads();
   }

@@ -1,22 +1,11 @@
 // Processing and sampling a batch of rows. Grid: a block of `pipeline.threads` a row.
-#include "draw.cuh"
-
-struct Rows {
-  Pipeline pipeline;
-  Logits logits; // [rows][vocab]
-  Histories histories;
-  u32 *faults;         // [rows], out
-  const double *draws; // [rows][count], or null for the best token
-  i64 *tokens;         // [rows][count], out of sample_rows
-  u64 count;
-};
+#include "rows.cuh"
 
 DEVICE Best prepare(const Rows &args, RowScratch &scratch, const Row &row) {
   const u32 index = blockIdx.x;
   if (args.histories.is_bad(scratch.partials, index, row.vocab))
     return {BAD_HISTORY, 0, MASKED};
-  const History history = {args.histories[index], {nullptr, 0}};
-  return prepare_row(args.pipeline, scratch, args.logits, index, row, {index, index, history});
+  return prepare_row(args.pipeline, scratch, args.logits, index, row, args.input(index));
 }
 
 // Changes the logits. f32 is worked on in place; half precision is widened, and rounded once at the end.
@@ -42,21 +31,13 @@ KERNEL(process_rows, 1024, Rows) {
   }
 }
 
-// Prepares each row once, and shares its draws among the threads.
+// Takes each row that no shortlist has settled, from its logits.
 KERNEL(sample_rows, 1024, Rows) {
   __shared__ RowScratch scratch;
-  const Best best = prepare(args, scratch, args.pipeline.row(blockIdx.x));
-  const Shares shares(args.pipeline, blockIdx.x, best.value);
-  if (args.draws && !best.fault)
-    shares.sum(scratch.partials);
-  bool bad_draw = false;
-  BLOCK_FOR(repeat, args.count) {
-    const u64 slot = blockIdx.x * args.count + repeat;
-    const double draw = args.draws ? args.draws[slot] : 0;
-    bad_draw |= !is_draw(draw);
-    args.tokens[slot] = best.fault || !is_draw(draw) ? NONE : args.draws ? shares.pick(draw) : best.token;
-  }
-  bad_draw = block_any(scratch.partials, bad_draw);
-  if (threadIdx.x == 0)
-    args.faults[blockIdx.x] = best.fault ? best.fault : bad_draw ? BAD_DRAW : ROW_SOUND;
+  if (args.settled && args.settled[blockIdx.x])
+    return;
+  const Row row = args.pipeline.row(blockIdx.x);
+  const Best best = prepare(args, scratch, row);
+  write_tokens(args, scratch.partials, Shares(args.pipeline, blockIdx.x, best.value), best,
+               [](u32 token) { return token; });
 }

@@ -58,13 +58,12 @@ DEVICE u64 prefix_end(MassHistogram &histogram, const Row &row, Mass mass, u64 n
   __syncthreads();
   u64 cut = 0;
   for (i32 shift = 32 + TOKEN_BITS - RADIX_BITS; shift >= 0; shift -= RADIX_BITS) {
-    BLOCK_FOR(token, row.vocab) {
-      const float value = row.values[token];
+    row.each([&](float value, u32 token) {
       const u64 digits = (rank_key(value, token) ^ cut) >> shift;
       if (digits < RADIX)
         if (const u64 own = mass(value))
           histogram.add(digits, own);
-    }
+    });
     __syncthreads();
     if (warp_index() == 0)
       histogram.find(needed);
@@ -83,12 +82,16 @@ DEVICE u64 prefix_end(MassHistogram &histogram, const Row &row, Mass mass, u64 n
   return cut;
 }
 
-// The mass that top-p must reach: ⌈share × the row's total⌉, and at least 1.
-DEVICE u64 nucleus_mass(Partials &partials, const Row &row, Mass mass, double share, bool must_pass) {
+// The whole block adds up a row.
+DEVICE u64 total_mass(Partials &partials, const Row &row, Mass mass) {
   u64 total = 0;
-  BLOCK_FOR(token, row.vocab)
-    total += mass(row.values[token]);
-  const double exact = share * (double)block_sum(partials, total);
+  row.each([&](float value, u32) { total += mass(value); });
+  return block_sum(partials, total);
+}
+
+// The mass that top-p must reach: ⌈share × total⌉, and at least 1.
+DEVICE u64 nucleus_mass(u64 total, double share, bool must_pass) {
+  const double exact = share * (double)total;
   const u64 whole = (u64)exact;
   return max(whole + (must_pass || (double)whole < exact), 1ull);
 }

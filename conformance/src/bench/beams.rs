@@ -187,7 +187,7 @@ fn ban_hopeless(row: &mut [f32], width: usize) {
 }
 
 /// The sum of four uniform draws: from -8 to 8, with a standard deviation of 2.3.
-fn bell_shaped(bits: u64) -> f32 {
+pub(super) fn bell_shaped(bits: u64) -> f32 {
     let sum: u32 = [0, 16, 32, 48].iter().map(|shift| u32::from((bits >> shift) as u16)).sum();
     sum as f32 / 16_384.0 - 8.0
 }

@@ -1,5 +1,7 @@
 //! The `cuda` backend under the benchmark. Each time is that of one replay of a graph, between two CUDA events.
 
+mod sampler;
+
 use std::iter::repeat;
 use std::rc::Rc;
 use std::time::Duration;
@@ -16,6 +18,7 @@ use logitmus_protocol::profile::TreeChoices;
 use super::beams::{BeamWorkload, LiveBeam, VOCAB_SIZE, Values, prompts};
 use super::measure::timed;
 use super::report::Setting;
+use super::sampling::{SampleRun, SampleWorkload};
 use super::trees::{NODES, TreeWorkload};
 use super::{BeamRun, Subject, TreeRun};
 
@@ -63,6 +66,10 @@ impl Subject for Cuda {
 
     fn prepare(&self, trie: Constraint) -> Result<DeviceConstraint> {
         Ok(DeviceConstraint::new(&self.0.device, &trie)?)
+    }
+
+    fn sampling(&self, workload: &SampleWorkload) -> Result<Box<dyn SampleRun>> {
+        Ok(Box::new(sampler::Batch::new(&self.0, workload)?))
     }
 
     fn beams<'a>(
@@ -219,17 +226,18 @@ impl TreeRun for Trees {
 mod tests {
     use logitmus_cuda::Emulation;
 
-    use super::super::measure;
     use super::super::rows::{self, Work};
     use super::super::trees::{Tokens, TreeShape};
+    use super::super::{measure, sampling};
     use super::*;
 
     /// The emulator keeps no time: its events count 1,000 for each launch between them.
     #[test]
     fn on_the_emulator_each_kind_of_row_is_checked_and_only_its_own_launches_are_timed() {
         let cuda = Cuda::new(Device::emulator(Emulation::default()).unwrap(), 4096).unwrap();
-        let rows = rows::select(&["beam-step*/k2".into(), "tree-batch/*".into()], false, |_| true).unwrap();
-        assert!(rows.len() >= 4, "f32, bf16, a trie and a batch of trees");
+        let globs = ["beam-step*/k2", "sample/1", "tree-batch/*"].map(String::from);
+        let rows = rows::select(&globs, false, |_| true).unwrap();
+        assert!(rows.len() >= 5, "f32, bf16, a trie, sampling and a batch of trees");
         for (name, work) in rows {
             let (row, launches) = match work {
                 Work::Beams(shape) => (measure::beams(&cuda, shape, None), 4.0),
@@ -237,6 +245,7 @@ mod tests {
                     let small = TreeShape { trees: 3, tokens: Tokens::Seeded(3000), ..shape };
                     (measure::trees(&cuda, small, None, None), 2.0)
                 }
+                Work::Sampling(rows) => (sampling::measure(&cuda, rows + 1), 3.0),
                 Work::Schemas => unreachable!("it was not selected"),
             };
             let row = row.unwrap();

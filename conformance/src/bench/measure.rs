@@ -126,7 +126,7 @@ pub(crate) fn trees(
 
 /// Hands `record` the times of one `round` after another. Where the round that was `checked` took over
 /// twice the budget, as the oracle's does, it is the only one.
-fn rounds<Run>(
+pub(super) fn rounds<Run>(
     checked: Vec<Duration>,
     run: &mut Run,
     round: impl Fn(&mut Run) -> Result<Vec<Duration>>,
@@ -160,12 +160,12 @@ fn check_steps(run: &mut dyn BeamRun, workload: &BeamWorkload) -> Result<Vec<Dur
     Ok(times)
 }
 
-fn first_difference<T: PartialEq>(seen: &[T], expected: &[T]) -> Option<usize> {
+pub(super) fn first_difference<T: PartialEq>(seen: &[T], expected: &[T]) -> Option<usize> {
     (seen != expected)
         .then(|| seen.iter().zip(expected).take_while(|(seen, expected)| seen == expected).count())
 }
 
-fn median(mut times: Vec<Duration>) -> f64 {
+pub(super) fn median(mut times: Vec<Duration>) -> f64 {
     times.sort_unstable();
     micros((times[(times.len() - 1) / 2] + times[times.len() / 2]) / 2)
 }

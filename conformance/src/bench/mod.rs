@@ -10,6 +10,7 @@ mod memory;
 mod oracle;
 mod report;
 mod rows;
+mod sampling;
 mod schemas;
 #[cfg(test)]
 mod tests;
@@ -30,6 +31,7 @@ use beams::{BeamWorkload, LiveBeam};
 use measure::WrongResult;
 use report::{Report, Setting};
 use rows::Work;
+use sampling::{SampleRun, SampleWorkload};
 use trees::{Language, Tokens, TreeShape, TreeWorkload};
 
 #[derive(clap::Args)]
@@ -77,6 +79,10 @@ trait Subject {
     ) -> Result<Box<dyn BeamRun + 'a>>;
 
     fn trees<'a>(&self, workload: &'a TreeWorkload) -> Result<Box<dyn TreeRun + 'a>>;
+
+    fn sampling(&self, _: &SampleWorkload) -> Result<Box<dyn SampleRun>> {
+        bail!("only the cuda backend has a sampler to time")
+    }
 }
 
 /// One search. Each call times itself, since only a backend knows which clock sees its work.
@@ -136,6 +142,7 @@ pub(crate) fn run(arguments: &Arguments) -> Result<ExitCode> {
 
 fn run_on(subject: &impl Subject, arguments: &Arguments) -> Result<()> {
     let can_run = |work: &Work| match work {
+        Work::Sampling(_) => arguments.backend == Builtin::Cuda,
         Work::Beams(_) => true,
         Work::Trees(TreeShape { tokens: Tokens::OfTokenizer, .. }) if arguments.tokenizer.is_none() => false,
         Work::Trees(shape) => {
@@ -162,6 +169,7 @@ fn run_on(subject: &impl Subject, arguments: &Arguments) -> Result<()> {
         let measured = match work {
             Work::Beams(shape) => measure::beams(subject, shape, save_as.as_deref()),
             Work::Trees(shape) => measure::trees(subject, shape, tokenizer.as_ref(), save_as.as_deref()),
+            Work::Sampling(rows) => sampling::measure(subject, rows),
             Work::Schemas => {
                 let (file, tokenizer) =
                     arguments.schemas.as_ref().zip(tokenizer.as_ref()).expect("the row can run");

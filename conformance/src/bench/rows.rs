@@ -27,6 +27,8 @@ pub(crate) enum Work {
     Beams(BeamShape),
     Trees(TreeShape),
     Schemas,
+    /// A token from each of this many rows.
+    Sampling(usize),
 }
 
 fn all() -> Vec<(String, Work)> {
@@ -43,6 +45,7 @@ fn all() -> Vec<(String, Work)> {
         let row = |&width| (format!("{family}/k{width}"), Work::Beams(BeamShape { width, dtype, catalogue }));
         rows.extend(widths.iter().map(row));
     }
+    rows.extend([1, 64].map(|batch| (format!("sample/{batch}"), Work::Sampling(batch))));
     for (source, tokens) in [("seeded", Tokens::Seeded(GPT2_VOCAB_SIZE)), ("tokenizer", Tokens::OfTokenizer)]
     {
         for (kind, language) in [("dense", DENSE), ("records", RECORDS), ("json", JSON)] {

@@ -54,7 +54,7 @@ fn a_wrong_result_is_an_error() {
         let outcome = match work {
             Work::Beams(shape) => measure::beams(&careless, shape, None),
             Work::Trees(shape) => measure::trees(&careless, shape, None, None),
-            Work::Schemas => unreachable!("it was not selected"),
+            Work::Schemas | Work::Sampling(_) => unreachable!("it was not selected"),
         };
         assert!(outcome.unwrap_err().context(name).is::<WrongResult>());
     }

@@ -136,7 +136,10 @@ API emulatorConfigure(uint64_t seed, bool checked) {
   return SUCCESS;
 }
 API emulatorCounters(Counters *counters) { return give(counters, host.counters); }
+// Address 0 stands for all buffers, as this thread's launches used them.
 API emulatorTakeTraffic(uintptr_t address, Traffic *traffic) {
+  if (!address)
+    return give(traffic, std::exchange(thread_traffic(), {}));
   const Allocation buffer = nearest_allocation(address, false);
   return buffer.holds(address, 1) ? give(traffic, std::exchange(*buffer.traffic, {})) : INVALID_VALUE;
 }

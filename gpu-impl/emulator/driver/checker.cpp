@@ -64,10 +64,12 @@ bool unordered(const Running &at, Stamp earlier, bool shared) {
 void track(const Running &at, const Allocation &region, uintptr_t address, size_t bytes, Access access,
            bool shared) {
   if (Traffic *traffic = region.traffic) {
-    uint64_t &wide = access == Access::READ ? traffic->read_wide : traffic->written_wide;
-    uint64_t &narrow = access == Access::READ ? traffic->read_narrow : traffic->written_narrow;
+    const auto wide = access == Access::READ ? &Traffic::read_wide : &Traffic::written_wide;
+    const auto narrow = access == Access::READ ? &Traffic::read_narrow : &Traffic::written_narrow;
+    const auto kind = bytes == 16 ? wide : narrow;
     // Host threads may share a constraint.
-    __atomic_fetch_add(bytes == 16 ? &wide : &narrow, bytes, __ATOMIC_RELAXED);
+    __atomic_fetch_add(&(traffic->*kind), bytes, __ATOMIC_RELAXED);
+    thread_traffic().*kind += bytes;
   }
   if (!region.shadow)
     return;
@@ -124,6 +126,11 @@ struct Source {
   unsigned line;
 };
 } // namespace
+
+Traffic &thread_traffic() {
+  thread_local Traffic traffic{};
+  return traffic;
+}
 
 void check_atomic(void *address, size_t bytes) {
   if (uintptr_t(address) % bytes)

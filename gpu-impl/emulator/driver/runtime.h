@@ -68,6 +68,8 @@ struct Shadow {
 struct Traffic {
   uint64_t read_wide, read_narrow, written_wide, written_narrow;
 };
+// What this host thread's launches have moved, in all buffers.
+Traffic &thread_traffic();
 
 struct Allocation {
   uintptr_t begin;

@@ -104,6 +104,11 @@ impl Emulator {
         (unsafe { (self.take_traffic)(address, &mut traffic) } == 0).then_some(traffic)
     }
 
+    /// The traffic of this thread's launches in all buffers, since it was last taken.
+    pub fn take_thread_traffic(&self) -> Traffic {
+        self.take_traffic(0).unwrap_or_default()
+    }
+
     fn open() -> Result<Self, String> {
         if !BUILD_FAILURE.is_empty() {
             return Err(format!("the CUDA emulator is not part of this build: {BUILD_FAILURE}"));

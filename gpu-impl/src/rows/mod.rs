@@ -1,6 +1,7 @@
 //! Processing and sampling a batch of rows.
 
 mod pipeline;
+mod shortlist;
 
 use logitmus_protocol::request::Processor;
 use logitmus_protocol::{Profile, Token, limits};
@@ -11,6 +12,7 @@ use crate::error::{Result, RowFault, row_fault};
 use crate::logits::{Logits, LogitsArgs};
 
 pub(crate) use pipeline::{PipelineArgs, chains_of};
+use shortlist::Shortlists;
 
 const ROWS: Module = module!("rows");
 
@@ -68,7 +70,7 @@ impl SamplerConfig {
     }
 }
 
-/// `Rows` in rows.cu.
+/// `Rows` in rows.cuh.
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
 struct RowsArgs {
@@ -79,16 +81,18 @@ struct RowsArgs {
     draws: DevicePtr<f64>,
     tokens: DevicePtr<i64>,
     count: u64,
+    settled: DevicePtr<u32>,
 }
 
-/// Applies a chain of processors to each row of a batch, and chooses tokens. Each call is one launch, with no
-/// allocation and no wait. Use it on one stream at a time.
+/// Applies a chain of processors to each row of a batch, and chooses tokens. Each call is a fixed number of
+/// launches, with no allocation and no wait. Use it on one stream at a time.
 #[derive(Debug)]
 pub struct Sampler {
     rows: usize,
     args: RowsArgs,
     process: Kernel,
     sample: Kernel,
+    shortlists: Option<Shortlists>,
     arena: Arena,
 }
 
@@ -107,10 +111,12 @@ impl Sampler {
             draws: DevicePtr::default(),
             tokens: DevicePtr::default(),
             count: 0,
+            settled: DevicePtr::default(),
         };
+        let shortlists = Shortlists::new(&chains, config, &mut arena)?;
         let (process, sample) =
             (device.kernel(&ROWS, c"process_rows")?, device.kernel(&ROWS, c"sample_rows")?);
-        Ok(Self { rows, args, process, sample, arena })
+        Ok(Self { rows, args, process, sample, shortlists, arena })
     }
 
     /// Queues the chains, which change `logits` in place. Half precision is computed in f32 and rounded once,
@@ -143,7 +149,14 @@ impl Sampler {
         draws.map_or(Ok(()), |draws| draws.require("draws", &[self.rows, count]))?;
         tokens.require("tokens", &[self.rows, count])?;
         let (draws, count) = (draws.unwrap_or_default(), count as u64);
-        let args = RowsArgs { draws, tokens, count, ..self.bound(logits, histories)? };
+        let mut args = RowsArgs { draws, tokens, count, ..self.bound(logits, histories)? };
+        // Shortlisting clears `processed()` before it has done with the logits, which may be those very rows.
+        if let Some(shortlists) = &self.shortlists
+            && args.logits.address != self.processed().address()
+        {
+            // SAFETY: as below.
+            unsafe { shortlists.settle(&mut args, stream) }?;
+        }
         // SAFETY: the caller vouches for the pointers, and the arena holds the rest.
         unsafe { self.sample.launch(args.pipeline.grid(self.rows), &args, stream) }
     }

@@ -60,6 +60,16 @@ fn rows_and_sequences() {
     }
 }
 
+/// The second row's nucleus is too wide for a shortlist.
+#[test]
+fn shortlists() {
+    let rows =
+        [4.0, 0.0].map(|scale| Vec::from_iter((0..9001).map(|token| (token * 7 % 997) as f32 * scale)));
+    let request = json!({"op": "sample", "logits": rows, "histories": [[1, 1], [9000]], "random": {"seed": 1}, "count": 40,
+        "processors": [{"kind": "repetition_penalty", "penalty": 1.3}, {"kind": "top_p", "p": 0.9}, {"kind": "top_k", "k": 5}]});
+    assert_same_answer(request, json!({}), Dtype::F32, CHECKED);
+}
+
 #[test]
 fn masks() {
     for request in [

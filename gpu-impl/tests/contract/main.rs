@@ -11,6 +11,7 @@ mod graphs;
 mod memory;
 #[cfg(unix)]
 mod sanitized;
+mod shortlists;
 mod traffic;
 
 use logitmus_cuda::{Buffer, Device, DeviceConstraint, DraftTrees};
