@@ -104,7 +104,7 @@ pub(crate) fn generate(vocabs: &'static [usize]) -> impl Strategy<Value = Genera
                 (request.max_new_tokens, request.min_new_tokens, request.count) = lengths;
                 (request.processors, request.stop_sequences, request.random) = rules;
                 (request.eos, request.constraint) = (eos, is_constrained.then_some(constraint));
-                request.ignore_eos = !is_constrained && request.count % 2 == 0;
+                request.ignore_eos = !is_constrained && request.count.is_multiple_of(2);
                 request
             },
         )
