@@ -51,8 +51,11 @@ class Model(transformers.PreTrainedModel, transformers.GenerationMixin):  # type
         """The logits at the last `positions` of each row."""
         # Padding is marked, so that equal rows can be evaluated once.
         marked = rows if attention_mask is None else rows.masked_fill(attention_mask == 0, -1)
-        distinct, inverse = np.unique(marked.numpy(), axis=0, return_inverse=True)
-        histories = [row[row >= 0].tolist() for row in distinct]
+        whole = np.ascontiguousarray(marked.numpy())
+        # With `axis=0`, long rows take far longer than they do as strings of bytes.
+        keys = whole.view(f"V{whole[0].nbytes}")[:, 0]
+        _, firsts, inverse = np.unique(keys, return_index=True, return_inverse=True)
+        histories = [row[row >= 0].tolist() for row in whole[firsts]]
         logits = [
             [self.logits(history[: len(history) - later]) for later in reversed(range(positions))]
             for history in histories

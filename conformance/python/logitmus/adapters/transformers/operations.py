@@ -26,6 +26,8 @@ _EARLY_STOPPING = {"immediate": True, "heuristic": False, "never": "never"}
 # More threads only slow tensors this small, and could change the order of a sum from machine to machine.
 torch.set_num_threads(1)
 transformers.logging.set_verbosity_error()
+# A beam search reports every history at every step, so its reply grows with the square of the steps.
+_MOST_STEPS = 4096
 
 
 def _refusal(exception: Exception) -> str | None:
@@ -61,6 +63,8 @@ adapter = Adapter(
     kinds=[*_KINDS, "seed"],
 )
 def beam_search(request: Json) -> Json:
+    if request["max_new_tokens"] > _MOST_STEPS:
+        raise Unsupported("max_new_tokens", "the adapter would report too many tokens of history")
     model = _scripted(request["model"])
     width: int = request["beam_width"]
     if width == 1 and _RELEASE < (4, 40):
