@@ -58,6 +58,8 @@ def _ask(
     if not prompts:
         raise Unsupported("prompts", "a batch has at least one request")
     rows, stops = rows_of(request, len(prompts)), stop_rules(request)
+    if "draft" in request and any(row.parameters.get("min_p", 0) > 0 for row in rows):
+        raise Unsupported("processors", "by design, SGLang refuses min-p under speculation")
     grammars = Grammars(request, vocab_size, len(prompts))
     # One call says for all of its prompts whether they begin with reasoning.
     groups: dict[bool, list[int]] = {}
