@@ -47,6 +47,8 @@ def _grammar(automaton: Automaton, request: Json) -> str:
     named = {token for edges in automaton.edges.values() for token in edges}
     if max(named, default=0) >= size or named.intersection(request["eos"]):
         raise Unsupported("constraint", "vLLM takes grammars, and this automaton has none")
+    if named.intersection(request.get("text", {}).get("special", [])):
+        raise Unsupported("text.special", "vLLM's grammars never allow a special token")
     rules = [f"root ::= s{automaton.start}"]
     for state, edges in automaton.edges.items():
         choices = [f"Token({tokens}) s{target}" for target, tokens in tokens_by_target(edges).items()]

@@ -14,6 +14,8 @@ _EVERYWHERE = {
     "NCCL_SOCKET_IFNAME": "lo",
     # The model reads each case's script from this process.
     "VLLM_ENABLE_V1_MULTIPROCESSING": "0",
+    # The default of 4 only limits what a request may ask for. The detokenizer takes any number.
+    "VLLM_MAX_STOP_STRINGS": "65536",
 }
 _WITHOUT_A_GPU = {
     "VLLM_TARGET_DEVICE": "cpu",

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from vllm import SamplingParams
+from vllm import SamplingParams, envs
 from vllm.sampling_params import RequestOutputKind
 
 from logitmus import Json, Refused, Unsupported
@@ -45,13 +45,17 @@ def _stops(request: Json, constraint: Json | None) -> Json:
         raise Unsupported("stop_sequences", "to vLLM's grammars, a stop token is one more EOS")
     if request["ignore_eos"] and len(request["eos"]) > 1:
         raise Unsupported("ignore_eos", "the further EOS ids are stop tokens that the adapter itself gives")
+    # The generation config has the further EOS ids too, but those do not stop an engine in this process.
+    stop_tokens = [*request["eos"][1:], *(token for [token] in sequences)]
+    if len(set(stop_tokens)) > (most := envs.VLLM_MAX_STOP_TOKEN_IDS):
+        field = "stop_sequences" if sequences else "eos"
+        raise Unsupported(field, f"vLLM takes at most {most} stop tokens, which include the further EOS ids")
     return {
         "ignore_eos": request["ignore_eos"],
         "max_tokens": request["max_new_tokens"],
         "min_tokens": request["min_new_tokens"],
         "stop": request["stop_strings"],
-        # The generation config has the further EOS ids too, but those do not stop an engine in this process.
-        "stop_token_ids": [*request["eos"][1:], *(token for [token] in sequences)],
+        "stop_token_ids": stop_tokens,
     }
 
 

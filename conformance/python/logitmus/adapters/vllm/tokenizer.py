@@ -32,6 +32,8 @@ def tokenizer_of(request: Json) -> Any:
     is_read = any(map(is_on_text, constraints))
     if spellings is None and (is_read or request.get("stop_strings") or "text" in request):
         raise Unsupported("vocabulary", "no tokenizer can be built without a spelling for each token")
+    if is_read and spellings and any(spellings[token] for token in special if token not in eos):
+        raise Unsupported("text.special", "vLLM hides the bytes of a special token from its grammars")
     return _tokenizer(size, spellings and tuple(spellings), tuple(eos), tuple(special), is_read)
 
 
