@@ -10,11 +10,16 @@ from .constraints import structured_outputs
 from .engine import serving
 from .parameters import sampling_params, token_prompt
 
+# Each step sends every beam to the engine anew, so a longer search takes minutes.
+_MOST_STEPS = 2048
+
 
 def beam_search(request: Json) -> Json:
     prompts, width, size = request["prompts"], request["beam_width"], request["model"]["vocab_size"]
     if request.get("num_return", width) != width:
         raise Unsupported("num_return", "vLLM returns as many sequences as it has beams")
+    if request["max_new_tokens"] > _MOST_STEPS:
+        raise Unsupported("max_new_tokens", f"the adapter drives a search of at most {_MOST_STEPS} steps")
     allowed = sampling_params(request["processors"], size, is_greedy=True).allowed_token_ids
     if allowed and ("constraint" in request or len(allowed) > MAX_LOGPROB_TOKEN_IDS):
         message = f"beams take at most {MAX_LOGPROB_TOKEN_IDS} allowed tokens, and none with a constraint"

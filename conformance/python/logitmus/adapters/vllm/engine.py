@@ -9,7 +9,7 @@ from typing import Any
 
 from vllm import LLM
 
-from logitmus import Json, Script
+from logitmus import Json, Script, Unsupported
 
 from .constraints import reasoning_parser_of
 from .model import HIDDEN_SIZE, ScriptedDrafter, ScriptedModel
@@ -88,6 +88,9 @@ def serving(request: Json, drafts: int = 0, least_width: int = 0) -> Iterator[En
 
     Real models pad their vocabularies too. Here it spares a start for each size.
     """
+    # Without a KV cache vLLM does not split a prompt, and its scheduler would wait for ever.
+    if any(len(prompt) > _TOKENS_A_STEP for prompt in request.get("prompts", [])):
+        raise Unsupported("prompts", f"a prompt must fit into one step, of {_TOKENS_A_STEP} tokens")
     ScriptedModel.script = Script(request["model"])
     if "draft" in request:
         ScriptedDrafter.script = Script(request["draft"]["model"])
