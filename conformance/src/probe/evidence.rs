@@ -35,6 +35,8 @@ pub(crate) struct Evidence<'a> {
 /// What the judge says of one reply under one profile.
 #[derive(Clone, Copy)]
 pub(crate) struct Fit {
+    /// The reply is too close to call under this profile.
+    pub is_undecided: bool,
     pub broken_rules: usize,
     pub untested_rules: usize,
 }
@@ -146,11 +148,13 @@ impl<'a> Evidence<'a> {
 impl Exhibit<'_> {
     fn fit(&self, judge: &Judge) -> Fit {
         match judge.judge(&self.request, self.case.exact, &self.reply) {
-            Judgement::Examined(exam) => {
-                Fit { broken_rules: exam.findings.len(), untested_rules: exam.untested.len() }
-            }
+            Judgement::Examined(exam) => Fit {
+                broken_rules: exam.findings.len(),
+                untested_rules: exam.untested.len(),
+                is_undecided: false,
+            },
             // A profile earns nothing by a reply that cannot be judged under it.
-            _ => Fit { broken_rules: 1, untested_rules: 0 },
+            _ => Fit { broken_rules: 1, untested_rules: 0, is_undecided: true },
         }
     }
 }

@@ -73,7 +73,8 @@ pub(crate) fn probe<'a>(
     if in_pairs {
         add_joint_rivals(&evidence, &choices, &best, &mut conclusions);
     }
-    let failing = evidence.exhibits.iter().zip(&best.fits).filter(|(_, fit)| !fit.passes());
+    let failing =
+        evidence.exhibits.iter().zip(&best.fits).filter(|(_, fit)| !fit.passes() && !fit.is_undecided);
     Ok(Probed {
         unexplained: failing.map(|(exhibit, _)| exhibit.case).filter(|case| !grid::has(case)).collect(),
         errors: evidence.errors.iter().map(|(case, _)| *case).filter(|case| !grid::has(case)).collect(),

@@ -1,6 +1,7 @@
 //! Looks for the profile under which the fewest replies fail. There are too many to try them all.
 
 use logitmus_protocol::Profile;
+use logitmus_protocol::profile::{OwnScope, Scope};
 
 use super::choices::{Choice, changes, pairs};
 use super::evidence::{Evidence, Hypothesis};
@@ -19,13 +20,23 @@ pub(crate) fn best_profile(evidence: &Evidence, choices: &[Choice], in_pairs: bo
             // Two choices can be wrong so that changing either alone makes things worse.
             let changes = if in_pairs { changes(choices, &best.profile) } else { Vec::new() };
             let better = pairs(choices, &best.profile, &changes)
-                .find_map(|(_, profile)| improved(evidence, &best, profile));
+                .map(|(_, profile)| profile)
+                .chain(with_only_repetition_seeing_the_prompt(&best.profile))
+                .find_map(|profile| improved(evidence, &best, profile));
             match better {
                 Some(better) => best = better,
                 None => return plainest(evidence, choices, best),
             }
         }
     }
+}
+
+/// From hiding the prompt from every processor, that takes three changes at once.
+fn with_only_repetition_seeing_the_prompt(profile: &Profile) -> Option<Profile> {
+    let mut other = Some(profile.clone()).filter(|it| it.process.history == Scope::Generated)?;
+    other.process.history = Scope::WithPrompt;
+    (other.process.count_history, other.process.ban_history) = (OwnScope::Generated, OwnScope::Generated);
+    Some(other)
 }
 
 fn improved(evidence: &Evidence, best: &Hypothesis, profile: Profile) -> Option<Hypothesis> {

@@ -73,7 +73,7 @@ const FILES: [(&str, &str, usize, usize); 7] = [
     ("beam-onnxruntime-genai", "onnxruntime-genai", 60, 60),
     ("beam-vllm", "vllm", 60, 0),
     ("tree-xgrammar", "reference", 100, 100),
-    ("text-xgrammar", "reference", 42, 18),
+    ("text-xgrammar", "reference", 42, 42),
     ("process-transformers", "reference", 80, 80),
 ];
 
@@ -85,7 +85,7 @@ fn the_oracle_reproduces_every_recorded_answer() {
 }
 
 #[test]
-fn the_emulated_kernels_reproduce_all_but_grammars_and_the_cut_for_each_beam() {
+fn the_emulated_kernels_reproduce_all_but_the_cut_for_each_beam() {
     for (file, profile, _, lines) in FILES {
         assert_eq!(reproduced(Builtin::CudaEmulator, file, profile), lines, "{file}");
     }

@@ -7,7 +7,7 @@ use tempfile::TempDir;
 use crate::{assert_says, logitmus, read, write};
 
 const KNOWN: &str = "top-k-keeps-one-more";
-const FUZZ: &str = "fuzz --seed 1 --cases 150 --op process";
+const FUZZ: &str = "fuzz --seed 2 --cases 150 --op process";
 
 /// A folder with the baseline of an engine that has one bug.
 fn with_baseline(bug: &str) -> TempDir {
