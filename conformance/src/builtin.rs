@@ -148,7 +148,8 @@ fn has_a_schema_beyond_the_oracle(request: &Request) -> bool {
 fn is_beyond_the_cpu(request: &Request) -> bool {
     match request {
         Request::BeamSearch(search) => !search.variety().is_empty(),
-        _ => !matches!(request, Request::DraftTree(_) | Request::Matcher(_)),
+        Request::DraftTree(_) | Request::Matcher(_) => has_a_schema_beyond_the_oracle(request),
+        _ => true,
     }
 }
 

@@ -17,6 +17,11 @@ use serde::Serialize;
 
 pub(crate) use variants::{Variant, variants};
 
+/// The magnitude from which a case is large: 256.
+const LARGE: u32 = 2;
+/// In a quick run, a variant takes one in so many large cases.
+const HANDS: usize = 6;
+
 #[derive(Serialize)]
 pub(crate) struct Results {
     pub faults: Vec<Hunt>,
@@ -76,12 +81,13 @@ impl Results {
             _ => case.clone(),
         };
         let mut cases: Vec<Case> = cases.par_iter().map(drawn).collect();
-        cases.sort_by_cached_key(|case| {
-            let size = Size::of(&case.request());
-            let draws = budget::draws(&case.request()).map_or(0, |(count, each)| count * each);
-            (size.vocab_size * size.beam_width.unwrap_or(1) * size.batch + size.tokens + size.nodes + draws)
-                .checked_ilog(16)
-        });
+        cases.sort_by_cached_key(magnitude);
+        // Large cases take most of the time, so a quick run deals them out among the variants.
+        let dealt_from =
+            if enough == 1 { cases.partition_point(|case| magnitude(case) < LARGE) } else { cases.len() };
+        let share = |turn: usize| {
+            cases[..dealt_from].iter().chain(cases[dealt_from..].iter().skip(turn % HANDS).step_by(HANDS))
+        };
         Ok(Self {
             faults: faults
                 .par_iter()
@@ -90,8 +96,9 @@ impl Results {
                 .collect::<anyhow::Result<_>>()?,
             variants: variants
                 .par_iter()
+                .enumerate()
                 .with_max_len(1)
-                .map(|variant| trial(&cases, variant))
+                .map(|(turn, variant)| trial(share(turn), variant))
                 .collect::<anyhow::Result<_>>()?,
         })
     }
@@ -179,10 +186,18 @@ impl Hunt {
     }
 }
 
-fn trial(cases: &[Case], variant: &Variant) -> anyhow::Result<Trial> {
+/// The order of a case's size.
+fn magnitude(case: &Case) -> u32 {
+    let size = Size::of(&case.request());
+    let draws = budget::draws(&case.request()).map_or(0, |(count, each)| count * each);
+    let work = size.vocab_size * size.beam_width.unwrap_or(1) * size.batch + size.tokens + size.nodes + draws;
+    work.checked_ilog(16).unwrap_or(0)
+}
+
+fn trial<'a>(cases: impl Iterator<Item = &'a Case>, variant: &Variant) -> anyhow::Result<Trial> {
     let mut runner = Runner::greet(variant.engine.clone(), None)?;
     let mut trial = Trial { name: variant.name.clone(), passed: 0, unsupported: 0, accusations: Vec::new() };
-    for report in cases.iter().map(|case| runner.run(case).report) {
+    for report in cases.map(|case| runner.run(case).report) {
         match report.verdict {
             Verdict::Pass => trial.passed += 1,
             Verdict::Unsupported => trial.unsupported += 1,

@@ -101,7 +101,8 @@ impl Hearing<'_> {
             if matches!(finish, None | Some(Finish::Length)) && !seen.may_hold(branch.token) {
                 continue;
             }
-            tries -= 1;
+            // Each try spells the whole sequence, so one in a long output counts for more.
+            tries = tries.saturating_sub(1 + branch.after.generated().len() / 64);
             let tokens = [branch.after.generated(), &[branch.token]].concat();
             if !((finish.is_some() || seen.may_begin_with(&tokens)) && self.conforms(seen, &branch)) {
                 continue;
