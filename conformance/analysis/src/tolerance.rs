@@ -30,6 +30,15 @@ fn is_exact(value: f32, dtype: Dtype) -> bool {
     }
 }
 
+/// Whether a format holds a finite value only as an infinity.
+pub fn overflows(value: f32, dtype: Dtype) -> bool {
+    match dtype {
+        Dtype::F16 => f16::from_f32(value).is_infinite(),
+        Dtype::Bf16 => bf16::from_f32(value).is_infinite(),
+        _ => false,
+    }
+}
+
 /// What the error of a row depends on.
 #[derive(Clone, Copy, Default)]
 pub struct Rows {

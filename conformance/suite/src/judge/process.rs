@@ -1,7 +1,7 @@
 //! Judges `process`.
 
 use logitmus_analysis::smaller::without_kind;
-use logitmus_analysis::tolerance::{Rows, Tolerance};
+use logitmus_analysis::tolerance::{Rows, Tolerance, overflows};
 use logitmus_oracle::processors::{BANNED, Past, apply, apply_chain};
 use logitmus_protocol::reply::LogitsAnswer;
 use logitmus_protocol::request::{Effect, Logits, Process, Processor};
@@ -57,6 +57,8 @@ impl Hearing<'_> {
                 }
                 // Where a cut is in doubt, any token may have fallen to it.
                 wrong.retain(|&token| is_decided || seen[token].0 != BANNED);
+                // A logit below the range of the engine's format is -inf from the start.
+                wrong.retain(|&token| seen[token].0 != BANNED || !overflows(before[token], dtypes.logits));
                 let Some(&first) = wrong.first() else { continue };
                 is_wrong[index] = true;
 

@@ -67,7 +67,8 @@ fn a_list_without_its_best_sequence_is_out_of_bounds_in_nine_searches_of_ten() {
         let (mut tried, mut faulted) = (0, 0);
         for_each_prompt("reference", sums, |_, prompt| {
             let result: Vec<Finished> = prompt.search.run(prompt.tokens, |_| {}).unwrap();
-            if let [_, rest @ ..] = result.as_slice() {
+            // Bounds follow only a plain search.
+            if let ([_, rest @ ..], []) = (result.as_slice(), &prompt.search.request.variety()[..]) {
                 tried += 1;
                 faulted += usize::from(prompt.out_of_bounds(rest).is_some());
             }
