@@ -17,6 +17,8 @@ from huggingface_hub import hf_hub_download
 from numpy.typing import NDArray
 from transformers.modeling_outputs import CausalLMOutputWithPast
 
+from .calls import timed
+
 Json = dict[str, Any]
 Round = Callable[[], list[float]]
 
@@ -117,12 +119,7 @@ def xgrammar_round(inputs: Json, expected: NDArray[np.uint32], threads: int) -> 
             raise ValueError("xgrammar refuses a prefix")
         calls.append((matcher.traverse_draft_tree, arguments))
 
-    def traverse() -> list[float]:
-        started = time.perf_counter()
-        for call, arguments in calls:
-            call(*arguments)
-        return [time.perf_counter() - started]
-
+    traverse = timed(calls)
     [first_call] = traverse()
     differences = masks.numpy().view(np.uint32) ^ expected.reshape(masks.shape)
     # xgrammar may set the bits past the last token.

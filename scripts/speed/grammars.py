@@ -14,6 +14,8 @@ import numpy as np
 import xgrammar
 from numpy.typing import NDArray
 
+from .calls import timed
+
 Json = dict[str, Any]
 Round = Callable[[], list[float]]
 # Writes a mask, and then says whether it accepts the token.
@@ -72,12 +74,7 @@ def llguidance_round(inputs: Json, expected: NDArray[np.uint32]) -> tuple[Round,
 
     calls = list(calls_below(0))
 
-    def traverse() -> list[float]:
-        started = time.perf_counter()
-        for call, arguments in calls:
-            call(*arguments)
-        return [time.perf_counter() - started]
-
+    traverse = timed(calls)
     [first_call] = traverse()
     if (masks.ravel() != expected).any():
         raise ValueError("llguidance's masks are not the oracle's")
