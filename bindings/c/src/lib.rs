@@ -1,0 +1,1 @@
+//! The beam step, the tree masker and the matcher as a C library.

@@ -1,0 +1,1 @@
+//! What the C and Python interfaces share: one beam step, tree masker and matcher over both implementations.
