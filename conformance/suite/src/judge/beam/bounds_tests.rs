@@ -44,21 +44,27 @@ fn for_each_prompt(profile: &str, sums: Dtype, mut check: impl FnMut(&str, &Prom
     }
 }
 
-#[test]
-fn no_lawful_run_is_out_of_bounds() {
+fn assert_conforming_runs_are_in_bounds(sums: Dtype) {
     for profile in ["reference", "transformers", "ctranslate2", "vllm", "onnxruntime-genai"] {
-        for sums in [Dtype::F32, Dtype::Bf16] {
-            for_each_prompt(profile, sums, |id, prompt| {
-                let plain = prompt.search.run(prompt.tokens, |_| {});
-                let contrary =
-                    prompt.search.run_with(prompt.tokens, &mut Contrary(prompt.tolerance), |_, _| {});
-                for result in [plain, contrary].into_iter().flatten() {
-                    let finding = prompt.out_of_bounds(&result);
-                    assert!(finding.is_none(), "{id} under {profile} in {sums:?}: {finding:?}");
-                }
-            });
-        }
+        for_each_prompt(profile, sums, |id, prompt| {
+            let plain = prompt.search.run(prompt.tokens, |_| {});
+            let contrary = prompt.search.run_with(prompt.tokens, &mut Contrary(prompt.tolerance), |_, _| {});
+            for result in [plain, contrary].into_iter().flatten() {
+                let finding = prompt.out_of_bounds(&result);
+                assert!(finding.is_none(), "{id} under {profile}: {finding:?}");
+            }
+        });
     }
+}
+
+#[test]
+fn no_conforming_run_in_f32_is_out_of_bounds() {
+    assert_conforming_runs_are_in_bounds(Dtype::F32);
+}
+
+#[test]
+fn no_conforming_run_in_bf16_is_out_of_bounds() {
+    assert_conforming_runs_are_in_bounds(Dtype::Bf16);
 }
 
 #[test]
