@@ -5,6 +5,7 @@ use logitmus::reply::{BeamAnswer, Finish, ObservedRow, ObservedStep, Output};
 use logitmus::{Answer, Profile, Real, Request};
 use logitmus_oracle::beam::Search;
 use logitmus_oracle::beam::ties::{Contender, Cut, Standing, TieBreaker};
+use logitmus_suite::judge::Judgement;
 
 use crate::bench::{self, CASES};
 
@@ -96,4 +97,16 @@ fn an_engine_may_drop_eos_pad_with_filler_and_round_its_scores() {
         Some(Answer::BeamSearch(answer))
     });
     assert!(judged > 400);
+}
+
+#[test]
+fn a_script_that_only_the_profile_makes_invalid_is_not_judged() {
+    let request = serde_json::json!({"op": "matcher", "vocab_size": 4, "eos": [3],
+        "constraint": {"kind": "after", "marker": [1], "constraint": {"kind": "trie", "sequences": [[2]]}},
+        "script": [{"accept": [3]}, {"accept": [0, 0]}, {"rollback": 2}]});
+    let request: Request = serde_json::from_value(request).unwrap();
+    let profile = serde_json::json!({"name": "early-eos", "stop": {"eos_before_marker": "allowed"}});
+    let reply = logitmus::Reply::Result(bench::answer(&Profile::default(), &request).unwrap());
+    let judgement = bench::judge(&serde_json::from_value(profile).unwrap()).judge(&request, false, &reply);
+    assert!(matches!(judgement, Judgement::Unsupported(why) if why.contains("under this profile")));
 }

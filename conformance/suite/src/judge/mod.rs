@@ -161,6 +161,10 @@ impl Hearing<'_> {
         if due.code == Code::OverLimit {
             return Some(format!("the case is beyond the oracle's limits: {}", due.message));
         }
+        // A choice can change how many tokens a script accepts, and so how many it may roll back.
+        if matches!(request, Request::Matcher(_)) && Oracle::default().answer(request).is_ok() {
+            return Some(format!("the script is not valid under this profile: {}", due.message));
+        }
         let finding = Finding::new(
             rule_of_refusal(request, due),
             "reply",
