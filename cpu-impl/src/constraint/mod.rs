@@ -89,7 +89,8 @@ impl CpuConstraint {
         ConstraintState { constraint: self.clone(), place: self.first_place() }
     }
 
-    pub(crate) fn source(&self) -> &Arc<Constraint> {
+    #[doc(hidden)]
+    pub fn source(&self) -> &Arc<Constraint> {
         &self.0.source
     }
 

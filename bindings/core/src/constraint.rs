@@ -1,0 +1,75 @@
+//! A constraint that is compiled once, and uploaded to each device that first needs it.
+
+use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use logitmus_cpu::CpuConstraint;
+use logitmus_cuda::DeviceConstraint;
+use logitmus_protocol::request::ConstraintSpec;
+use logitmus_protocol::{Token, bitmask, json};
+use serde_json::Value;
+
+use crate::error::Result;
+use crate::sequences::Sequences;
+use crate::settings::misfit;
+use crate::vocabulary::Vocabulary;
+
+/// Clones share it, and any number of threads may use it at once.
+#[derive(Clone, Debug)]
+pub struct Constraint {
+    pub(crate) cpu: CpuConstraint,
+    uploaded: Arc<Mutex<BTreeMap<usize, DeviceConstraint>>>,
+}
+
+impl Constraint {
+    /// With a `marker`, any tokens may come up to its first occurrence.
+    pub fn compile(
+        spec: ConstraintSpec,
+        vocabulary: &Vocabulary,
+        marker: Option<Vec<Token>>,
+    ) -> Result<Self> {
+        let spec = marker.into_iter().fold(spec, |spec, marker| ConstraintSpec::after(marker, spec));
+        vocabulary.compile(&spec).map(Self::of)
+    }
+
+    /// From the `constraint` of a request.
+    pub fn of_json(spec: &Value, vocabulary: &Vocabulary) -> Result<Self> {
+        Self::compile(json::convert(spec).map_err(misfit("constraint"))?, vocabulary, None)
+    }
+
+    pub fn trie(members: &Sequences, vocabulary: &Vocabulary, marker: Option<Vec<Token>>) -> Result<Self> {
+        if marker.is_some() {
+            return Self::compile(ConstraintSpec::Trie { sequences: members.to_lists() }, vocabulary, marker);
+        }
+        let trie = logitmus_protocol::Constraint::trie(members.iter(), vocabulary.size(), vocabulary.eos())?;
+        Ok(Self::of(CpuConstraint::new(trie)?))
+    }
+
+    fn of(cpu: CpuConstraint) -> Self {
+        Self { cpu, uploaded: Arc::default() }
+    }
+
+    pub fn vocab_size(&self) -> usize {
+        self.cpu.source().vocab_size()
+    }
+
+    pub fn eos(&self) -> &[Token] {
+        self.cpu.source().eos()
+    }
+
+    pub fn mask_words(&self) -> usize {
+        bitmask::words(self.vocab_size())
+    }
+
+    pub(crate) fn is_same(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.uploaded, &other.uploaded)
+    }
+
+    pub(crate) fn on(&self, device: &logitmus_cuda::Device, ordinal: usize) -> Result<DeviceConstraint> {
+        Ok(match self.uploaded.lock().unwrap_or_else(PoisonError::into_inner).entry(ordinal) {
+            Entry::Occupied(uploaded) => uploaded.get().clone(),
+            Entry::Vacant(place) => place.insert(DeviceConstraint::new(device, self.cpu.source())?).clone(),
+        })
+    }
+}
