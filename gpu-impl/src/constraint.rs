@@ -83,7 +83,7 @@ impl ConstraintArgs {
         Ok(Self {
             first_edge: arena.upload(&table.first_edge)?,
             tokens: arena.upload(&table.tokens)?,
-            targets: arena.upload(&table.targets)?,
+            targets: arena.upload(&table.targets())?,
             traits: arena.upload(&traits)?,
             masks: arena.upload(&masks)?,
             ranks: arena.upload(&ranks)?,
@@ -256,8 +256,8 @@ fn bits_before_each_word(mask: &[u32]) -> impl Iterator<Item = u32> {
 /// So the masks and their ranks together never outgrow the edges.
 fn traits_and_masks(table: &Table, vocab_size: usize) -> (Vec<u32>, Vec<u32>) {
     let (words, mut masks) = (mask_stride(vocab_size), Vec::new());
-    let traits = (0..).zip(&table.accepting).map(|(state, &accepting)| {
-        let tokens = &table.tokens[table.edges(state)];
+    let traits = (0..table.states() as u32).map(|state| {
+        let (tokens, accepting) = (&table.tokens[table.edges(state)], table.is_accepting(state));
         if tokens.len() <= words {
             return u32::from(accepting);
         }

@@ -16,6 +16,7 @@ pub fn from_tokens(vocab_size: usize, tokens: impl IntoIterator<Item = Token>) -
 }
 
 /// A token beyond the last word is not in the mask.
+#[inline]
 pub fn contains(mask: &[u32], token: Token) -> bool {
     mask.get(token as usize / 32).is_some_and(|word| word >> (token % 32) & 1 == 1)
 }

@@ -222,11 +222,14 @@ pub(crate) fn trie<'a>(
     // An empty member takes memory too, so it counts as one token.
     let size = members.clone().map(|member| member.len().max(1)).fold(0, usize::saturating_add);
     limits::check("constraint.sequences", &[size], limits::EDGES)?;
-    members.enumerate().try_for_each(|(index, member)| {
-        each(format_args!("constraint.sequences[{index}]"), member, |field, &id| {
-            ordinary(field, id, vocab_size, eos)
-        })
-    })
+    let is_ordinary = |&id: &Token| (id as usize) < vocab_size && eos.iter().all(|&end| end != id);
+    members.enumerate().filter(|(_, member)| !member.iter().all(is_ordinary)).try_for_each(
+        |(index, member)| {
+            each(format_args!("constraint.sequences[{index}]"), member, |field, &id| {
+                ordinary(field, id, vocab_size, eos)
+            })
+        },
+    )
 }
 
 pub(crate) fn token_ids(vocab_size: usize, eos: &[Token]) -> Checked {

@@ -10,7 +10,7 @@
 //! let refusal = BeamSearch::new(model, vec![vec![9]], 2, 3).validate().unwrap_err();
 //! assert_eq!(refusal.field.as_deref(), Some("prompts[0][0]"));
 //! ```
-#![forbid(unsafe_code)]
+#![deny(unsafe_code)]
 
 #[macro_use]
 mod open_enum;

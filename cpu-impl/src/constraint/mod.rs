@@ -105,7 +105,7 @@ impl CpuConstraint {
     pub(crate) fn is_member(&self, place: &Place) -> bool {
         match place {
             Place::Before(_) => self.0.markers.may_end,
-            Place::Node(node) => tokens::table(self.source()).accepting[*node as usize],
+            Place::Node(node) => tokens::table(self.source()).is_accepting(*node),
             Place::Text(position) => position.is_match(),
             Place::Ended => false,
         }
@@ -119,7 +119,7 @@ impl CpuConstraint {
         match (place, &self.0.language) {
             _ if token as usize >= self.source().vocab_size() => None,
             (Place::Before(count), _) => Some(self.having_matched(self.0.markers.follow(*count, token))),
-            (Place::Node(node), _) => tokens::follow(self.source(), *node, token).map(Place::Node),
+            (Place::Node(node), _) => tokens::table(self.source()).follow(*node, token).map(Place::Node),
             (Place::Text(from), Language::Text(text)) => text.advance(from, token, work).map(Place::Text),
             _ => None,
         }

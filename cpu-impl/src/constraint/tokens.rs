@@ -16,7 +16,8 @@ pub(super) struct DenseMasks(BTreeMap<u32, Vec<u32>>);
 impl DenseMasks {
     pub(super) fn new(source: &Constraint) -> Self {
         let (size, table) = (source.vocab_size(), table(source));
-        let states = (0..table.accepting.len() as u32).map(|state| (state, table.edges(state)));
+        let states =
+            (0..).zip(table.first_edge.array_windows().map(|&[first, end]| first as usize..end as usize));
         let masks = states
             .filter(|(_, edges)| edges.len() >= size.next_multiple_of(TILE) / DENSE_ONE_IN)
             .map(|(state, edges)| (state, bitmask::from_tokens(size, table.tokens[edges].iter().copied())));
@@ -36,9 +37,4 @@ pub(super) fn table(source: &Constraint) -> &Table {
 pub(super) fn children(source: &Constraint, state: u32) -> &[Token] {
     let table = table(source);
     &table.tokens[table.edges(state)]
-}
-
-pub(super) fn follow(source: &Constraint, state: u32, token: Token) -> Option<u32> {
-    let (table, child) = (table(source), children(source, state).binary_search(&token).ok()?);
-    Some(table.targets[table.edges(state).start + child])
 }

@@ -3,6 +3,7 @@
 mod arithmetic;
 mod batches;
 mod beam;
+mod catalogues;
 mod large;
 mod markers;
 mod mutations;

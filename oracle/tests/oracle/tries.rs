@@ -15,7 +15,7 @@ fn a_trie_has_one_node_for_each_prefix_of_its_members() {
         let trie = Constraint::trie(members.iter().map(Vec::as_slice), limits::VOCAB_SIZE, &[]).unwrap();
         let prefixes = members.iter().flat_map(|member| (1..=member.len()).map(|length| &member[..length]));
         let prefixes: BTreeSet<&[Token]> = prefixes.chain([&[][..]]).collect();
-        assert_eq!(trie.table().unwrap().unwrap().accepting.len(), prefixes.len());
+        assert_eq!(trie.table().unwrap().unwrap().states(), prefixes.len());
         for prefix in &prefixes {
             let state = trie.accept(trie.start(), "prefix", prefix).unwrap();
             let goes_on = |token: &Token| prefixes.contains(&[prefix, &[*token][..]].concat()[..]);

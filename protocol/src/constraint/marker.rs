@@ -1,6 +1,6 @@
 //! The free text before a constraint that starts late, as an automaton that waits for each marker in turn.
 
-use super::Table;
+use super::table::{Builder, Table};
 use crate::{Refusal, Token, limits};
 
 /// Its states count the tokens of the markers that have been matched. The last is the constraint's start.
@@ -44,14 +44,14 @@ impl Markers {
     ) -> Result<Table, Refusal> {
         let edges = self.len() * ordinary.clone().count() + inner.tokens.len();
         limits::check("constraint.marker: edges", &[edges], limits::EDGES)?;
-        let mut table = Table::without_states();
+        let mut table = Builder::default();
         for state in 0..self.len() {
             table.push_state(self.may_end, ordinary.clone().map(|it| (it, self.follow(state, it) as u32)));
         }
-        for (state, &accepting) in (0..).zip(&inner.accepting) {
-            let edge = |edge: usize| (inner.tokens[edge], inner.targets[edge] + self.len() as u32);
-            table.push_state(accepting, inner.edges(state).map(edge));
+        for state in 0..inner.states() as u32 {
+            let edge = |edge: usize| (inner.tokens[edge], inner.target(edge) + self.len() as u32);
+            table.push_state(inner.is_accepting(state), inner.edges(state).map(edge));
         }
-        Ok(table)
+        Ok(table.into_automaton())
     }
 }

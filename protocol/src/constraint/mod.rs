@@ -1,5 +1,6 @@
 //! Constraints: which tokens may follow a sequence.
 
+mod catalogue;
 mod marker;
 mod references;
 mod rows;
@@ -8,6 +9,7 @@ mod steps;
 mod table;
 mod text;
 mod trie;
+mod words;
 
 use std::borrow::Cow;
 
@@ -20,6 +22,7 @@ pub use references::with_references;
 pub use rows::RowConstraints;
 pub use table::Table;
 use text::Text;
+pub use words::Words;
 
 use crate::request::{ConstraintSpec, Hex};
 use crate::{Refusal, Token, checks};
@@ -113,7 +116,7 @@ impl Constraint {
         let grammar = |field, parsed| Text::new(field, parsed, tokens).map(Box::new);
         let language = match spec {
             ConstraintSpec::Trie { sequences } => {
-                Language::Tokens(trie::table(sequences.iter().map(Vec::as_slice)))
+                Language::Tokens(trie::table(sequences.len(), |index| &sequences[index]))
             }
             ConstraintSpec::Automaton { start, accepting, edges } => {
                 Language::Tokens(Table::from_automaton(*start, accepting, edges)?)
@@ -147,7 +150,8 @@ impl Constraint {
     ) -> Result<Self, Refusal> {
         let members = members.into_iter();
         checks::trie(members.clone(), vocab_size, eos)?;
-        Ok(Self::new(vocab_size, eos, Language::Tokens(trie::table(members))))
+        let members = Vec::from_iter(members);
+        Ok(Self::new(vocab_size, eos, Language::Tokens(trie::table(members.len(), |index| members[index]))))
     }
 
     fn new(vocab_size: usize, eos: &[Token], language: Language) -> Self {
@@ -173,11 +177,13 @@ impl Constraint {
     }
 
     /// The size of the vocabulary that it was compiled for.
+    #[inline]
     pub fn vocab_size(&self) -> usize {
         self.vocab_size
     }
 
     /// Its EOS ids, ascending.
+    #[inline]
     pub fn eos(&self) -> &[Token] {
         &self.eos
     }
@@ -210,7 +216,7 @@ impl Constraint {
     pub fn is_member(&self, state: &State) -> bool {
         match (&self.language, &state.0) {
             (_, Place::Before(_)) => self.markers.may_end,
-            (Language::Tokens(table), Place::Node(node)) => table.accepting[*node as usize],
+            (Language::Tokens(table), Place::Node(node)) => table.is_accepting(*node),
             (Language::Regex(text), Place::Node(node)) => text.recogniser.is_match(node),
             (Language::Grammar(text), Place::Parse(parse)) => text.recogniser.is_match(parse),
             _ => false,
@@ -233,6 +239,7 @@ impl Constraint {
     }
 
     /// The table that a trie or an automaton already is. Its states are those of [`State::number`].
+    #[inline]
     pub fn token_table(&self) -> Option<&Table> {
         match &self.language {
             Language::Tokens(table) => Some(table),

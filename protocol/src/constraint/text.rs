@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use logitmus_text::{Budget, Grammar, Metered, Recogniser, Regex, TextError, Vocabulary};
 
-use super::Table;
+use super::table::{Builder, Table};
 use crate::request::Hex;
 use crate::{Code, Refusal, Token, limits};
 
@@ -65,15 +65,15 @@ impl Text<Grammar> {
 impl Text<Regex> {
     /// The states that whole tokens reach, with an edge for every allowed token.
     pub(crate) fn table(&self) -> Result<Table, Refusal> {
-        let mut table = Table::without_states();
+        let mut table = Builder::default();
         let Some(start) = self.recogniser.start() else {
             table.push_state(false, []);
-            return Ok(table);
+            return Ok(table.into_automaton());
         };
         let (mut states, mut numbers) = (vec![start], HashMap::from([(start, 0)]));
         let spelled =
             (0..self.vocabulary.len() as Token).map(|token| self.vocabulary.bytes(token).len()).sum();
-        while let Some(&state) = states.get(table.accepting.len()) {
+        while let Some(&state) = states.get(table.states()) {
             let field = "constraint.pattern: states × the bytes of the vocabulary";
             limits::check(field, &[states.len(), spelled], limits::TABLE_BYTES_READ)?;
             let successors = self.vocabulary.successors(&self.recogniser, &state);
@@ -91,6 +91,6 @@ impl Text<Regex> {
             });
             table.push_state(self.recogniser.is_match(&state), edges);
         }
-        Ok(table)
+        Ok(table.into_automaton())
     }
 }
