@@ -2,12 +2,13 @@
 
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
+use std::path::Path;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use logitmus_cpu::CpuConstraint;
 use logitmus_cuda::DeviceConstraint;
 use logitmus_protocol::request::ConstraintSpec;
-use logitmus_protocol::{Token, bitmask, json};
+use logitmus_protocol::{Constraint as Compiled, Token, bitmask, json};
 use serde_json::Value;
 
 use crate::error::Result;
@@ -42,8 +43,25 @@ impl Constraint {
         if marker.is_some() {
             return Self::compile(ConstraintSpec::Trie { sequences: members.to_lists() }, vocabulary, marker);
         }
-        let trie = logitmus_protocol::Constraint::trie(members.iter(), vocabulary.size(), vocabulary.eos())?;
+        let Sequences { tokens, bounds, .. } = members;
+        let trie = Compiled::trie_of_ragged(tokens, bounds, vocabulary.size(), vocabulary.eos())?;
         Ok(Self::of(CpuConstraint::new(trie)?))
+    }
+
+    /// Writes a trie as a catalogue.
+    pub fn save(&self, path: &Path) -> Result<()> {
+        Ok(self.cpu.source().save(path)?)
+    }
+
+    pub fn load(path: &Path) -> Result<Self> {
+        Ok(Self::of(CpuConstraint::new(Compiled::load(path)?)?))
+    }
+
+    /// # Safety
+    /// Nothing may write to the file, or shorten it, while the constraint is in use.
+    pub unsafe fn map(path: &Path) -> Result<Self> {
+        // SAFETY: as the caller promises.
+        Ok(Self::of(CpuConstraint::new(unsafe { Compiled::map(path) }?)?))
     }
 
     fn of(cpu: CpuConstraint) -> Self {

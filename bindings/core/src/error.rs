@@ -82,3 +82,9 @@ impl From<FileError> for Error {
         Self::new(Kind::File, error)
     }
 }
+
+impl From<std::io::Error> for Error {
+    fn from(error: std::io::Error) -> Self {
+        Self::new(Kind::File, error)
+    }
+}

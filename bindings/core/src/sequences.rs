@@ -4,7 +4,7 @@ use std::fmt::Display;
 
 use logitmus_protocol::{Token, limits};
 
-use crate::array::{Array, Element, Rows};
+use crate::array::{Array, Element};
 use crate::device::Memory;
 use crate::error::{Error, Result};
 
@@ -12,9 +12,9 @@ use crate::error::{Error, Result};
 #[derive(Clone, Debug)]
 pub struct Sequences {
     name: &'static str,
-    tokens: Vec<Token>,
+    pub(crate) tokens: Vec<Token>,
     /// Where each begins, and where the last ends.
-    bounds: Vec<u32>,
+    pub(crate) bounds: Vec<usize>,
 }
 
 impl Sequences {
@@ -37,7 +37,7 @@ impl Sequences {
     #[cold]
     fn refuse(&self, id: &dyn Display) -> Error {
         let list = self.bounds.len() - 1;
-        let field = format!("{}[{list}][{}]", self.name, self.tokens.len() - self.bounds[list] as usize);
+        let field = format!("{}[{list}][{}]", self.name, self.tokens.len() - self.bounds[list]);
         limits::check(self.name, &[self.tokens.len() + 1], limits::EDGES)
             .map_or_else(Error::from, |()| Error::invalid(field, format_args!("{id} is no token id")))
     }
@@ -46,22 +46,25 @@ impl Sequences {
     #[inline]
     pub fn end_list(&mut self) -> Result<()> {
         limits::check(self.name, &[self.bounds.len()], limits::EDGES)?;
-        self.bounds.push(self.tokens.len() as u32);
+        self.bounds.push(self.tokens.len());
         Ok(())
     }
 
-    /// The rows of a matrix of integers on the host.
+    /// The rows of a matrix of integers on the host. They are copied, so any strides will do.
     ///
     /// # Safety
     /// See [`Array`].
     pub unsafe fn of_matrix(array: &Array) -> Result<Self> {
         use Element::{Int, Uint};
         array.require(Memory::Host, &[Int(64), Int(32), Int(16), Uint(64), Uint(32), Uint(16), Uint(8)])?;
-        if array.shape.len() != 2 {
+        let (&[count @ 0..=i64::MAX, length @ 0..=i64::MAX], &[stride, step]) = (array.shape, array.strides)
+        else {
             return Err(array.wrong_shape("[sequences, length]"));
+        };
+        limits::check(array.name, &[count as usize, length.max(1) as usize], limits::EDGES)?;
+        if array.address == 0 && count * length > 0 {
+            return Err(array.invalid("the address is null"));
         }
-        let rows = array.rows()?;
-        limits::check(array.name, &[rows.count, rows.length.max(1)], limits::EDGES)?;
         let copy = match array.element {
             Int(64) => Self::copy::<i64>,
             Int(32) => Self::copy::<i32>,
@@ -72,26 +75,33 @@ impl Sequences {
             _ => Self::copy::<u8>,
         };
         // SAFETY: the type is the array's, and the caller vouches for the rest.
-        unsafe { copy(array.name, &rows) }
+        unsafe { copy(array, [count, length], [stride, step]) }
     }
 
-    unsafe fn copy<T: TryInto<Token> + Display + Copy>(name: &'static str, rows: &Rows) -> Result<Self> {
-        // SAFETY: as the caller promises.
-        let (values, mut sequences) = (unsafe { rows.values::<T>() }, Self::new(name));
-        sequences.tokens.reserve_exact(rows.count * rows.length);
-        sequences.bounds.reserve_exact(rows.count);
-        for row in 0..rows.count {
-            values[row * rows.stride..][..rows.length].iter().try_for_each(|&id| sequences.push(id))?;
+    unsafe fn copy<T: TryInto<Token> + Display + Copy>(
+        array: &Array,
+        [count, length]: [i64; 2],
+        [stride, step]: [i64; 2],
+    ) -> Result<Self> {
+        let mut sequences = Self::new(array.name);
+        sequences.tokens.reserve_exact((count * length) as usize);
+        sequences.bounds.reserve_exact(count as usize);
+        for row in 0..count {
+            for column in 0..length {
+                // SAFETY: the caller vouches for every value of this shape.
+                let id = unsafe {
+                    (array.address as *const T)
+                        .offset((row * stride + column * step) as isize)
+                        .read_unaligned()
+                };
+                sequences.push(id)?;
+            }
             sequences.end_list()?;
         }
         Ok(sequences)
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = &[Token]> + Clone {
-        self.bounds.windows(2).map(|bounds| &self.tokens[bounds[0] as usize..bounds[1] as usize])
-    }
-
     pub fn to_lists(&self) -> Vec<Vec<Token>> {
-        self.iter().map(Vec::from).collect()
+        self.bounds.windows(2).map(|bounds| self.tokens[bounds[0]..bounds[1]].into()).collect()
     }
 }

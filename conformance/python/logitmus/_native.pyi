@@ -111,6 +111,11 @@ class Constraint:
     ) -> Constraint: ...
     @staticmethod
     def compile(spec: dict[str, Any], vocabulary: Vocabulary) -> Constraint: ...
+    @staticmethod
+    def load(path: _Path) -> Constraint: ...
+    @staticmethod
+    def map(path: _Path) -> Constraint: ...
+    def save(self, path: _Path) -> None: ...
     @property
     def vocab_size(self) -> int: ...
     @property
@@ -199,7 +204,13 @@ class Matchers:
 @final
 class TreeMasker:
     def __new__(
-        cls, constraint: Constraint, trees: int, nodes: int, *, profile: _Profile = None, device: _Device = None
+        cls,
+        constraint: Constraint,
+        trees: int,
+        nodes: int,
+        *,
+        profile: _Profile = None,
+        device: _Device = None,
     ) -> Self: ...
     def write_masks(
         self,

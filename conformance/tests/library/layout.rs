@@ -23,7 +23,7 @@ fn dependencies(words: &[&str]) -> BTreeSet<String> {
 
 #[test]
 fn neither_implementation_needs_the_oracle() {
-    for words in [&["logitmus-cuda"][..], &["logitmus-cpu", "--no-default-features"]] {
+    for words in [&["logitmus-cuda"][..], &["logitmus-cpu", "--no-default-features"], &["logitmus-c"]] {
         let needed = dependencies(words);
         assert!(
             needed.contains("logitmus-protocol") && !needed.contains("logitmus-oracle"),

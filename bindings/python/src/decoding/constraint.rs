@@ -156,6 +156,24 @@ impl Constraint {
         released(spec.py(), || core::Constraint::of_json(&value, &vocabulary.0)).map(Self)
     }
 
+    /// Writes a trie, with its vocabulary size and EOS ids, as a catalogue. An old file is replaced as a whole.
+    fn save(&self, py: Python<'_>, path: PathBuf) -> PyResult<()> {
+        released(py, || self.0.save(&path))
+    }
+
+    /// Reads a catalogue, and checks its version and all of its content.
+    #[staticmethod]
+    fn load(py: Python<'_>, path: PathBuf) -> PyResult<Self> {
+        released(py, || core::Constraint::load(&path)).map(Self)
+    }
+
+    /// As `load`, but processes that map one file share its memory. Nothing but `save` may change the file meanwhile.
+    #[staticmethod]
+    fn map(py: Python<'_>, path: PathBuf) -> PyResult<Self> {
+        // SAFETY: the caller keeps the file as it is, as with Python's own `mmap`.
+        released(py, || unsafe { core::Constraint::map(&path) }).map(Self)
+    }
+
     #[getter]
     fn vocab_size(&self) -> usize {
         self.0.vocab_size()

@@ -1,0 +1,97 @@
+"""The CUDA path, on the emulator: streams, graphs and the capsules that we lend."""
+
+import ctypes
+import sys
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from arrays import CUDA, Lent, Place, captured, counters, open_capsule
+
+from logitmus import BeamStepper, Constraint, Matchers, TreeMasker, Vocabulary
+
+SETTINGS = {"vocab_size": 9, "beam_width": 3, "max_new_tokens": 4, "eos": 0}
+
+
+@pytest.fixture
+def place():
+    return Place("emulator")
+
+
+@pytest.mark.parametrize("given", ["handle", "object", "current"])
+def test_a_captured_step_replays_as_the_search_on_the_cpu(place, monkeypatch, given):
+    stream = {"handle": place.stream, "object": SimpleNamespace(cuda_stream=place.stream), "current": None}[
+        given
+    ]
+    if given == "current":
+        current = {0: SimpleNamespace(cuda_stream=place.stream)}
+        torch_cuda = SimpleNamespace(is_initialized=lambda: True, current_stream=current.get)
+        monkeypatch.setitem(sys.modules, "torch.cuda", torch_cuda)
+    device, host = (BeamStepper([[1]], device=name, **SETTINGS) for name in ["emulator", "cpu"])
+    logits, before = place.array(np.zeros((3, 9)), np.float32), counters()
+    with captured(place.stream) as replay:
+        device.step(logits, stream=stream)
+    # On any other stream the kernels would have run by now.
+    assert (counters() - before).tolist() == [0, 0, 0]
+    assert logits.streams == [place.stream]
+    rng = np.random.default_rng(1)
+    while not host.is_done():
+        logits.values[...] = rng.normal(size=(3, 9))
+        replay()
+        host.step(logits.values)
+        assert device.sums.tolist() == host.sums.tolist()
+    assert device.results(stream=stream) == host.results()
+    assert device.steps.tolist() == host.steps.tolist() != [0]
+    device.reset(stream=stream)
+    assert (device.steps.tolist(), device.cache_indirection.shape) == ([0], (3, 4))
+
+
+def test_a_graph_holds_matchers_and_trees(place):
+    constraint, stream = Constraint.trie([[1, 2, 3]], Vocabulary(9, 0)), place.stream
+    roots, masker = (
+        Matchers(constraint, 1, device="emulator"),
+        TreeMasker(constraint, 1, 2, device="emulator"),
+    )
+    token, masks = place.array([1], np.int64), place.array([[7], [7]], np.int32)
+    tree = [place.array(values, np.int64) for values in ([1, -1], [-1, -1], [0, 2])]
+    with captured(stream) as replay:
+        roots.accept(token, stream=stream)
+        masker.write_masks(roots, *tree, masks, stream=stream)
+    assert masks.values.tolist() == [[7], [7]]
+    replay()
+    assert (masks.values.tolist(), masker.statuses.tolist()) == ([[0b100], [0b1000]], [[0, 0]])
+    token.values[0] = 2
+    replay()
+    assert (masks.values.tolist(), masker.statuses.tolist()) == ([[0b1000], [0]], [[0, 1]])
+
+
+def test_an_output_is_a_cuda_capsule_of_the_steppers_own_memory(place):
+    stepper = BeamStepper([[1]], device="emulator", **SETTINGS)
+    capsule, logits = stepper.tokens.__dlpack__(), place.array([range(9)] * 3, np.float32)
+    stepper.step(logits)
+    assert logits.streams == [1]
+    with pytest.raises(TypeError, match="NumPy cannot read cuda:0"):
+        np.asarray(stepper.tokens)
+    del stepper
+    tensor = open_capsule(capsule, b"dltensor").contents
+    assert (list(tensor.device), tensor.code, tensor.bits, tensor.shape[0]) == ([CUDA, 0], 0, 32, 3)
+    assert list((ctypes.c_int32 * 3).from_address(tensor.data)) == [8, 7, 6]
+
+
+def test_arrays_and_streams_of_another_device_are_refused(place):
+    stepper, logits = (
+        BeamStepper([[1]], device="emulator", **SETTINGS),
+        place.put(np.zeros((3, 9), np.float32)),
+    )
+    for given, where in [
+        (logits, "cpu"),
+        (Lent(logits, (CUDA, 1)), "cuda:1"),
+        (Lent(logits, (10, 0)), ".* type 10"),
+    ]:
+        with pytest.raises(ValueError, match=f"logits: it is on {where}, but must be on cuda:0"):
+            stepper.step(given)
+    with pytest.raises(ValueError, match="logits: it is on cuda:0, but must be on cpu"):
+        BeamStepper([[1]], **SETTINGS).step(Lent(logits))
+    for stream in [-1, 7, "default"]:
+        with pytest.raises(ValueError, match=r"stream: .* is no CUDA stream"):
+            stepper.step(Lent(logits), stream=stream)
