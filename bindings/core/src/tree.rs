@@ -105,8 +105,8 @@ impl TreeMasker {
                     }
                     Roots::Batch(_) => return Err(self.misplaced_roots()),
                 };
-                // SAFETY: the types and the memory are the arrays', and the caller vouches for the rest.
                 let ([next_token, next_sibling, draft_tokens], masks) =
+                    // SAFETY: the types and the memory are the arrays', and the caller vouches for the rest.
                     unsafe { (arrays.each_ref().map(|array| array.values()), masks.values_mut()) };
                 let batch = logitmus_cpu::DraftTrees { next_token, next_sibling, draft_tokens, root_states };
                 masker.write_masks(&batch, masks, stride)?;

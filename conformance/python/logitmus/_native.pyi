@@ -87,7 +87,7 @@ class View:
 class Vocabulary:
     def __new__(
         cls,
-        tokens: _Tokenizer | _FastTokenizer | _Path | Iterable[bytes] | int,
+        tokens: _Tokenizer | _FastTokenizer | _Path | Iterable[bytes] | SupportsIndex,
         eos: _Ids,
         *,
         size: int | None = None,

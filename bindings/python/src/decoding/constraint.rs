@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use logitmus_bindings::{self as core, ConstraintSpec, Token, limits, parse_json};
 use pyo3::prelude::*;
-use pyo3::types::{PyBytes, PyInt, PyString};
+use pyo3::types::{PyBytes, PyString};
 
 use super::errors::{OrRaise, released};
 use super::values::{self, wrong_type};
@@ -30,7 +30,7 @@ impl Vocabulary {
         let eos = &values::tokens("eos", eos)?;
         let size = size.map(|size| values::natural(py, "size", size)).transpose()?;
         let tokenizer = tokens.getattr_opt("backend_tokenizer")?.unwrap_or(tokens.clone());
-        let vocabulary = if tokens.is_instance_of::<PyInt>() {
+        let vocabulary = if values::is_integer(tokens)? {
             let size = size.unwrap_or(values::natural(py, "tokens", tokens.extract()?)?);
             released(py, || core::Vocabulary::of_size(size, eos))
         } else if tokens.is_instance_of::<PyString>() || tokens.hasattr("__fspath__")? {

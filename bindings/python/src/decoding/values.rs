@@ -36,9 +36,14 @@ pub(super) fn natural(py: Python<'_>, name: &str, value: i64) -> PyResult<usize>
     usize::try_from(value).map_err(|_| Error::invalid(name, format_args!("{value} is negative"))).or_raise(py)
 }
 
+/// NumPy's and torch's count too. Their arrays also have `__index__`, but have a length.
+pub(super) fn is_integer(object: &Bound<'_, PyAny>) -> PyResult<bool> {
+    Ok(object.is_instance_of::<PyInt>() || (object.len().is_err() && object.hasattr("__index__")?))
+}
+
 /// One integer, or any number of them.
 pub(super) fn integers(name: &str, object: &Bound<'_, PyAny>) -> PyResult<Vec<i64>> {
-    if object.is_instance_of::<PyInt>() || object.len().is_err() && object.hasattr("__index__")? {
+    if is_integer(object)? {
         return Ok(vec![integer(name, object)?]);
     }
     let each = items(name, object, "token ids")?.enumerate().map(|(index, item)| {

@@ -10,7 +10,7 @@ import pytest
 
 from logitmus import BeamStepper, Constraint, DecodingError, Matcher, Matchers, TreeMasker, Vocabulary
 
-IDS = Vocabulary(4, 0)
+IDS = Vocabulary(np.int64(4), 0)
 TRIE = Constraint.trie([[1, 2]], IDS)
 LOGITS = np.array([[0, 1, 3, 2]] * 2, np.float32)
 CYCLE = []
