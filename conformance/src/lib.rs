@@ -30,7 +30,7 @@ pub use logitmus_suite::{
 #[doc(hidden)]
 pub mod internal {
     pub use crate::builtin::Builtin;
-    pub use crate::cli::main;
+    pub use crate::cli::{main, main_with};
     pub use crate::explain::draw;
     pub use crate::schemas::schemas;
     pub use crate::selftest::engine as planted;

@@ -10,14 +10,34 @@ permissions:
   contents: read
 
 env:
-  # The git URL of logitmus, then @ and a commit. Every job must install the same one.
+  # The git URL of logitmus, then @ and a commit. Not a branch: its wheel would be cached, and never built again.
   LOGITMUS: ${{ vars.LOGITMUS_GIT_URL }}
   ADAPTER: conformance/adapter.py
   BASELINE: conformance/baseline.toml
 
 jobs:
+  # Only this job needs Rust, and only when the commit has changed.
+  wheel:
+    runs-on: ubuntu-24.04
+    steps:
+      - uses: actions/cache@v4
+        id: cache
+        with:
+          path: wheel
+          key: logitmus-ubuntu-24.04-${{ env.LOGITMUS }}
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.11"
+      - if: steps.cache.outputs.cache-hit != 'true'
+        run: pip wheel --no-deps --wheel-dir wheel "git+$LOGITMUS"
+      - uses: actions/upload-artifact@v4
+        with:
+          name: logitmus-wheel
+          path: wheel/
+
   shard:
-    runs-on: ubuntu-latest
+    needs: wheel
+    runs-on: ubuntu-24.04
     strategy:
       fail-fast: false
       matrix:
@@ -27,8 +47,12 @@ jobs:
       - uses: actions/setup-python@v5
         with:
           python-version: "3.11"
+      - uses: actions/download-artifact@v4
+        with:
+          name: logitmus-wheel
+          path: ${{ runner.temp }}/wheel
       - name: Install logitmus and the engine
-        run: pip install "git+$LOGITMUS" .
+        run: pip install "$RUNNER_TEMP"/wheel/*.whl .
       - name: Run one shard
         run: >-
           logitmus run --shard ${{ matrix.shard }}/${{ strategy.job-total }}
@@ -44,13 +68,17 @@ jobs:
   gate:
     needs: shard
     if: ${{ !cancelled() }}
-    runs-on: ubuntu-latest
+    runs-on: ubuntu-24.04
     steps:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
         with:
           python-version: "3.11"
-      - run: pip install "git+$LOGITMUS"
+      - uses: actions/download-artifact@v4
+        with:
+          name: logitmus-wheel
+          path: ${{ runner.temp }}/wheel
+      - run: pip install "$RUNNER_TEMP"/wheel/*.whl
       - uses: actions/download-artifact@v4
         with:
           pattern: shard-*

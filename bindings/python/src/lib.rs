@@ -1,1 +1,15 @@
 //! The native part of the Python package.
+
+mod suite;
+mod suite_command;
+mod suite_trials;
+
+use pyo3::prelude::*;
+
+#[pymodule]
+fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    suite::register(module)?;
+    suite_command::register(module)?;
+    suite_trials::register(module)?;
+    Ok(())
+}

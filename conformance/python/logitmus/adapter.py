@@ -85,8 +85,10 @@ class Adapter:
                 replies.write(self.answer(line).encode() + b"\n")
                 replies.flush()
 
-    def answer(self, line: str | bytes) -> str:
-        """The reply to one line."""
+    def answer(
+        self, line: str | bytes, *, on_error: Callable[[Exception], None] = traceback.print_exception
+    ) -> str:
+        """The reply to one line. `on_error` is shown an exception that makes it an `error`."""
         try:
             identifier, op, request = _parse(line)
         except (ValueError, RecursionError) as cause:
@@ -98,7 +100,7 @@ class Adapter:
         try:
             return encode({"id": identifier, "result": self._result(op, request)})
         except Exception as exception:
-            return encode({"id": identifier} | self._failure(exception))
+            return encode({"id": identifier} | self._failure(exception, on_error))
 
     def _result(self, op: str, request: Json) -> Json:
         if op == "hello":
@@ -108,13 +110,13 @@ class Adapter:
         operation = self._operations[op]
         return operation.handler(declared_only(request, operation.fields, operation.kinds))
 
-    def _failure(self, exception: Exception) -> Json:
+    def _failure(self, exception: Exception, on_error: Callable[[Exception], None]) -> Json:
         if isinstance(exception, Unsupported):
             return {"unsupported": {"field": exception.field, "message": str(exception)}}
         message = str(exception) if isinstance(exception, Refused) else self._refusal(exception)
         if message is not None:
             return {"rejected": {"code": "engine_refused", "message": message}}
-        traceback.print_exception(exception)
+        on_error(exception)
         return {"error": {"message": f"{type(exception).__name__}: {exception}"}}
 
 

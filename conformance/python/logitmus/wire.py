@@ -41,7 +41,7 @@ def encode(reply: Json) -> str:
 
 def _to_list(value: Any) -> Any:
     if not hasattr(value, "tolist"):
-        raise TypeError(f"a reply cannot hold a {type(value).__name__}")
+        raise TypeError(f"a request or a reply cannot hold a {type(value).__name__}")
     return value.tolist()
 
 

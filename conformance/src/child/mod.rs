@@ -16,6 +16,7 @@ use logitmus_suite::link::{Breakdown, ErrorKind, Link};
 use serde_json::Value;
 
 use budget::Budget;
+pub(crate) use process::PROGRAM;
 use process::{Process, Silence};
 
 const ANSWERED_TWICE: &str = "answered one request twice";

@@ -2,10 +2,11 @@
 
 use std::ffi::OsString;
 use std::io::{self, BufRead, BufReader, Write};
+use std::path::PathBuf;
 use std::process::{Child, ChildStdout, Command, Stdio};
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender, SyncSender};
+use std::sync::{Arc, OnceLock};
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -20,6 +21,9 @@ const POLL: Duration = Duration::from_millis(20);
 const GRACE: Duration = Duration::from_secs(2);
 /// How long the last bytes of a process that has gone may take to be read.
 const STRAGGLING: Duration = Duration::from_secs(1);
+
+/// The path of this command. Installed from a wheel, it is a script, and the process is Python.
+pub(crate) static PROGRAM: OnceLock<Option<PathBuf>> = OnceLock::new();
 
 pub(crate) struct Process {
     child: Child,
@@ -45,7 +49,7 @@ impl Process {
         let (log, errors) = Log::open()?;
         command.args(&words[1..]).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(errors);
         // An adapter may need `export-model`, and this binary need not be on the PATH.
-        command.envs(std::env::current_exe().map(|binary| ("LOGITMUS_BIN", binary)));
+        command.envs(PROGRAM.get().into_iter().flatten().map(|program| ("LOGITMUS_BIN", program)));
         family::keep_together(&mut command);
         let mut child = command.spawn()?;
         let (Some(mut input), Some(output)) = (child.stdin.take(), child.stdout.take()) else {

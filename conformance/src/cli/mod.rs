@@ -18,6 +18,7 @@ mod selftest;
 mod serve;
 mod server;
 
+use std::ffi::OsString;
 use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -122,7 +123,13 @@ enum Command {
 
 /// Runs the command that the process was started with.
 pub fn main() -> ExitCode {
-    match execute(Cli::parse().command)
+    main_with(std::env::args_os().collect(), std::env::current_exe().ok())
+}
+
+/// Runs a command line, once, in a process that has no other job. `program` starts this command again.
+pub fn main_with(words: Vec<OsString>, program: Option<PathBuf>) -> ExitCode {
+    crate::child::PROGRAM.get_or_init(|| program);
+    match execute(Cli::parse_from(words).command)
         .and_then(|status| crate::builtin::require_nothing_lacked().map(|()| status))
     {
         Ok(status) => status,

@@ -25,6 +25,8 @@ pub mod baseline;
 #[doc(hidden)]
 pub mod budget;
 #[doc(hidden)]
+pub mod expected;
+#[doc(hidden)]
 pub mod files;
 #[doc(hidden)]
 pub mod judge;

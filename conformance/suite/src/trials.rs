@@ -1,7 +1,7 @@
 //! The suite as trials of `cargo test`.
 
 use std::env;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::{Arc, Mutex};
 
 use libtest_mimic::{Completion, Failed, Trial};
@@ -9,9 +9,8 @@ use logitmus_fixtures::Case;
 use logitmus_protocol::{Backend, Request};
 
 use crate::baseline::Baseline;
-use crate::report::{Report, Verdict};
+use crate::expected::{self, Commands, Expected, TestResult, has_a_request};
 use crate::runner::Runner;
-use crate::{files, messages, show};
 
 const WRITE: &str = "LOGITMUS_WRITE_BASELINE";
 
@@ -47,16 +46,13 @@ pub fn trials_with_baseline<B: Backend + Send + 'static>(
     let (path, title, pool) = (baseline.as_ref().to_owned(), format!("{name}::baseline"), Pool::of(open));
     with_cases(name, |cases| {
         if env::var_os(WRITE).is_some_and(|value| value == "1") {
-            return Ok(vec![Trial::test(title, move || pool.write_baseline(path, &cases))]);
+            return Ok(vec![Trial::test(title, move || pool.write_baseline(&path, &cases))]);
         }
         anyhow::ensure!(path.exists(), "there is no baseline at {}; {WRITE}=1 writes one", path.display());
         let baseline = Baseline::read(&path)?;
-        let stale = Vec::from_iter(baseline.stale_ids(&cases)).join(", ");
+        let stale = expected::stale_entries(&baseline, &path, &cases);
         let mut trials = pool.trials(name, cases, Expected::Baseline(Box::new(baseline)));
-        trials.push(Trial::test(title, move || match stale.as_str() {
-            "" => Ok(()),
-            _ => Err(format!("{} names cases that do not exist: {stale}", path.display()).into()),
-        }));
+        trials.push(Trial::test(title, move || stale.map_or(Ok(()), |why| Err(why.into()))));
         Ok(trials)
     })
 }
@@ -80,44 +76,6 @@ fn with_cases(name: &str, make: impl FnOnce(Vec<Case>) -> anyhow::Result<Vec<Tri
     })
 }
 
-fn has_a_request(case: &Case, that: fn(&Request) -> bool) -> bool {
-    case.sequence().iter().chain([case]).any(|it| that(&it.request()))
-}
-
-enum Expected {
-    NoFailure,
-    DeclinesOnly(fn(&Request) -> bool),
-    Baseline(Box<Baseline>),
-}
-
-impl Expected {
-    /// Runs a case. Gives why its trial is ignored, if it is; or why it fails.
-    fn weigh(&self, case: &Case, runner: &mut Runner, repeat: &str) -> Result<Option<String>, String> {
-        let report = &runner.run(case).report;
-        let why = show::line(report.message.as_deref().unwrap_or_default());
-        if let Self::Baseline(baseline) = self {
-            // In every trial, so that no filter leaves the conditions unchecked.
-            let conditions = baseline.changed_conditions(&runner.judge.greeting, &runner.judge.profile);
-            let mut text = String::from_iter(conditions.iter().map(|change| show::inert(change) + "\n"));
-            text.extend(baseline.compare(report).map(|it| messages::difference(report, &it, repeat)));
-            if !text.is_empty() {
-                return Err(format!("{text}  if that is intended: {WRITE}=1 cargo test"));
-            }
-        }
-        match (report.verdict, self) {
-            (Verdict::Pass, _) => Ok(None),
-            (Verdict::Unsupported, Self::DeclinesOnly(may_decline)) if !has_a_request(case, *may_decline) => {
-                Err(format!("unexpectedly unsupported: {why}"))
-            }
-            (Verdict::Unsupported, _) => Ok(Some(why)),
-            (Verdict::Fail | Verdict::Error, Self::Baseline(baseline)) => {
-                Ok(Some(format!("known failure: {}", baseline.excuse(&case.id))))
-            }
-            (Verdict::Fail | Verdict::Error, _) => Err(messages::failure(report, repeat)),
-        }
-    }
-}
-
 /// The runners that no trial is using, and the way to make another.
 struct Pool {
     open: Box<dyn Fn() -> Result<Runner, Failed> + Send + Sync>,
@@ -130,12 +88,18 @@ impl Pool {
         Self { open: Box::new(greet), idle: Mutex::default() }
     }
 
+    /// Gives why the trial is ignored, if it is.
     fn run(&self, case: &Case, expected: &Expected, repeat: &str) -> Result<Option<String>, Failed> {
         let spare = self.idle.lock()?.pop();
         let mut runner = spare.map_or_else(&self.open, Ok)?;
-        let outcome = expected.weigh(case, &mut runner, repeat);
+        let write_baseline = &format!("{WRITE}=1 cargo test");
+        let result = expected.weigh(case, &mut runner, &Commands { repeat, write_baseline });
         self.idle.lock()?.push(runner);
-        Ok(outcome?)
+        match result {
+            TestResult::Passed => Ok(None),
+            TestResult::Unsupported(why) | TestResult::KnownFailure(why) => Ok(Some(why)),
+            TestResult::Failed(why) => Err(why.into()),
+        }
     }
 
     fn trials(self, name: &str, cases: Vec<Case>, expected: Expected) -> Vec<Trial> {
@@ -161,23 +125,9 @@ impl Pool {
         cases.into_iter().map(trial).collect()
     }
 
-    fn write_baseline(&self, path: PathBuf, corpus: &[Case]) -> Result<(), Failed> {
-        let mut runner = (self.open)()?;
-        let mut write = || {
-            files::check_writable(&path)?;
-            let mut baseline = if path.exists() { Baseline::read(&path)? } else { Baseline::default() };
-            let cases =
-                corpus.iter().filter(|case| !case.scale).map(|case| runner.run(case).report).collect();
-            let report = Report::new(&runner.judge, corpus, cases, false);
-            anyhow::ensure!(
-                report.summary.pass + report.summary.fail > 0,
-                "nothing was judged, so no baseline is written"
-            );
-            let news = baseline.update(&report, corpus);
-            files::replace(&path, &baseline.to_text()?)?;
-            news.iter().for_each(|line| eprintln!("{}", show::inert(line)));
-            anyhow::Ok(())
-        };
-        Ok(write().map_err(|error| format!("{error:#}"))?)
+    fn write_baseline(&self, path: &Path, corpus: &[Case]) -> Result<(), Failed> {
+        let news = expected::write_baseline(path, &mut (self.open)()?, corpus, |case| !case.scale, || Ok(()));
+        news.map_err(|error| format!("{error:#}"))?.iter().for_each(|line| eprintln!("{line}"));
+        Ok(())
     }
 }
