@@ -32,12 +32,14 @@ pub(crate) fn read_profile(text: &str) -> PyResult<Profile> {
 }
 
 fn read_request(line: &str) -> PyResult<Request> {
-    let cause = match wire::parse_request(line.as_bytes()).1.map_err(|reply| *reply) {
+    let cause = match wire::parse_request(line.as_bytes()).1 {
         Ok(Request::Hello(_)) => "op: the handshake has no right answer".into(),
         Ok(request) => return Ok(request),
-        Err(Reply::Rejected(refusal)) => refusal.message,
-        Err(Reply::Unsupported { field, message }) => format!("{field}: {message}"),
-        Err(other) => json!(other).to_string(),
+        Err(reply) => match *reply {
+            Reply::Rejected(refusal) => refusal.message,
+            Reply::Unsupported { field, message } => format!("{field}: {message}"),
+            other => json!(other).to_string(),
+        },
     };
     Err(value_error(format_args!("request: {cause}")))
 }
