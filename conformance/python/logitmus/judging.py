@@ -82,7 +82,8 @@ def judge(
     """Holds a reply to the specification, allowing for ties and for rounding in `dtype`.
 
     `reply` is a result, what an adapter's function raised in place of one, or a whole reply of the wire
-    protocol. Raises `ValueError` for a malformed request, reply, profile or dtype.
+    protocol. A request whose cut lies within rounding error may be `unsupported`. Raises `ValueError` for a
+    malformed request, reply, profile or dtype.
     """
     from . import _native
 

@@ -116,7 +116,8 @@ class Cases:
         if not self._exceptions:
             raise pytest.fail.Exception(text, pytrace=False) from None
         exception = self._exceptions.pop()
-        text = "".join(traceback.format_exception(exception)) + "\n" + text
+        trace = "".join(traceback.format_exception(exception))
+        text = f"the adapter raised {type(exception).__name__}\n{trace}\n{text}"
         # With its frames, so that --pdb stops where it was raised.
         raise pytest.fail.Exception(text, pytrace=False).with_traceback(exception.__traceback__) from None
 
