@@ -1,40 +1,44 @@
-"""The adapter kit: all of an adapter that is not about its engine. See docs/writing-an-adapter.md."""
+"""The adapter kit, the oracle, the judge, the suite under pytest, and our beam step and masks.
 
+See docs/writing-an-adapter.md, docs/python-engines.md and docs/python.md.
+"""
+
+from importlib import import_module
 from typing import TYPE_CHECKING
 
-from .adapter import Adapter
-from .automaton import Automaton
-from .checkpoint import exported
-from .model import Script
-from .stdio import reserve_stdio
-from .wire import Json, Refused, Unsupported, array
-
-__all__ = [
-    "Adapter",
-    "Automaton",
-    "Json",
-    "Refused",
-    "Script",
-    "Unsupported",
-    "array",
-    "exported",
-    "reserve_stdio",
-]
-
-# These are imported at their first use, so that the kit works without the native module.
-_NATIVE = {
-    "BeamStepper",
-    "Constraint",
-    "DecodingError",
-    "Hypothesis",
-    "Matcher",
-    "Matchers",
-    "TreeMasker",
-    "View",
-    "Vocabulary",
+# Each name is imported at its first use. So the command and the pytest plugin start without NumPy, and the
+# kit works without the native module.
+_HOMES = {
+    "Adapter": "adapter",
+    "Automaton": "automaton",
+    "BeamStepper": "decoding",
+    "Constraint": "decoding",
+    "DecodingError": "decoding",
+    "Finding": "judging",
+    "Hypothesis": "decoding",
+    "Json": "wire",
+    "Judgement": "judging",
+    "Matcher": "decoding",
+    "Matchers": "decoding",
+    "Refused": "wire",
+    "Rejected": "judging",
+    "Script": "model",
+    "TreeMasker": "decoding",
+    "Unsupported": "wire",
+    "View": "decoding",
+    "Vocabulary": "decoding",
+    "array": "wire",
+    "exported": "checkpoint",
+    "judge": "judging",
+    "oracle": "judging",
+    "reserve_stdio": "stdio",
+    "trials": "pytest_trials",
 }
 
 if TYPE_CHECKING:
+    from .adapter import Adapter as Adapter
+    from .automaton import Automaton as Automaton
+    from .checkpoint import exported as exported
     from .decoding import BeamStepper as BeamStepper
     from .decoding import Constraint as Constraint
     from .decoding import DecodingError as DecodingError
@@ -44,11 +48,27 @@ if TYPE_CHECKING:
     from .decoding import TreeMasker as TreeMasker
     from .decoding import View as View
     from .decoding import Vocabulary as Vocabulary
+    from .judging import Finding as Finding
+    from .judging import Judgement as Judgement
+    from .judging import Rejected as Rejected
+    from .judging import judge as judge
+    from .judging import oracle as oracle
+    from .model import Script as Script
+    from .pytest_trials import trials as trials
+    from .stdio import reserve_stdio as reserve_stdio
+    from .wire import Json as Json
+    from .wire import Refused as Refused
+    from .wire import Unsupported as Unsupported
+    from .wire import array as array
 else:
+    # `import *` must work without the native module too.
+    __all__ = [name for name, home in _HOMES.items() if home != "decoding"]
 
     def __getattr__(name):
-        if name not in _NATIVE:
+        if name not in _HOMES:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        from . import decoding
+        globals()[name] = getattr(import_module(f".{_HOMES[name]}", __name__), name)
+        return globals()[name]
 
-        return getattr(decoding, name)
+    def __dir__():
+        return sorted({*globals(), *_HOMES})
