@@ -1,4 +1,11 @@
 // The adapter for llama.cpp. scripts/llama-cpp-adapter builds it, and defines LLAMA_BUILD.
+//
+// A mask is the grammar sampler's verdict on a row of zeros. A token is accepted if it passes alone, which is
+// how llama-server asks. Tries and automata are grammars of token references, and `after` is a lazy grammar.
+// Without a `penalty_window`, the penalties see the whole history, not the usual 64 tokens.
+//
+// llama.cpp refuses left recursion by design. The handshake does not exclude it, since that would hide the
+// grammars in which llama.cpp misses it.
 
 #include <sys/resource.h>
 

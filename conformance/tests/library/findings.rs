@@ -105,7 +105,7 @@ fn every_rule_is_tested_on_a_real_engine() {
     let baselines = baselines();
     let is_tested = |rule: Rule| baselines.iter().any(|(_, baseline)| baseline.tests(rule, &corpus));
     let untested = Vec::from_iter(Rule::ALL.iter().filter(|&&rule| !is_tested(rule)).map(|rule| rule.id()));
-    // `docs/engines/README.md` says why no engine that runs here can show these.
+    // `docs/engines.md` says why no engine that runs here can show these.
     assert_eq!(untested, ["beam.diversity-rate", "beam.diversity-penalty"]);
 }
 
