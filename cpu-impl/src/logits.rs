@@ -66,12 +66,12 @@ impl Values<'_> {
         }
     }
 
-    /// The address that follows the last value.
-    pub(crate) fn end(self) -> *const i8 {
+    /// The address of the first value, and the bytes of each.
+    pub(crate) fn place(self) -> (*const i8, usize) {
         match self {
-            Self::F32(values) => values.as_ptr_range().end.cast(),
-            Self::F16(values) => values.as_ptr_range().end.cast(),
-            Self::Bf16(values) => values.as_ptr_range().end.cast(),
+            Self::F32(values) => (values.as_ptr().cast(), size_of::<f32>()),
+            Self::F16(values) => (values.as_ptr().cast(), size_of::<f16>()),
+            Self::Bf16(values) => (values.as_ptr().cast(), size_of::<bf16>()),
         }
     }
 }

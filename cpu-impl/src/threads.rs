@@ -36,6 +36,14 @@ impl Threads {
             .map_err(|error| Error::Unavailable(format!("no threads could be started: {error}")))
     }
 
+    pub(crate) fn count(&self) -> usize {
+        match self {
+            Self::Calling => 1,
+            Self::Current => rayon::current_num_threads(),
+            Self::Own(pool) => pool.current_num_threads(),
+        }
+    }
+
     /// Calls `work` with each row of `length` values and its index. The last row may be shorter.
     pub(crate) fn for_each_row<T: Send>(
         &self,

@@ -1,4 +1,4 @@
-//! Beam search, a step at a time. `search.rs` has the step: `scan.rs`, then `select.rs`, then `progress.rs`.
+//! Beam search, a step at a time. `search.rs` has the step: `scan.rs` and `select.rs` in waves, then `progress.rs`.
 
 mod config;
 mod history;
@@ -8,6 +8,7 @@ mod progress;
 mod row;
 mod rules;
 mod scan;
+mod screen;
 mod search;
 mod select;
 mod shortlist;

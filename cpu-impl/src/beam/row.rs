@@ -82,10 +82,12 @@ impl<'a> Row<'a> {
         Self { plan, beam, logits, specials, windows, listed, language, allows_eos }
     }
 
+    #[inline]
     pub(crate) fn tile_tokens(&self, tile: usize) -> Range<Token> {
         (tile * TILE) as Token..((tile + 1) * TILE).min(self.logits.len()) as Token
     }
 
+    #[inline]
     pub(crate) fn logits_of(&self, tokens: &Range<Token>) -> Values<'a> {
         self.logits.slice(tokens.start as usize..tokens.end as usize)
     }
@@ -139,11 +141,11 @@ impl<'a> Row<'a> {
         self.sum(softmax, logit, |value| self.plan.rules.adjust_ordinary(value))
     }
 
-    /// The S of a special token, if it is a candidate.
+    /// The S of a special token, if it is allowed and above -inf. It never falls as `ln_sum` falls.
     pub(crate) fn special_sum(&self, softmax: Softmax, special: Special) -> Option<f32> {
         let adjust = |value| self.plan.rules.adjust_special(value, special, self.windows);
         let sum = || self.sum(softmax, self.logits.get(special.token as usize), adjust);
-        self.allows(special).then(sum).filter(|sum| sum.is_finite())
+        self.allows(special).then(sum).filter(|&sum| sum > f32::NEG_INFINITY)
     }
 
     #[inline]

@@ -8,12 +8,13 @@ use super::plan::Plan;
 use super::progress::Progress;
 use super::row::{Beam, Row};
 use super::scan::Scan;
+use super::screen::{Screen, rows_a_wave};
 use super::select::Selection;
 use super::special::{Special, Specials};
 use super::window::Window;
 use crate::constraint::check_work;
 use crate::error::{Error, Result};
-use crate::logits::Logits;
+use crate::logits::{Logits, Values};
 
 #[derive(Clone, Copy, Debug)]
 enum Fault {
@@ -28,6 +29,18 @@ struct Slot {
     specials: Vec<Special>,
     windows: Vec<Vec<Special>>,
     scan: Scan,
+}
+
+impl Slot {
+    fn row<'a>(
+        &'a self,
+        plan: &'a Plan,
+        beam: &'a Beam,
+        logits: Values<'a>,
+        shared: &'a [Special],
+    ) -> Row<'a> {
+        Row::new(plan, beam, logits, Specials { shared, own: &self.specials }, &self.windows)
+    }
 }
 
 #[derive(Debug)]
@@ -75,22 +88,31 @@ impl Search {
         }
         let (slots, shared) = (&mut self.slots[..beams.len()], &self.shared_specials[..]);
         let logits_of = |rank: usize| logits.row(self.index * plan.config.beam_width + rank);
-        plan.threads.for_each(slots, |rank, Slot { specials, windows, scan }| {
-            plan.rules.list_own_specials(&self.prompt, &beams[rank].tokens, specials);
-            for (window, list) in plan.rules.windows.iter().zip(&mut *windows) {
-                window.count(&self.prompt, &beams[rank].tokens, list);
+        let (mut screen, mut is_sound, wave) = (Screen::default(), true, rows_a_wave(plan));
+        for (first, slots) in (0..).step_by(wave).zip(slots.chunks_mut(wave)) {
+            let bar = self.selection.bar(plan);
+            plan.threads.for_each(slots, |index, Slot { specials, windows, scan }| {
+                let beam = &beams[first + index];
+                plan.rules.list_own_specials(&self.prompt, &beam.tokens, specials);
+                for (window, list) in plan.rules.windows.iter().zip(&mut *windows) {
+                    window.count(&self.prompt, &beam.tokens, list);
+                }
+                let specials = Specials { shared, own: specials };
+                screen.scan(&Row::new(plan, beam, logits_of(first + index), specials, windows), bar, scan);
+            });
+            is_sound = slots.iter().all(|slot| slot.scan.is_sound);
+            if !is_sound {
+                break;
             }
-            scan.read(&Row::new(
-                plan,
-                &beams[rank],
-                logits_of(rank),
-                Specials { shared, own: specials },
-                windows,
-            ));
-        });
+            beams[first..].iter().zip(&*slots).for_each(|(beam, slot)| screen.learn(beam.sum, &slot.scan));
+            self.selection.offer(plan, first..first + slots.len(), |rank| {
+                let slot = &slots[rank - first];
+                (slot.row(plan, &beams[rank], logits_of(rank), shared), &slot.scan)
+            });
+        }
 
         let is_stuck = |beam: &Beam| beam.allowed(plan).is_some_and(|mut tokens| tokens.next().is_none());
-        if slots.iter().any(|slot| !slot.scan.is_sound) {
+        if !is_sound {
             self.fault = Some(Fault::BadLogit);
         } else if plan.choices.dead_end == DeadEnd::Refused && beams.iter().any(is_stuck) {
             self.fault = Some(Fault::DeadEnd);
@@ -98,14 +120,12 @@ impl Search {
             self.fault = Some(Fault::OverBudget);
         }
         if self.fault.is_some() {
+            self.selection.clear();
             return self.progress.abandon();
         }
 
-        let slots = &*slots;
-        let ranked = self.selection.rank(plan, beams.len(), |rank| {
-            let Slot { specials, windows, scan } = &slots[rank];
-            (Row::new(plan, &beams[rank], logits_of(rank), Specials { shared, own: specials }, windows), scan)
-        });
+        let row = |rank: usize| slots[rank].row(plan, &beams[rank], logits_of(rank), shared);
+        let ranked = self.selection.take_ranked(plan, beams.len(), row);
         self.progress.advance(plan, ranked);
     }
 

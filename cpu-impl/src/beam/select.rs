@@ -38,17 +38,35 @@ impl Selection {
         }
     }
 
+    /// Adds the candidates of some beams, whose rows have been scanned.
+    pub(crate) fn offer<'a>(
+        &mut self,
+        plan: &Plan,
+        ranks: Range<usize>,
+        scanned: impl Fn(usize) -> (Row<'a>, &'a Scan),
+    ) {
+        self.fill(plan, ranks, |ranks, tiles, list| offer_best_tiles(ranks, &scanned, tiles, list));
+    }
+
+    /// A row whose bounds are all below this adds nothing. Where each beam has a list of its own, any row may.
+    pub(crate) fn bar(&self, plan: &Plan) -> f32 {
+        if plan.considered_per_beam.is_some() { f32::NEG_INFINITY } else { self.overall.cut().sum() }
+    }
+
+    pub(crate) fn clear(&mut self) {
+        self.overall.take_ranked(0);
+    }
+
     /// Every candidate that can finish or live, best first, with every other that ranks among the first k.
-    pub(crate) fn rank<'a>(
+    pub(crate) fn take_ranked<'a>(
         &mut self,
         plan: &Plan,
         live: usize,
-        scanned: impl Fn(usize) -> (Row<'a>, &'a Scan),
+        row: impl Fn(usize) -> Row<'a>,
     ) -> &mut [Candidate] {
-        self.fill(plan, live, |ranks, tiles, list| offer_best_tiles(ranks, &scanned, tiles, list));
         if self.overall.is_empty() && plan.config.profile.stop.conflict == Conflict::ConstraintWins {
-            self.fill(plan, live, |ranks, _, list| {
-                ranks.for_each(|rank| offer_forced(&scanned(rank).0, rank, list))
+            self.fill(plan, 0..live, |ranks, _, list| {
+                ranks.for_each(|rank| offer_forced(&row(rank), rank, list))
             });
         }
         self.overall.take_ranked(plan.considered.unwrap_or(usize::MAX))
@@ -58,13 +76,13 @@ impl Selection {
     fn fill(
         &mut self,
         plan: &Plan,
-        live: usize,
+        ranks: Range<usize>,
         offer: impl Fn(Range<usize>, &mut BinaryHeap<Key>, &mut Shortlist),
     ) {
         let Some(per_beam) = plan.considered_per_beam else {
-            return offer(0..live, &mut self.tiles, &mut self.overall);
+            return offer(ranks, &mut self.tiles, &mut self.overall);
         };
-        for rank in 0..live {
+        for rank in ranks {
             offer(rank..rank + 1, &mut self.tiles, &mut self.of_one_beam);
             for candidate in self.of_one_beam.take_ranked(per_beam) {
                 self.overall.offer(candidate.key, candidate.finish);
@@ -89,7 +107,7 @@ fn offer_best_tiles<'a>(
             .map(move |(&bound, first)| Key::new(bound, rank, first))
     });
     tiles.clear();
-    tiles.extend(keys.filter(|&key| key > Key::FLOOR));
+    tiles.extend(keys.filter(|&key| key > list.cut()));
     let mut buffer = TileBuffer::new();
     while let Some(tile) = tiles.pop().filter(|&tile| tile > list.cut()) {
         let (row, scan) = scanned(tile.parent());
@@ -101,7 +119,7 @@ fn offer_tile(row: &Row, softmax: Softmax, tile: Key, list: &mut Shortlist, buff
     let (rank, tokens) = (tile.parent(), row.tile_tokens(tile.token() as usize / TILE));
     let specials = row.specials.within(&tokens);
     for special in specials {
-        if let Some(sum) = row.special_sum(softmax, special) {
+        if let Some(sum) = row.special_sum(softmax, special).filter(|sum| sum.is_finite()) {
             list.offer(Key::new(sum, rank, special.token), special.finish);
         }
     }

@@ -11,10 +11,12 @@ use logitmus_common::arithmetic::{
     COEFFICIENTS, LEADING, LEAST_GAP, ROUNDER, ROW_BITS, TILE, TILE_BITS, scaled_exp,
 };
 
+use super::ahead::Ahead;
+use super::peak::{Peak, peak};
 use super::x86;
 
 /// The vectors that are worked on side by side, which hides the latency of the polynomial.
-const GROUP: usize = 8;
+pub(super) const GROUP: usize = 8;
 /// A group of the widest vectors.
 pub(crate) const BLOCK: usize = GROUP * 16;
 
@@ -33,7 +35,7 @@ impl TileSum {
 }
 
 #[inline(always)]
-fn load_group<S: Simd>(simd: S, values: &[f32]) -> [S::f32s; GROUP] {
+pub(super) fn load_group<S: Simd>(simd: S, values: &[f32]) -> [S::f32s; GROUP] {
     let mut group = [S::f32s::splat(simd, 0.0); GROUP];
     for (index, vector) in group.iter_mut().enumerate() {
         *vector = S::f32s::from_slice(simd, &values[index * S::f32s::LEN..][..S::f32s::LEN]);
@@ -41,34 +43,13 @@ fn load_group<S: Simd>(simd: S, values: &[f32]) -> [S::f32s; GROUP] {
     group
 }
 
-#[inline(always)]
-pub(crate) fn maximum<S: Simd>(simd: S, tile: &[f32]) -> Option<f32> {
-    // A maximum may swallow NaN. A sum does not, and costs less than a comparison and a mask.
-    let (mut best, mut sum) = (S::f32s::splat(simd, f32::NEG_INFINITY), S::f32s::splat(simd, 0.0));
-    for values in tile.chunks_exact(GROUP * S::f32s::LEN) {
-        let mut maxima = load_group(simd, values);
-        let mut sums = maxima;
-        for half in [GROUP / 2, GROUP / 4, GROUP / 8] {
-            for index in 0..half {
-                maxima[index] = maxima[index].max(maxima[index + half]);
-                sums[index] += sums[index + half];
-            }
-        }
-        (best, sum) = (best.max(maxima[0]), sum + sums[0]);
-    }
-    // Finite values can overflow to +inf, which makes NaN with a -inf.
-    let has_nan = sum.is_nan().any_true() && tile.iter().any(|logit| logit.is_nan());
-    let best = best.reduce_max();
-    (!has_nan && best < f32::INFINITY).then_some(best)
-}
-
 /// `scaled_exp(logit - best, TILE_BITS)`, rounded to an integer. `best` is finite.
 #[inline(always)]
-fn weights<S: Simd>(simd: S, logits: [S::f32s; GROUP], best: f32) -> [S::u32s; GROUP] {
+fn weights<S: Simd, const IS_NARROW: bool>(simd: S, logits: [S::f32s; GROUP], best: f32) -> [S::u32s; GROUP] {
     let rounder = S::f32s::splat(simd, ROUNDER + TILE_BITS as f32);
     let (mut shifted, mut fractions) = (logits, logits);
     for index in 0..GROUP {
-        let gap = (logits[index] - best).max(LEAST_GAP);
+        let gap = if IS_NARROW { logits[index] - best } else { (logits[index] - best).max(LEAST_GAP) };
         shifted[index] = gap.mul_add_precise(LOG2_E, rounder);
         fractions[index] = gap.mul_add_precise(LOG2_E, rounder - shifted[index]);
     }
@@ -86,23 +67,34 @@ fn weights<S: Simd>(simd: S, logits: [S::f32s; GROUP], best: f32) -> [S::u32s; G
     weights
 }
 
-/// Meanwhile it prefetches as many bytes as the tile has, from `ahead` on.
 #[inline(always)]
-pub(crate) fn weigh<S: Simd>(simd: S, tile: &[f32], best: f32, ahead: *const i8) -> u64 {
+fn weigh<S: Simd, const IS_NARROW: bool>(simd: S, tile: &[f32], best: f32, ahead: Ahead) -> u64 {
     // The sum needs 41 bits. Lanes keep it modulo 2^32, and keep the sum of the terms' upper halves exactly.
     let (mut wrapped, mut upper) = (S::u32s::splat(simd, 0), S::u32s::splat(simd, 0));
     for (index, values) in tile.chunks_exact(GROUP * S::f32s::LEN).enumerate() {
-        x86::prefetch(simd.level(), ahead.wrapping_add(index * size_of_val(values)), size_of_val(values));
-        let weights = weights(simd, load_group(simd, values), best);
-        for pair in 0..GROUP / 2 {
-            // A weight is at most 2^30, so two fit a lane.
-            let term = weights[2 * pair] + weights[2 * pair + 1];
+        ahead.prefetch(simd.level(), index * values.len(), values.len());
+        let weights = weights::<S, IS_NARROW>(simd, load_group(simd, values), best);
+        // A weight is at most 2^30, so three fit a lane.
+        let [a, b, c, d, e, f, g, h] = weights;
+        for term in [a + b + c, d + e + f, g + h] {
             wrapped += term;
             upper += term >> 16;
         }
     }
     let upper = u64::from(upper.reduce_sum()) << 16;
     upper + u64::from(wrapped.reduce_sum().wrapping_sub(upper as u32))
+}
+
+/// There is none if the tile holds NaN or +inf.
+#[inline(always)]
+pub(crate) fn sum<S: Simd>(simd: S, tile: &[f32], ahead: Ahead) -> Option<TileSum> {
+    let Peak { best, is_narrow } = peak(simd, tile)?;
+    let weight = match is_narrow {
+        _ if best == f32::NEG_INFINITY => 0,
+        true => weigh::<S, true>(simd, tile, best, ahead),
+        false => weigh::<S, false>(simd, tile, best, ahead),
+    };
+    Some(TileSum { best, weight })
 }
 
 #[inline(always)]

@@ -1,6 +1,9 @@
 //! The operations on one tile of logits, with the instruction set chosen at run time.
 
+mod ahead;
 mod kernels;
+mod peak;
+mod rough;
 mod x86;
 
 use fearless_simd::{Level, dispatch};
@@ -9,10 +12,16 @@ use logitmus_common::arithmetic::TILE;
 
 use crate::logits::Values;
 
+pub(crate) use ahead::{Ahead, STREAMS, Turn, turns};
 pub(crate) use kernels::{TileMask, TileSum};
 
-/// How far past the end of a tile prefetching starts. With none, the scan still waits for memory.
-const PREFETCH_GAP: usize = 4096;
+/// How the weights of a tile are summed.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Precision {
+    Exact,
+    /// Quickly, and never to more than the exact sum.
+    Rough,
+}
 
 /// Room for one tile, on a cache line's boundary.
 #[repr(align(64))]
@@ -51,7 +60,13 @@ impl InstructionSet {
         levels.into_iter().map(|(name, level)| (name, level.map(Self))).collect()
     }
 
+    /// Asks for `values` to be brought into the cache.
+    pub(crate) fn prefetch<T>(self, values: &[T]) {
+        x86::prefetch(self.0, values.as_ptr().cast(), size_of_val(values));
+    }
+
     /// A tile as f32, padded with -inf to whole blocks. Whole blocks of f32 are used where they lie.
+    #[inline(always)]
     pub(crate) fn widen<'a>(self, tile: Values<'a>, buffer: &'a mut TileBuffer) -> &'a [f32] {
         let padded = &mut buffer.0[..tile.len().next_multiple_of(kernels::BLOCK)];
         let (wide, padding) = padded.split_at_mut(tile.len());
@@ -68,19 +83,18 @@ impl InstructionSet {
         padded
     }
 
-    /// The largest value of a widened tile, or none if it holds NaN or +inf.
-    pub(crate) fn maximum(self, tile: &[f32]) -> Option<f32> {
-        dispatch!(self.0, simd => kernels::maximum(simd, tile))
+    /// Whether a widened tile is free of NaN and +inf.
+    pub(crate) fn is_sound(self, tile: &[f32]) -> bool {
+        dispatch!(self.0, simd => peak::peak(simd, tile)).is_some()
     }
 
-    /// Sums the weights of a widened tile whose maximum is `best`. Meanwhile the memory that follows `source`
-    /// is fetched, so later tiles are in the cache when their turn comes.
-    pub(crate) fn weigh(self, tile: &[f32], best: f32, source: Values) -> TileSum {
-        if best == f32::NEG_INFINITY {
-            return TileSum::EMPTY;
+    /// The maximum and the sum of a widened tile, or none if it holds NaN or +inf. Meanwhile it prefetches.
+    #[inline(always)]
+    pub(crate) fn sum(self, tile: &[f32], precision: Precision, ahead: Ahead) -> Option<TileSum> {
+        match precision {
+            Precision::Exact => dispatch!(self.0, simd => kernels::sum(simd, tile, ahead)),
+            Precision::Rough => dispatch!(self.0, simd => rough::underestimate(simd, tile, ahead)),
         }
-        let ahead = source.end().wrapping_add(PREFETCH_GAP);
-        TileSum { best, weight: dispatch!(self.0, simd => kernels::weigh(simd, tile, best, ahead)) }
     }
 
     /// A widened tile with -inf wherever `mask` is clear, and divided by each temperature in turn.

@@ -10,7 +10,7 @@ use half::f16;
 pub(crate) fn prefetch(level: Level, address: *const i8, bytes: usize) {
     #[cfg(target_arch = "x86_64")]
     if let Some(sse2) = level.as_sse2() {
-        for line in 0..bytes / 64 {
+        for line in 0..bytes.div_ceil(64) {
             intrinsics::prefetch(sse2, address.wrapping_add(line * 64));
         }
     }

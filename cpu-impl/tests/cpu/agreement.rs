@@ -76,6 +76,17 @@ proptest! {
     }
 }
 
+proptest! {
+    #![proptest_config(cases(20))]
+
+    #[test]
+    fn rows_that_are_read_as_streams(
+        search in search(&[4096, 7200, 8193, 13_000], NARROW, TYING), choices in choices(), dtype in select(DTYPES),
+    ) {
+        assert_agree(search, choices, dtype);
+    }
+}
+
 #[test]
 fn a_batch_that_is_shared_among_threads() {
     let search = json!({"op": "beam_search", "model": {"vocab_size": 20_001, "default": {"seed": 4}},

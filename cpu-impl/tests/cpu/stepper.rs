@@ -47,6 +47,17 @@ fn every_weight_is_rounded_as_the_oracle_rounds_it() {
 }
 
 #[test]
+fn a_far_logit_weighs_nothing_whatever_the_signs() {
+    for best in [-500.0, -0.0, 0.0, 20.0, 99.0, 500.0] {
+        for gap in (30..260).step_by(3) {
+            assert_same_softmax(&Vec::from_iter(
+                (0..128).map(|id| if id == 5 { best } else { best - gap as f32 }),
+            ));
+        }
+    }
+}
+
+#[test]
 fn every_finite_half_precision_value_is_widened_exactly() {
     for first in (0..=u16::MAX).step_by(64) {
         let row = (first..=first + 63).chain(first..first + 13);
@@ -144,6 +155,40 @@ fn nan_and_infinity_end_only_their_own_prompt() {
                 assert!(is_fault(&config, set, token, bf16::from_f32(bad)), "{name}: bf16 {bad} at {token}");
             }
             assert!(!is_fault(&config, set, token, f32::NEG_INFINITY), "{name}");
+        }
+    }
+}
+
+/// A search of width 2 after a step that leaves its second beam far behind, so that its row is first read roughly.
+fn with_a_straggler(set: InstructionSet) -> (BeamStepper, Vec<f32>) {
+    let config = BeamConfig::new(5000, 2, 3);
+    let mut stepper = BeamStepper::new(&config, &[vec![0]]).unwrap().with_instruction_set(set);
+    let mut values = vec![f32::NEG_INFINITY; 2 * 5000];
+    (values[0], values[1]) = (0.0, -3.0);
+    step(&mut stepper, &values, 5000);
+    (stepper, vec![0.0; 2 * 5000])
+}
+
+#[test]
+fn a_row_that_is_read_roughly_loses_no_candidate_and_hides_no_nan() {
+    for &(name, set) in INSTRUCTION_SETS.iter() {
+        // Its best token passes those of the first beam between these two logits.
+        for (logit, parents) in [(3.003, [0, 0]), (3.005, [1, 0])] {
+            let (mut stepper, mut values) = with_a_straggler(set);
+            values[9000] = logit;
+            step(&mut stepper, &values, 5000);
+            assert_eq!(stepper.parents(), parents, "{name}");
+        }
+        for bad in [f32::NAN, -f32::NAN, f32::INFINITY] {
+            let (mut stepper, mut values) = with_a_straggler(set);
+            values[9000] = bad;
+            step(&mut stepper, &values, 5000);
+            assert_eq!(stepper.results()[0], Err(Error::BadLogit { prompt: 0, step: 2 }), "{name}");
+            // The first beam's candidates, which were already chosen, do not outlive the search.
+            stepper.reset();
+            values[7] = 40.0;
+            step(&mut stepper, &values, 5000);
+            assert_eq!(stepper.sums(), [0.0, -40.0], "{name}");
         }
     }
 }
