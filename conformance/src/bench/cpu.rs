@@ -8,7 +8,7 @@ use logitmus_cpu::{BeamStepper, CpuConstraint, DraftTrees, TreeMasker};
 use logitmus_protocol::Constraint;
 use logitmus_protocol::profile::TreeChoices;
 
-use super::beams::{BeamWorkload, LiveBeam, VOCAB_SIZE, prompts};
+use super::beams::{BeamWorkload, LiveBeam, live_rows};
 use super::host::{self, logits, read_time};
 use super::measure::timed;
 use super::report::Setting;
@@ -52,13 +52,13 @@ impl Subject for Cpu {
         trie: Option<CpuConstraint>,
     ) -> Result<Box<dyn BeamRun + 'a>> {
         let config = workload.config.with_constraint(trie);
-        let stepper = BeamStepper::new(&config, &prompts())?
+        let stepper = BeamStepper::new(&config, &workload.prompts)?
             .with_threads(Some(self.threads))?
             .with_instruction_set(self.instruction_set.1);
         Ok(Box::new(Beams {
             workload,
             stepper,
-            floor: Floor::new(self.threads, config.beam_width, VOCAB_SIZE)?,
+            floor: Floor::new(self.threads, workload.rows(), config.vocab_size)?,
         }))
     }
 
@@ -104,6 +104,6 @@ impl BeamRun for Beams<'_> {
             token: stepper.tokens()[row],
             sum: stepper.sums()[row],
         };
-        Ok((0..stepper.live_counts()[0] as usize).map(beam).collect())
+        Ok(live_rows(stepper.live_counts(), self.workload.config.beam_width).map(beam).collect())
     }
 }

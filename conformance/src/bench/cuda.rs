@@ -15,7 +15,7 @@ use logitmus_cuda::{
 use logitmus_protocol::Constraint;
 use logitmus_protocol::profile::TreeChoices;
 
-use super::beams::{BeamWorkload, LiveBeam, VOCAB_SIZE, Values, prompts};
+use super::beams::{BeamWorkload, LiveBeam, Values, live_rows};
 use super::measure::timed;
 use super::report::Setting;
 use super::sampling::{SampleRun, SampleWorkload};
@@ -79,7 +79,7 @@ impl Subject for Cuda {
     ) -> Result<Box<dyn BeamRun + 'a>> {
         let Stopwatch { device, queue, floor, .. } = &*self.0;
         let config = workload.config.with_constraint(trie);
-        let mut stepper = BeamStepper::new(device, &config, &prompts())?;
+        let mut stepper = BeamStepper::new(device, &config, &workload.prompts)?;
 
         let (dtype, size, bytes): (_, _, Vec<u8>) = match &workload.logits {
             Values::F32(values) => (Dtype::F32, 4, values.iter().flat_map(|it| it.to_le_bytes()).collect()),
@@ -88,7 +88,7 @@ impl Subject for Cuda {
         let (all_steps, one_step) = (device.upload(&bytes)?, device.upload(&bytes[..workload.bytes()])?);
         let capture_step = |index| {
             let address = all_steps.ptr().offset(workload.window(index).start * size).address();
-            let logits = Logits::new(address, dtype, config.beam_width, VOCAB_SIZE, VOCAB_SIZE)?;
+            let logits = Logits::new(address, dtype, workload.rows(), config.vocab_size, config.vocab_size)?;
             // SAFETY: nothing runs during a capture.
             queue.capture(|stream| unsafe { stepper.step(&logits, stream) })
         };
@@ -97,6 +97,7 @@ impl Subject for Cuda {
             floor: queue.capture(|stream| floor.read(&one_step, stream))?,
             stopwatch: self.0.clone(),
             stepper,
+            width: config.beam_width,
             _logits: [all_steps, one_step],
         }))
     }
@@ -147,6 +148,7 @@ impl Subject for Cuda {
 struct Beams {
     stopwatch: Rc<Stopwatch>,
     stepper: BeamStepper,
+    width: usize,
     /// One for each step, since each has its own logits.
     steps: Vec<Graph>,
     floor: Graph,
@@ -180,12 +182,13 @@ impl BeamRun for Beams {
     }
 
     fn live(&self) -> Result<Vec<LiveBeam>> {
-        let stepper = &self.stepper;
-        let live = stepper.rows().min(self.download(stepper.live_counts(), 1)?[0] as usize);
-        let links =
-            self.download(stepper.parents(), live)?.into_iter().zip(self.download(stepper.tokens(), live)?);
-        let beams = links.zip(self.download(stepper.sums(), live)?);
-        Ok(beams.map(|((parent, token), sum)| LiveBeam { parent, token, sum }).collect())
+        let (stepper, rows) = (&self.stepper, self.stepper.rows());
+        let counts = self.download(stepper.live_counts(), rows / self.width)?;
+        let (parents, tokens) =
+            (self.download(stepper.parents(), rows)?, self.download(stepper.tokens(), rows)?);
+        let sums = self.download(stepper.sums(), rows)?;
+        let beam = |row: usize| LiveBeam { parent: parents[row], token: tokens[row], sum: sums[row] };
+        Ok(live_rows(&counts, self.width).map(beam).collect())
     }
 
     fn device_bytes(&self) -> Option<usize> {
@@ -227,6 +230,7 @@ mod tests {
     use logitmus_cuda::Emulation;
 
     use super::super::rows::{self, Work};
+    use super::super::tests::SMALL_RETRIEVAL;
     use super::super::trees::{Tokens, TreeShape};
     use super::super::{measure, sampling};
     use super::*;
@@ -251,5 +255,7 @@ mod tests {
             let row = row.unwrap();
             assert_eq!((row.median_us, row.floor_us), (1000.0 * launches, 1000.0), "{name}");
         }
+        let search = measure::beams(&cuda, SMALL_RETRIEVAL, None).unwrap();
+        assert_eq!((search.median_us, search.floor_us), (4.0 * 4000.0, 3.0 * 1000.0));
     }
 }

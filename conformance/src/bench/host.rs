@@ -7,15 +7,15 @@ use logitmus_cpu::Logits;
 use logitmus_cpu::internal::Floor;
 
 use super::TreeRun;
-use super::beams::{BeamWorkload, VOCAB_SIZE, Values};
+use super::beams::{BeamWorkload, Values};
 use super::measure::timed;
 use super::trees::TreeWorkload;
 
 pub(crate) fn logits(workload: &BeamWorkload, index: usize) -> Result<Logits<'_>> {
-    let (window, rows) = (workload.window(index), workload.config.beam_width);
+    let (window, rows, vocab) = (workload.window(index), workload.rows(), workload.config.vocab_size);
     Ok(match &workload.logits {
-        Values::F32(values) => Logits::new(&values[window], rows, VOCAB_SIZE, VOCAB_SIZE),
-        Values::Bf16(values) => Logits::new(&values[window], rows, VOCAB_SIZE, VOCAB_SIZE),
+        Values::F32(values) => Logits::new(&values[window], rows, vocab, vocab),
+        Values::Bf16(values) => Logits::new(&values[window], rows, vocab, vocab),
     }?)
 }
 

@@ -8,7 +8,7 @@ use anyhow::{Result, bail};
 use logitmus_protocol::Constraint;
 use logitmus_text::Vocabulary;
 
-use super::beams::{BeamShape, BeamWorkload, EOS, ID_LENGTH, VOCAB_SIZE};
+use super::beams::{BeamShape, BeamWorkload, EOS};
 use super::report::Row;
 use super::trees::{TreeShape, TreeWorkload};
 use super::{BeamRun, Subject, memory};
@@ -40,8 +40,8 @@ pub(crate) fn beams(subject: &impl Subject, shape: BeamShape, save_as: Option<&P
     let (mut row, mut ids, mut trie) = (Row::default(), Vec::new(), None);
     if let Some(catalogue) = shape.catalogue {
         let (built, peak) = memory::resident_peak(|| {
-            ids = catalogue.draw();
-            timed(|| Constraint::trie(ids.chunks(ID_LENGTH), VOCAB_SIZE, &[EOS]))
+            ids = catalogue.draw(shape.vocab_size);
+            timed(|| Constraint::trie_of_rows(&ids, catalogue.length, shape.vocab_size, &[EOS]))
         });
         (trie, row.build_us, row.build_peak_bytes) = (Some(built.0?), Some(micros(built.1)), peak);
     }
@@ -72,8 +72,17 @@ pub(crate) fn beams(subject: &impl Subject, shape: BeamShape, save_as: Option<&P
         },
     )?;
 
-    // The first step has one live beam. Of the others, a trie is judged by its slowest depth.
     row.steps_us = times.iter().map(|times| median(times.clone())).collect();
+    if shape.prompts > 1 {
+        // A batch is a retrieval, which is judged by its whole search.
+        let totals = Vec::from_iter(
+            (0..times[0].len()).map(|round| times.iter().map(|it| it[round]).sum::<Duration>()),
+        );
+        let floor_us = median(floors.chunks(steps - 1).map(|round| round.iter().sum()).collect());
+        let bytes = row.bytes * (steps - 1);
+        return Ok(Row { samples: totals.len(), median_us: median(totals), floor_us, bytes, ..row });
+    }
+    // The first step has one live beam. Of the others, a trie is judged by its slowest depth.
     let slowest = (1..steps).max_by(|&left, &right| row.steps_us[left].total_cmp(&row.steps_us[right]));
     let samples = slowest
         .filter(|_| shape.catalogue.is_some())

@@ -45,7 +45,7 @@ pub(crate) struct Arguments {
     /// Take only rows whose name matches, such as 'beam-step/*'; may be repeated
     #[arg(long, value_name = "GLOB")]
     filter: Vec<String>,
-    /// Add the catalogues of 10 million ids, which need 2 GB; so does a filter that starts with 'catalogue'
+    /// Add the catalogues of 10 million ids, which need 2 GB; so does a filter that starts with 'catalogue' or 'retrieval'
     #[arg(long)]
     scale: bool,
     /// Print JSON instead of a table
@@ -85,14 +85,14 @@ trait Subject {
     }
 }
 
-/// One search. Each call times itself, since only a backend knows which clock sees its work.
+/// A batch of searches. Each call times itself, since only a backend knows which clock sees its work.
 trait BeamRun {
     fn reset(&mut self) -> Result<()>;
     /// Takes the next step, whose index counts from 0, on [`BeamWorkload::window`].
     fn step(&mut self, index: usize) -> Result<Duration>;
     /// Merely reads the logits of that step.
     fn floor(&mut self, index: usize) -> Result<Duration>;
-    /// Best first.
+    /// Those of each prompt in turn, best first.
     fn live(&self) -> Result<Vec<LiveBeam>>;
     /// What it holds beyond the logits and the constraint, if that is not on the heap.
     fn device_bytes(&self) -> Option<usize> {

@@ -9,7 +9,7 @@ use logitmus_oracle::beam::{Rules, Step};
 use logitmus_oracle::tree;
 use logitmus_protocol::Constraint;
 
-use super::beams::{BeamWorkload, LiveBeam, VOCAB_SIZE, oracle_step, prompts};
+use super::beams::{BeamWorkload, LiveBeam, oracle_step};
 use super::host::{self, read_time};
 use super::measure::timed;
 use super::report::Setting;
@@ -34,10 +34,9 @@ impl Subject for PlainOracle {
         workload: &'a BeamWorkload,
         trie: Option<Constraint>,
     ) -> Result<Box<dyn BeamRun + 'a>> {
-        let (config, floor) =
-            (workload.config.with_constraint(trie), Floor::new(1, workload.config.beam_width, VOCAB_SIZE)?);
-        let last = Rules::new(&config, &prompts())?.start();
-        Ok(Box::new(Beams { workload, config, last, floor }))
+        let config = workload.config.with_constraint(trie);
+        let floor = Floor::new(1, workload.rows(), config.vocab_size)?;
+        Ok(Box::new(Beams { workload, config, last: Vec::new(), floor }))
     }
 
     fn trees<'a>(&self, workload: &'a TreeWorkload) -> Result<Box<dyn TreeRun + 'a>> {
@@ -63,23 +62,29 @@ impl Subject for PlainOracle {
 struct Beams<'a> {
     workload: &'a BeamWorkload,
     config: BeamConfig<Constraint>,
-    last: Step,
+    /// One for each prompt, once the search has been reset.
+    last: Vec<Step>,
     floor: Floor,
 }
 
 impl BeamRun for Beams<'_> {
     fn reset(&mut self) -> Result<()> {
-        self.last = Rules::new(&self.config, &prompts())?.start();
+        let rules = Rules::new(&self.config, &self.workload.prompts)?;
+        self.last = self.workload.prompts.iter().map(|_| rules.start()).collect();
         Ok(())
     }
 
     fn step(&mut self, index: usize) -> Result<Duration> {
-        let (first, previous) = (self.workload.window(index).start, std::mem::take(&mut self.last));
-        let rows = first..first + previous.live.len() * VOCAB_SIZE;
-        let rules = Rules::new(&self.config, &prompts())?;
-        let (step, time) = timed(|| oracle_step(&rules, previous, &self.workload.log_probabilities(rows)));
-        self.last = step?;
-        Ok(time)
+        let (workload, vocab_size) = (self.workload, self.config.vocab_size);
+        let (rules, mut total) = (Rules::new(&self.config, &workload.prompts)?, Duration::ZERO);
+        let firsts = workload.window(index).step_by(self.config.beam_width * vocab_size);
+        for (last, first) in self.last.iter_mut().zip(firsts) {
+            let (rows, previous) = (first..first + last.live.len() * vocab_size, std::mem::take(last));
+            let (step, time) =
+                timed(|| oracle_step(&rules, previous, &workload.log_probabilities(rows), vocab_size));
+            (*last, total) = (step?, total + time);
+        }
+        Ok(total)
     }
 
     fn floor(&mut self, index: usize) -> Result<Duration> {
@@ -87,6 +92,6 @@ impl BeamRun for Beams<'_> {
     }
 
     fn live(&self) -> Result<Vec<LiveBeam>> {
-        Ok(LiveBeam::all_of(&self.last))
+        Ok(LiveBeam::all_of(&self.last, self.config.beam_width))
     }
 }

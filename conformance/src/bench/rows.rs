@@ -10,7 +10,16 @@ use super::trees::{Language, Tokens, TreeShape};
 const WIDTHS: [usize; 5] = [2, 8, 32, 128, 512];
 const GPT2_VOCAB_SIZE: usize = 50_257;
 /// Rows whose name starts so take too much time and memory to run unasked.
-const HEAVY: &str = "catalogue";
+const HEAVY: [&str; 2] = ["catalogue", "retrieval"];
+
+/// The vocabulary is EOS and the codes of four levels.
+pub(super) const RETRIEVAL: BeamShape = BeamShape {
+    prompts: 32,
+    width: 128,
+    vocab_size: 1 + 4 * 8192,
+    dtype: Dtype::F32,
+    catalogue: Some(Catalogue { count: 10_000_000, length: 4, ids: Ids::Semantic(8192) }),
+};
 
 /// Nearly every token is allowed at every node.
 const DENSE: Language = Language::Pattern("[A-Za-z0-9 ,.]*");
@@ -33,18 +42,19 @@ pub(crate) enum Work {
 
 fn all() -> Vec<(String, Work)> {
     let mut rows = Vec::new();
-    let of = |count, ids| Some(Catalogue { count, ids });
+    let of = |count, ids| Some(Catalogue { count, length: 8, ids });
     for (family, dtype, catalogue, widths) in [
         ("beam-step", Dtype::F32, None, &WIDTHS[..]),
         ("beam-step-bf16", Dtype::Bf16, None, &WIDTHS[..4]),
-        ("beam-step-trie", Dtype::F32, of(100_000, Ids::Semantic), &WIDTHS),
+        ("beam-step-trie", Dtype::F32, of(100_000, Ids::Semantic(256)), &WIDTHS),
         ("beam-step-scattered-trie", Dtype::F32, of(100_000, Ids::Scattered), &[128]),
-        ("catalogue-10m", Dtype::F32, of(10_000_000, Ids::Semantic), &[128]),
+        ("catalogue-10m", Dtype::F32, of(10_000_000, Ids::Semantic(256)), &[128]),
         ("catalogue-10m-scattered", Dtype::F32, of(10_000_000, Ids::Scattered), &[128]),
     ] {
-        let row = |&width| (format!("{family}/k{width}"), Work::Beams(BeamShape { width, dtype, catalogue }));
-        rows.extend(widths.iter().map(row));
+        let shape = |width| BeamShape { prompts: 1, width, vocab_size: VOCAB_SIZE, dtype, catalogue };
+        rows.extend(widths.iter().map(|&width| (format!("{family}/k{width}"), Work::Beams(shape(width)))));
     }
+    rows.push(("retrieval-10m/32x128".into(), Work::Beams(RETRIEVAL)));
     rows.extend([1, 64].map(|batch| (format!("sample/{batch}"), Work::Sampling(batch))));
     for (source, tokens) in [("seeded", Tokens::Seeded(GPT2_VOCAB_SIZE)), ("tokenizer", Tokens::OfTokenizer)]
     {
@@ -72,8 +82,9 @@ pub(crate) fn select(
 ) -> Result<Vec<(String, Work)>> {
     let mut rows = all();
     rows.retain(|(_, work)| can_run(work));
+    let is_heavy = |name: &str| HEAVY.iter().any(|family| name.starts_with(family));
     let takes = |glob: &str, name: &str| {
-        WildMatch::new(glob).matches(name) && (scale || !name.starts_with(HEAVY) || glob.starts_with(HEAVY))
+        WildMatch::new(glob).matches(name) && (scale || !is_heavy(name) || is_heavy(glob))
     };
     for glob in globs {
         ensure!(

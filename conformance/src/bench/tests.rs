@@ -4,9 +4,10 @@ use anyhow::Result;
 use logitmus_cpu::CpuConstraint;
 use logitmus_protocol::Constraint;
 
-use super::beams::BeamWorkload;
+use super::beams::{BeamShape, BeamWorkload, Catalogue, Ids};
 use super::cpu::Cpu;
 use super::measure::{self, WrongResult};
+use super::oracle::PlainOracle;
 use super::report::Setting;
 use super::rows::{self, Work};
 use super::trees::{Language, Tokens, TreeShape, TreeWorkload};
@@ -60,13 +61,33 @@ fn a_wrong_result_is_an_error() {
     }
 }
 
+pub(super) const SMALL_RETRIEVAL: BeamShape = BeamShape {
+    prompts: 3,
+    width: 4,
+    vocab_size: 65,
+    catalogue: Some(Catalogue { count: 500, length: 4, ids: Ids::Semantic(16) }),
+    ..rows::RETRIEVAL
+};
+
+#[test]
+fn a_retrieval_is_checked_for_every_prompt() {
+    let (cpu, shape) = (Cpu::new(1, None).unwrap(), SMALL_RETRIEVAL);
+    for row in
+        [measure::beams(&cpu, shape, None), measure::beams(&PlainOracle, shape, None)].map(Result::unwrap)
+    {
+        assert_eq!((row.steps_us.len(), row.bytes), (4, 3 * (3 * 4 * 65 * size_of::<f32>())));
+    }
+    assert!(measure::beams(&Careless(cpu), shape, None).unwrap_err().is::<WrongResult>());
+}
+
 #[test]
 fn catalogues_run_only_when_asked_for() {
     let catalogues = |globs: &[&str], scale| {
         let rows =
             rows::select(&Vec::from_iter(globs.iter().map(|&glob| glob.into())), scale, |_| true).unwrap();
-        rows.iter().filter(|(name, _)| name.starts_with("catalogue")).count()
+        rows.iter().filter(|(name, _)| name.contains("-10m")).count()
     };
     assert_eq!([catalogues(&[], false), catalogues(&["*/k128"], false)], [0, 0]);
-    assert_eq!([catalogues(&[], true), catalogues(&["catalogue*"], false)], [2, 2]);
+    assert_eq!([catalogues(&[], true), catalogues(&["catalogue*"], false)], [3, 2]);
+    assert_eq!(catalogues(&["retrieval*"], false), 1);
 }
