@@ -24,9 +24,13 @@ impl Floor {
         Ok(Self { threads: Threads::new(Some(threads), rows * length)?, digests: vec![0; rows] })
     }
 
-    /// Reads every logit, from `STREAMS` places of a row at once. Which number is quickest depends on the
-    /// machine, and on the cache that the logits are in.
-    pub fn read<const STREAMS: usize>(&mut self, logits: &Logits) -> &[u32] {
+    /// Reads every logit, from one place of a row at a time or from four. Which is quicker depends on the machine,
+    /// and on the cache that the logits are in. It is not generic, so it has this crate's optimisation, as a step does.
+    pub fn read(&mut self, logits: &Logits, in_four_streams: bool) -> &[u32] {
+        if in_four_streams { self.read_from::<4>(logits) } else { self.read_from::<1>(logits) }
+    }
+
+    fn read_from<const STREAMS: usize>(&mut self, logits: &Logits) -> &[u32] {
         self.threads.for_each(&mut self.digests, |row, digest| {
             *digest = dispatch!(Level::new(), _ => match logits.row(row) {
                 Values::F32(values) => fold::<STREAMS, 64, _, _>(values, f32::to_bits),

@@ -213,8 +213,8 @@ fn the_floor_touches_every_value() {
     let digests =
         Vec::from_iter(values.chunks(1500).map(|row| row.iter().fold(0, |all, value| all ^ value.to_bits())));
     let (mut floor, logits) = (Floor::new(1, 2, 1500).unwrap(), Logits::new(&values, 2, 1500, 1500).unwrap());
-    assert_eq!(floor.read::<1>(&logits), digests);
-    assert_eq!(floor.read::<4>(&logits), digests);
+    assert_eq!(floor.read(&logits, false), digests);
+    assert_eq!(floor.read(&logits, true), digests);
     let mut masks = [0; 10];
     floor.write(&mut masks, 5);
     assert_eq!(masks, [u32::MAX; 10]);

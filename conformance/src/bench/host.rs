@@ -22,7 +22,9 @@ pub(crate) fn logits(workload: &BeamWorkload, index: usize) -> Result<Logits<'_>
 /// The quicker of two ways to read a step's logits.
 pub(crate) fn read_time(floor: &mut Floor, workload: &BeamWorkload, index: usize) -> Result<Duration> {
     let logits = logits(workload, index)?;
-    Ok(timed(|| _ = floor.read::<1>(&logits)).1.min(timed(|| _ = floor.read::<4>(&logits)).1))
+    let [one, four] =
+        [false, true].map(|in_four_streams| timed(|| _ = floor.read(&logits, in_four_streams)).1);
+    Ok(one.min(four))
 }
 
 /// A run whose `traverse` fills the masks, and says how long that took.
