@@ -7,22 +7,24 @@ use logitmus_cpu::Logits;
 use logitmus_cpu::internal::Floor;
 
 use super::TreeRun;
-use super::beams::{BeamWorkload, VOCAB_SIZE, Values};
+use super::beams::{BeamWorkload, Values};
 use super::measure::timed;
 use super::trees::TreeWorkload;
 
 pub(crate) fn logits(workload: &BeamWorkload, index: usize) -> Result<Logits<'_>> {
-    let (window, rows) = (workload.window(index), workload.config.beam_width);
+    let (window, rows, vocab) = (workload.window(index), workload.rows(), workload.config.vocab_size);
     Ok(match &workload.logits {
-        Values::F32(values) => Logits::new(&values[window], rows, VOCAB_SIZE, VOCAB_SIZE),
-        Values::Bf16(values) => Logits::new(&values[window], rows, VOCAB_SIZE, VOCAB_SIZE),
+        Values::F32(values) => Logits::new(&values[window], rows, vocab, vocab),
+        Values::Bf16(values) => Logits::new(&values[window], rows, vocab, vocab),
     }?)
 }
 
 /// The quicker of two ways to read a step's logits.
 pub(crate) fn read_time(floor: &mut Floor, workload: &BeamWorkload, index: usize) -> Result<Duration> {
     let logits = logits(workload, index)?;
-    Ok(timed(|| _ = floor.read::<1>(&logits)).1.min(timed(|| _ = floor.read::<4>(&logits)).1))
+    let [one, four] =
+        [false, true].map(|in_four_streams| timed(|| _ = floor.read(&logits, in_four_streams)).1);
+    Ok(one.min(four))
 }
 
 /// A run whose `traverse` fills the masks, and says how long that took.
