@@ -196,7 +196,7 @@ impl Builder {
             }
             row.push(previous.1);
         }
-        check("the number of the grammar's states", self.found.len(), MOST_STATES)?;
+        check("the number of the grammar's states", self.first + self.found.len(), MOST_STATES)?;
         check("the size in bytes of the grammar's states", self.machine.bytes(), MOST_BYTES)?;
         Ok(row)
     }

@@ -1,7 +1,11 @@
 //! Grammars and schemas of the kinds that people write, and the limits of both forms.
 
-use logitmus_pushdown::Room;
-use logitmus_pushdown::flat::Overflow;
+use std::sync::Arc;
+
+use logitmus_protocol::Constraint;
+use logitmus_protocol::request::{ConstraintSpec, Hex};
+use logitmus_pushdown::flat::{MOST_STATES, Overflow, Pushdown};
+use logitmus_pushdown::{Lexicon, Markers, Room};
 use rand::seq::IndexedRandom;
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
@@ -69,6 +73,19 @@ fn json_takes_one_state_a_level_until_the_stack_is_full() {
     let peak = witness.read(nested(32).as_bytes()).flat.unwrap().peak;
     assert_eq!((peak.stacks, peak.depth), (2, 65));
     assert_eq!(witness.read(nested(80).as_bytes()).flat, Err(Overflow::Depth));
+}
+
+/// A kernel has 20 bits for any state.
+#[test]
+fn the_states_of_markers_count_towards_the_limit() {
+    let spec = ConstraintSpec::Grammar { gbnf: r#"root ::= "a""#.into() };
+    let source = Constraint::compile(&spec, 1, &[], Some(&[Hex("a".into())])).unwrap();
+    let markers = Markers::new(vec![&[0][..]; MOST_STATES - 1], false);
+    let flat = Pushdown::new(&source.bnf().unwrap(), &Arc::new(Lexicon::new([&b"a"[..]])), &markers, &[]);
+    assert_eq!(
+        flat.err().unwrap().to_string(),
+        "the number of the grammar's states is over the limit of 1048576"
+    );
 }
 
 #[test]
