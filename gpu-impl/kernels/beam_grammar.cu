@@ -20,14 +20,14 @@ KERNEL(beam_grammar, 512, GrammarBeams) {
   if (!beams.is_live(row))
     return;
   if (threadIdx.x == 0) {
-    const u32 *before = args.states + (u64)(~steps & 1) * beams.rows();
-    followed = steps ? grammar.follow(before[beams.parents[row]], beams.tokens[row]) : 0;
+    // A collection that was not told of this search may have dropped the parent's state.
+    const u32 before = steps ? args.states[(u64)(~steps & 1) * beams.rows() + beams.parents[row]] : 0;
+    followed = steps && grammar.store.holds(before) ? grammar.follow(before, beams.tokens[row]) : before;
     args.states[(u64)(steps & 1) * beams.rows() + row] = followed;
   }
   __syncthreads();
-  const u32 state = followed;
   u32 *mask = args.masks + (u64)row * grammar.mask_stride;
-  if (!grammar.store.holds(state) || !grammar.write_mask(state, mask, grammar.mask_stride)) {
+  if (!grammar.store.holds(followed) || !grammar.write_mask(followed, mask, grammar.mask_stride)) {
     if (threadIdx.x == 0) {
       beams.nodes[row] = {};
       beams.report(row, OVER_LIMIT);
@@ -40,5 +40,5 @@ KERNEL(beam_grammar, 512, GrammarBeams) {
     allowed += __popc(mask[word]);
   allowed = block_sum(partials, allowed);
   if (threadIdx.x == 0)
-    beams.nodes[row] = {0, (u32)allowed, row + 1, grammar.is_match(state)};
+    beams.nodes[row] = {0, (u32)allowed, row + 1, grammar.is_match(followed)};
 }

@@ -26,7 +26,8 @@ struct Processor {
   ProcessorKind kind;
   u32 size;       // k, an n-gram's n, a penalty's window, or the least that top-p or min-p keeps
   u32 first, end; // its range of `tokens`, `biases` or `bad_words`
-  u64 skips_prompt;
+  u32 skips_prompt;
+  u32 depth; // if a block may go on from here with a shortlist of its row, the groups that it must have
 };
 
 // The settings and the memory of a batch of rows, a block to each.
@@ -65,10 +66,10 @@ struct RowInput {
   u64 index; // in the pipeline's memory
   u32 chain;
   History history;
-  u32 state = 0;
-  bool bans_eos = false;
-  Sequence banned_with_eos = {nullptr, 0};
-  bool ban_yields = false; // where the constraint leaves no other token
+  u32 state;
+  bool bans_eos;
+  Sequence banned_with_eos;
+  bool ban_yields; // where the constraint leaves no other token
 };
 
 // The histories that an engine keeps. With no `lengths`, all are empty.
@@ -116,9 +117,8 @@ DEVICE void penalise(const Part &row, const Processor &processor, const History 
 }
 
 // `unlisted` is the weight of the tokens that a shortlist lacks.
-template <class Scratch>
-DEVICE void truncate(const Pipeline &pipeline, Scratch &scratch, const Row &row, const Processor &processor,
-                     u64 unlisted) {
+DEVICE void truncate(const Pipeline &pipeline, RowScratch &scratch, const Row &row,
+                     const Processor &processor, u64 unlisted) {
   const bool by_count = processor.kind == TOP_K;
   // Only the whole support reaches a probability of 1, though the weights of its tail round to nothing.
   if (by_count ? processor.size >= row.vocab : processor.kind == TOP_P && processor.amount >= 1)
@@ -202,13 +202,13 @@ DEVICE void adjust(const Pipeline &pipeline, u32 *mask, const Part &row, const R
   }
 }
 
-template <class Scratch, class Part>
-DEVICE void apply(const Pipeline &pipeline, Scratch &scratch, const Part &row, const RowInput &input,
-                  const Processor &processor, u64 unlisted = 0) {
+template <class Part>
+DEVICE void apply(const Pipeline &pipeline, RowScratch &scratch, u32 *mask, const Part &row,
+                  const RowInput &input, const Processor &processor, u64 unlisted = 0) {
   if (processor.kind == TOP_K || processor.kind == TOP_P || processor.kind == MIN_P)
     truncate(pipeline, scratch, row, processor, unlisted);
   else
-    adjust(pipeline, scratch.mask(pipeline), row, input, processor);
+    adjust(pipeline, mask, row, input, processor);
 }
 
 DEVICE bool minimum_leaves_a_token(const Pipeline &pipeline, RowScratch &scratch, const Row &row,
@@ -227,8 +227,10 @@ DEVICE bool minimum_leaves_a_token(const Pipeline &pipeline, RowScratch &scratch
 
 // Fills `row` from one row of `logits`, which may be the same memory if there is no constraint. It does not
 // go on past a bad logit. Otherwise any thread may read the whole row afterwards.
+// shortcut(index, end, best) may apply processors and advance `index`, or finish the row and return true.
+template <class Shortcut>
 DEVICE Best prepare_row(const Pipeline &pipeline, RowScratch &scratch, const Logits &logits, u64 logits_row,
-                        const Row &row, const RowInput &input) {
+                        const Row &row, const RowInput &input, Shortcut shortcut) {
   const Constraint &constraint = pipeline.constraint;
   const bool constrained = constraint.exists(),
              in_place = (char *)row.values == logits.address(logits_row, 0);
@@ -263,8 +265,11 @@ DEVICE Best prepare_row(const Pipeline &pipeline, RowScratch &scratch, const Log
   }
 
   const u32 *range = pipeline.chain_starts + (pipeline.chains == 1 ? 0 : input.chain);
-  for (u32 index = range[0]; index < range[1]; index++) {
-    apply(pipeline, scratch, row, input, pipeline.processors[index]);
+  u32 index = range[0];
+  if (Best best; shortcut(index, range[1], best))
+    return best;
+  for (; index < range[1]; index++) {
+    apply(pipeline, scratch, scratch.mask(pipeline), row, input, pipeline.processors[index]);
     __syncthreads();
   }
 

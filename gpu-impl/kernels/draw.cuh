@@ -37,11 +37,11 @@ struct Shares {
     return weight;
   }
 
-  // The whole block stores the running totals. Ends with a barrier.
-  METHOD void sum(Partials &partials) const {
+  // The whole block stores the running totals. It skips a span if is_banned(start, end). Ends with a barrier.
+  template <class IsBanned> METHOD void sum(Partials &partials, IsBanned is_banned) const {
     u64 mine = 0;
-    const u32 end = span_start(threadIdx.x + 1);
-    for (u32 first = span_start(threadIdx.x); first < end; first += OCTET) {
+    const u32 start = span_start(threadIdx.x), end = span_start(threadIdx.x + 1);
+    for (u32 first = is_banned(start, end) ? end : start; first < end; first += OCTET) {
       float values[OCTET];
       row.as_logits().load_octet(0, first, values);
 #pragma unroll

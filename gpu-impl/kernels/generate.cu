@@ -1,5 +1,5 @@
 // Greedy, sampled and speculative generation. Grid: a block of `pipeline.threads` a sequence.
-#include "draw.cuh"
+#include "row_listed.cuh"
 #include "stop_strings.cuh"
 
 enum Finish : u32 { GOES_ON, ENDS_ON_EOS, ENDS_ON_STOP, ENDS_ON_LENGTH };
@@ -83,7 +83,7 @@ DEVICE void advance(const Generation &args, RowFault fault, u32 token) {
 
 // Adds the drafted tokens that the model agrees with, and one more. Rows beyond those are not read.
 KERNEL(generate_step, 1024, Generation) {
-  __shared__ RowScratch scratch;
+  __shared__ ListedScratch scratch;
   const u32 sequence = blockIdx.x;
   const Pipeline &pipeline = args.pipeline;
   for (u32 offset = 0; args.live[sequence]; offset++) {
@@ -101,7 +101,7 @@ KERNEL(generate_step, 1024, Generation) {
                             args.lengths[sequence] < args.min_steps,
                             {args.banned_stops, args.banned_stop_count},
                             args.minimum_yields != 0};
-    const Best best = prepare_row(pipeline, scratch, args.logits, logits_row, pipeline.row(sequence), input);
+    const Best &best = prepare_listed(pipeline, scratch, args.logits, logits_row, input);
     const i64 drafted = offset < args.draft_length ? args.drafts[logits_row - sequence] : NONE;
     __syncthreads();
 
@@ -111,7 +111,7 @@ KERNEL(generate_step, 1024, Generation) {
       const u64 drafted_share = threadIdx.x == 0 ? shares.take(drafted) : 0;
       if (drafted != NONE)
         __syncthreads();
-      shares.sum(scratch.partials);
+      sum_listed(shares, scratch);
       if (threadIdx.x == 0)
         token = draw_token(args, shares, drafted, drafted_share);
     }

@@ -52,12 +52,12 @@ struct Grammar {
   }
 
   // The empty stack if that passes a limit.
-  METHOD Stack moved(Stack stack, Move move) const {
+  METHOD Stack moved(Stack stack, Move move, Quota &quota) const {
     if (move.pushed) {
       const Sequence pushed = pushes[move.pushed];
 #pragma unroll 1
       for (u32 index = 0; index < pushed.length && stack.bits; index++)
-        stack = store.pushed(stack.with_top(pushed[index]), move.top);
+        stack = store.pushed(stack.with_top(pushed[index]), move.top, quota);
     } else {
       stack = stack.with_top(move.top);
     }
@@ -66,24 +66,24 @@ struct Grammar {
     return stack;
   }
 
-  METHOD void read(Stacks from, u32 column, NewStacks &next) const {
+  METHOD void read(Stacks from, u32 column, NewStacks &next, Quota &quota) const {
     for_tops(from, [&](Stack stack, GrammarState) {
       const u32 list = cells[stack.top() * columns + column];
 #pragma unroll 1
       for (u32 move = first_moves[list]; move < first_moves[list + 1] && !next.is_over_limit(); move++) {
-        const Stack after = moved(stack, moves[move]);
-        after.bits ? next.add(store, after) : next.give_up();
+        const Stack after = moved(stack, moves[move], quota);
+        after.bits ? next.add(store, after, quota) : next.give_up();
       }
       return !next.is_over_limit();
     });
   }
 
-  METHOD NewStacks spell(Stacks from, Text spelling) const {
+  METHOD NewStacks spell(Stacks from, Text spelling, Quota &quota) const {
     NewStacks next;
 #pragma unroll 1
     for (u32 index = 0; index < spelling.length && !from.is_empty() && !next.is_over_limit(); index++) {
       next = {};
-      read(from, spelling.bytes[index], next);
+      read(from, spelling.bytes[index], next, quota);
       from = next.set;
     }
     return next;
@@ -93,15 +93,16 @@ struct Grammar {
   METHOD u32 follow(u32 state, u32 token) const {
     const Stacks from = store.set(state);
     const Text spelling = spellings[token];
-    NewStacks next = spell(from, spelling);
+    Quota quota;
+    NewStacks next = spell(from, spelling, quota);
     if (token_columns) {
       const u32 found = lower_bound(named, 0, named_count, token);
       const bool is_named = found < named_count && named[found] == token;
-      read(from, token_columns + (is_named ? 2 + found : spelling.length != 0), next);
+      read(from, token_columns + (is_named ? 2 + found : spelling.length != 0), next, quota);
     }
     if (!next.count)
       return STATE_REJECTED;
-    const u32 number = next.is_over_limit() ? NO_NUMBER : store.number(next.set);
+    const u32 number = next.is_over_limit() ? NO_NUMBER : store.number(next.set, quota);
     return number == NO_NUMBER ? STATE_OVER_LIMIT : number;
   }
 
@@ -110,12 +111,15 @@ struct Grammar {
   // zeros and returns false. The mask needs a barrier before it is read.
   METHOD bool write_mask(u32 state, u32 *mask, u32 words) const {
     __shared__ Partials partials;
-    const Stacks set = store.set(state);
-    u32 written = states[set.first.top()].settled;
+    __shared__ u32 stored;
+    if (threadIdx.x == 0)
+      stored = 0;
+    Quota quota = {&stored};
+    u32 written = states[store.set(state).first.top()].settled;
     write_words(mask, words, masks + (u64)written * mask_stride);
     __syncthreads();
     bool is_over_limit = false;
-    for_tops(set, [&](Stack stack, GrammarState top) {
+    for_tops(store.set(state), [&](Stack stack, GrammarState top) {
       if (top.settled && top.settled != written) {
         written = top.settled;
         BLOCK_FOR(word, words)
@@ -125,7 +129,7 @@ struct Grammar {
       const Sequence tokens = open[top.open];
       BLOCK_FOR(index, tokens.length) {
         const u32 token = tokens[index];
-        const NewStacks next = spell({stack, NO_NUMBER}, spellings[token]);
+        const NewStacks next = spell({stack, NO_NUMBER}, spellings[token], quota);
         is_over_limit |= next.is_over_limit();
         if (next.count)
           atomicOr(&mask[token / 32], 1u << token % 32);
@@ -135,7 +139,8 @@ struct Grammar {
     if (!block_any(partials, is_over_limit))
       return true;
     __syncthreads();
-    write_words(mask, words, nullptr);
+    BLOCK_FOR(word, words)
+      mask[word] = 0;
     return false;
   }
 };

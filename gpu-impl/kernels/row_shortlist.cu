@@ -1,7 +1,5 @@
-// Sampling a long row from a shortlist. A chain's *head* is what comes before its first truncation, and a
-// group's *lead* is its best value after the head. Only the groups with the best leads can hold a token that
-// the truncation keeps, so the chain runs on those alone. Every block has PART_GROUPS threads.
-#include "row_parts.cuh"
+// Sampling a long row from a shortlist, whose leads many blocks find. Every block has PART_GROUPS threads.
+#include "row_shortlist.cuh"
 #include "rows.cuh"
 
 struct Plan {
@@ -19,12 +17,6 @@ struct Shortlisting {
 };
 
 constexpr u32 UNSOUND = ~0u;
-
-// One row's processors.
-struct Chain {
-  const Processor *first, *truncation, *end;
-  u32 depth;
-};
 
 DEVICE Chain chain_of(const Shortlisting &args, u32 row) {
   const Pipeline &pipeline = args.rows.pipeline;
@@ -100,67 +92,9 @@ KERNEL(shortlist_weigh, PART_GROUPS, Shortlisting) {
     args.slice_weights[blockIdx.x] = weight;
 }
 
-struct SettleScratch {
-  // The leads are done with before the values are written.
-  union alignas(16) {
-    u32 leads[PART];
-    float values[PART];
-  };
+struct SettleScratch : ShortlistScratch {
   u64 span_ends[PART_GROUPS];
-  u32 groups[PART_GROUPS], short_mask[PART / 32];
-  Partials partials;
-  SelectScratch select;
-  MassHistogram histogram;
-
-  METHOD u32 *mask(const Pipeline &) { return short_mask; }
 };
-
-// The groups whose leads reach a floor: at least `depth`, or else all that are not banned, with a floor of 1.
-struct Listed {
-  u32 floor, groups;
-};
-
-// The whole block writes the groups to `scratch.groups`, as far as there is room. Ends with a barrier.
-DEVICE Listed list_groups(const Shortlisting &args, SettleScratch &scratch, u32 depth) {
-  const u32 each = args.slices, count = each * PART_GROUPS;
-  const u32 *leads = args.leads + (u64)blockIdx.x * count;
-  if (count <= PART) {
-    write_words(scratch.leads, count, leads);
-    leads = scratch.leads;
-    __syncthreads();
-  }
-  const auto key_at = [leads](u32 group) { return (u64)leads[group] << 32; };
-  const u64 cut = block_cut(scratch.select, count, depth, key_at, min(depth / 4, PART_GROUPS - depth));
-  const u32 floor = max((u32)(cut >> 32), 1u), first = threadIdx.x * each;
-  u32 mine = 0;
-  for (u32 group = first; group < first + each; group++)
-    mine += leads[group] >= floor;
-  const u32 end = block_prefix_sum(scratch.partials, mine);
-  for (u32 group = first, at = end - mine; at < min(end, PART_GROUPS); group++)
-    if (leads[group] >= floor)
-      scratch.groups[at++] = group;
-  const u32 groups = block_sum(scratch.partials, mine);
-  __syncthreads();
-  return {floor, groups};
-}
-
-// Whether the truncation would ban every value below the floor. For top-p it sets `unlisted` to their weight.
-DEVICE bool cuts_above(const Shortlisting &args, Partials &partials, const Row &shortlist,
-                       const Processor &truncation, u32 floor, float best, u64 &unlisted) {
-  // The depth sees to a count, be it k or the least to keep.
-  if (floor == 1 || truncation.kind == TOP_K)
-    return true;
-  const Mass mass = {true, best};
-  // Rounding may give a lower value a little more weight, but by far less than this.
-  if (truncation.kind == MIN_P)
-    return (double)mass(from_ordered_bits(floor)) * 1.001 + 2 <
-           truncation.amount * (double)(1ull << ROW_BITS);
-  const u64 *weights = args.slice_weights + blockIdx.x * args.slices;
-  const u64 total = block_sum(partials, threadIdx.x < args.slices ? weights[threadIdx.x] : 0);
-  const u64 listed = total_mass(partials, shortlist, mass);
-  unlisted = total - listed;
-  return listed >= nucleus_mass(total, truncation.amount, args.rows.pipeline.top_p_must_pass);
-}
 
 // Writes the row's results, unless its input is bad or its shortlist might lack a token that stays.
 DEVICE bool settle(const Shortlisting &args, SettleScratch &scratch) {
@@ -172,31 +106,25 @@ DEVICE bool settle(const Shortlisting &args, SettleScratch &scratch) {
   const u32 top = best_lead(args, scratch.partials, row);
   if (!top || top == UNSOUND)
     return false;
-  const Listed listed = list_groups(args, scratch, chain.depth);
+  const u32 count = args.slices * PART_GROUPS, *leads = args.leads + (u64)row * count;
+  if (count <= PART) {
+    write_words(scratch.leads(), count, leads);
+    leads = scratch.leads();
+    __syncthreads();
+  }
+  const Listed listed = list_groups(scratch, leads, count, chain.depth);
   if (listed.groups > PART_GROUPS)
     return false;
 
-  const Excerpt shortlist = {{scratch.values, listed.groups * GROUP}, scratch.groups, vocab};
+  const Excerpt shortlist = scratch.excerpt(listed.groups, vocab);
   shortlist.load(rows.logits, row);
   __syncthreads();
-  for (const Processor *processor = chain.first; processor < chain.end; processor++) {
-    u64 unlisted = 0;
-    if (processor == chain.truncation) {
-      // What is left is exactly the row's values from the floor up.
-      shortlist.map([&](float value, u32) { return ordered_bits(value) < listed.floor ? MASKED : value; });
-      if (!cuts_above(args, scratch.partials, shortlist, *processor, listed.floor, from_ordered_bits(top),
-                      unlisted))
-        return false;
-    }
-    apply(rows.pipeline, scratch, shortlist, rows.input(row), *processor, unlisted);
-    __syncthreads();
-  }
-
-  float *processed = rows.pipeline.row(row).values;
-  shortlist.each([&](float value, u32 slot) {
-    if (value > MASKED)
-      processed[shortlist.token(slot)] = value;
-  });
+  const auto weigh = [&](Mass) {
+    return threadIdx.x < args.slices ? args.slice_weights[row * args.slices + threadIdx.x] : 0;
+  };
+  if (!run_chain(rows.pipeline, scratch, shortlist, rows.input(row), chain, listed.floor, top, weigh))
+    return false;
+  write_back(shortlist, rows.pipeline.row(row).values);
   const Best best = shortlist.best(scratch.partials);
   write_tokens(rows, scratch.partials, Shares(shortlist, scratch.span_ends, best.value), best,
                [&](u32 slot) { return shortlist.token(slot); });

@@ -5,7 +5,8 @@ DEVICE Best prepare(const Rows &args, RowScratch &scratch, const Row &row) {
   const u32 index = blockIdx.x;
   if (args.histories.is_bad(scratch.partials, index, row.vocab))
     return {BAD_HISTORY, 0, MASKED};
-  return prepare_row(args.pipeline, scratch, args.logits, index, row, args.input(index));
+  return prepare_row(args.pipeline, scratch, args.logits, index, row, args.input(index),
+                     [](u32 &, u32, Best &) { return false; });
 }
 
 // Changes the logits. f32 is worked on in place; half precision is widened, and rounded once at the end.

@@ -20,7 +20,7 @@ template <class TokenAt>
 DEVICE void write_tokens(const Rows &args, Partials &partials, const Shares &shares, Best best,
                          TokenAt token_at) {
   if (args.draws && !best.fault)
-    shares.sum(partials);
+    shares.sum(partials, [](u32, u32) { return false; });
   bool bad_draw = false;
   BLOCK_FOR(repeat, args.count) {
     const u64 slot = blockIdx.x * args.count + repeat;

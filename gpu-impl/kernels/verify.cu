@@ -1,6 +1,6 @@
 // The acceptance of a batch of draft trees, after tree_walk. One kernel prepares every node's row at once,
 // and one follows the chosen tokens down each tree.
-#include "draw.cuh"
+#include "row_listed.cuh"
 
 struct NodeSummary {
   Best best;
@@ -26,7 +26,7 @@ struct Verification {
 
 // Writes `summaries`, and the rows of live nodes. Grid: a block of `pipeline.threads` a node.
 KERNEL(verify_rows, 1024, Verification) {
-  __shared__ RowScratch scratch;
+  __shared__ ListedScratch scratch;
   __shared__ u32 depth;
   const u32 row = blockIdx.x, tree = row / args.nodes, root = tree * args.nodes;
   if (!args.is_live(row))
@@ -45,9 +45,12 @@ KERNEL(verify_rows, 1024, Verification) {
   const Pipeline &pipeline = args.pipeline;
   const u32 state = pipeline.constraint.state_of(row, args.states[row]);
   const RowInput input = {row, tree, {args.histories[tree], {path_end - depth, depth}}, state};
-  const Best best = args.histories.is_bad(scratch.partials, tree, args.logits.vocab)
-                        ? Best{BAD_HISTORY, 0, MASKED}
-                        : prepare_row(pipeline, scratch, args.logits, row, pipeline.row(row), input);
+  if (args.histories.is_bad(scratch.partials, tree, args.logits.vocab)) {
+    if (threadIdx.x == 0)
+      args.summaries[row].best = {BAD_HISTORY, 0, MASKED};
+    return;
+  }
+  const Best &best = prepare_listed(pipeline, scratch, args.logits, row, input);
   if (threadIdx.x == 0)
     args.summaries[row].best = best;
   if (!args.draws || best.fault)
@@ -56,13 +59,15 @@ KERNEL(verify_rows, 1024, Verification) {
   const Shares shares(pipeline, row, best.value);
   __syncthreads();
   if (threadIdx.x == 0) {
+    // The root again, so that no register holds it through the chain.
+    const u32 first = scratch.input.chain * args.nodes;
     u64 taken = 0;
-    for (i64 child = args.next_token[row]; child != NONE; child = args.next_sibling[root + child])
-      taken += args.summaries[root + child].own_share = shares.take(args.draft_tokens[root + child]);
+    for (i64 child = args.next_token[row]; child != NONE; child = args.next_sibling[first + child])
+      taken += args.summaries[first + child].own_share = shares.take(args.draft_tokens[first + child]);
     args.summaries[row].children_share = taken;
   }
   __syncthreads();
-  shares.sum(scratch.partials);
+  sum_listed(shares, scratch);
 }
 
 // The children, in order, have the first shares of the first draw; beyond them, the second draws from the

@@ -9,7 +9,7 @@ use logitmus_protocol::{Constraint, Profile, Token, bitmask};
 
 use crate::device::{Arena, Device, DevicePtr, Grid, Kernel, Module, Stream, module};
 use crate::error::{Error, Result, require, supported_up_to};
-use crate::grammar::{GrammarArgs, LanguageArgs};
+use crate::grammar::{Collector, GrammarArgs, LanguageArgs};
 use crate::logits::{TILE, require_vocab};
 
 pub(crate) const TREE: Module = module!("tree");
@@ -30,6 +30,7 @@ struct Uploaded {
     eos: Vec<Token>,
     starts_late: bool,
     accept: Kernel,
+    collector: Option<Collector>,
     arena: Arena,
 }
 
@@ -128,14 +129,16 @@ impl DeviceConstraint {
     pub const ENDED: u32 = u32::MAX - 1;
     /// The state after a token that was not allowed.
     pub const REJECTED: u32 = u32::MAX;
-    /// The state of a sequence that passed one of a grammar's limits: [`Self::MAX_DEPTH`], [`Self::MAX_STACKS`]
-    /// or its room. What it allows is unknown, so its mask is empty.
+    /// The state of a sequence that passed one of a grammar's limits: [`Self::MAX_DEPTH`], [`Self::MAX_STACKS`],
+    /// [`Self::MAX_NEW_STACKS`] or its room. What it allows is unknown, so its mask is empty.
     pub const OVER_LIMIT: u32 = u32::MAX - 2;
 
     /// The deepest stack of a grammar. JSON takes one level for each of its own, and one more.
     pub const MAX_DEPTH: usize = 1024;
     /// The most ways in which a grammar's recursive rules may be reading one text at once.
     pub const MAX_STACKS: usize = 64;
+    /// The most stacks that following one token, or finding one mask, may add to the room.
+    pub const MAX_NEW_STACKS: usize = 4096;
     /// The room that [`Self::new`] gives a grammar: 8 MiB.
     pub const DEFAULT_ROOM: usize = 1 << 20;
 
@@ -146,7 +149,7 @@ impl DeviceConstraint {
 
     /// The same, where a grammar or a schema has room for so many stacks, of 8 bytes each.
     ///
-    /// Each distinct stack that any sequence reaches is stored once, and kept until [`Self::forget_states`].
+    /// Each distinct stack that any sequence reaches is stored once, and kept until [`Self::collect_states`] frees it.
     pub fn with_room(device: &Device, constraint: &Constraint, room: usize) -> Result<Self> {
         supported_up_to("room", room, MAX_ROOM)?;
         let mut arena = Arena::new(device);
@@ -161,6 +164,7 @@ impl DeviceConstraint {
             starts_late: constraint.starts_late(),
             eos: constraint.eos().to_vec(),
             accept,
+            collector: Collector::of(args.grammar.store, &mut arena)?,
             arena,
         })))
     }
@@ -192,17 +196,6 @@ impl DeviceConstraint {
         unsafe { self.0.accept.launch(Grid::warps(sequences.div_ceil(32), 256), &args, stream) }
     }
 
-    /// Queues the emptying of a grammar's room. Every sequence that has left [`Self::START`] must then start again:
-    /// accept its tokens anew, or reset its stepper. Any other constraint has no room, and keeps its states.
-    ///
-    /// # Safety
-    /// No work that uses this constraint may overlap it, and no state from before it may be used after it.
-    pub unsafe fn forget_states(&self, stream: Stream) -> Result<()> {
-        let store = self.0.args.grammar.store;
-        // SAFETY: the array is ours, and of this length.
-        unsafe { self.device().fill_bytes(store.slots, store.room as usize, 0, stream) }
-    }
-
     /// The device memory that it holds. For a table, that is 8 bytes a state, and from 8 to 16 an edge.
     pub fn device_bytes(&self) -> usize {
         self.0.arena.bytes()
@@ -214,6 +207,10 @@ impl DeviceConstraint {
 
     pub(crate) fn language(&self) -> LanguageArgs {
         self.0.args
+    }
+
+    pub(crate) fn collector(&self) -> Option<&Collector> {
+        self.0.collector.as_ref()
     }
 
     pub(crate) fn require_choices(&self, profile: &Profile) -> Result<()> {

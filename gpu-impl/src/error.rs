@@ -24,6 +24,14 @@ pub(crate) fn supported_up_to(field: &str, size: usize, limit: usize) -> Result<
     Ok(())
 }
 
+/// Begins the message of a constraint that is declined because it, or a sequence, passes a limit of docs/cuda.md.
+#[doc(hidden)]
+pub const OVER_A_LIMIT: &str = "over a stated limit of the CUDA kernels";
+
+pub(crate) fn over_a_limit(cause: impl Display) -> Error {
+    Error::unsupported("constraint", format!("{OVER_A_LIMIT}: {cause}"))
+}
+
 pub(crate) trait During {
     fn during(self, action: impl Display) -> Result<()>;
 }

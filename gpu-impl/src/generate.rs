@@ -8,7 +8,7 @@ use logitmus_protocol::{Profile, Token, limits};
 use crate::constraint::{ConstraintArgs, DeviceConstraint};
 use crate::device::{Arena, Device, DevicePtr, Grid, Kernel, Module, SequencesArgs, Stream, module};
 use crate::error::{Error, Result, require, row_fault};
-use crate::grammar::{Chains, RowTable};
+use crate::grammar::{Chains, LiveStates, RowTable};
 use crate::logits::{Logits, LogitsArgs, require_vocab};
 use crate::rows::PipelineArgs;
 use crate::stop_strings::StopStringsArgs;
@@ -264,6 +264,11 @@ impl Generator {
     /// `[sequences]`: 1, or 0 once a sequence has ended.
     pub fn live(&self) -> DevicePtr<u32> {
         self.args.live
+    }
+
+    /// What its next step needs, for [`DeviceConstraint::collect_states`].
+    pub fn live_states(&self) -> LiveStates {
+        self.grammar.as_ref().map(Chains::live_states).unwrap_or_default()
     }
 
     /// Waits for the stream, and says whether every sequence has ended. Ask as rarely as you like.

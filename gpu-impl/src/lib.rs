@@ -45,8 +45,11 @@ pub use constraint::DeviceConstraint;
 #[doc(hidden)]
 pub use device::timing;
 pub use device::{Buffer, Device, DevicePtr, Emulation, Plain, Stream};
+#[doc(hidden)]
+pub use error::OVER_A_LIMIT;
 pub use error::{Error, Result, RowFault};
 pub use generate::{GenerateConfig, Generator};
+pub use grammar::LiveStates;
 pub use logitmus_protocol::Dtype;
 pub use logits::Logits;
 pub use mask::{Bitmasks, MaskApplier};

@@ -3,7 +3,7 @@
 use crate::constraint::{DeviceConstraint, mask_threads};
 use crate::device::{Arena, DevicePtr, Grid, Kernel, Stream};
 use crate::error::{Result, supported_up_to};
-use crate::grammar::LanguageArgs;
+use crate::grammar::{LanguageArgs, LiveStates};
 use crate::mask::{Bitmasks, MASKS};
 
 /// `Matchers` in masks.cu, which gives the shapes.
@@ -41,10 +41,11 @@ impl Matchers {
     pub fn new(constraint: &DeviceConstraint, matchers: usize, max_rollback: usize) -> Result<Self> {
         supported_up_to("matchers and max_rollback", matchers.max(max_rollback), i32::MAX as usize)?;
         let (device, mut arena) = (constraint.device(), Arena::new(constraint.device()));
+        let states = arena.zeroed(matchers.saturating_mul(1 + max_rollback))?;
         let args = MatchersArgs {
             language: constraint.language(),
-            states: arena.zeroed(matchers)?,
-            earlier: arena.allocate(&[matchers, max_rollback])?,
+            states,
+            earlier: states.offset(matchers),
             rings: arena.zeroed(matchers)?,
             moved: arena.zeroed(matchers)?,
             matchers: matchers as u32,
@@ -107,6 +108,11 @@ impl Matchers {
     /// `[matchers]`: how many tokens the last call accepted or undid. Fewer than were asked for is a refusal.
     pub fn moved(&self) -> DevicePtr<u32> {
         self.args.moved
+    }
+
+    /// The present states and those that a rollback can reach, for [`DeviceConstraint::collect_states`].
+    pub fn live_states(&self) -> LiveStates {
+        LiveStates::new(self.args.states, self.args.matchers as usize * (1 + self.args.capacity as usize))
     }
 
     fn a_thread_each(&self) -> Grid {

@@ -17,7 +17,7 @@ use logitmus_protocol::{
 
 use crate::beam::MAX_WIDTH;
 use crate::device::{Device, Stream};
-use crate::error::{Error, Result, RowFault};
+use crate::error::{Error, Result, RowFault, over_a_limit};
 
 const OPS: &[&str] =
     &["beam_search", "draft_tree", "process", "sample", "generate", "verify", "apply_mask", "matcher"];
@@ -45,6 +45,9 @@ impl CudaBackend {
         match self.answer(request) {
             Ok(answer) => Ok(Reply::Result(answer)),
             Err(lack @ (Error::OutOfMemory { .. } | Error::Unavailable(_))) => Err(lack),
+            Err(Error::Row { fault: fault @ RowFault::OverLimit, .. }) => {
+                Ok(over_a_limit(fault).into_reply(self.dtype))
+            }
             Err(error) => Ok(error.into_reply(self.dtype)),
         }
     }

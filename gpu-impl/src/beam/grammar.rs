@@ -3,7 +3,7 @@
 use super::layout::BeamsArgs;
 use crate::device::{Arena, DevicePtr, Kernel, Module, Stream, module};
 use crate::error::Result;
-use crate::grammar::{GrammarArgs, RowTable};
+use crate::grammar::{GrammarArgs, LiveStates, RowTable};
 
 const GRAMMAR: Module = module!("beam_grammar");
 
@@ -21,13 +21,15 @@ struct GrammarBeamsArgs {
 pub(super) struct BeamMasks {
     rows: RowTable,
     states: DevicePtr<u32>,
+    pub live: LiveStates,
     kernel: Kernel,
 }
 
 impl BeamMasks {
     pub(super) fn new(rows: RowTable, count: usize, arena: &mut Arena) -> Result<Self> {
         let kernel = arena.device().kernel(&GRAMMAR, c"beam_grammar")?;
-        Ok(Self { rows, states: arena.allocate(&[2, count])?, kernel })
+        let states = arena.zeroed(2 * count)?;
+        Ok(Self { rows, states, live: LiveStates::new(states, 2 * count), kernel })
     }
 
     /// # Safety

@@ -15,7 +15,7 @@ use logitmus_protocol::{Code, Refusal, Token};
 use crate::constraint::DeviceConstraint;
 use crate::device::{Arena, Device, DevicePtr, Plain, Stream};
 use crate::error::{Error, Result, RowFault};
-use crate::grammar::RowTable;
+use crate::grammar::{LiveStates, RowTable};
 use crate::logits::Logits;
 use grammar::BeamMasks;
 use kernels::Kernels;
@@ -130,6 +130,11 @@ impl BeamStepper {
     /// beam's generated positions. Every entry is always a row of the same prompt.
     pub fn cache_indirection(&self) -> DevicePtr<u32> {
         self.args.indirection
+    }
+
+    /// What its next step needs, for [`DeviceConstraint::collect_states`].
+    pub fn live_states(&self) -> LiveStates {
+        self.grammar.as_ref().map(|masks| masks.live).unwrap_or_default()
     }
 
     /// The device memory that it holds, beyond the constraint.

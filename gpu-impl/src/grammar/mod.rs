@@ -1,5 +1,6 @@
 //! Grammars on the device, as grammar.cuh describes them.
 
+mod room;
 mod rows;
 
 use std::sync::Arc;
@@ -10,7 +11,9 @@ use logitmus_pushdown::{Lexicon, Markers};
 
 use crate::constraint::{ConstraintArgs, mask_stride};
 use crate::device::{Arena, DevicePtr, SequencesArgs};
-use crate::error::{Error, Result};
+use crate::error::{Result, over_a_limit};
+pub(crate) use room::Collector;
+pub use room::LiveStates;
 pub(crate) use rows::{Chains, RowMasks, RowTable};
 
 /// `Grammar` in grammar.cuh. The default is no grammar.
@@ -37,8 +40,8 @@ pub(crate) struct GrammarArgs {
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct StoreArgs {
-    pub slots: DevicePtr<u64>,
-    pub room: u32,
+    slots: DevicePtr<u64>,
+    room: u32,
     states: u32,
 }
 
@@ -58,7 +61,7 @@ impl GrammarArgs {
         let (markers, may_end) = constraint.markers();
         let (lexicon, markers) = (Arc::new(Lexicon::new(spellings())), Markers::new(markers, may_end));
         let flat = Pushdown::new(&bnf, &lexicon, &markers, constraint.eos())
-            .map_err(|excess| Error::unsupported("constraint", format!("on a GPU, {excess}")))?;
+            .map_err(|excess| over_a_limit(excess))?;
 
         let stride = mask_stride(constraint.vocab_size());
         let mut masks = vec![0; flat.masks.len() / flat.words * stride];
@@ -70,7 +73,7 @@ impl GrammarArgs {
         let room = if is_one_state_at_a_time(&flat) { 0 } else { room };
         Ok(Self {
             store: StoreArgs {
-                slots: arena.zeroed(room)?,
+                slots: arena.zeroed(room::words_of(room))?,
                 room: room as u32,
                 states: flat.states.len() as u32,
             },

@@ -1,7 +1,7 @@
 //! The launches that a grammar adds to a step that chooses tokens. They write a mask for each row, which the
 //! step's own kernels then read as a table.
 
-use super::LanguageArgs;
+use super::{LanguageArgs, LiveStates};
 use crate::constraint::{ConstraintArgs, DeviceConstraint, mask_threads};
 use crate::device::{Arena, DevicePtr, Grid, Kernel, Module, Stream, module};
 use crate::error::{Result, supported_up_to};
@@ -99,13 +99,19 @@ impl Chains {
             generated_lengths_and_live,
             drafts: DevicePtr::default(),
             bookmarks: arena.allocate(&[sequences])?,
-            states: arena.allocate(&[sequences, draft_length + 1])?,
+            states: arena.zeroed(sequences * (draft_length + 1))?,
             sequences: sequences as u32,
             max_steps: max_steps as u32,
             draft_length: draft_length as u64,
         };
         let follow = arena.device().kernel(&GRAMMAR, c"grammar_chains")?;
         Ok(Self { args, follow, masks: RowMasks::new(rows, arena)? })
+    }
+
+    /// The first of each sequence's states is its bookmark's.
+    pub(crate) fn live_states(&self) -> LiveStates {
+        let ChainsArgs { states, sequences, draft_length, .. } = self.args;
+        LiveStates::new(states, sequences as usize * (draft_length as usize + 1))
     }
 
     /// # Safety

@@ -6,6 +6,7 @@ use logitmus_protocol::request::Processor;
 use logitmus_protocol::validate::validate_chain;
 use logitmus_protocol::{Profile, Token};
 
+use super::shortlist::within_a_block;
 use crate::constraint::{ConstraintArgs, long_masks};
 use crate::device::{Arena, DevicePtr, Grid, Plain, SequencesArgs};
 use crate::error::{Error, Result, require, supported_up_to};
@@ -36,7 +37,8 @@ struct ProcessorArgs {
     size: u32,
     first: u32,
     end: u32,
-    skips_prompt: u64,
+    skips_prompt: u32,
+    depth: u32,
 }
 
 // SAFETY: it holds only numbers.
@@ -188,9 +190,13 @@ impl PipelineArgs {
         let chains = Vec::from_iter(chains.iter().map(|chain| profile.process.in_order(chain)));
         let (mut lists, mut processors, mut chain_starts) = (Lists::default(), Vec::new(), vec![0]);
         for chain in &chains {
-            for processor in chain.iter() {
+            let shortlist = within_a_block(chain, constraint.vocab as usize);
+            for (index, processor) in chain.iter().enumerate() {
                 processors.push(ProcessorArgs {
                     skips_prompt: skips_prompt(processor).into(),
+                    depth: shortlist
+                        .filter(|&(first, _)| first == index)
+                        .map_or(0, |(_, depth)| depth as u32),
                     ..lists.encode(processor)?
                 });
             }

@@ -37,6 +37,13 @@ impl Plan {
     }
 }
 
+/// The processor from which row_listed.cuh may take a shortlist, and its depth. The leads must fit shared memory.
+pub(super) fn within_a_block(chain: &[Processor], vocab_size: usize) -> Option<(usize, usize)> {
+    let plan = Plan::of(chain, vocab_size).filter(|_| (PART + 1..=32 * PART).contains(&vocab_size))?;
+    let follows_temperature = matches!(chain[..plan.head], [.., Processor::Temperature { .. }]);
+    Some((plan.head - usize::from(follows_temperature), plan.depth))
+}
+
 /// `Shortlisting` in row_shortlist.cu, which gives the shapes.
 #[repr(C)]
 struct ShortlistingArgs {

@@ -2,7 +2,9 @@
 //! compute-sanitizer. `scripts/gpu-check` runs this module under each tool.
 
 use logitmus_cuda::timing::Floor;
-use logitmus_cuda::{Dtype, Logits, Stream, TreeMasker};
+use logitmus_cuda::{DeviceConstraint, Dtype, LiveStates, Logits, Stream, TreeMasker};
+use logitmus_oracle::Constraint;
+use logitmus_oracle::request::{ConstraintSpec, Hex};
 use serde_json::{Value, json};
 
 use crate::common::{CHECKED, DTYPES, assert_same_answer, decode, device, encode};
@@ -68,6 +70,18 @@ fn shortlists() {
     let request = json!({"op": "sample", "logits": rows, "histories": [[1, 1], [9000]], "random": {"seed": 1}, "count": 40,
         "processors": [{"kind": "repetition_penalty", "penalty": 1.3}, {"kind": "top_p", "p": 0.9}, {"kind": "top_k", "k": 5}]});
     assert_same_answer(request, json!({}), Dtype::F32, CHECKED);
+
+    let model = json!({"vocab_size": 9001, "default": {"seed": 1}});
+    let tree =
+        json!({"prompt": [4], "next_token": [1, -1], "next_sibling": [-1, -1], "draft_tokens": [0, 21]});
+    for mut request in [
+        json!({"op": "generate", "prompts": [[4]], "max_new_tokens": 2, "draft": {"model": model, "length": 1}}),
+        json!({"op": "verify", "trees": [tree]}),
+    ] {
+        (request["model"], request["random"]) = (model.clone(), json!({"seed": 1}));
+        request["processors"] = json!([{"kind": "temperature", "value": 0.7}, {"kind": "top_k", "k": 5}]);
+        assert_same_answer(request, json!({}), Dtype::F32, CHECKED);
+    }
 }
 
 #[test]
@@ -116,6 +130,22 @@ fn logits_masked_by_a_tree() {
         let after = decode(dtype, &buffer.read(Stream::DEFAULT).unwrap());
         assert_eq!(Vec::from_iter((0..2 * VOCAB).filter(|&at| after[at] == 1.0)), [5, 1030, VOCAB + 2100]);
     }
+}
+
+/// No request reaches these kernels.
+#[test]
+fn collection() {
+    let (device, stream) = (device(CHECKED), Stream::DEFAULT);
+    let spec = ConstraintSpec::Grammar { gbnf: r#"root ::= "(" root? ")""#.into() };
+    let source = Constraint::compile(&spec, 2, &[], Some(&["(", ")"].map(|it| Hex(it.into())))).unwrap();
+    let constraint = DeviceConstraint::with_room(&device, &source, 300).unwrap();
+    let (states, tokens) = (device.upload(&[0; 40]).unwrap(), device.upload(&[0; 40 * 100]).unwrap());
+    unsafe { constraint.accept(states.ptr(), tokens.ptr(), 40, 100, stream) }.unwrap();
+    let kept = [40, 0].map(|count| {
+        unsafe { constraint.collect_states(&[LiveStates::new(states.ptr(), count)], stream) }.unwrap();
+        constraint.read_room_used(stream).unwrap()
+    });
+    assert_eq!(kept, [99, 0]);
 }
 
 #[test]

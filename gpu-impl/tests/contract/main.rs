@@ -8,6 +8,7 @@ mod arguments;
 mod common;
 mod every_kernel;
 mod graphs;
+mod listed_rows;
 mod memory;
 #[cfg(unix)]
 mod sanitized;

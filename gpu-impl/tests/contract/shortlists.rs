@@ -3,9 +3,7 @@
 
 use logitmus_common::model::seeded_logit;
 use logitmus_cuda::timing::Queue;
-use logitmus_cuda::{
-    Device, Dtype, GenerateConfig, Generator, Histories, Logits, RowFault, Sampler, SamplerConfig, Stream,
-};
+use logitmus_cuda::{Device, Dtype, Histories, Logits, RowFault, Sampler, SamplerConfig, Stream};
 use logitmus_emulator::{Emulator, Traffic};
 use logitmus_oracle::processors::apply_chain;
 use logitmus_oracle::request::Processor;
@@ -24,26 +22,26 @@ const BANNED: f32 = f32::NEG_INFINITY;
 const DRAWS: [f64; 7] = [0.0, 0.1, 0.25, 0.5, 0.77, 0.99, 1.0_f64.next_down()];
 
 #[derive(Clone, Debug)]
-struct Case {
-    row: Vec<f32>,
-    history: Vec<Token>,
-    chain: Vec<Processor>,
+pub(crate) struct Case {
+    pub row: Vec<f32>,
+    pub history: Vec<Token>,
+    pub chain: Vec<Processor>,
 }
 
 fn chain(processors: Value) -> Vec<Processor> {
     serde_json::from_value(processors).unwrap()
 }
 
-fn usual_chain() -> Vec<Processor> {
+pub(crate) fn usual_chain() -> Vec<Processor> {
     use Processor::{Temperature, TopK, TopP};
     vec![Temperature { value: 0.7 }, TopK { k: 50 }, TopP { p: 0.9 }]
 }
 
-fn seeded_row(seed: u32, vocab: usize) -> Vec<f32> {
+pub(crate) fn seeded_row(seed: u32, vocab: usize) -> Vec<f32> {
     (0..vocab as Token).map(|token| seeded_logit(seed, token)).collect()
 }
 
-fn take_traffic() -> Traffic {
+pub(crate) fn take_traffic() -> Traffic {
     Emulator::load().unwrap().take_thread_traffic()
 }
 
@@ -137,7 +135,7 @@ fn row(vocab: usize) -> impl Strategy<Value = Vec<f32>> {
     )
 }
 
-fn case(vocab: usize) -> impl Strategy<Value = Case> {
+pub(crate) fn case(vocab: usize) -> impl Strategy<Value = Case> {
     let adjusting = move || processor(vocab, PLAIN_LOGITS);
     let tail = vec(prop_oneof![adjusting(), truncation()], 0..3);
     let history = (vec(token(vocab), 0..20), 0..300_usize);
@@ -163,7 +161,7 @@ proptest! {
 }
 
 /// Too long to print.
-struct Batch(Vec<Case>);
+pub(crate) struct Batch(pub Vec<Case>);
 
 impl std::fmt::Debug for Batch {
     fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
@@ -209,23 +207,6 @@ fn emulated_sampling_reads_a_row_at_most_three_times() {
             assert!(cases[0].chain != usual_chain() || reads.of_anything <= 3.0, "{dtype}: {reads:?}");
         }
     }
-}
-
-/// A generator has no shortlist, so it reads as a sampler does that falls back.
-#[test]
-fn emulated_passes_over_a_whole_row_are_wide() {
-    const VOCAB: usize = 151_936;
-    let device = device(CHECKED);
-    let (buffer, draws) = (device.upload(&seeded_row(3, VOCAB)).unwrap(), device.upload(&[0.5]).unwrap());
-    let logits = Logits::new(buffer.ptr().address(), Dtype::F32, 1, VOCAB, VOCAB).unwrap();
-    let mut config = GenerateConfig::new(VOCAB, 1);
-    config.processors = usual_chain();
-    let mut generator = Generator::new(&device, &config, &[vec![0]]).unwrap();
-    take_traffic();
-    unsafe { generator.step(&logits, None, Some(draws.ptr()), STREAM) }.unwrap();
-    let moved = take_traffic();
-    println!("{} passes; {moved:?}", moved.read_wide / (4 * VOCAB) as u64);
-    assert!(moved.read_narrow < moved.read_wide / 20, "{moved:?}");
 }
 
 #[test]

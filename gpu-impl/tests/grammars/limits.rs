@@ -43,7 +43,12 @@ fn brackets_that_fit(device: &Device, constraint: &DeviceConstraint) -> usize {
 }
 
 /// Replays a graph of the step, which is so many launches.
-fn replay(device: &Device, times: usize, launches: u64, step: impl FnOnce(Stream) -> Result<(), Error>) {
+pub(crate) fn replay(
+    device: &Device,
+    times: usize,
+    launches: u64,
+    step: impl FnOnce(Stream) -> Result<(), Error>,
+) {
     let queue = Queue::new(device).unwrap();
     let graph = counted(device, 0, || queue.capture(step));
     (0..times).for_each(|_| counted(device, launches, || unsafe { graph.replay() }));
@@ -65,22 +70,6 @@ fn depth_ambiguity_and_room_each_have_their_limit() {
     assert_eq!(fit(NESTED, 4096), DeviceConstraint::MAX_DEPTH);
     assert_eq!(1 << (fit(AMBIGUOUS, 4096) - 1), DeviceConstraint::MAX_STACKS);
     assert!((8..=17).contains(&fit(NESTED, 16)));
-}
-
-#[test]
-fn forgetting_states_frees_the_room() {
-    let device = device(CHECKED);
-    let constraint = grammar(&device, r#"root ::= "(" root* ")" | "a" root* "a" ")""#, 16);
-    let letters = device.upload(&[LETTER; 3]).unwrap();
-    let letters_fit = || {
-        let state = device.upload(&[DeviceConstraint::START]).unwrap();
-        unsafe { constraint.accept(state.ptr(), letters.ptr(), 1, 3, STREAM) }.unwrap();
-        state.read(STREAM).unwrap()[0] < DeviceConstraint::OVER_LIMIT
-    };
-    brackets_that_fit(&device, &constraint);
-    assert!(!letters_fit());
-    unsafe { constraint.forget_states(STREAM) }.unwrap();
-    assert!(letters_fit());
 }
 
 #[test]

@@ -5,6 +5,7 @@
 mod common;
 mod limits;
 mod random;
+mod room;
 
 use logitmus_oracle::request::Hex;
 

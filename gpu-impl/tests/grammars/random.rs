@@ -1,9 +1,11 @@
-//! Random grammars, markers and stop strings give the oracle's bits, under shuffled schedules.
+//! Random grammars, markers and stop strings give the oracle's bits: on the CPU, and on the device under
+//! shuffled schedules.
 
 use std::cell::Cell;
 use std::fmt::Debug;
 
-use logitmus_cuda::{CudaBackend, Dtype};
+use logitmus_cpu::CpuBackend;
+use logitmus_cuda::{CudaBackend, Dtype, OVER_A_LIMIT};
 use logitmus_oracle::request::{ConstraintSpec, Hex};
 use logitmus_oracle::{Backend, Constraint, Oracle, Reply, Request, Token};
 use logitmus_protocol::profile::Minimum;
@@ -80,9 +82,18 @@ fn assert_mostly_answered<T: Debug>(
         let request: Request = serde_json::from_value(request).unwrap();
         let seen = CudaBackend::new(device(emulation), profile.clone(), Dtype::F32).call(&request);
         let text = |reply: &Reply| serde_json::to_string(reply).unwrap();
-        if text(&seen).contains("too ambiguous") {
+        let expected = Oracle::new(profile.clone()).call(&request);
+        match (CpuBackend::new(profile.clone(), Dtype::F32).own_reply(&request), &expected) {
+            (Some(Reply::Rejected(own)), Reply::Rejected(due)) => assert_eq!(own.code, due.code),
+            (Some(own), _) => assert_eq!(text(&own), text(&expected), "on the CPU"),
+            (None, _) => assert!(
+                !matches!(request, Request::DraftTree(_) | Request::Matcher(_))
+                    || request.has_a_choice_before_marker(&profile)
+            ),
+        }
+        if text(&seen).contains(OVER_A_LIMIT) {
             declined.set(declined.get() + 1);
-        } else if text(&seen) != text(&Oracle::new(profile.clone()).call(&request)) {
+        } else if text(&seen) != text(&expected) {
             // Refusals may differ in their words.
             assert_agree(&request, &profile, Dtype::F32, emulation);
         }
