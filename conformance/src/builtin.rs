@@ -5,10 +5,11 @@ use std::sync::OnceLock;
 use anyhow::Context;
 use logitmus_analysis::features::{self, Feature};
 use logitmus_cpu::CpuBackend;
-use logitmus_cuda::{CudaBackend, Device, DeviceConstraint, Dtype, Emulation};
+use logitmus_cuda::{CudaBackend, Device, Dtype, Emulation, OVER_A_LIMIT};
 use logitmus_oracle::Oracle;
-use logitmus_protocol::request::{Action, ConstraintSpec};
+use logitmus_protocol::request::ConstraintSpec;
 use logitmus_protocol::{Backend, Profile, Reply, Request};
+use logitmus_suite::Declines;
 use logitmus_suite::link::{self, Breakdown, Link};
 use logitmus_suite::runner::Runner;
 use logitmus_text::Grammar;
@@ -83,13 +84,15 @@ impl Builtin {
 
     /// One trial for each case.
     pub fn trials(self) -> Vec<libtest_mimic::Trial> {
-        let may_decline = match self {
-            Self::Oracle => has_a_schema_beyond_the_oracle,
-            Self::Cpu => is_beyond_the_cpu,
-            Self::Cuda | Self::CudaEmulator => is_beyond_the_kernels,
+        let declines = match self {
+            Self::Oracle => Declines { requests: has_a_schema_beyond_the_oracle, cases: &[] },
+            Self::Cpu => Declines { requests: is_beyond_the_cpu, cases: &[] },
+            Self::Cuda | Self::CudaEmulator => {
+                Declines { requests: is_beyond_the_kernels, cases: OVER_THE_KERNELS_LIMITS }
+            }
         };
         let open = move || Ok(self.runner(Profile::default(), LogitsDtype::F32)?);
-        logitmus_suite::built_in_trials(&self.name(), open, may_decline)
+        logitmus_suite::built_in_trials(&self.name(), open, declines)
     }
 }
 
@@ -153,6 +156,10 @@ fn is_beyond_the_cpu(request: &Request) -> bool {
     }
 }
 
+/// The first has a grammar of 2^70 states, and the second opens more brackets than a stack holds.
+const OVER_THE_KERNELS_LIMITS: &[(&str, &str)] =
+    &[("mask/counts/many-parses-at-once", OVER_A_LIMIT), ("mask/nesting/1100-levels", OVER_A_LIMIT)];
+
 /// The kernels give only tokens. A batch has one constraint, and a draft is certain.
 fn is_beyond_the_kernels(request: &Request) -> bool {
     request.output_field().is_some()
@@ -161,20 +168,4 @@ fn is_beyond_the_kernels(request: &Request) -> bool {
         || matches!(request, Request::BeamSearch(search) if !search.variety().is_empty())
         || features::of(request).contains(&Feature::Processor("typical_p"))
         || has_a_schema_beyond_the_oracle(request)
-        || passes_a_limit_of_the_kernels(request)
-}
-
-/// One matcher case has a grammar of 2^70 states, and one opens more brackets than a stack holds.
-fn passes_a_limit_of_the_kernels(request: &Request) -> bool {
-    let Request::Matcher(matcher) = request else { return false };
-    let (ConstraintSpec::Grammar { gbnf }, Some(vocabulary)) = (&matcher.constraint, &matcher.vocabulary)
-    else {
-        return false;
-    };
-    let nests_too_deeply = |action: &Action| {
-        let Action::Accept(tokens) = action else { return false };
-        let bytes = tokens.iter().filter_map(|&token| vocabulary.get(token as usize)).flat_map(|it| &it.0);
-        bytes.filter(|&&byte| byte == b'(').count() > DeviceConstraint::MAX_DEPTH
-    };
-    gbnf.contains("[ab]{70}") || matcher.script.iter().any(nests_too_deeply)
 }

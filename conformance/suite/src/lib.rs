@@ -49,7 +49,7 @@ pub mod show;
 #[doc(hidden)]
 pub mod ties;
 #[doc(hidden)]
-pub use trials::built_in_trials;
+pub use trials::{Declines, built_in_trials};
 
 pub use libtest_mimic;
 pub use logitmus_oracle::Oracle;

@@ -61,15 +61,41 @@ pub fn trials_with_baseline<B: Backend + Send + 'static>(
     })
 }
 
-/// A trial also fails if the backend declines any request but those that it `may_decline`.
+/// All that a built-in backend may answer `unsupported`.
+#[doc(hidden)]
+#[derive(Clone, Copy, Debug)]
+pub struct Declines {
+    /// It has no code for these.
+    pub requests: fn(&Request) -> bool,
+    /// The ids of the cases that it must decline besides, each with the reason that its reply must give.
+    pub cases: &'static [(&'static str, &'static str)],
+}
+
+impl Declines {
+    fn reason_for(&self, case: &Case) -> Option<&'static str> {
+        self.cases.iter().find(|(id, _)| *id == case.id).map(|&(_, reason)| reason)
+    }
+
+    fn covers(&self, case: &Case) -> bool {
+        self.reason_for(case).is_some()
+            || case.sequence().iter().chain([case]).any(|it| (self.requests)(&it.request()))
+    }
+}
+
+/// A trial also fails if the backend declines anything but what `declines` says.
 #[doc(hidden)]
 pub fn built_in_trials(
     name: &str,
     open: impl Fn() -> Result<Runner, Failed> + Send + Sync + 'static,
-    may_decline: fn(&Request) -> bool,
+    declines: Declines,
 ) -> Vec<Trial> {
     let pool = Pool { open: Box::new(open), idle: Mutex::default() };
-    with_cases(name, |cases| Ok(pool.trials(name, cases, Expected::DeclinesOnly(may_decline))))
+    with_cases(name, |cases| {
+        for (id, _) in declines.cases {
+            anyhow::ensure!(cases.iter().any(|case| case.id == *id), "there is no case {id} to decline");
+        }
+        Ok(pool.trials(name, cases, Expected::DeclinesOnly(declines)))
+    })
 }
 
 /// Where the trials cannot be made, there is one that fails with the cause.
@@ -80,13 +106,9 @@ fn with_cases(name: &str, make: impl FnOnce(Vec<Case>) -> anyhow::Result<Vec<Tri
     })
 }
 
-fn has_a_request(case: &Case, that: fn(&Request) -> bool) -> bool {
-    case.sequence().iter().chain([case]).any(|it| that(&it.request()))
-}
-
 enum Expected {
     NoFailure,
-    DeclinesOnly(fn(&Request) -> bool),
+    DeclinesOnly(Declines),
     Baseline(Box<Baseline>),
 }
 
@@ -104,9 +126,15 @@ impl Expected {
                 return Err(format!("{text}  if that is intended: {WRITE}=1 cargo test"));
             }
         }
+        if let Self::DeclinesOnly(declines) = self
+            && let Some(reason) = declines.reason_for(case)
+            && !(report.verdict == Verdict::Unsupported && why.contains(reason))
+        {
+            return Err(format!("it is listed as {reason}, but its verdict is {:?}: {why}", report.verdict));
+        }
         match (report.verdict, self) {
             (Verdict::Pass, _) => Ok(None),
-            (Verdict::Unsupported, Self::DeclinesOnly(may_decline)) if !has_a_request(case, *may_decline) => {
+            (Verdict::Unsupported, Self::DeclinesOnly(declines)) if !declines.covers(case) => {
                 Err(format!("unexpectedly unsupported: {why}"))
             }
             (Verdict::Unsupported, _) => Ok(Some(why)),
@@ -144,7 +172,7 @@ impl Pool {
         let is_listing_for_nextest =
             env::var_os("NEXTEST").is_some() && env::args_os().any(|word| word == "--list");
         let will_be_ignored = |case: &Case| match *expected {
-            Expected::DeclinesOnly(may_decline) => has_a_request(case, may_decline),
+            Expected::DeclinesOnly(declines) => declines.covers(case),
             _ => matches!(pool.run(case, &expected, ""), Ok(Some(_))),
         };
         let trial = |case: Case| {
