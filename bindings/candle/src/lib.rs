@@ -1,6 +1,6 @@
 //! Logit processors, sampling, beam search and draft-tree masks over [candle](candle_core) tensors, equal bit
-//! for bit to the logitmus specification. A [`BeamSearch`] runs on the CPU, or on a GPU with the `cuda` feature.
-//! Everything else takes tensors on the CPU.
+//! for bit to the logitmus specification. A [`BeamSearch`] and a [`TreeMasker`] run on the CPU, or on a GPU with
+//! the `cuda` feature. Everything else takes tensors on the CPU.
 //!
 //! ```
 //! use logitmus_candle::candle_core::{Device, Tensor};

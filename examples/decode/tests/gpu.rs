@@ -4,7 +4,7 @@
 mod common;
 
 use candle_core::{DType, Device, Tensor};
-use logitmus_candle::{BeamConfig, BeamSearch, Chain};
+use logitmus_candle::{BeamConfig, BeamSearch, Chain, TreeMasker};
 
 /// One on the thread's default stream, and one on a stream of its own.
 fn devices() -> [Device; 2] {
@@ -22,6 +22,15 @@ fn searches_equal_the_oracle_bit_for_bit() {
             search.start(&[vec![0], vec![0]]).unwrap(),
             &device,
         );
+    }
+}
+
+#[test]
+fn trees_equal_the_oracle() {
+    for device in devices() {
+        common::tree::assert_equals_the_oracle(200, &device, |it| TreeMasker::on(it, &device).unwrap());
+        common::tree::assert_text_equals_the_oracle(&device, |it| TreeMasker::on(it, &device).unwrap());
+        common::tree::assert_an_error_changes_nothing(&device, |it| TreeMasker::on(it, &device).unwrap());
     }
 }
 

@@ -1,24 +1,39 @@
 //! Beam search on logits that stay on the GPU.
 
+use std::sync::{Arc, Mutex, PoisonError};
+
 use candle_core::DType;
 use logitmus_cuda::{BeamStepper, DeviceConstraint, Dtype, Logits};
 
-use super::{Gpu, address};
+use super::{Gpu, address, is_crowded};
 use crate::beam::{Engine, Outcome, Starter};
 use crate::logits::Rows;
 use crate::{BeamConfig, Continuation, Error};
 
 pub(crate) fn starter(gpu: impl Gpu, config: &BeamConfig) -> Result<Starter, Error> {
-    let constraint = config.constraint.as_ref().map(|it| DeviceConstraint::new(gpu.device(), it));
-    let own = config.with_constraint(constraint.transpose()?);
+    let upload = |constraint| DeviceConstraint::with_room(gpu.device(), constraint, gpu.room());
+    let own = config.with_constraint(config.constraint.as_ref().map(upload).transpose()?);
+    let users = Mutex::new(Arc::new(()));
     Ok(Box::new(move |prompts| {
-        Ok(Box::new(OnGpu { stepper: BeamStepper::new(gpu.device(), &own, prompts)?, gpu: gpu.clone() }))
+        let users = users.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(constraint) = &own.constraint
+            && Arc::strong_count(&users) == 1
+            && is_crowded(&gpu, constraint)?
+        {
+            // SAFETY: every earlier stepper is gone, and waited for the device as it went.
+            unsafe { constraint.forget_states(gpu.stream()) }?;
+            gpu.device().synchronize(gpu.stream())?;
+        }
+        let stepper = BeamStepper::new(gpu.device(), &own, prompts)?;
+        Ok(Box::new(OnGpu { stepper, gpu: gpu.clone(), _user: users.clone() }))
     }))
 }
 
 struct OnGpu<G> {
     stepper: BeamStepper,
     gpu: G,
+    /// Counts the steppers of one constraint. It is dropped after ours.
+    _user: Arc<()>,
 }
 
 impl<G: Gpu> Engine for OnGpu<G> {

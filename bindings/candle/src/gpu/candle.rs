@@ -9,7 +9,7 @@ use candle_core::op::BackpropOp;
 use candle_core::{CudaDevice, CudaStorage, Storage, Tensor};
 use logitmus_cuda::{Device, DevicePtr, Stream};
 
-use super::Gpu;
+use super::{Gpu, address};
 use crate::Error;
 use crate::error::invalid;
 
@@ -50,6 +50,9 @@ impl Gpu for CandleGpu {
             CudaStorageSlice::F32(slice) => slice.device_ptr(&self.stream).0,
             CudaStorageSlice::F16(slice) => slice.device_ptr(&self.stream).0,
             CudaStorageSlice::BF16(slice) => slice.device_ptr(&self.stream).0,
+            CudaStorageSlice::U32(slice) => slice.device_ptr(&self.stream).0,
+            CudaStorageSlice::I32(slice) => slice.device_ptr(&self.stream).0,
+            CudaStorageSlice::I64(slice) => slice.device_ptr(&self.stream).0,
             _ => unreachable!("the dtype was checked"),
         })
     }
@@ -66,5 +69,15 @@ impl Gpu for CandleGpu {
         };
         let storage = Storage::Cuda(CudaStorage::wrap_cuda_slice(slice, self.theirs.clone()));
         Ok(Tensor::from_storage(storage, len, BackpropOp::none(), false))
+    }
+
+    // Not by `slice_set`, for which candle has no kernel of i32.
+    unsafe fn copy_into(&self, from: DevicePtr<u32>, bitmask: &Tensor) -> Result<(), Error> {
+        let to = address(self, "bitmask", bitmask, bitmask.layout().start_offset())?;
+        let bytes = bitmask.elem_count() * size_of::<u32>();
+        // SAFETY: the caller vouches for the source, and the tensor has that many bytes from there.
+        unsafe { driver::result::memcpy_dtod_async(to, from.address(), bytes, self.stream.cu_stream()) }
+            .w()?;
+        Ok(())
     }
 }

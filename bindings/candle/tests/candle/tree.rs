@@ -1,16 +1,11 @@
 use logitmus_candle::candle_core::{DType, Tensor};
-use logitmus_candle::{Constraint, ConstraintSpec, DraftTree, TreeMasker};
-use logitmus_oracle::tree::{self, Status};
+use logitmus_candle::{Constraint, ConstraintSpec, TreeMasker};
 
-use crate::strategies::{draft_tree, for_each};
+use crate::common::tree::{self, tree_of};
 use crate::{CPU, assert_fails, zeros};
 
 fn array(values: &[i64]) -> Tensor {
     Tensor::new(values, CPU).unwrap()
-}
-
-fn tree_of([next_token, next_sibling, draft_tokens]: &[Tensor; 3]) -> DraftTree<'_> {
-    DraftTree { next_token, next_sibling, draft_tokens }
 }
 
 /// Allows `[1, 32]` and `[31]`, in a vocabulary of two words.
@@ -21,30 +16,13 @@ fn constraint() -> Constraint {
 
 #[test]
 fn masks_equal_the_oracle_and_stay_in_their_view() {
-    for_each(300, draft_tree(), |(request, _)| {
-        let constraint = request.validate().unwrap();
-        let mut masker = TreeMasker::new(&constraint);
-        masker.accept(&request.prefix).unwrap();
-        let (nodes, words) = (request.draft_tokens.len(), masker.mask_words());
-        let buffer = Tensor::from_vec(vec![7_u32; (nodes + 2) * words], (nodes + 2, words), CPU).unwrap();
-        let arrays = [&request.next_token, &request.next_sibling, &request.draft_tokens].map(|it| array(it));
-        let live = masker.write_masks(tree_of(&arrays), &buffer.narrow(0, 1, nodes).unwrap()).unwrap();
-
-        let (answer, statuses) = tree::run(&request, Default::default()).unwrap();
-        let guard = vec![vec![7; words]];
-        let expected = [guard.clone(), answer.masks.into_iter().flatten().collect(), guard].concat();
-        assert_eq!(buffer.to_vec2::<u32>().unwrap(), expected);
-        assert_eq!(live, Vec::from_iter(statuses.iter().map(|node| node.status == Status::Live)));
-    });
+    tree::assert_equals_the_oracle(300, CPU, |it| TreeMasker::new(it));
+    tree::assert_text_equals_the_oracle(CPU, |it| TreeMasker::new(it));
 }
 
 #[test]
-fn a_signed_bitmask_has_the_same_bits_and_a_refused_accept_changes_nothing() {
-    let (constraint, bitmask) = (constraint(), zeros(&[2, 2], DType::I32));
-    let mut masker = TreeMasker::new(&constraint);
-    assert_fails(masker.accept(&[1, 2]), "invalid_request: tokens[1]: the constraint forbids token 2 here");
-    masker.write_masks(tree_of(&[array(&[1, -1]), array(&[-1, -1]), array(&[0, 1])]), &bitmask).unwrap();
-    assert_eq!(bitmask.to_vec2::<i32>().unwrap(), [[i32::MIN + 2, 0], [0, 1]]);
+fn a_signed_bitmask_has_the_same_bits_and_an_error_changes_nothing() {
+    tree::assert_an_error_changes_nothing(CPU, |it| TreeMasker::new(it));
 }
 
 #[test]

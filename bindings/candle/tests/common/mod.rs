@@ -4,6 +4,7 @@
 pub(crate) mod beam;
 #[path = "../../../../oracle/tests/oracle/strategies.rs"]
 pub(crate) mod strategies;
+pub(crate) mod tree;
 
 use logitmus_candle::Profile;
 use logitmus_candle::candle_core::DType;
