@@ -12,8 +12,28 @@ use crate::{files, messages, show};
 
 pub enum Expected {
     NoFailure,
-    DeclinesOnly(fn(&Request) -> bool),
+    DeclinesOnly(Declines),
     Baseline(Box<Baseline>),
+}
+
+/// All that a built-in backend may answer `unsupported`.
+#[derive(Clone, Copy, Debug)]
+pub struct Declines {
+    /// It has no code for these.
+    pub requests: fn(&Request) -> bool,
+    /// The ids of the cases that it must decline besides, each with the reason that its reply must give.
+    pub cases: &'static [(&'static str, &'static str)],
+}
+
+impl Declines {
+    fn reason_for(&self, case: &Case) -> Option<&'static str> {
+        self.cases.iter().find(|(id, _)| *id == case.id).map(|&(_, reason)| reason)
+    }
+
+    pub(crate) fn covers(&self, case: &Case) -> bool {
+        self.reason_for(case).is_some()
+            || case.sequence().iter().chain([case]).any(|it| (self.requests)(&it.request()))
+    }
 }
 
 /// The harness's own commands, which end the text of a failure.
@@ -46,9 +66,18 @@ impl Expected {
                 ));
             }
         }
+        if let Self::DeclinesOnly(declines) = self
+            && let Some(reason) = declines.reason_for(case)
+            && !(report.verdict == Verdict::Unsupported && why.contains(reason))
+        {
+            let verdict = report.verdict;
+            return TestResult::Failed(format!(
+                "it is listed as {reason}, but its verdict is {verdict:?}: {why}"
+            ));
+        }
         match (report.verdict, self) {
             (Verdict::Pass, _) => TestResult::Passed,
-            (Verdict::Unsupported, Self::DeclinesOnly(may_decline)) if !has_a_request(case, *may_decline) => {
+            (Verdict::Unsupported, Self::DeclinesOnly(declines)) if !declines.covers(case) => {
                 TestResult::Failed(format!("unexpectedly unsupported: {why}"))
             }
             (Verdict::Unsupported, _) => TestResult::Unsupported(why),
@@ -58,10 +87,6 @@ impl Expected {
             (Verdict::Fail | Verdict::Error, _) => TestResult::Failed(messages::failure(report, repeat)),
         }
     }
-}
-
-pub(crate) fn has_a_request(case: &Case, that: fn(&Request) -> bool) -> bool {
-    case.sequence().iter().chain([case]).any(|it| that(&it.request()))
 }
 
 /// The failure of a baseline that names cases which `corpus` lacks.

@@ -6,10 +6,10 @@ use std::sync::{Arc, Mutex};
 
 use libtest_mimic::{Completion, Failed, Trial};
 use logitmus_fixtures::Case;
-use logitmus_protocol::{Backend, Request};
+use logitmus_protocol::Backend;
 
 use crate::baseline::Baseline;
-use crate::expected::{self, Commands, Expected, TestResult, has_a_request};
+use crate::expected::{self, Commands, Declines, Expected, TestResult};
 use crate::runner::Runner;
 
 const WRITE: &str = "LOGITMUS_WRITE_BASELINE";
@@ -57,15 +57,20 @@ pub fn trials_with_baseline<B: Backend + Send + 'static>(
     })
 }
 
-/// A trial also fails if the backend declines any request but those that it `may_decline`.
+/// A trial also fails if the backend declines anything but what `declines` says.
 #[doc(hidden)]
 pub fn built_in_trials(
     name: &str,
     open: impl Fn() -> Result<Runner, Failed> + Send + Sync + 'static,
-    may_decline: fn(&Request) -> bool,
+    declines: Declines,
 ) -> Vec<Trial> {
     let pool = Pool { open: Box::new(open), idle: Mutex::default() };
-    with_cases(name, |cases| Ok(pool.trials(name, cases, Expected::DeclinesOnly(may_decline))))
+    with_cases(name, |cases| {
+        for (id, _) in declines.cases {
+            anyhow::ensure!(cases.iter().any(|case| case.id == *id), "there is no case {id} to decline");
+        }
+        Ok(pool.trials(name, cases, Expected::DeclinesOnly(declines)))
+    })
 }
 
 /// Where the trials cannot be made, there is one that fails with the cause.
@@ -108,7 +113,7 @@ impl Pool {
         let is_listing_for_nextest =
             env::var_os("NEXTEST").is_some() && env::args_os().any(|word| word == "--list");
         let will_be_ignored = |case: &Case| match *expected {
-            Expected::DeclinesOnly(may_decline) => has_a_request(case, may_decline),
+            Expected::DeclinesOnly(declines) => declines.covers(case),
             _ => matches!(pool.run(case, &expected, ""), Ok(Some(_))),
         };
         let trial = |case: Case| {
