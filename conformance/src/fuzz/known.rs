@@ -1,4 +1,8 @@
 //! Whether a known bug explains a failure. See "Gating on new bugs" in `docs/fuzzing.md`.
+//!
+//! A bug's examples are its failing cases with the failure's operation and first rule. Each feature of an example is
+//! taken out in turn, to find those that it needs. The bug explains a failure that needs every feature that all its
+//! examples need, and no feature that none of them needs.
 
 use std::collections::{BTreeMap, BTreeSet};
 
