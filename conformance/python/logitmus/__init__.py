@@ -28,6 +28,7 @@ _HOMES = {
     "View": "decoding",
     "Vocabulary": "decoding",
     "array": "wire",
+    "beam_search": "generation",
     "exported": "checkpoint",
     "judge": "judging",
     "oracle": "judging",
@@ -48,6 +49,7 @@ if TYPE_CHECKING:
     from .decoding import TreeMasker as TreeMasker
     from .decoding import View as View
     from .decoding import Vocabulary as Vocabulary
+    from .generation import beam_search as beam_search
     from .judging import Finding as Finding
     from .judging import Judgement as Judgement
     from .judging import Rejected as Rejected

@@ -21,16 +21,16 @@ _HAS_CACHE = _RELEASE >= (5,)
 _KINDS = [*processors.KINDS, *constraints.KINDS]
 # transformers 5 has moved groups to remote code. Since 4.50, `SCORER_PROFILE` fits them and no other search.
 _VARIETY = ["random", *(["beam_groups", "diversity_penalty"] if _RELEASE < (4, 50) else [])]
-_EARLY_STOPPING = {"immediate": True, "heuristic": False, "never": "never"}
+EARLY_STOPPING = {"immediate": True, "heuristic": False, "never": "never"}
 
 # More threads only slow tensors this small, and could change the order of a sum from machine to machine.
 torch.set_num_threads(1)
 transformers.logging.set_verbosity_error()
 # A beam search reports every history at every step, so its reply grows with the square of the steps.
-_MOST_STEPS = 4096
+MOST_STEPS = 4096
 
 
-def _refusal(exception: Exception) -> str | None:
+def refusal(exception: Exception) -> str | None:
     """The message of a ValueError that a `raise` statement of transformers itself threw."""
     origin = traceback.extract_tb(exception.__traceback__)[-1]
     is_own = Path(origin.filename).is_relative_to(Path(transformers.__file__).parent)
@@ -53,7 +53,7 @@ adapter = Adapter(
         "stop.sequences",
         *(ADAPTER_APPLIES if _RELEASE >= (5,) else []),
     ],
-    refusal=_refusal,
+    refusal=refusal,
 )
 
 
@@ -63,9 +63,9 @@ adapter = Adapter(
     kinds=[*_KINDS, "seed"],
 )
 def beam_search(request: Json) -> Json:
-    if request["max_new_tokens"] > _MOST_STEPS:
+    if request["max_new_tokens"] > MOST_STEPS:
         raise Unsupported("max_new_tokens", "the adapter would report too many tokens of history")
-    model = _scripted(request["model"])
+    model = scripted(request["model"])
     width: int = request["beam_width"]
     if width == 1 and _RELEASE < (4, 40):
         raise Unsupported("beam_width", "this release does not say where a row of its greedy loop ended")
@@ -82,7 +82,7 @@ def beam_search(request: Json) -> Json:
         num_beams=width,
         num_return_sequences=returned,
         length_penalty=request["length_penalty"],
-        early_stopping=_EARLY_STOPPING[request["early_stopping"]],
+        early_stopping=EARLY_STOPPING[request["early_stopping"]],
         return_dict_in_generate=True,
         output_scores=True,
     )
@@ -92,29 +92,29 @@ def beam_search(request: Json) -> Json:
             # A later group's `beam_indices` may have one entry too many, so what follows EOS is padding.
             is_eos = torch.isin(result.sequences[:, start:], torch.tensor(request["eos"], dtype=torch.long))
             lengths = lengths.minimum(1 + (is_eos.cumsum(dim=1) == 0).sum(dim=1))
-        outputs = _outputs(result.sequences, start, (start + lengths).tolist())
+        outputs = outputs_of(result.sequences, start, (start + lengths).tolist())
         for output, score in zip(outputs, result.sequences_scores, strict=True):
             output["score"] = score
     else:
         # A width of 1 is a greedy loop, which has no score.
-        outputs = _outputs(result.sequences, start, model.criteria.lengths(result.sequences.shape[1]))
+        outputs = outputs_of(result.sequences, start, model.criteria.lengths(result.sequences.shape[1]))
 
     observed: list[list[Json]] = [[] for _ in range(prompts)]
     watched = {"hook": hook.by_step(prompts, groups)} | ({"cache": model.cached} if _HAS_CACHE else {})
     for step, views in enumerate(zip(*watched.values(), strict=True), start=1):
         histories = zip(*(view[:, start:].tolist() for view in views), strict=True)
         rows = [dict(zip(watched, row, strict=True)) for row in histories]
-        for steps, own_rows in zip(observed, _grouped(rows, width), strict=True):
+        for steps, own_rows in zip(observed, grouped(rows, width), strict=True):
             steps.append({"step": step, "rows": own_rows})
-    return {"outputs": _grouped(outputs, returned), "observed": observed}
+    return {"outputs": grouped(outputs, returned), "observed": observed}
 
 
 def generate(request: Json) -> Json:
-    model, options = _scripted(request["model"]), sampling(request)
+    model, options = scripted(request["model"]), sampling(request)
     if "draft" in request:
         if len(request["prompts"]) > 1:
             raise Unsupported("draft", "assisted generation takes one prompt")
-        options["assistant_model"] = assistant = _scripted(request["draft"]["model"])
+        options["assistant_model"] = assistant = scripted(request["draft"]["model"])
         assistant.generation_config.update(
             num_assistant_tokens=request["draft"]["length"],
             num_assistant_tokens_schedule="constant",
@@ -129,9 +129,9 @@ def generate(request: Json) -> Json:
         prompts, start = arguments["input_ids"].shape
         shown = Shown(request, prompts * rows_each)
         result = model.generate(**arguments, **options, **shown.arguments, num_return_sequences=rows_each)
-        rows = _outputs(result.sequences, start, model.criteria.lengths(result.sequences.shape[1]))
+        rows = outputs_of(result.sequences, start, model.criteria.lengths(result.sequences.shape[1]))
         shown.add_to(rows, model, result)
-        for own_outputs, own_rows in zip(outputs, _grouped(rows, rows_each), strict=True):
+        for own_outputs, own_rows in zip(outputs, grouped(rows, rows_each), strict=True):
             own_outputs += own_rows
     return {"outputs": outputs}
 
@@ -198,7 +198,7 @@ class _Hook(transformers.LogitsProcessor):  # type: ignore[misc]
         ]
 
 
-def _scripted(model: Json) -> Model:
+def scripted(model: Json) -> Model:
     script = Script(model)
     return (Model if _HAS_CACHE else CachelessModel)(script.vocab_size, script.logits)
 
@@ -208,11 +208,11 @@ def _histories(histories: list[list[int]], vocab_size: int) -> torch.Tensor:
     return left_padded(histories, vocab_size, max(map(len, histories), default=0))
 
 
-def _outputs(sequences: torch.Tensor, start: int, ends: list[int]) -> list[Json]:
+def outputs_of(sequences: torch.Tensor, start: int, ends: list[int]) -> list[Json]:
     """transformers gives no finish reason."""
     rows = zip(sequences.tolist(), ends, strict=True)
     return [{"tokens": row[start:end], "padding": row[end:]} for row, end in rows]
 
 
-def _grouped(rows: list[Json], size: int) -> list[list[Json]]:
+def grouped(rows: list[Json], size: int) -> list[list[Json]]:
     return [rows[first : first + size] for first in range(0, len(rows), size)]
