@@ -173,4 +173,5 @@ def whole_generate(rounds: int) -> Rows:
         "The next item is", return_tensors="pt"
     ).input_ids
     trie, table = _catalogue(100_000, 256, model.config.vocab_size)
-    yield "SmolLM2-135M at width 64", _in_turns(_generations(model, prompt, 64, trie, table), rounds)
+    work = f"SmolLM2-135M at width 64, after a prompt of {prompt.shape[1]} tokens"
+    yield work, _in_turns(_generations(model, prompt, 64, trie, table), rounds)

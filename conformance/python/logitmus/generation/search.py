@@ -7,6 +7,7 @@ from transformers.generation import utils
 
 from ..decoding import BeamStepper
 from ..wire import Json
+from .prefill import prefill
 from .results import Trace, as_tensors
 from .scores import Scores
 from .settings import prompt_mask, refuse
@@ -22,7 +23,7 @@ def search(
     settings: Json,
 ) -> Any:
     is_token = prompt_mask(model, input_ids, model_kwargs)
-    outputs = model._prefill(input_ids, config, model_kwargs)
+    outputs = prefill(model, input_ids, config, model_kwargs)
     logits = _last_logits(outputs)
     stepper = BeamStepper(prompts, vocab_size=logits.shape[1], device=logits.device, **settings)
     views = [torch.from_dlpack(view) for view in (stepper.parents, stepper.tokens)]

@@ -36,7 +36,10 @@ def tiny(kind="llama", dtype=torch.float32):
         )
         return transformers.T5ForConditionalGeneration(config).eval()
     sizes = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2}
-    config = transformers.LlamaConfig(vocab_size=SIZE, initializer_range=0.4, **sizes)
+    sizes |= {"vocab_size": SIZE, "num_key_value_heads": 2, "initializer_range": 0.4}
+    if kind == "mistral":
+        return transformers.MistralForCausalLM(transformers.MistralConfig(sliding_window=3, **sizes)).eval()
+    config = transformers.LlamaConfig(**sizes)
     return transformers.LlamaForCausalLM(config).to(dtype).eval()
 
 
@@ -68,6 +71,7 @@ def assert_same(found, expected):
         {"eos_token_id": [3, 7], "early_stopping": "never", "min_length": 7},
         {"max_new_tokens": None, "max_length": 7, "use_cache": False},
         {"cache_implementation": "static"},
+        {"prefill_chunk_size": 3},
         {"repetition_penalty": 1.7, "no_repeat_ngram_size": 2, "suppress_tokens": [PAD, 3]},
         {"bad_words_ids": [[5, 4], [6]], "sequence_bias": {(7,): 1.5, (8,): -math.inf, (7, 7): -math.inf}},
         {"logits_processor": [transformers.TemperatureLogitsWarper(0.5)]},
@@ -90,6 +94,17 @@ def test_an_encoder_and_a_decoder():
     found, expected = ours(tiny("t5"), **settings), plain(tiny("t5"), **settings)
     assert type(found) is type(expected)
     assert_same(found, expected)
+
+
+def test_the_model_reads_each_prompt_once():
+    shapes = []
+    with tiny().model.embed_tokens.register_forward_pre_hook(lambda _, ids: shapes.append(ids[0].shape)):
+        ours(max_new_tokens=2)
+    assert shapes == [(2, 4), (6, 1)]
+
+
+def test_a_sliding_window():
+    assert_same(ours(tiny("mistral")), plain(tiny("mistral")))
 
 
 def test_without_a_dict_it_returns_the_sequences():

@@ -43,8 +43,9 @@ adapter = Adapter(
 def beam_search(request: Json) -> Json:
     if request["max_new_tokens"] > plain.MOST_STEPS:
         raise Unsupported("max_new_tokens", "the adapter would report too many tokens of history")
-    model, width = plain.scripted(request["model"]), request["beam_width"]
-    returned = request.get("num_return", width)
+    model = plain.scripted(request["model"])
+    width: int = request["beam_width"]
+    returned: int = request.get("num_return", width)
     arguments = generation_arguments(
         {key: request[key] for key in request if key not in _OUR_KEYWORDS}, width
     )
@@ -68,7 +69,7 @@ def beam_search(request: Json) -> Json:
     observed: list[list[Json]] = [[] for _ in range(prompts)]
     for step, cached in enumerate(model.cached, start=1):
         rows = [{"cache": history} for history in cached[:, start:].tolist()]
-        for steps, own_rows in zip(observed, plain.grouped(rows, width), strict=True):
+        for steps, own_rows in zip(observed, plain.grouped(rows, len(rows) // prompts), strict=True):
             steps.append({"step": step, "rows": own_rows})
     return {"outputs": plain.grouped(outputs, returned), "observed": observed}
 
