@@ -60,8 +60,7 @@ impl GrammarArgs {
         let spellings = || (0..constraint.vocab_size() as Token).map(|token| tokens.bytes(token));
         let (markers, may_end) = constraint.markers();
         let (lexicon, markers) = (Arc::new(Lexicon::new(spellings())), Markers::new(markers, may_end));
-        let flat = Pushdown::new(&bnf, &lexicon, &markers, constraint.eos())
-            .map_err(|excess| over_a_limit(excess))?;
+        let flat = Pushdown::new(&bnf, &lexicon, &markers, constraint.eos()).map_err(over_a_limit)?;
 
         let stride = mask_stride(constraint.vocab_size());
         let mut masks = vec![0; flat.masks.len() / flat.words * stride];
