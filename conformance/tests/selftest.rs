@@ -33,7 +33,7 @@ fn selftest_with(request: Value, words: &[&str], status: i32, phrases: &[&str]) 
 fn every_fault_is_caught_and_no_lawful_engine_is_accused() {
     let phrases = ["caught beam-callback-slot-history", "lawful-bf16"];
     let text = logitmus(&["selftest", "--first"], 0, &phrases);
-    let (_, share) = text.split_once("of those that catch a fault, ").unwrap();
+    let (_, share) = text.split_once("of those that catch a bug, ").unwrap();
     let percent: f64 = share.split(['(', '%']).nth(1).unwrap().parse().unwrap();
     assert!(percent >= 95.0, "the first rule named is too often a symptom:\n{text}");
 }
@@ -75,14 +75,14 @@ fn a_fault_counts_as_caught_only_under_its_own_rule() {
     let sample = json!({"op": "sample", "logits": [[0, 1, 2]], "histories": [[2]], "processors": penalties});
     let phrases = ["MISSED presence-lost-beside-frequency", "but sample/mine reports sample.greedy"];
     selftest_with(sample, &["--filter", "presence-lost-beside-frequency"], 1, &phrases);
-    selftest_with(json!({"op": "sample", "logits": [[0, 2]]}), &only, 1, &["0 of 1 planted faults caught"]);
+    selftest_with(json!({"op": "sample", "logits": [[0, 2]]}), &only, 1, &["0 of 1 injected bugs caught"]);
 }
 
 #[test]
 fn a_case_that_is_unfair_to_half_precision_is_a_false_accusation() {
     let overflow = json!([{"kind": "temperature", "value": 0.001}]);
     let request = json!({"op": "process", "logits": [[0, 128]], "histories": [[0]], "processors": overflow});
-    let phrases = ["FALSE ACCUSATION of lawful-f16", "--planted lawful-f16", "1 of 2 lawful variants passed"];
+    let phrases = ["WRONGLY FAILED lawful-f16", "--planted lawful-f16", "1 of 2 conforming variants passed"];
     selftest_with(request, &["--filter", "lawful-f16", "--filter", "lawful-bf16"], 1, &phrases);
 }
 
@@ -93,8 +93,12 @@ fn a_fault_can_be_run_and_served_by_name() {
     let phrases = ["rule beam.hook-sees-ancestry", "the slot's previous beam"];
     logitmus(&[&run[..], &["--planted", fault]].concat(), 1, &phrases);
     logitmus(&[&run[..], &["--", LOGITMUS, "serve", "--planted", fault]].concat(), 1, &phrases);
-    logitmus(&["run", "--planted", "typo"], 2, &["no planted fault or lawful variant \"typo\""]);
-    logitmus(&["selftest", "--filter", "typo"], 2, &["no planted fault or lawful variant matches \"typo\""]);
+    logitmus(&["run", "--planted", "typo"], 2, &["no injected bug or conforming variant \"typo\""]);
+    logitmus(
+        &["selftest", "--filter", "typo"],
+        2,
+        &["no injected bug or conforming variant matches \"typo\""],
+    );
 }
 
 #[test]

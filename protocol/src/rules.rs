@@ -50,17 +50,17 @@ rules! {
     NumbersNoNan = "numbers.no-nan":
         "No score or logit in a result is NaN.",
     BeamHookSeesAncestry = "beam.hook-sees-ancestry":
-        "At each step a hook is given the history of every live beam: its parent's, and one token.",
+        "At each step a logits processor is given the history of every live beam: its parent's tokens, and one more.",
     BeamCacheFollowsParent = "beam.cache-follows-parent":
-        "At each step the cache holds the history of every live beam.",
+        "At each step the KV cache holds the history of every live beam.",
     BeamBestCandidates = "beam.best-candidates":
         "The next live beams are the best k candidates that do not end.",
     BeamFinishers = "beam.finishers":
-        "A candidate that ends enters the pool exactly if it ranks high enough.",
+        "A candidate that ends becomes a finished hypothesis exactly if it ranks high enough.",
     BeamPoolKeepsBest = "beam.pool-keeps-best":
-        "The result is the best of all the sequences that finished.",
+        "The result holds the best of all the finished hypotheses.",
     BeamStopTest = "beam.stop-test":
-        "A search goes on exactly until its stop test holds.",
+        "A search goes on until its early-stopping test holds, and no longer.",
     BeamScoreIsFrozen = "beam.score-is-frozen":
         "A score is that of the sequence's own tokens and length, whatever happens later.",
     BeamBestFirst = "beam.best-first":
@@ -70,9 +70,9 @@ rules! {
     BeamDiesAlone = "beam.dies-alone":
         "A beam with no candidate dies, and changes nothing for the others.",
     BeamFillerIsMarked = "beam.filler-is-marked":
-        "Filler is declared, is marked by its score, ranks last and displaces nothing.",
+        "Results are padded with placeholder hypotheses only if the profile says so. These score -1e8 or less, and follow all real results.",
     BeamDrawnCandidates = "beam.drawn-candidates":
-        "Beam sampling draws candidates without replacement, in proportion to exp(S), and ranks them as the profile declares.",
+        "Beam sampling draws candidates without replacement, in proportion to their probability, and ranks them as the profile declares.",
     BeamDiversityRate = "beam.diversity-rate":
         "The rate times the rank of a candidate's beam counts in the ranking, and never in a sum.",
     BeamDiversityPenalty = "beam.diversity-penalty":
@@ -80,7 +80,7 @@ rules! {
     ConstraintOutputObeys = "constraint.output-obeys":
         "Every generated token is one that the constraint allows there.",
     ConstraintEosAtMembers = "constraint.eos-at-members":
-        "EOS is allowed exactly where the sequence so far is a member.",
+        "EOS is allowed exactly where the sequence so far is a complete match of the constraint.",
     SchemaFinishedIsValid = "schema.finished-is-valid":
         "A text that may end under a JSON Schema is valid under it: each keyword is enforced or refused.",
     SchemaPlainIsPossible = "schema.plain-is-possible":
@@ -96,7 +96,7 @@ rules! {
     TreeMatcherRestored = "tree.matcher-restored":
         "A traversal leaves the matcher as it found it.",
     TreeMalformedIsRefused = "tree.malformed-is-refused":
-        "Arrays that are no tree are refused.",
+        "Arrays that do not form a tree are refused.",
     TreeEmpty = "tree.empty":
         "An empty tree gives no rows, or is refused where the profile says so.",
     ProcessInOrder = "process.in-order":
@@ -142,7 +142,7 @@ rules! {
     SampleFrequencies = "sample.frequencies":
         "Each token is drawn as often as its renormalised probability says.",
     SampleDraw = "sample.draw":
-        "A given draw selects the token in whose share it lies.",
+        "A given random number selects the token whose interval of cumulative probability holds it.",
     SampleNothingAllowed = "sample.nothing-allowed":
         "A step at which no token is allowed is refused, never answered with some token.",
     StopNothingAfterEos = "stop.nothing-after-eos":
@@ -154,7 +154,7 @@ rules! {
     StopMaxLength = "stop.max-length":
         "No sequence has more than max_new_tokens tokens.",
     StopOnlyForCause = "stop.only-for-cause":
-        "A sequence ends only on EOS, on a stop rule or at the cap.",
+        "A sequence ends only on EOS, on a stop sequence or string, or at max_new_tokens.",
     StopFinishReason = "stop.finish-reason":
         "The finish reason is the first that holds of eos, stop and length.",
     StopSequences = "stop.sequences":
@@ -202,13 +202,13 @@ rules! {
     StreamHoldsBack = "stream.holds-back":
         "No chunk holds any part of the stop that ends the sequence.",
     StreamReleases = "stream.releases":
-        "Text that was held back is sent when it turns out to be no stop, at EOS and at the cap too.",
+        "Text that was held back is sent when it turns out to be no stop, and also at EOS and at max_new_tokens.",
     StreamWholeCharacters = "stream.whole-characters":
         "A character whose bytes span tokens is sent whole.",
     StreamOneFinish = "stream.one-finish":
         "Exactly one chunk has a finish reason, and no text or entry follows it.",
     LogprobsEntries = "logprobs.entries":
-        "Each generated token has one entry, in order.",
+        "Each generated token has one log-probability entry, in order.",
     LogprobsNames = "logprobs.names":
         "An entry names its token by that token's own id, text and bytes.",
     LogprobsChosen = "logprobs.chosen":
@@ -226,7 +226,7 @@ rules! {
     ChatArguments = "chat.arguments":
         "The arguments in a call of a strict tool are valid under that tool's schema.",
     ChatFinishReason = "chat.finish-reason":
-        "A message ends with length at the cap, or else with tool_calls if the model chose to call, or else with stop.",
+        "A message ends with length at max_new_tokens, or else with tool_calls if the model chose to call, or else with stop.",
     ChatStreamJoins = "chat.stream-joins":
         "The pieces of a stream join to the reasoning, content and calls of the whole message.",
     SampleIndependent = "sample.independent":

@@ -39,7 +39,7 @@ pub(crate) struct Arguments {
     /// The backend to time
     #[arg(long, value_name = "NAME")]
     backend: Builtin,
-    /// The threads of the cpu backend and of its floor [default: one for each core]
+    /// How many threads the cpu backend uses, and the data movement that it is compared with [default: one for each core]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]
     threads: Option<u16>,
     /// Take only rows whose name matches, such as 'beam-step/*'; may be repeated
@@ -57,7 +57,7 @@ pub(crate) struct Arguments {
     /// JSON Schemas and their instances, a group a line, which add the row schemas/tokenizer for the cpu backend
     #[arg(long, value_name = "FILE", requires = "tokenizer")]
     schemas: Option<PathBuf>,
-    /// The vectors of the cpu backend's beam step, such as AVX2 [default: the widest]
+    /// The instruction set of the cpu backend's beam step, such as AVX2 [default: the widest]
     #[arg(long, value_name = "NAME")]
     instruction_set: Option<String>,
     /// Write each row's inputs and expected result into this folder, for timing other programs on them

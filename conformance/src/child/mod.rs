@@ -140,7 +140,7 @@ impl Conversation {
         if allowance.is_ok() && self.process.is_none() && self.given_up.is_none() {
             self.given_up = match self.ask(&Request::Hello(Hello::default())) {
                 Ok(Reply::Result(Answer::Hello(_))) => None,
-                Ok(_) => Some("it did not greet".into()),
+                Ok(_) => Some("it did not answer the handshake".into()),
                 Err(cause) => Some(cause),
             };
         }

@@ -29,7 +29,7 @@ pub(crate) struct Arguments {
     /// How many requests to draw for one gap
     #[arg(long, value_name = "N", default_value_t = 2000, requires = "fill")]
     attempts: usize,
-    /// What they are drawn from
+    /// The random seed of those requests
     #[arg(long, value_name = "N", default_value_t = 1, requires = "fill")]
     seed: u32,
 }

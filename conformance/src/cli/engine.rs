@@ -21,10 +21,10 @@ pub(crate) struct Engine {
     /// A built-in backend [default: cuda where there is a GPU, else cuda-emulator]
     #[arg(long, value_name = "NAME", conflicts_with = "command")]
     backend: Option<Builtin>,
-    /// The engine of `selftest` with this fault, or as this lawful variant
+    /// A test engine with this injected bug, or this conforming variant; `selftest --list` has the names
     #[arg(long, value_name = "NAME", conflicts_with_all = ["backend", "dtype", "command"])]
     planted: Option<String>,
-    /// The choices to judge it under [default: those that its greeting names, or openai with --url]
+    /// The engine's profile: what it does where conforming engines may differ [default: the one that its handshake names, or openai with --url]
     #[arg(long, value_name = "NAME|FILE")]
     profile: Option<String>,
     /// The format of a cpu or CUDA backend's logits [default: f32]
@@ -33,13 +33,13 @@ pub(crate) struct Engine {
     /// How long COMMAND may take over one case, or a server over one request [default: 60]
     #[arg(long, value_name = "SECONDS", value_parser = seconds)]
     timeout: Option<Duration>,
-    /// How long COMMAND may take to greet, or a server to start [default: 300, or no wait with --url]
+    /// How long COMMAND may take to answer the handshake, or a server to start [default: 300, or no wait with --url]
     #[arg(long, value_name = "SECONDS", value_parser = seconds)]
     start_timeout: Option<Duration>,
-    /// How often in a row COMMAND is restarted before an operation is given up; a hang counts five times
+    /// How many times in a row to restart COMMAND before giving up on an operation; a hang counts as five
     #[arg(long, value_name = "N", default_value_t = 50)]
     restarts: usize,
-    /// An adapter, which speaks the wire protocol on its standard input and output
+    /// An adapter: a program that reads requests as lines of JSON, runs them on the engine, and prints the replies
     #[arg(last = true, value_name = "COMMAND")]
     command: Vec<OsString>,
 }
@@ -54,7 +54,7 @@ pub(crate) fn seconds(text: &str) -> Result<Duration, String> {
         .ok_or_else(|| "expected a positive number of seconds".into())
 }
 
-/// An engine that has greeted.
+/// An engine that has answered the handshake.
 pub(crate) struct Opened {
     pub runner: Runner,
     /// What a person should know about which engine this is.

@@ -28,10 +28,10 @@ const GRACE: Duration = Duration::from_secs(10);
 
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
-    /// What the requests are drawn from [default: a new one, which is printed]
+    /// The random seed of the requests [default: a new one, which is printed]
     #[arg(long, value_name = "N")]
     seed: Option<u64>,
-    /// How long to go on, once the engine has greeted [default: 60, unless --cases is given]
+    /// How long to go on, after the handshake [default: 60, unless --cases is given]
     #[arg(long, value_name = "S", value_parser = seconds)]
     seconds: Option<Duration>,
     /// How many requests to draw

@@ -14,7 +14,7 @@ use crate::fuzz::{Example, Known};
 #[derive(clap::Args)]
 #[group(id = "known")]
 pub(crate) struct KnownBugs {
-    /// Fail only on what the known bugs in this file, the one that `run` takes, do not explain
+    /// The baseline of `run`; fail only on what its known bugs do not explain
     #[arg(long, value_name = "FILE")]
     baseline: Option<PathBuf>,
     /// The cases that the baseline was written for, if they are not the suite's own

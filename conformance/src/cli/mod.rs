@@ -9,6 +9,7 @@ mod instances;
 mod known_bugs;
 mod offline;
 mod probe;
+mod published;
 mod reports;
 mod reproduce;
 mod retry;
@@ -33,11 +34,11 @@ use crate::status::NO_RUN;
 use crate::{bench, explain, export};
 use selection::{Corpus, Selection};
 
-/// The conformance suite for LLM decoding
+/// Tests an LLM engine's decoding (sampling, constraints, beam search, stopping) against a specification
 #[derive(Parser)]
 #[command(name = "logitmus", version)]
 #[command(
-    after_help = "Exit status: 0 when all is well, 1 when the engine is at fault, 2 when the run could not be made."
+    after_help = "Start with `logitmus run --backend oracle`, which tests the built-in reference engine.\n\nExit status: 0 if the engine passes, 1 if it fails, 2 if the run could not be made."
 )]
 struct Cli {
     #[command(subcommand)]
@@ -46,43 +47,43 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Judge a server by its URL, the engine that COMMAND starts, or a built-in backend
+    /// Test an engine: a server at --url, an adapter that COMMAND starts, or a built-in backend
     Run {
         #[command(flatten)]
         arguments: run::Arguments,
         #[command(flatten)]
         engine: engine::Engine,
     },
-    /// Judge an engine on random requests, and shrink each failure to a file of cases
+    /// Test an engine on random requests, and save each failure as a small case
     Fuzz(fuzz::Arguments),
-    /// Write a page with a small request for each bug of a baseline, the right answer, and the engine's
+    /// Write a small reproduction of each known bug in a baseline, as Markdown
     Reproduce(reproduce::Arguments),
-    /// Work out which choices an engine makes, and write its profile
+    /// Write an engine's profile: what it does where conforming engines may differ
     Probe(probe::Arguments),
-    /// Write the requests of a run, for an engine that cannot be started from here
+    /// Write the requests of a run to a file, for an engine that runs elsewhere
     Requests(offline::Requests),
-    /// Judge the replies that an engine gave to those requests
+    /// Check the replies that an engine gave to the file from `requests`
     Judge {
         #[command(flatten)]
         arguments: run::Arguments,
         #[command(flatten)]
         recording: offline::Recording,
     },
-    /// Join the reports of a run's shards, and gate the whole as `run` would
+    /// Join the reports of a run's shards, and pass or fail the whole as `run` would
     Merge(reports::Merge),
     /// Compare two reports; the status is 1 if any case got worse
     Diff(reports::Diff),
-    /// Turn reports into a table of engines against rules
+    /// Turn reports into a results page: engines by feature and by rule, and their bugs
     Matrix(reports::Matrix),
-    /// Time a built-in backend beside the cost of merely moving its bytes, after checking its results
+    /// Check and time a built-in backend, beside the time that only moving its data takes
     Bench(bench::Arguments),
-    /// Check that the cases catch each planted fault, and accuse no lawful engine
+    /// Check the suite itself: it must catch each injected bug, and pass each conforming engine
     Selftest(selftest::Arguments),
     /// Show which combinations of features, values, shapes and sizes the cases cover
     Coverage(coverage::Arguments),
-    /// Offer a built-in backend by the wire protocol on standard input and output, or as an OpenAI-compatible server
+    /// Run a built-in backend as an adapter, or as an OpenAI-compatible server
     Serve(serve::Arguments),
-    /// List the cases, each with the fault that it is for
+    /// List the cases, each with the bug that it looks for
     List {
         #[command(flatten)]
         selection: Selection,
@@ -90,20 +91,20 @@ enum Command {
         #[arg(long)]
         rules: bool,
     },
-    /// Show a case, its rules, and its beam lattice or tree; or a rule and its cases
+    /// Show a case's request and the steps to its right answer, or a rule and its cases
     Explain {
         /// The id of a case or a rule
         id: String,
         #[command(flatten)]
         corpus: Corpus,
-        /// The choices to work the answer out under
+        /// The profile under which to work out the answer
         #[arg(long, value_name = "NAME|FILE", default_value = "reference")]
         profile: String,
         /// Print only the request, as the line that an adapter gets
         #[arg(long)]
         request: bool,
     },
-    /// Write the test model for a server, or a case's scripted model for an engine without hooks
+    /// Write the test model for a server, or a case's scripted model for an engine that takes no logits processor
     #[command(
         after_help = "Exit status: 0 when it is written, 3 when the model cannot be exported, 2 otherwise."
     )]

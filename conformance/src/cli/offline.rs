@@ -21,7 +21,7 @@ pub(crate) struct Requests {
     /// Where to write them [default: standard output]
     #[arg(long, value_name = "FILE")]
     output: Option<PathBuf>,
-    /// Leave out what is beyond the operations and limits of the greeting in this file of replies
+    /// A file of replies that holds the engine's handshake; leave out the requests that it does not support
     #[arg(long, value_name = "FILE")]
     greeting: Option<PathBuf>,
     #[command(flatten)]
@@ -48,7 +48,7 @@ impl Requests {
                 }
             }
         }
-        ensure!(!written.is_empty(), "every selected case is beyond the greeting's operations and limits");
+        ensure!(!written.is_empty(), "every selected case is beyond the handshake's operations and limits");
         let Some(path) = &self.output else { return Ok(io::stdout().write_all(text.as_bytes())?) };
         files::replace(path, &text)?;
         Ok(writeln!(io::stdout(), "Wrote {} requests to {}.", written.len() + 1, path.display())?)
@@ -60,7 +60,7 @@ pub(crate) struct Recording {
     /// The engine's replies to what `logitmus requests` wrote, a line each, in any order
     #[arg(value_name = "REPLIES")]
     replies: PathBuf,
-    /// The choices to judge it under [default: those that its greeting names]
+    /// The engine's profile [default: the one that its handshake names]
     #[arg(long, value_name = "NAME|FILE")]
     profile: Option<String>,
 }

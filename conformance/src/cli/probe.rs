@@ -74,7 +74,7 @@ pub(crate) fn run(arguments: &Arguments) -> anyhow::Result<()> {
 fn account(probed: &Probed) -> String {
     let mut text = String::from_iter(probed.choices.iter().map(line)) + "\n";
     for (cases, what) in [
-        (&probed.unexplained, "fail even under this profile, by a fault or a choice that has no name"),
+        (&probed.unexplained, "fail even under this profile, by a bug or a choice that has no name"),
         (&probed.errors, "ended in an error, and were left out"),
     ] {
         if !cases.is_empty() {

@@ -3,15 +3,14 @@
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
-use std::slice;
 
 use anyhow::{bail, ensure};
-use logitmus_fixtures::Case;
-use logitmus_suite::report::{Report, Suite};
+use logitmus_fixtures::{Case, is_in_server_area};
+use logitmus_suite::report::{CaseReport, Report, Suite};
 use logitmus_suite::{files, show};
 
-use super::gate;
 use super::selection::Corpus;
+use super::{gate, instances};
 use crate::matrix;
 use crate::reports::{diff, junit, merge};
 use crate::status::FAULT;
@@ -44,12 +43,12 @@ impl Format {
         Ok(format)
     }
 
-    pub(crate) fn render(self, report: &Report) -> anyhow::Result<String> {
+    pub(crate) fn render(self, report: &Report, corpus: &[Case]) -> anyhow::Result<String> {
         Ok(match self {
             Self::Json => serde_json::to_string_pretty(report)? + "\n",
             Self::Junit => junit::render(report)?,
-            Self::Html => matrix::html(slice::from_ref(report)),
-            Self::Markdown => matrix::markdown(slice::from_ref(report)),
+            Self::Html => matrix::Matrix::new(&[(None, report)], corpus)?.html(),
+            Self::Markdown => matrix::Matrix::new(&[(None, report)], corpus)?.markdown(),
         })
     }
 }
@@ -84,13 +83,16 @@ impl Merge {
                 is_of_the_run(&corpus),
                 "the run had other cases than these; --baseline needs the same logitmus and the same --fixtures"
             );
+        } else if self.corpus.fixtures.is_some() {
+            corpus = self.corpus.load()?;
         }
         let (mut out, count) = (io::stdout(), report.cases.len());
         let heading =
             format!("{} under the profile {}: {count} cases", report.title(), report.judged_under.name);
         writeln!(out, "Merged {}", show::line(&heading))?;
-        for case in &mut report.cases {
-            let repeat = case.repeat_hint();
+        let repeat = |case| report.repeat_command(case).unwrap_or_else(|| CaseReport::repeat_hint(case));
+        let repeats = Vec::from_iter(report.cases.iter().map(repeat));
+        for (case, repeat) in report.cases.iter_mut().zip(repeats) {
             gate.weigh(case, &repeat).iter().try_for_each(|text| write!(out, "\n{text}"))?;
         }
         gate.close(report, &corpus, count, None)
@@ -120,26 +122,40 @@ impl Diff {
 
 #[derive(clap::Args)]
 pub(crate) struct Matrix {
-    /// A .json report for each column
+    /// The .json report of each engine
     #[arg(required = true, value_name = "REPORT")]
     reports: Vec<PathBuf>,
     /// Write it as .html or .md; may be repeated [default: Markdown, on standard output]
     #[arg(long, short, value_name = "FILE")]
     output: Vec<PathBuf>,
+    /// The --fixtures that a run was given, so that the features and inputs of its cases can be shown
+    #[arg(long, value_name = "DIR")]
+    fixtures: Option<PathBuf>,
+    /// The --schemas that a run was given, likewise
+    #[arg(long, value_name = "PATH", conflicts_with = "fixtures")]
+    schemas: Option<PathBuf>,
 }
 
 impl Matrix {
     pub(crate) fn run(&self) -> anyhow::Result<()> {
         let reports: Vec<_> = self.reports.iter().map(|path| Report::read(path)).collect::<Result<_, _>>()?;
+        let is_of_servers = reports.iter().flat_map(|it| &it.cases).all(|case| is_in_server_area(&case.id));
+        let corpus = match (&self.fixtures, &self.schemas) {
+            (Some(path), _) => logitmus_fixtures::from_folder(path)?,
+            (_, Some(path)) => instances::cases(path, is_of_servers)?,
+            _ => Vec::new(),
+        };
+        let names = self.reports.iter().map(|path| path.file_stem()?.to_str());
+        let matrix = matrix::Matrix::new(&Vec::from_iter(names.zip(&reports)), &corpus)?;
         let render = |path: &PathBuf| match Format::of(path) {
-            Some(Format::Html) => Ok(matrix::html(&reports)),
-            Some(Format::Markdown) => Ok(matrix::markdown(&reports)),
+            Some(Format::Html) => Ok(matrix.html()),
+            Some(Format::Markdown) => Ok(matrix.markdown()),
             _ => bail!("{}: a matrix's name must end in .html or .md", path.display()),
         };
         let texts: Vec<_> = self.output.iter().map(render).collect::<Result<_, _>>()?;
         self.output.iter().zip(texts).try_for_each(|(path, text)| files::replace(path, &text))?;
         if self.output.is_empty() {
-            write!(io::stdout(), "{}", matrix::markdown(&reports))?;
+            write!(io::stdout(), "{}", matrix.markdown())?;
         }
         Ok(())
     }

@@ -19,6 +19,7 @@ use rayon::prelude::*;
 use super::engine::Opened;
 use super::gate::{self, Gate};
 use super::held::{self, Held};
+use super::published;
 use super::retry::Retried;
 use super::selection::Selection;
 use super::server::curls;
@@ -37,10 +38,13 @@ pub(crate) struct Arguments {
     /// Stop at the first case that fails the run
     #[arg(long, conflicts_with = "write_baseline")]
     fail_fast: bool,
-    /// How many failures are retried: COMMAND's in a fresh process, a server's at once [default: 8, or 0 with --write-baseline]
+    /// How many failures to try again, in a fresh process of COMMAND or on the same server [default: 8, or 0 with --write-baseline]
     #[arg(long, value_name = "N", default_value_t = 8, hide_default_value = true)]
     #[arg(default_value_if("write_baseline", "true", "0"))]
     retries: usize,
+    /// The command that reports give for repeating a failure, such as 'logitmus run -- python adapter.py' [default: this one, unless it may hold a secret]
+    #[arg(long, value_name = "TEXT", value_parser = published::stated)]
+    report_command: Option<published::Stated>,
 }
 
 /// `sources` are the files that `open` reads. It is given the corpus and the selected cases.
@@ -82,11 +86,26 @@ pub(crate) fn run(
     }
     gate.ended = opened.ended();
     let is_cut_short = interrupt::happened() || reports.len() < cases.len() || gate.ended.is_some();
-    let report = Report { shard, ..Report::new(&opened.runner.judge, &corpus, reports, is_cut_short) };
+    let filtered_out = Some(arguments.selection.filtered_out(&corpus)?).filter(|&count| count > 0);
+    let command = arguments.published_command(&opened).unwrap_or_default();
+    let report = Report {
+        shard,
+        filtered_out,
+        command,
+        ..Report::new(&opened.runner.judge, &corpus, reports, is_cut_short)
+    };
     gate.close(report, &corpus, cases.len(), Some(started.elapsed().as_secs_f64()))
 }
 
 impl Arguments {
+    fn published_command(&self, opened: &Opened) -> Option<Vec<String>> {
+        let fixtures = self.selection.corpus.fixtures.iter();
+        let mut words = vec!["logitmus".into(), opened.verb.into()];
+        words.extend(fixtures.flat_map(|path| ["--fixtures".into(), path.to_string_lossy().into()]));
+        words.extend(self.selection.words_for_schemas().into_iter().chain(opened.words.clone()));
+        self.report_command.clone().map(|stated| stated.0).or_else(|| published::harmless(&words))
+    }
+
     /// Prints each fault as it is found, or only its id if it may be retried. One that shows late replaces the
     /// verdict of its case.
     fn run_cases(

@@ -46,10 +46,10 @@ pub(crate) struct Selection {
     /// Make the cases from this JSON Schema, or from each .json file in this folder
     #[arg(long, value_name = "PATH", conflicts_with = "fixtures")]
     schemas: Option<PathBuf>,
-    /// Add the cases that are large in every direction
+    /// Add the very large cases, which are slow
     #[arg(long)]
     pub scale: bool,
-    /// Take only every Nth of those cases, starting with the Ith; `logitmus merge` joins the reports
+    /// Split the cases into N shards, and take the Ith; `logitmus merge` joins the reports
     #[arg(long, value_name = "I/N", value_parser = shard)]
     pub shard: Option<(usize, usize)>,
     /// Leave out the selected cases before this one
@@ -92,6 +92,14 @@ impl Selection {
         let end = self.until.as_ref().map(place).transpose()?.map_or(cases.len(), |last| last + 1);
         ensure!(first < end || cases.is_empty(), "the case of --from comes after that of --until");
         Ok(cases[first..end].into())
+    }
+
+    /// How many cases `--filter`, `--from` and `--until` leave out.
+    pub(crate) fn filtered_out(&self, corpus: &[Case]) -> anyhow::Result<usize> {
+        let (index, count) = self.shard.unwrap_or((1, 1));
+        let all = corpus.iter().filter(|case| self.scale || !case.scale).count();
+        let matching = self.of_all_shards(corpus)?.len();
+        Ok(all - matching + (index - 1..matching).step_by(count).count() - self.of(corpus)?.len())
     }
 
     /// The file or folder that the cases come from.

@@ -14,21 +14,21 @@ use crate::status::FAULT;
 
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
-    /// Take only faults and variants whose name matches, such as 'lawful-*'; may be repeated
+    /// Take only injected bugs and conforming variants whose name matches, such as 'lawful-*'; may be repeated
     #[arg(long, value_name = "GLOB")]
     filter: Vec<String>,
     #[command(flatten)]
     corpus: Corpus,
-    /// Leave a fault at the first case that catches it, not the third
+    /// Move on when one case catches a bug, instead of three
     #[arg(long, conflicts_with = "all")]
     first: bool,
-    /// Find every case that catches each fault
+    /// Find every case that catches each bug
     #[arg(long)]
     all: bool,
     /// Print the results as JSON
     #[arg(long)]
     json: bool,
-    /// List the faults and the variants, and run nothing
+    /// List the injected bugs and the conforming variants, and run nothing
     #[arg(long, conflicts_with_all = ["first", "all", "json", "fixtures"])]
     list: bool,
 }
@@ -45,7 +45,7 @@ impl Arguments {
         for (glob, filter) in self.filter.iter().zip(&filters) {
             ensure!(
                 names.iter().any(|name| filter.matches(name)),
-                "no planted fault or lawful variant matches {glob:?}; `logitmus selftest --list` shows the names"
+                "no injected bug or conforming variant matches {glob:?}; `logitmus selftest --list` shows the names"
             );
         }
         let is_wanted = |name: &str| filters.is_empty() || filters.iter().any(|filter| filter.matches(name));

@@ -14,10 +14,10 @@ pub(crate) struct Arguments {
     /// The backend
     #[arg(long, value_name = "NAME", required_unless_present = "planted")]
     backend: Option<Builtin>,
-    /// Instead, the engine of `selftest` with this fault, or as this lawful variant
+    /// Instead, a test engine with this injected bug, or this conforming variant
     #[arg(long, value_name = "NAME", conflicts_with_all = ["backend", "profile", "dtype"])]
     planted: Option<String>,
-    /// The choices that it makes
+    /// The profile that it follows
     #[arg(long, value_name = "NAME|FILE", default_value = "reference")]
     profile: String,
     /// The format of a cpu or CUDA backend's logits

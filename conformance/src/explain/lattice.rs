@@ -25,7 +25,9 @@ pub(crate) fn draw(request: &BeamSearch, profile: &Profile) -> Result<Vec<String
                     .map(|&rank| format!("  beam {rank} {} dies", show::list(&step.parents[rank].tokens))),
             ));
             if step.ranked.iter().any(|candidate| candidate.fate == Fate::Finished) {
-                lines.extend(at_most(step.pool.iter().map(|entry| format!("  pool: {}", finished(entry)))));
+                lines.extend(at_most(
+                    step.pool.iter().map(|entry| format!("  finished: {}", finished(entry))),
+                ));
             }
             lines.extend(step.stop.map(|stop| match stop {
                 Stop::LastStep => "  stop: the last step".into(),

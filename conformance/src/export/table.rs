@@ -113,7 +113,10 @@ impl Table {
                 }
                 None => {
                     let lawful = reach::lawful(search, most_rows)?;
-                    (reach::with_children(lawful, &plain, room), "every history that a lawful search reads")
+                    (
+                        reach::with_children(lawful, &plain, room),
+                        "every history that a conforming search reads",
+                    )
                 }
             };
             let extent =

@@ -1,9 +1,11 @@
-//! The matrix as a table in GitHub's Markdown.
+//! The matrix as tables in GitHub's Markdown.
 
-use logitmus_suite::report::Report;
 use logitmus_suite::show::printable;
 
-use super::{Cell, State, caveats, conditions, rules};
+use super::column::Column;
+use super::tally::{State, Tally};
+use super::{Matrix, Row, Topic};
+use crate::reports::causes::counted;
 
 /// Text on one line that no renderer takes for markup. CommonMark lets any ASCII punctuation be escaped.
 pub(crate) fn literal(text: &str) -> String {
@@ -26,38 +28,53 @@ fn row(first: String, cells: impl Iterator<Item = String>) -> String {
 }
 
 fn label(state: State) -> String {
-    match state {
-        State::Pass => "✓ pass".into(),
-        State::Choice => "◆ choice".into(),
-        State::Fail => "✗ **fail**".into(),
-        State::Untested => "untested".into(),
-    }
+    let stress = if state == State::Fail { "**" } else { "" };
+    format!("{}{stress}{}{stress}", state.sign(), state.word())
 }
 
-pub(crate) fn markdown(reports: &[Report]) -> String {
-    let heading = |report: &Report| literal(&format!("{}, {}", report.title(), conditions(report)));
-    let mut text = row("Rule".into(), reports.iter().map(heading));
-    text += &row("---".into(), reports.iter().map(|_| "---".into()));
-    for rule in rules(reports) {
-        let cell = |report| {
-            let cell = Cell::of(report, rule);
-            Vec::from_iter([label(cell.state())].into_iter().chain(cell.share())).join(" ")
+impl Matrix<'_> {
+    pub(crate) fn markdown(&self) -> String {
+        let mut text = self.markdown_table("Rule", &self.rules) + "\n";
+        text += &self.markdown_table("Feature", &self.features);
+        text += "\nA cell counts the cases that fail, or if none does those that pass, of all that bear on it.\n\n";
+        text.extend(State::ALL.map(|state| format!("- {}: {}\n", label(state), state.meaning())));
+        for column in &self.columns {
+            let note =
+                |caveat| format!("\nNote: {}\n", literal(&format!("{}: {caveat}", column.report.title())));
+            text.extend(column.caveats().into_iter().map(note));
+        }
+        text.extend(self.caveat().map(|caveat| format!("\nNote: {caveat}\n")));
+        text.extend(self.columns.iter().filter(|column| !column.bugs().is_empty()).map(known_bugs));
+        text
+    }
+
+    fn markdown_table(&self, noun: &str, rows: &[Row]) -> String {
+        let heading = |column: &Column| {
+            let marks = String::from_iter(column.gaps().iter().map(|(mark, _)| format!(", **{mark}**")));
+            literal(&format!("{}, {}", column.report.title(), column.conditions())) + &marks
         };
-        let is_plain = rule.chars().all(|letter| letter.is_ascii_alphanumeric() || ".-".contains(letter));
-        text += &row(if is_plain { format!("`{rule}`") } else { literal(rule) }, reports.iter().map(cell));
+        let mut text = row(noun.into(), self.columns.iter().map(heading));
+        text += &row("---".into(), self.columns.iter().map(|_| "---".into()));
+        for Row { topic, tallies } in rows {
+            let cell = |tally: &Tally| {
+                Vec::from_iter([label(tally.state())].into_iter().chain(tally.share())).join(" ")
+            };
+            let is_plain =
+                |id: &str| id.chars().all(|letter| letter.is_ascii_alphanumeric() || ".-".contains(letter));
+            let title = match topic {
+                Topic::Rule(id) if is_plain(id) => format!("`{id}`"),
+                _ => literal(topic.title()),
+            };
+            text += &row(title, tallies.iter().map(cell));
+        }
+        text
     }
-    text += "\nA cell counts the cases in its state, of all that bear on the rule.\n\n";
-    text.extend(State::ALL.map(|state| format!("- {}: {}\n", label(state), state.meaning())));
-    text.extend(caveats(reports).iter().map(|caveat| format!("\nNote: {}\n", literal(caveat))));
-    text.extend(reports.iter().filter(|report| !report.bugs.is_empty()).map(known_bugs));
-    text
 }
 
-fn known_bugs(report: &Report) -> String {
-    let mut text = format!("\nKnown bugs of {}:\n\n", literal(&report.title()));
-    for (id, bug) in &report.bugs {
-        let count = report.cases.iter().filter(|case| case.bugs.contains(id)).count();
-        text += &format!("- **{}**, in {count} cases\n", literal(bug.heading().trim()));
+fn known_bugs(column: &Column) -> String {
+    let mut text = format!("\nKnown bugs of {}:\n\n", literal(&column.report.title()));
+    for (_, bug, cases) in column.bugs() {
+        text += &format!("- **{}**, in {}\n", literal(bug.heading().trim()), counted(cases.len(), "case"));
         text.extend(bug.facts().map(|(label, fact)| format!("  - {label}: {}\n", literal(fact))));
     }
     text

@@ -1,133 +1,104 @@
-//! Engines against rules.
+//! Results for people: which engine can be trusted with a feature, and what exactly is wrong with each.
 
+mod address;
+mod catalogue;
+mod cell;
+mod choices;
+mod column;
+mod engine;
+mod failure;
+mod features;
+mod input;
 mod markdown;
 mod page;
 mod svg;
+mod tally;
+mod text;
 
 use std::collections::BTreeSet;
 
+use logitmus_fixtures::Case;
 use logitmus_protocol::Rule;
-use logitmus_suite::budget::shortfalls;
-use logitmus_suite::report::{CaseReport, Report, Verdict};
+use logitmus_suite::report::Report;
 
-pub(crate) use markdown::{literal, markdown};
-pub(crate) use page::html;
+use catalogue::Catalogue;
+use column::Column;
+use features::{FEATURES, Feature};
+use tally::Tally;
 
-/// What one engine showed of one rule.
-struct Cell<'a> {
-    /// The cases that break the rule, and those that are mainly for it and gave an error.
-    faults: Vec<&'a CaseReport>,
-    /// The cases that pass, and would break the rule under the reference profile.
-    by_choice: Vec<&'a CaseReport>,
-    /// The other cases that pass, and test it.
-    passes: usize,
-    /// The cases that cite it and do not settle it.
-    unsettled: usize,
+pub(crate) use markdown::literal;
+
+pub(crate) struct Matrix<'a> {
+    columns: Vec<Column<'a>>,
+    catalogue: Catalogue,
+    features: Vec<Row<'a>>,
+    rules: Vec<Row<'a>>,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum State {
-    Pass,
-    Choice,
-    Fail,
-    Untested,
+/// What a row of a table is about.
+#[derive(Clone, Copy)]
+enum Topic<'a> {
+    Feature(&'static Feature),
+    Rule(&'a str),
 }
 
-impl<'a> Cell<'a> {
-    fn of(report: &'a Report, rule: &str) -> Self {
-        let mut cell = Self { faults: Vec::new(), by_choice: Vec::new(), passes: 0, unsettled: 0 };
-        for case in &report.cases {
-            let is_error = case.verdict == Verdict::Error && !case.never_reached_the_engine();
-            if case.breaks(rule) || (is_error && case.rules.first().is_some_and(|main| main == rule)) {
-                cell.faults.push(case);
-            } else if case.by_choice.contains_key(rule) {
-                cell.by_choice.push(case);
-            } else if case.upholds(rule) {
-                cell.passes += 1;
-            } else if case.cites(rule) {
-                cell.unsettled += 1;
-            }
-        }
-        cell
-    }
+struct Row<'a> {
+    topic: Topic<'a>,
+    /// One for each column.
+    tallies: Vec<Tally<'a>>,
+}
 
-    fn state(&self) -> State {
-        match (self.faults.len(), self.by_choice.len(), self.passes) {
-            (1.., _, _) => State::Fail,
-            (_, 1.., _) => State::Choice,
-            (_, _, 1..) => State::Pass,
-            _ => State::Untested,
-        }
-    }
-
-    /// How many cases put the cell in its state, of how many that bear on the rule.
-    fn share(&self) -> Option<String> {
-        let part = match self.state() {
-            State::Fail => self.faults.len(),
-            State::Choice => self.by_choice.len(),
-            State::Pass => self.passes,
-            State::Untested => return None,
+impl<'a> Matrix<'a> {
+    /// A report comes with the name of its file, if it has one. `corpus` has any cases that are not the suite's own.
+    pub(crate) fn new(reports: &[(Option<&str>, &'a Report)], corpus: &[Case]) -> anyhow::Result<Self> {
+        let cases = Vec::from_iter(reports.iter().flat_map(|(_, report)| &report.cases));
+        let catalogue = Catalogue::new(&cases, corpus)?;
+        let columns = Column::all(reports, &catalogue);
+        let row = |topic| {
+            let tallies = columns.iter().map(|column| Tally::of(column, topic, &catalogue)).collect();
+            Row { topic, tallies }
         };
-        Some(format!("{part}/{}", self.faults.len() + self.by_choice.len() + self.passes + self.unsettled))
+        let mut features = Vec::from_iter(FEATURES.iter().map(Topic::Feature).map(row));
+        features.retain(|row| row.tallies.iter().any(|tally| tally.total() > 0));
+
+        let named =
+            cases.iter().flat_map(|case| case.rules.iter().chain(case.findings.iter().map(|it| &it.rule)));
+        let unknown = BTreeSet::from_iter(named.map(String::as_str).filter(|id| Rule::from_id(id).is_none()));
+        let ids = Rule::ALL.iter().map(|rule| rule.id()).chain(unknown);
+        let rules = ids.map(Topic::Rule).map(row).collect();
+        Ok(Self { columns, catalogue, features, rules })
+    }
+
+    /// What a reader must know before comparing any two columns.
+    fn caveat(&self) -> Option<&'static str> {
+        let corpora = BTreeSet::from_iter(self.columns.iter().map(|column| &column.report.suite.corpus));
+        (corpora.len() > 1)
+            .then_some("These engines were not all given the same cases. A server has cases of its own.")
     }
 }
 
-impl State {
-    const ALL: [Self; 4] = [Self::Pass, Self::Choice, Self::Fail, Self::Untested];
-
-    fn word(self) -> &'static str {
+impl<'a> Topic<'a> {
+    fn title(self) -> &'a str {
         match self {
-            Self::Pass => "pass",
-            Self::Choice => "choice",
-            Self::Fail => "fail",
-            Self::Untested => "untested",
+            Self::Feature(feature) => feature.title,
+            Self::Rule(id) => id,
         }
     }
 
-    fn meaning(self) -> &'static str {
+    fn description(self) -> &'static str {
         match self {
-            Self::Pass => "tested, and never broken",
-            Self::Choice => "right under its own profile, but differs from the reference",
-            Self::Fail => "broken, or an error",
-            Self::Untested => "nothing put it to the test",
+            Self::Feature(feature) => feature.description,
+            Self::Rule(id) => Rule::from_id(id).map_or("A rule of a newer suite.", Rule::statement),
         }
     }
-}
 
-/// The rules of this suite in the specification's order, then any that only the reports know.
-fn rules(reports: &[Report]) -> Vec<&str> {
-    let cases = reports.iter().flat_map(|report| &report.cases);
-    let named =
-        cases.flat_map(|case| case.rules.iter().chain(case.findings.iter().map(|finding| &finding.rule)));
-    let unknown =
-        BTreeSet::from_iter(named.map(String::as_str)).into_iter().filter(|id| Rule::from_id(id).is_none());
-    Rule::ALL.iter().map(|rule| rule.id()).chain(unknown).collect()
-}
-
-/// What a reader must know before comparing the columns.
-fn caveats(reports: &[Report]) -> Vec<String> {
-    let mut caveats = Vec::new();
-    let mut selections = BTreeSet::new();
-    for report in reports {
-        let title = report.title();
-        caveats.extend(report.interrupted.then(|| format!("The run of {title} was interrupted.")));
-        caveats.extend(
-            report.shard.iter().map(|it| format!("{title} is only shard {} of {}.", it.index, it.count)),
-        );
-        caveats.extend(report.objections.iter().map(|it| format!("{title}: {}.", it.replace("\n  ", ": "))));
-        caveats.extend(shortfalls(report).iter().map(|it| format!("{title} has a budget of draws: {it}.")));
-        let ids = Vec::from_iter(report.cases.iter().map(|case| &case.id));
-        selections.insert((&report.suite.corpus, ids));
+    fn group(self) -> &'a str {
+        match self {
+            Self::Feature(feature) => feature.group,
+            Self::Rule(id) => match id.split('.').next().unwrap_or_default() {
+                "protocol" | "request" | "batch" | "numbers" => "every operation",
+                area => area,
+            },
+        }
     }
-    caveats.extend((selections.len() > 1).then(|| "These engines were not all given the same cases.".into()));
-    caveats
-}
-
-/// The profile, and the precision unless it is f32 throughout.
-fn conditions(report: &Report) -> String {
-    let dtype = report.greeting.dtype;
-    let precision =
-        (dtype != Default::default()).then(|| format!(", {} logits, {} sums", dtype.logits, dtype.sums));
-    let setup = report.greeting.setup.as_ref().map(|setup| format!("{setup}; ")).unwrap_or_default();
-    format!("{setup}profile {}{}", report.judged_under.name, precision.unwrap_or_default())
 }

@@ -1,5 +1,6 @@
 //! Draws a picture. The page's style sheet colours it.
 
+use logitmus_suite::judge::Finding;
 use logitmus_suite::picture::{Column, MOST_ROWS, MOST_STAGES, Mark, Node, Picture, clip};
 use logitmus_suite::show::printable;
 use maud::{Markup, html};
@@ -64,12 +65,13 @@ impl Grid {
         format!("M{start} {from}C{middle} {from} {middle} {to} {end} {to}")
     }
 
-    fn draw(&self, name: &str, side: &[Column]) -> Markup {
+    fn draw(&self, name: &str, side: &[Column], place: &str) -> Markup {
         let side = columns(side);
         html! {
-            svg role="img" aria-label=(name) viewBox={"0 0 " (self.width) " " (self.height)} width=(self.width) {
+            svg role="img" aria-label=(name) viewBox={"0 0 " (self.width) " " (self.height)} width=(self.width) height=(self.height) {
                 @for (index, (column, &(left, width))) in side.iter().zip(&self.spans).enumerate() {
-                    text.heading x=(left + PADDING) y="14" { (line(&column.title)) }
+                    @let is_named = place.split(", ").any(|part| part == column.title);
+                    text.heading.named[is_named] x=(left + PADDING) y="14" { (line(&column.title)) }
                     @for (row, node) in nodes(column).iter().enumerate() {
                         g class=(class(node.mark)) {
                             @if let Some(parent) = node.parent.filter(|&it| index > 0 && it < nodes(&side[index - 1]).len()) {
@@ -100,17 +102,41 @@ fn class(mark: Mark) -> &'static str {
     }
 }
 
-pub(crate) fn figure(picture: &Picture) -> Markup {
+/// The finding that a picture marks. An older report does not say, and its pictures may agree with none.
+pub(super) fn finding_of<'a>(picture: &Picture, findings: &'a [Finding]) -> Option<&'a Finding> {
+    let agrees = |side: &[Column], finding: &Finding, text: &str| {
+        let mut marked = side.iter().flat_map(|column| &column.nodes).filter(|node| node.mark == Mark::First);
+        marked.all(|node| match node.label.strip_prefix('#').and_then(|label| label.split(' ').next()) {
+            Some(number) => finding.place.split(", ").any(|part| part == format!("node {number}")),
+            None if node.label.starts_with('[') => {
+                let score = text.split_once("] at ").map_or("", |(_, score)| score);
+                text.starts_with(&node.label.replace(' ', ", ")) && node.detail.contains(score)
+            }
+            None => finding.place.starts_with("after the traversal"),
+        })
+    };
+    let has_a_mark = [&picture.expected, &picture.seen]
+        .iter()
+        .any(|side| side.iter().flat_map(|column| &column.nodes).any(|node| node.mark == Mark::First));
+    findings.iter().find(|it| match &picture.rule {
+        Some(rule) => it.rule == *rule,
+        None => {
+            has_a_mark && agrees(&picture.expected, it, &it.expected) && agrees(&picture.seen, it, &it.saw)
+        }
+    })
+}
+
+pub(super) fn figure(picture: &Picture, finding: &Finding) -> Markup {
     let grid = Grid::of(picture);
     html! {
         figure {
             div.sides {
-                div.expected { h4 { "Expected" } (grid.draw("expected", &picture.expected)) }
-                div.seen { h4 { "Seen" } (grid.draw("seen", &picture.seen)) }
+                div.expected { h4 { "Expected" } div.scroll { (grid.draw("expected", &picture.expected, &finding.place)) } }
+                div.seen { h4 { "Seen" } div.scroll { (grid.draw("seen", &picture.seen, &finding.place)) } }
             }
             figcaption {
-                span.key.first { "first difference" } span.key.differs { "other differences" }
-                span.key.idle { "filler or dead" } (printable(&picture.caption))
+                span.key.first { "this finding" } span.key.differs { "other differences" }
+                span.key.idle { "placeholder or dead" } (printable(&picture.caption))
             }
         }
     }

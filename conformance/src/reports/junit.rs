@@ -28,7 +28,8 @@ fn status(case: &CaseReport) -> (TestCaseStatus, String) {
 
 fn details(report: &Report, case: &CaseReport) -> String {
     if case.is_fault() {
-        let mut text = messages::failure(case, &case.repeat_hint());
+        let mut text =
+            messages::failure(case, &report.repeat_command(case).unwrap_or_else(|| case.repeat_hint()));
         for bug in report.bugs_of(case) {
             text += &format!("known bug: {}\n", bug.heading());
             text.extend(bug.facts().map(|(label, fact)| format!("  {label}: {fact}\n")));

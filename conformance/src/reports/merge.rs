@@ -49,7 +49,7 @@ fn mismatch(left: &Report, right: &Report) -> Option<&'static str> {
         ("the suite's cases", left.suite.corpus == right.suite.corpus),
         ("the engine or its version", left.greeting.engine == right.greeting.engine),
         ("the profile", left.judged_under == right.judged_under),
-        ("the engine's greeting", left.greeting == right.greeting),
+        ("the engine's handshake", left.greeting == right.greeting),
         ("the number of shards", left_shard.count == right_shard.count),
         ("--filter or --scale", left_shard.selection == right_shard.selection),
     ];

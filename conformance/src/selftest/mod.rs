@@ -138,7 +138,7 @@ pub fn engine(name: &str) -> anyhow::Result<Engine> {
     let lawful = variants()?.into_iter().find(|variant| variant.name == name).map(|variant| variant.engine);
     Fault::named(name).map(Engine::with_fault).or(lawful).with_context(|| {
         format!(
-            "there is no planted fault or lawful variant {name:?}; `logitmus selftest --list` shows the names"
+            "there is no injected bug or conforming variant {name:?}; `logitmus selftest --list` shows the names"
         )
     })
 }

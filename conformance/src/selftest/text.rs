@@ -37,7 +37,7 @@ impl Display for Text<'_> {
             for case in &trial.accusations {
                 let repeat =
                     case.repeat_command("run", self.fixtures, &["--planted".into(), trial.name.clone()]);
-                write!(out, "\nFALSE ACCUSATION of {}\n{}", trial.name, messages::failure(case, &repeat))?;
+                write!(out, "\nWRONGLY FAILED {}\n{}", trial.name, messages::failure(case, &repeat))?;
             }
         }
 
@@ -46,18 +46,18 @@ impl Display for Text<'_> {
             totals(out, "Source", faults, |hunt| hunt.quarry.source)?;
         }
         if !variants.is_empty() {
-            writeln!(out, "\n{:32} passed  unsupported  accused", "Lawful variant")?;
+            writeln!(out, "\n{:32} passed  unsupported  wrongly failed", "Conforming variant")?;
         }
         for trial in variants {
             let accused = trial.accusations.len();
-            writeln!(out, "{:32} {:6}  {:11}  {accused:7}", trial.name, trial.passed, trial.unsupported)?;
+            writeln!(out, "{:32} {:6}  {:11}  {accused:14}", trial.name, trial.passed, trial.unsupported)?;
         }
         let [right, catches, failures] = self.results.first_rule_right();
         if catches > 0 {
             let share = |all: usize| format!("{all} ({:.1}%)", 100.0 * right as f64 / all as f64);
             writeln!(
                 out,
-                "\nThe first rule named is the right one in {right} cases: of those that catch a fault, {};",
+                "\nThe first rule named is the right one in {right} cases: of those that catch a bug, {};",
                 share(catches)
             )?;
             writeln!(out, "of those that fail under any rule, {}.", share(failures))?;
@@ -66,7 +66,7 @@ impl Display for Text<'_> {
         let cleared = variants.iter().filter(|trial| trial.is_cleared()).count();
         writeln!(
             out,
-            "\n{caught} of {} planted faults caught, {cleared} of {} lawful variants passed",
+            "\n{caught} of {} injected bugs caught, {cleared} of {} conforming variants passed",
             faults.len(),
             variants.len()
         )
@@ -84,6 +84,6 @@ fn totals(
         let (caught, planted) = counts.entry(group(hunt)).or_default();
         (*caught, *planted) = (*caught + usize::from(!hunt.caught_by.is_empty()), *planted + 1);
     }
-    writeln!(out, "\n{heading:40} caught  planted")?;
-    counts.iter().try_for_each(|(name, (caught, planted))| writeln!(out, "{name:40} {caught:6}  {planted:7}"))
+    writeln!(out, "\n{heading:40} caught  injected")?;
+    counts.iter().try_for_each(|(name, (caught, planted))| writeln!(out, "{name:40} {caught:6}  {planted:8}"))
 }

@@ -1,14 +1,10 @@
 //! A run's results, as a terminal shows them.
 
-use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Write;
 
 use crate::baseline::Difference;
-use crate::report::{CaseReport, Report, Verdict};
-use crate::{budget, show};
-
-/// How many reasons for skipping are listed.
-const MOST_REASONS: usize = 12;
+use crate::report::{CaseReport, Verdict};
+use crate::show;
 
 /// A case that failed: the rule, the first place that differs, the likely cause, and how to repeat it.
 pub fn failure(case: &CaseReport, repeat: &str) -> String {
@@ -56,47 +52,4 @@ pub fn difference(case: &CaseReport, difference: &Difference, repeat: &str) -> S
         }
         Difference::LostCapability(why) => format!("LOST CAPABILITY {id}\n  {}\n", show::line(why)),
     })
-}
-
-/// What was skipped, which rules were left untested, and the counts.
-pub fn summary(report: &Report, seconds: Option<f64>) -> String {
-    let mut text = String::new();
-    let mut skipped: BTreeMap<&str, Vec<&str>> = BTreeMap::new();
-    for case in report.cases.iter().filter(|case| case.verdict == Verdict::Unsupported) {
-        skipped.entry(case.message.as_deref().unwrap_or_default()).or_default().push(&case.id);
-    }
-    let mut reasons = Vec::from_iter(skipped);
-    reasons.sort_by_key(|(_, ids)| std::cmp::Reverse(ids.len()));
-    for (why, ids) in reasons.iter().take(MOST_REASONS) {
-        let others = if ids.len() > 1 { format!(" and {} more", ids.len() - 1) } else { String::new() };
-        let _ = writeln!(text, "skipped {}{others}: {}", ids[0], why.lines().next().unwrap_or_default());
-    }
-    if let Some(hidden @ 1..) = reasons.len().checked_sub(MOST_REASONS) {
-        let _ = writeln!(text, "skipped for {hidden} other reasons, which --report lists");
-    }
-
-    let untested = report.cases.iter().flat_map(CaseReport::not_tested);
-    let mut named = BTreeSet::new();
-    for (rule, why) in
-        untested.filter(|(rule, _)| named.insert(*rule) && !report.cases.iter().any(|case| case.tests(rule)))
-    {
-        let _ = writeln!(text, "untested {rule}: {}", show::line(why));
-    }
-    for shortfall in budget::shortfalls(report) {
-        let _ = writeln!(text, "reduced power: {shortfall}");
-    }
-    if let unasked @ 2.. = report.cases.iter().filter(|case| case.never_reached_the_engine()).count() {
-        let _ = writeln!(
-            text,
-            "{unasked} of the errors are cases that never reached the engine; the first says why"
-        );
-    }
-    let counts = report.summary;
-    let time = seconds.map(|seconds| format!(", in {seconds:.1} s")).unwrap_or_default();
-    let _ = writeln!(
-        text,
-        "{} passed, {} failed, {} unsupported, {} errors{time}",
-        counts.pass, counts.fail, counts.unsupported, counts.error
-    );
-    show::inert(&text)
 }

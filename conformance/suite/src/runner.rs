@@ -47,31 +47,31 @@ impl Runner {
     pub fn greet(mut link: impl Link + 'static, profile: Option<Profile>) -> anyhow::Result<Self> {
         let greeting = match link.ask(&Request::Hello(Hello::default())) {
             Ok(Reply::Result(Answer::Hello(greeting))) => greeting,
-            Ok(Reply::Error { message }) | Err(Breakdown { message, .. }) => bail!("no greeting: {message}"),
-            Ok(other) => bail!("no greeting: the answer to hello is {}", serde_json::json!(other)),
+            Ok(Reply::Error { message }) | Err(Breakdown { message, .. }) => bail!("no handshake: {message}"),
+            Ok(other) => bail!("no handshake: the answer to hello is {}", serde_json::json!(other)),
         };
         if let Some(cause) = wire::protocol_mismatch(greeting.protocol.into()) {
-            bail!("the greeting: {cause}");
+            bail!("the handshake: {cause}");
         }
         if let Some(unknown) = greeting.adapter_applies.iter().find(|id| Rule::from_id(id).is_none()) {
-            bail!("the greeting's adapter_applies: {}", Rule::unknown(&show::line(unknown)));
+            bail!("the handshake's adapter_applies: {}", Rule::unknown(&show::line(unknown)));
         }
         let draws = |op: &&String| ["sample", "generate", "verify"].contains(&op.as_str());
         if let Some(op) = greeting.draw_budget.keys().find(|op| !draws(op)) {
-            bail!("the greeting's draw_budget: `{}` is not sample, generate or verify", show::line(op));
+            bail!("the handshake's draw_budget: `{}` is not sample, generate or verify", show::line(op));
         }
         // An operation that we do not know may be a later version's, unless it is so near one that is not offered.
         let lacking = || Request::OPS.iter().copied().filter(|op| !greeting.ops.iter().any(|it| it == op));
         for op in greeting.ops.iter().filter(|op| *op != "hello" && !Request::OPS.contains(&op.as_str())) {
             if let Some(meant) = spelling::nearest(op, lacking()) {
                 let op = show::line(op);
-                bail!("the greeting's ops: there is no operation `{op}`; did you mean `{meant}`?");
+                bail!("the handshake's ops: there is no operation `{op}`; did you mean `{meant}`?");
             }
         }
         let profile = match (profile, &greeting.profile) {
             (Some(profile), _) => profile,
             (None, Some(ProfileSource::Named(name))) => {
-                profiles::shipped(&show::line(name)).context("the greeting's profile")?
+                profiles::shipped(&show::line(name)).context("the handshake's profile")?
             }
             (None, Some(ProfileSource::Inline(profile))) => profile.clone(),
             (None, _) => Profile::default(),

@@ -63,8 +63,10 @@ fn a_noisy_log_is_no_failure(desk: &Desk) {
 }
 
 fn what_was_not_observed_is_untested(desk: &Desk) {
-    desk.judge("unwatched", &["--filter", SWITCHES]).assert(0, &["untested beam.hook-sees-ancestry"]);
-    desk.judge("hook-only", &["--filter", SWITCHES]).assert(0, &["untested beam.cache-follows-parent"]);
+    desk.judge("unwatched", &["--filter", SWITCHES, "--show-untested"])
+        .assert(0, &["untested beam.hook-sees-ancestry"]);
+    desk.judge("hook-only", &["--filter", SWITCHES, "--show-untested"])
+        .assert(0, &["untested beam.cache-follows-parent"]);
     assert!(!desk.judge("none", &["--filter", SWITCHES]).text.contains("untested"));
 }
 

@@ -10,6 +10,7 @@ mod fuzz;
 mod gating;
 mod job;
 mod own_schemas;
+mod page;
 mod reports;
 mod reproduce;
 mod requests;
@@ -149,6 +150,7 @@ fn main() {
         fuzz::TESTS,
         gating::TESTS,
         own_schemas::TESTS,
+        page::TESTS,
         reports::TESTS,
         reproduce::TESTS,
         requests::TESTS,

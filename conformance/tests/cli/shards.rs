@@ -40,7 +40,7 @@ fn merging_refuses_all_but_each_part_of_one_run(desk: &Desk) {
         ("--shard 2/3 @sound".into(), "the number of shards"),
         ("--shard 2/2 @sums".into(), "the profile"),
         ("--shard 2/2 @hostile".into(), "the engine or its version"),
-        ("--shard 2/2 @small".into(), "the engine's greeting"),
+        ("--shard 2/2 @small".into(), "the engine's handshake"),
         (format!("--shard 2/2 --filter {SWITCH} @sound"), "--filter or --scale"),
         ("@sound".into(), "is of a whole run"),
     ] {

@@ -9,6 +9,7 @@ mod json_schemas;
 mod lawful_variants;
 mod layout;
 mod oracle_passes;
+mod pictures;
 mod recorded;
 mod released_api;
 mod schemas;

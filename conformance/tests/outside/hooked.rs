@@ -106,7 +106,7 @@ fn judged(mut engine: Hooked, status: i32) -> (String, Vec<Value>) {
     record(&folder, "--filter tree/root/*", &mut engine);
     let replies = record(&folder, "--greeting replies.jsonl", &mut engine);
     assert!(replies.iter().all(|reply| !reply.contains("beyond its limits")));
-    let text = logitmus(&folder, "judge --report report.json replies.jsonl", status);
+    let text = logitmus(&folder, "judge --show-untested --report report.json replies.jsonl", status);
     (text, read_json(&folder, "report.json")["cases"].as_array().unwrap().clone())
 }
 
@@ -119,7 +119,7 @@ fn a_correct_one_passes_with_the_cache_untested() {
     let (text, cases) = judged(Hooked { is_stale: false, shows_histories: true }, 0);
     assert_says(
         &text,
-        &["untested beam.cache-follows-parent: logits enter by a hook", " 0 failed", " 0 errors"],
+        &["untested beam.cache-follows-parent: logits enter by a logits processor", " 0 failed", " 0 errors"],
     );
     assert!(cases.iter().filter(|case| case["verdict"] == "pass").count() > 50, "{text}");
     for id in ["parent-switch/both-from-first", "choices/kept-slot-narrows", "choices/kept-slot-overtaken"] {

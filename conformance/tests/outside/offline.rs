@@ -96,7 +96,7 @@ fn two_different_replies_to_one_request_are_an_error() {
 
 #[test]
 fn without_a_greeting_or_any_reply_there_is_no_run() {
-    assert_says(&judge_spoilt("", 2, |lines| drop(lines.remove(0))), &["no greeting"]);
+    assert_says(&judge_spoilt("", 2, |lines| drop(lines.remove(0))), &["no handshake"]);
     assert_says(&judge_spoilt("", 2, |lines| lines.truncate(1)), &["no line answers any"]);
 }
 

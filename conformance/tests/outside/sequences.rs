@@ -93,7 +93,7 @@ fn a_bad_sequence_is_refused_with_its_place() {
         (json!({"before": [{"pad": null}]}), "no such place"),
         (json!({"before": [{"promts": [[1]]}]}), "promts"),
         (json!({"before": [{"prompts": [[9]]}]}), "before[0].prompts"),
-        (json!({"before": [{"op": "hello", "protocol": 1}]}), "has a greeting"),
+        (json!({"before": [{"op": "hello", "protocol": 1}]}), "has a handshake"),
         (json!({"before": [{}], "relation": "alone"}), "can only be `again`"),
     ] {
         assert_says(&logitmus(&with_case(&fields), "list --fixtures own.json", 2), &[cause]);

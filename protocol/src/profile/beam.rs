@@ -8,17 +8,17 @@ choices! {
     BeamChoices {
         /// When processors, the minimum length and the constraint apply.
         mask_stage: MaskStage,
-        /// Which candidates a step looks at.
+        /// Which candidates a step looks at, where k is the beam width.
         candidates: Candidates,
-        /// Which candidates that end enter the pool.
+        /// Which candidates that end become finished hypotheses.
         finishing_ranks: FinishingRanks,
         /// Whether a beam that has finished still takes up one of the k slots.
         finished_beam: FinishedBeam,
-        /// The length in the score.
+        /// The length by which the length penalty divides a score.
         length: Length,
         /// The score that is returned.
         score: Score,
-        /// What finishes at the last step.
+        /// What finishes at `max_new_tokens`.
         at_cap: AtCap,
         /// When the search stops early.
         stop_test: StopTest,
@@ -58,7 +58,7 @@ choice! {
 }
 
 choice! {
-    /// Which candidates that end enter the pool.
+    /// Which candidates that end become finished hypotheses.
     FinishingRanks, known as KnownFinishingRanks {
         /// Those among the first k.
         AmongFirstK,
@@ -72,15 +72,15 @@ choice! {
 choice! {
     /// Whether a beam that has finished still takes up one of the k slots.
     FinishedBeam {
-        /// It leaves for the pool, and the next candidate takes its slot.
+        /// It moves to the finished hypotheses, and the next candidate takes its slot.
         Leaves,
-        /// It keeps its slot for as long as its frozen S is among the best k, and is lost after that.
+        /// It keeps its slot for as long as its sum of log-probabilities is among the best k, and is lost after that.
         KeepsSlot,
     }
 }
 
 choice! {
-    /// The length that a sum is divided by, to the power α.
+    /// The length that a sum of log-probabilities is divided by, to the power `length_penalty`.
     Length {
         /// The generated tokens, EOS included.
         Generated,
@@ -92,19 +92,19 @@ choice! {
 choice! {
     /// The score that is returned. Sequences rank by the normalised one either way.
     Score {
-        /// S / length^α.
+        /// The sum of log-probabilities, divided by the length to the power `length_penalty`.
         Normalised,
-        /// S.
+        /// The sum of log-probabilities, with no length penalty.
         Sum,
     }
 }
 
 choice! {
-    /// What finishes at the last step.
+    /// What finishes at `max_new_tokens`.
     AtCap {
         /// Every candidate ends there, and is treated like any other that ends.
         Candidates,
-        /// The step is taken as usual, and unless it stops the search, the live beams join the pool.
+        /// The step is taken as usual, and unless it stops the search, the live beams finish.
         LiveBeams,
     }
 }
@@ -112,13 +112,13 @@ choice! {
 choice! {
     /// When a search stops before its last step.
     StopTest, known as KnownStopTest {
-        /// With a full pool, by `early_stopping` and the best live beam.
+        /// Once there are k finished hypotheses, by `early_stopping` and the best live beam.
         BestLive,
-        /// With a full pool: at once under `immediate`, else when the step's best candidate, scored as if
-        /// it were EOS, does not beat the pool's worst.
+        /// Once there are k finished hypotheses: at once under `immediate`, else when the step's best
+        /// candidate, scored as if it were EOS, does not beat the worst of them.
         BestCandidate,
-        /// If α ≠ 0, with a full pool. If α = 0, once a first-ranked candidate has ended and `num_return`
-        /// have finished.
+        /// Once there are k finished hypotheses. If `length_penalty` is 0, once a first-ranked candidate has
+        /// ended and `num_return` have finished.
         EnoughFinished,
         /// Never.
         Never,
@@ -148,9 +148,9 @@ choice! {
 choice! {
     /// What is returned when fewer than `num_return` sequences exist.
     ShortList {
-        /// Fewer.
+        /// Nothing, so the list is shorter.
         Shorter,
-        /// Filler, which its score marks and which ranks last. The judge strips it.
+        /// Placeholder hypotheses, which score -1e8 or less and come last. The judge ignores them.
         Filler,
     }
 }
@@ -158,7 +158,7 @@ choice! {
 choice! {
     /// How the candidates that beam sampling has drawn are ranked.
     DrawnOrder {
-        /// By their sums.
+        /// By their sums of log-probabilities.
         BySum,
         /// In the order of their draws.
         AsDrawn,

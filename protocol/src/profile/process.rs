@@ -22,7 +22,7 @@ choices! {
         top_p_mass: TopPMass,
         /// Tokens that tie with the last of `typical_p`'s prefix.
         typical_p_ties: TypicalPTies,
-        /// Which token a given draw selects.
+        /// Which token a given random number selects.
         draw_order: DrawOrder,
     }
 }
@@ -58,7 +58,7 @@ choice! {
 }
 
 choice! {
-    /// Which token a given draw selects.
+    /// Which token a given random number selects.
     DrawOrder {
         /// Tokens share [0, 1) in the order of their ids, after any drafted ones.
         TokenId,

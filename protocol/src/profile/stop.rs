@@ -49,7 +49,7 @@ impl StopChoices {
 choice! {
     /// What `min_new_tokens` does while fewer tokens than that precede a token.
     Minimum {
-        /// It bans EOS, and stop rules count as ever.
+        /// It bans EOS, and stop sequences and strings count as usual.
         BansEos,
         /// It also bans each stop sequence of one token.
         BansStopTokens,
@@ -95,7 +95,7 @@ choice! {
 choice! {
     /// Whether EOS may come before the marker of a constraint that starts late.
     EosBeforeMarker {
-        /// It may not, since the sequence is no member yet.
+        /// It may not, since the sequence does not match the constraint yet.
         Banned,
         /// It may: there is no mask until the marker.
         Allowed,

@@ -6,11 +6,11 @@ faults! {
     BOUNDARIES from Invented:
 
     CAP_IS_ONE_LATE: Length, STOPS, "stop.max-length",
-        "One token more than the cap is generated.";
+        "One token more than `max_new_tokens` is generated.";
     CAP_COUNTS_THE_PROMPT: Length, STOPS, "stop.only-for-cause",
-        "The prompt uses up part of the cap.";
+        "The prompt uses up part of `max_new_tokens`.";
     CAP_OUTRANKS_OTHER_REASONS: Length, STOPS, "stop.finish-reason",
-        "Whatever ends at the cap is said to end by length.";
+        "Whatever ends at `max_new_tokens` is said to end by length.";
     MINIMUM_COUNTS_THE_EOS: Length, STOPS, "stop.min-length",
         "EOS is released one token early.";
     MINIMUM_COUNTS_THE_PROMPT: Length, STOPS, "stop.min-length",
@@ -24,7 +24,7 @@ faults! {
     NEVER_IS_TAKEN_FOR_HEURISTIC: Length, BEAM, "beam.stop-test",
         "The test `never` uses the present length.";
     NEVER_LOOKS_AHEAD_AT_ANY_PENALTY: Length, BEAM, "beam.stop-test",
-        "The test `never` uses the cap under a negative length penalty too.";
+        "The test `never` uses `max_new_tokens` under a negative length penalty too.";
     STOP_TEST_IS_A_TOKEN_AHEAD: Length, BEAM, "beam.stop-test",
         "The stop test divides by the length of the next step.";
     POOL_IS_FULL_AT_NUM_RETURN: Length, BEAM, "beam.stop-test",
@@ -59,7 +59,7 @@ faults! {
     STOP_OUTRANKS_EOS: SpecialId, STOPS, "stop.finish-reason",
         "An EOS that completes a stop rule is reported as a stop.";
     ONE_EOS_FINISHES_A_STEP: SpecialId, BEAM, "beam.finishers",
-        "Only a step's best EOS candidate enters the pool.";
+        "Only a step's best EOS candidate enters the list of finished hypotheses.";
     ONLY_LEAVES_ARE_MEMBERS: SpecialId, CONSTRAINTS, "constraint.eos-at-members",
         "EOS is not allowed after a member that another member continues.";
     PAD_ENDS_A_SEQUENCE: SpecialId, STOPS, "stop.only-for-cause",
@@ -124,9 +124,9 @@ faults! {
     EQUAL_SUMS_ARE_MERGED: Boundary, BEAM, "beam.best-candidates",
         "Of candidates with one sum, only the first goes on.";
     FULL_POOL_ADMITS_NOBODY: Boundary, BEAM, "beam.pool-keeps-best",
-        "A full pool keeps what it has.";
+        "A full list of finished hypotheses keeps what it has.";
     STOP_TEST_TAKES_THE_WORST_BEAM: Boundary, BEAM, "beam.stop-test",
-        "The stop test asks whether the worst live beam could still enter the pool.";
+        "The stop test asks whether the worst live beam could still enter the list of finished hypotheses.";
     LENGTH_PENALTY_ZERO_IS_TAKEN_FOR_UNSET: Boundary, BEAM, "beam.score-is-frozen",
         "A length penalty of 0 is replaced by the default.";
     WIDTH_ZERO_IS_TAKEN_FOR_ONE: Boundary, BEAM, "request.invalid-is-refused",

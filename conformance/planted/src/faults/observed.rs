@@ -8,7 +8,7 @@ faults! {
     OBSERVED from Observed:
 
     FILLER_COUNTS_AS_FINISHED: NoToken, BEAM, "beam.stop-test",
-        "Idle slots help to fill the pool, so the search stops and members are lost (transformers)."
+        "Idle slots help to fill the list of finished hypotheses, so the search stops and members are lost (transformers)."
         .declaring(|engine| engine.profile.beam.short_list = ShortList::Filler);
     EMPTY_ROW_EVICTS_HEALTHY_BEAMS: NoToken, BEAM, "beam.dies-alone",
         "A row of -inf becomes NaN, which outranks every real candidate (transformers).";

@@ -30,7 +30,7 @@ faults! {
     SPECULATION_HEEDS_IGNORED_EOS: Block, GENERATE, "stop.ignore-eos",
         "With a draft, `ignore_eos` is lost.";
     IGNORE_EOS_DISABLES_STOP_RULES: Path, GENERATE, "stop.sequences",
-        "Under `ignore_eos`, only the cap ends a sequence.";
+        "Under `ignore_eos`, only `max_new_tokens` ends a sequence.";
     FILL_KEEPS_OLD_BITS: Slot, MATCHER, "mask.fills-its-row",
         "The allowed bits are set, and the row is not cleared first.";
     FILL_CLEARS_THE_WHOLE_STRIDE: Length, MATCHER, "mask.fills-its-row",

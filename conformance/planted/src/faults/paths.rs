@@ -10,13 +10,13 @@ faults! {
     WIDTH_ROUNDS_DOWN_TO_FOURS: Path, BEAM, "beam.best-candidates",
         "Above width 4, the slots after the last whole group of four stay empty.";
     HOOK_IS_STALE_ABOVE_WIDTH_EIGHT: Path, BEAM, "beam.hook-sees-ancestry",
-        "Above width 8, the hook gets the slot's old tokens.";
+        "Above width 8, the logits processor gets the slot's old tokens.";
     MATCHER_STAYS_IN_SLOTS_FROM_16: Path, BEAM, "constraint.output-obeys",
         "Only the first 16 slots gather their constraint state.";
     A_BEAM_HAS_32_CHILDREN: Path, BEAM, "beam.best-candidates",
         "No more than 32 tokens of a row go on.";
     POOL_HOLDS_64: Path, BEAM, "beam.pool-keeps-best",
-        "The pool has 64 places at most.";
+        "The list of finished hypotheses has 64 places at most.";
     SORT_HOLDS_256_CANDIDATES: Path, BEAM, "beam.best-candidates",
         "No more than 256 candidates are ranked.";
     PARENT_INDEX_IN_EIGHT_BITS: Path, BEAM, "beam.cache-follows-parent",
@@ -130,7 +130,7 @@ faults! {
     MASKED_ROW_IS_RENORMALISED: Path, BEAM, "beam.score-is-frozen",
         "Bans come before the softmax, which the profile does not declare.";
     CACHE_IS_LEFT_WHEN_A_BEAM_FINISHES: Path, BEAM, "beam.cache-follows-parent",
-        "The cache is not gathered at a step where a beam finishes.";
+        "The KV cache is not gathered at a step where a beam finishes.";
     INDEXED_ROWS_ARE_TAKEN_AS_PACKED: Path, APPLY, "mask.bans-unset-bits",
         "With `indices`, the stride of the logits is lost.";
     PARTIAL_CHARACTERS_ARE_MASKED: Path, CONSTRAINTS, "mask.allowed-next",

@@ -9,13 +9,13 @@ faults! {
     REPORTED from Reported:
 
     BEAM_CALLBACK_SLOT_HISTORY: Slot, BEAM, "beam.hook-sees-ancestry",
-        "The hook gets whatever its slot held, with the new token appended. The outputs are right."
+        "The logits processor gets whatever its slot held, with the new token appended. The outputs are right."
         .at("https://github.com/NVIDIA/TensorRT-LLM/pull/13617");
     BEAM_STOP_CALLBACK_ROWS_DIFFER: Slot, BEAM, "stop.sequences",
         "Stop rules read the tokens that passed through a slot, which are no beam's history."
         .at("https://github.com/huggingface/transformers/issues/34574");
     BEAM_CACHE_NOT_REORDERED: Slot, BEAM, "beam.cache-follows-parent",
-        "The cache stays where it is when beams change slots."
+        "The KV cache stays where it is when beams change slots."
         .at("https://github.com/huggingface/transformers/issues/46612");
     LENGTH_PENALTY_COUNTS_PROMPT: Length, BEAM, "beam.score-is-frozen",
         "A sum is divided by the length of the prompt and the output together."
@@ -72,7 +72,7 @@ faults! {
         "Stop strings are looked for in a block's last three tokens alone."
         .at("https://github.com/sgl-project/sglang/pull/23802");
     LENGTH_CAP_BEATS_EARLIER_STOP: Block, GENERATE, "stop.nothing-after-eos",
-        "A block that reaches the cap is cut there, and not searched for an earlier end."
+        "A block that reaches `max_new_tokens` is cut there, and not searched for an earlier end."
         .at("https://github.com/sgl-project/sglang/pull/33758");
     STOP_STRING_INSIDE_TOKEN: Boundary, STOPS, "stop.strings",
         "A stop string counts only if its last byte is a token's last, and a stream does not wait for it."

@@ -9,7 +9,7 @@ faults! {
     SHOWN_BY_SERVERS from Observed:
 
     HELD_TEXT_IS_LOST_AT_THE_CAP: Text, GENERATE, "stream.releases",
-        "The beginning of a stop string is never sent if the cap ends the sequence (llama.cpp)."
+        "The beginning of a stop string is never sent if `max_new_tokens` ends the sequence (llama.cpp)."
         .declaring(AS_A_SERVER);
     HELD_TEXT_IS_LOST_AT_EOS: Text, GENERATE, "stream.releases",
         "The beginning of a stop string is never sent if EOS follows it (mlx-lm)."

@@ -47,7 +47,7 @@ faults! {
     STOP_SEQUENCE_ONLY_AT_BLOCK_END: Block, GENERATE, "stop.sequences",
         "Stop sequences are looked for at the end of a block alone.";
     BLOCK_OVERRUNS_THE_CAP: Block, GENERATE, "stop.max-length",
-        "The cap is tested once a block, and nothing is cut off.";
+        "`max_new_tokens` is tested once a block, and nothing is cut off.";
     BLOCK_SHARES_ONE_HISTORY: Block, GENERATE, "verify.greedy",
         "Processors do not see the tokens of the block itself.";
     BLOCK_SHARES_ONE_MASK: Block, GENERATE, "constraint.output-obeys",
@@ -84,7 +84,7 @@ faults! {
     DEAD_BEAM_ENDS_THE_SEARCH: NoToken, BEAM, "beam.dies-alone",
         "A beam with no candidate takes all live beams with it.";
     DEAD_BEAM_IS_RETURNED: NoToken, BEAM, "stop.only-for-cause",
-        "A beam with no candidate enters the pool as it is.";
+        "A beam with no candidate enters the list of finished hypotheses as it is.";
     DEAD_END_ALLOWS_EOS: NoToken, CONSTRAINTS, "constraint.eos-at-members",
         "Where nothing is allowed, EOS is.";
     DEAD_END_ROW_ALLOWS_ALL: NoToken, TREE, "tree.live-row",
@@ -94,9 +94,9 @@ faults! {
     EMPTY_TREE_GIVES_A_ROW: NoToken, TREE, "tree.empty",
         "The root's row is written even if there is no root.";
     FILLER_IS_UNDECLARED: NoToken, BEAM, "beam.filler-is-marked",
-        "A short list is made up with filler, which the profile does not declare.";
+        "A short list is padded with placeholder hypotheses, which the profile does not declare.";
     FILLER_COMES_FIRST: NoToken, BEAM, "beam.filler-is-marked",
-        "Filler stands in front of the real sequences."
+        "A placeholder hypothesis stands in front of the real sequences."
         .declaring(|engine| engine.profile.beam.short_list = ShortList::Filler);
     ONLY_K_CANDIDATES_ARE_SEEN: NoToken, BEAM, "beam.best-candidates",
         "The slot of a beam that finishes is not refilled.";

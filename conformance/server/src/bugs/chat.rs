@@ -87,7 +87,7 @@ bugs! { "a format, a tool or a chat's message is mishandled":
         Message(|_, message| if let Some(at) = after_reasoning(message) {
             message.pieces.extract_if(at..=at, |it| matches!(it, Piece::Content(_))).for_each(drop);
         });
-    "cut-reasoning-is-content", ChatParts, "Reasoning that the cap cuts is given as content.",
+    "cut-reasoning-is-content", ChatParts, "Reasoning that `max_new_tokens` cuts is given as content.",
         Message(|_, message| if after_reasoning(message).is_none() && message.finish_reason == "length" {
             for piece in &mut message.pieces {
                 if let Piece::Reasoning(text) = piece {
@@ -133,7 +133,7 @@ bugs! { "a format, a tool or a chat's message is mishandled":
         Message(|_, message| if message.finish_reason == "tool_calls" {
             message.finish_reason = "stop";
         });
-    "call-hides-the-cap", ChatFinishReason, "A message that has a call ends with `tool_calls`, even at the cap.",
+    "call-hides-the-cap", ChatFinishReason, "A message that has a call ends with `tool_calls`, even at `max_new_tokens`.",
         Message(|_, message| if has_calls(message) {
             message.finish_reason = "tool_calls";
         });

@@ -39,11 +39,11 @@ bugs! { "a field is dropped or misread":
         Body(|body| body.seed = body.seed.filter(|&seed| seed != 0));
     "default-seed-is-fixed", SampleFrequencies, "Every request without a seed gets the same one.",
         Body(|body| body.seed = body.seed.or(Some(0)));
-    "ignores-max-completion-tokens", StopMaxLength, "Only the older name of the cap is read.",
+    "ignores-max-completion-tokens", StopMaxLength, "Only `max_tokens` is read, and not `max_completion_tokens`.",
         Body(|body| body.max_tokens = body.max_completion_tokens.take().map(|_| 16).or(body.max_tokens));
-    "cap-is-one-more", StopMaxLength, "The cap is tested before a token is added, not after.",
+    "cap-is-one-more", StopMaxLength, "`max_new_tokens` is tested before a token is added, not after.",
         Body(|body| edit_cap(body, |cap| cap + 1));
-    "block-overruns-the-cap", StopMaxLength, "The cap is tested only after each block of accepted drafts.",
+    "block-overruns-the-cap", StopMaxLength, "`max_new_tokens` is tested only after each block of accepted drafts.",
         Body(|body| edit_cap(body, |cap| 1 + (cap - 1).next_multiple_of(BLOCK)));
     "three-stops-fit", StopStrings, "The fourth stop string is dropped.",
         Body(|body| edit_stops(body, |stops| stops.into_iter().take(3).collect()));

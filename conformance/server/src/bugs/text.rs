@@ -91,7 +91,7 @@ bugs! { "the text or the stream is wrong":
             let rest = choice.chunks.last_mut().map(|last| std::mem::take(&mut last.text));
             choice.chunks.extend(rest.filter(|rest| !rest.is_empty()).map(|rest| Chunk::new(rest, None)));
         });
-    "eos-at-the-cap-is-length", StopFinishReason, "The cap is tested before EOS.",
+    "eos-at-the-cap-is-length", StopFinishReason, "`max_new_tokens` is tested before EOS.",
         EachChoice(|body, choice| if choice.tokens.len() == body.cap() {
             edit_finish(choice, Finish::Eos, Finish::Length);
         });

@@ -7,10 +7,11 @@ use anyhow::ensure;
 use logitmus_fixtures::Case;
 use logitmus_protocol::spelling;
 use logitmus_suite::report::{CaseReport, Report, Verdict};
-use logitmus_suite::{files, messages, show};
+use logitmus_suite::{files, show};
 
 use super::Gate;
 use crate::cli::reports::Format;
+use crate::reports::ending;
 use crate::status::FAULT;
 use crate::{builtin, interrupt};
 
@@ -27,8 +28,9 @@ impl Gate<'_> {
     ) -> anyhow::Result<ExitCode> {
         let mut out = io::stdout();
         report.objections = self.objections(&report, corpus);
-        report.bugs = self.in_force().map(|baseline| baseline.bugs.clone()).unwrap_or_default();
-        report.bugs.retain(|id, _| report.cases.iter().any(|case| case.bugs.contains(id)));
+        let bugs = self.in_force().into_iter().flat_map(|baseline| baseline.bugs.clone());
+        (report.bugs, report.other_bugs) =
+            bugs.partition(|(id, _)| report.cases.iter().any(|case| case.bugs.contains(id)));
         let objections: String =
             report.objections.iter().map(|objection| format!("\n{objection}\n")).collect();
         let mut faults = report.objections.len();
@@ -55,10 +57,11 @@ impl Gate<'_> {
         }
 
         for (path, format) in self.options.report.iter().zip(&self.formats) {
-            files::replace(path, &format.render(&report)?)?;
+            files::replace(path, &format.render(&report, corpus)?)?;
         }
         // Only now, so that a closed output cannot cost the reports.
-        write!(out, "{}\n{}", show::inert(&objections), messages::summary(&report, seconds))?;
+        let ending = ending::text(&report, self.options.show_untested, seconds);
+        write!(out, "{}\n{ending}", show::inert(&objections))?;
         builtin::require_nothing_lacked()?;
         if report.interrupted {
             let progress = format!("after {} of {planned} cases", report.cases.len());

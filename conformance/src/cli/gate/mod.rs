@@ -16,10 +16,10 @@ use super::reports::Format;
 #[derive(clap::Args)]
 #[group(id = "gate")]
 pub(crate) struct Options {
-    /// Pass exactly if the engine's failures and gaps are those in this file
+    /// A file of known failures and skipped cases; the run passes only if it matches the file
     #[arg(long, value_name = "FILE")]
     pub baseline: Option<PathBuf>,
-    /// Write the file that --baseline names, keeping its bugs and reasons
+    /// Write this run's results to the --baseline file, keeping the bugs that it describes
     #[arg(long, requires = "baseline")]
     write_baseline: bool,
     /// Show cases that are newer than the baseline, but do not let them fail the run
@@ -31,6 +31,9 @@ pub(crate) struct Options {
     /// Write a report, as .json, .xml (JUnit), .html or .md; may be repeated
     #[arg(long, value_name = "FILE")]
     pub report: Vec<PathBuf>,
+    /// List each reason for which cases were skipped, and each rule that was left untested
+    #[arg(long)]
+    show_untested: bool,
 }
 
 pub(crate) struct Gate<'a> {

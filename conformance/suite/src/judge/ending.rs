@@ -59,7 +59,7 @@ impl<'a> Endings<'a> {
             let finding = Finding::new(
                 Rule::StopOnlyForCause,
                 place,
-                "an EOS, a stop rule or the cap at the end",
+                "an EOS, a stop or max_new_tokens at the end",
                 show::list(tokens),
             );
             return Some(match self.rules.eos {

@@ -146,7 +146,7 @@ impl Due {
             }
             None => {
                 exam.undecided =
-                    Some("the server's own spelling of a call does not end within the cap".into())
+                    Some("the server's own spelling of a call does not end within max_new_tokens".into())
             }
         }
         exam

@@ -1,6 +1,8 @@
 //! The part of a beam lattice or a draft tree around a failure, small enough for a report to carry.
 
+mod claim;
 mod lattice;
+mod results;
 mod tree;
 
 use logitmus_protocol::{Answer, Profile, Reply, Request};
@@ -20,6 +22,9 @@ const WIDEST: usize = 22;
 pub struct Picture {
     /// What is drawn.
     pub caption: String,
+    /// The rule of the finding whose nodes are marked as the first difference. The first release did not record it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rule: Option<String>,
     /// What the specification gives, from left to right.
     pub expected: Vec<Column>,
     /// What the engine gave.
@@ -55,18 +60,18 @@ pub struct Node {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Mark {
-    /// The first difference.
+    /// What the finding names.
     First,
-    /// A later one.
+    /// Another difference.
     Differs,
     /// No difference is known.
     Plain,
-    /// Filler or a dead node, and no difference.
+    /// A placeholder hypothesis or a dead node, and no difference.
     Idle,
 }
 
 impl Picture {
-    /// None for other operations, and where either side has no answer to draw.
+    /// None for other operations, where either side has no answer to draw, and where no finding can be pointed at.
     pub fn of(request: &Request, profile: &Profile, reply: &Reply, findings: &[Finding]) -> Option<Self> {
         match (request, reply) {
             (Request::BeamSearch(request), Reply::Result(Answer::BeamSearch(answer))) => {

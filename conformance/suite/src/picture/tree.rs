@@ -10,6 +10,8 @@ use logitmus_protocol::{Profile, Token, bitmask};
 use super::{Mark, Picture, Sketch, Stage, cited, excerpt, trim, window};
 use crate::judge::Finding;
 
+const AT_ONCE: &str = "afterwards";
+
 /// A mask as the oracle has it and as the engine does. None is a row left unwritten, or an ended matcher.
 #[derive(Clone, Copy)]
 struct Masks<'a> {
@@ -54,7 +56,9 @@ pub(crate) fn draw(
     let is_judged = |node: usize| {
         nodes[node].status == Status::Live || tree::dead_row(nodes[node].status, profile.tree) != DeadRow::Any
     };
-    let first = findings.iter().find_map(|finding| cited(finding, "node"));
+    let is_drawn = |it: &&Finding| cited(it, "node").is_some() || it.place.contains("after the traversal");
+    let finding = findings.iter().find(is_drawn)?;
+    let first = cited(finding, "node");
     let mark = |node: usize| match nodes[node].status {
         _ if Some(node) == first => Mark::First,
         Status::Live if row(node).differ() => Mark::Differs,
@@ -76,7 +80,9 @@ pub(crate) fn draw(
     let focus = levels.iter().position(|level| level.iter().any(|&(node, _)| Some(node) == first));
     let shown = window(focus.unwrap_or(0), levels.len());
     let afterwards = afterwards(request, &due, answer, bits);
-    let first_after = afterwards.iter().position(|(_, masks)| masks.differ()).filter(|_| first.is_none());
+    let is_later = finding.place.contains("after the traversal and");
+    let is_named = |(label, masks): &(String, Masks)| masks.differ() && (label != AT_ONCE) == is_later;
+    let first_after = afterwards.iter().position(is_named).filter(|_| first.is_none());
     let side = |side: usize| {
         let node = |&(node, parent): &(usize, Option<usize>)| {
             let words = move || match is_judged(node) || side == 1 {
@@ -108,7 +114,7 @@ pub(crate) fn draw(
         false => String::new(),
     };
     let caption = format!("The draft tree{part}. Under each node are the tokens that its row allows.");
-    Some(Picture { caption, expected: side(0), seen: side(1) })
+    Some(Picture { caption, rule: Some(finding.rule.clone()), expected: side(0), seen: side(1) })
 }
 
 /// The nodes at each depth, each with its parent's place in the level above. Unreachable ones stand by the root.
@@ -136,11 +142,8 @@ fn afterwards<'a>(
         sides: [due.as_ref(), seen.as_ref()],
         bits,
     };
-    let at_once = due
-        .mask_after
-        .as_ref()
-        .zip(answer.mask_after.as_ref())
-        .map(|pair| ("afterwards".into(), masks(pair)));
+    let at_once =
+        due.mask_after.as_ref().zip(answer.mask_after.as_ref()).map(|pair| (AT_ONCE.into(), masks(pair)));
     let later = due.masks_then.iter().flatten().zip(answer.masks_then.iter().flatten());
     let labels = request.then.iter().map(|token| format!("then token {token}"));
     at_once.into_iter().chain(labels.zip(later.map(masks))).collect()

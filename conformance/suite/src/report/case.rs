@@ -85,7 +85,7 @@ pub struct CaseReport {
     /// For `error`, its kind.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub error: Option<ErrorKind>,
-    /// For `fail` and `error`, the fault that the case is for.
+    /// For `fail` and `error`, the bug that the case is for.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub purpose: Option<String>,
     /// For `fail` and `error`, what a baseline keeps of the reply.
@@ -246,23 +246,27 @@ impl CaseReport {
         self.upholds(rule) || self.breaks(rule)
     }
 
+    /// The flags that select the case, and any earlier ones that its failure needs.
+    pub fn selection(&self) -> Vec<&str> {
+        match &self.retry {
+            Some(retry) => Vec::from_iter(retry.selection.iter().map(String::as_str)),
+            None => ["--filter", &self.id].into_iter().chain(self.scale.then_some("--scale")).collect(),
+        }
+    }
+
     /// The command that repeats the case, given the subcommand and the words that open its engine.
     pub fn repeat_command(&self, verb: &str, fixtures: Option<&Path>, engine: &[String]) -> String {
         let folder = fixtures.map(Path::to_string_lossy);
-        let selection = match &self.retry {
-            Some(retry) => Vec::from_iter(retry.selection.iter().map(String::as_str)),
-            None => ["--filter", &self.id].into_iter().chain(self.scale.then_some("--scale")).collect(),
-        };
         let words = ["logitmus", verb]
             .into_iter()
-            .chain(selection)
+            .chain(self.selection())
             .chain(folder.iter().flat_map(|folder| ["--fixtures", folder.as_ref()]))
             .chain(engine.iter().map(String::as_str));
         // Quoting fails only on a NUL, which no argument holds.
         shlex::try_join(words).unwrap_or_default()
     }
 
-    /// A report gets published, so it does not keep the adapter's command line, or the server's URL.
+    /// For a report that has no `command`.
     pub fn repeat_hint(&self) -> String {
         let engine =
             if logitmus_fixtures::is_in_server_area(&self.id) { ["--url", "URL"] } else { ["--", "COMMAND"] };

@@ -4,6 +4,7 @@ mod bug;
 mod case;
 #[doc(hidden)]
 pub mod choices;
+mod reasons;
 mod retry;
 
 use std::collections::BTreeMap;
@@ -22,6 +23,7 @@ use crate::show;
 pub use bug::{Bug, Certainty};
 pub use case::{CaseReport, Standing, Verdict};
 pub use choices::departures;
+pub use reasons::commonest;
 pub use retry::{Retry, RetryOutcome};
 
 pub const FORMAT: u32 = 1;
@@ -46,12 +48,21 @@ pub struct Report {
     /// The part of a run that this is, if it is not the whole.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub shard: Option<Shard>,
+    /// How many cases `--filter`, `--from` and `--until` left out.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub filtered_out: Option<usize>,
+    /// The words of a command that runs the same engine, without those that select cases.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub command: Vec<String>,
     /// What fails the run, besides its cases: stale entries of the baseline, required rules left untested.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub objections: Vec<String>,
     /// The bugs that its known failures show, from the baseline.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub bugs: BTreeMap<String, Bug>,
+    /// The baseline's other bugs, which no case of this run shows.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub other_bugs: BTreeMap<String, Bug>,
     /// How many cases got each verdict.
     pub summary: Summary,
     /// By id.
@@ -109,8 +120,11 @@ impl Report {
             judged_under: judge.profile.clone(),
             interrupted,
             shard: None,
+            filtered_out: None,
+            command: Vec::new(),
             objections: Vec::new(),
             bugs: BTreeMap::new(),
+            other_bugs: BTreeMap::new(),
             summary: Summary::default(),
             cases,
         };
@@ -137,15 +151,18 @@ impl Report {
         case.bugs.iter().filter_map(|id| self.bugs.get(id))
     }
 
-    /// Why no case tested `rule`.
+    /// Why no case tested `rule`: the reason that most of its cases give.
     pub fn why_untested(&self, rule: &str) -> &str {
-        let citing = || self.cases.iter().filter(|case| case.cites(rule));
-        citing()
-            .find_map(|case| case.untested.get(rule).or(case.unchecked.get(rule)))
-            .or_else(|| citing().find_map(|case| case.message.as_ref()))
-            .map(|why| why.lines().next().unwrap_or_default())
-            .or_else(|| citing().next().map(|_| "each of its cases breaks another rule"))
-            .unwrap_or("none of its cases was run")
+        let citing = self.cases.iter().filter(|case| case.cites(rule));
+        let reasons = commonest(citing.map(|case| case.why_untested(Some(rule))));
+        reasons.first().map_or("none of its cases was run", |(why, _)| why)
+    }
+
+    /// The command that runs one of its cases again, if the report has a `command`.
+    pub fn repeat_command(&self, case: &CaseReport) -> Option<String> {
+        let words = Vec::from_iter(self.command.iter().map(String::as_str));
+        let (own, adapter) = words.split_at(words.iter().position(|&it| it == "--").unwrap_or(words.len()));
+        shlex::try_join([own, &case.selection(), adapter].concat()).ok().filter(|_| !own.is_empty())
     }
 
     /// Sorts and counts the cases, and drops surplus pictures.

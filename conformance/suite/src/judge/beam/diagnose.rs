@@ -97,9 +97,9 @@ impl Prompt<'_> {
     fn never_pooled(&self, trace: &Trace, returned: &[Finished]) -> Option<Finding> {
         let lost = trace.result.iter().find(|due| returned.iter().all(|one| one.tokens != due.tokens))?;
         let place = format!("{}step {}", self.within, lost.tokens.len());
-        let expected = format!("{} in the pool", show::list(&lost.tokens));
+        let expected = format!("{} among the finished hypotheses", show::list(&lost.tokens));
         (returned.len() < self.search.request.returned())
-            .then(|| Finding::new(Rule::BeamFinishers, place, expected, "a pool that has room, and lacks it"))
+            .then(|| Finding::new(Rule::BeamFinishers, place, expected, "a list that has room, and lacks it"))
     }
 
     /// For distinct, lawful sequences that are not the oracle's result.

@@ -166,17 +166,17 @@ impl Hearing<'_> {
         if !rows().any(|row| shows(&row.hook)) {
             self.exam.leave_untested(
                 Rule::BeamHookSeesAncestry,
-                "the engine does not show what its hook was given",
+                "the engine does not show what its logits processor was given",
             );
         }
         match (self.greeting.logits_via, rows().any(|row| shows(&row.cache))) {
             (Some(LogitsVia::Hook), _) => self.exam.leave_untested(
                 Rule::BeamCacheFollowsParent,
-                "logits enter by a hook, not through the cache",
+                "logits enter by a logits processor, not through the KV cache",
             ),
             (None, false) => self.exam.leave_untested(
                 Rule::BeamCacheFollowsParent,
-                "the engine neither shows its cache nor says that logits depend on it",
+                "the engine neither shows its KV cache nor says that logits depend on it",
             ),
             _ => {}
         }

@@ -35,16 +35,20 @@ impl Hearing<'_> {
             output.score.inspect(|_| self.exam.check(Rule::NumbersNoNan));
             if !prompt.is_filler(&candidate) {
                 if let Some(earlier) = filler {
-                    let saw = format!("{} after filler at {earlier}", show::list(&output.tokens));
-                    self.exam.find(Finding::new(Rule::BeamFillerIsMarked, place, "filler last", saw));
+                    let tokens = show::list(&output.tokens);
+                    let saw = format!("{tokens} after a placeholder at {earlier}");
+                    let finding = Finding::new(Rule::BeamFillerIsMarked, &place, "placeholders last", saw);
+                    // Baselines store these words, here and below.
+                    self.exam.find_with(finding, [format!("{place}: {tokens} after filler at {earlier}")]);
                 }
                 returned.push(candidate);
             } else if filler.replace(rank).is_none()
                 && prompt.search.rules.choices.short_list != ShortList::Filler
             {
-                let finding =
-                    Finding::new(Rule::BeamFillerIsMarked, place, "no filler", "a score that marks filler");
-                self.exam.find(finding.because("if it pads short lists on purpose, its profile must say so"));
+                let (expected, saw) = ("no placeholder hypothesis", "a score that marks one");
+                let finding = Finding::new(Rule::BeamFillerIsMarked, &place, expected, saw)
+                    .because("if it pads short lists on purpose, its profile must say so");
+                self.exam.find_with(finding, [format!("{place}: a score that marks filler")]);
             }
         }
         returned

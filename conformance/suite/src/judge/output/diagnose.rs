@@ -46,7 +46,9 @@ impl Hearing<'_> {
             (Some(finding), _) => Some(finding),
             (None, Some(departure)) => self.wrong_token(seen, leading, &departure, wrong.as_ref())?,
             (None, None) => wrong.as_ref().filter(|_| seen.is_spelled_by(leading)).map(|wrong| {
-                wrong.under(Rule::StopOnlyForCause).because("no EOS, stop or cap is due where it ends")
+                wrong
+                    .under(Rule::StopOnlyForCause)
+                    .because("it ends with no EOS or stop, before max_new_tokens")
             }),
         };
         match (finding.or(wrong.as_ref().map(WrongText::unexplained)), due.as_ref().err()) {

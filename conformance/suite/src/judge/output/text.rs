@@ -105,8 +105,11 @@ impl<'a> WrongText<'a> {
         let is_a_beginning =
             |start: usize| stops.iter().any(|stop| stop.starts_with(&due[start..start + lost]));
         if before == saw.len() && lost < longest && self.seen.may_have_ended_by(self.ended.finish) {
-            let end =
-                if self.ended.finish == Finish::Length { "at the cap" } else { "when the sequence ends" };
+            let end = if self.ended.finish == Finish::Length {
+                "at max_new_tokens"
+            } else {
+                "when the sequence ends"
+            };
             return Some((Rule::StreamReleases, format!("what was held back is not sent {end}")));
         }
         (saw.len() - after..=before)

@@ -112,7 +112,7 @@ impl Hearing<'_> {
             && bounds.schema.check(text).is_err_and(|flaw| flaw.keyword.is_some())
         {
             let finding = Finding::new(Rule::SchemaNoDeadEnd, &place, "a way to an end", "only white space");
-            self.exam.find(finding.because("the value is whole and invalid, and white space cannot mend it"));
+            self.exam.find(finding.because("the value is whole and invalid, and white space cannot fix it"));
         }
     }
 }

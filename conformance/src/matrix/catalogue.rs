@@ -1,0 +1,54 @@
+//! The cases that the reports name. A report has no requests, so they are looked up by their permanent ids.
+
+use std::collections::{BTreeSet, HashMap};
+
+use logitmus_fixtures::{Case, is_in_server_area};
+use logitmus_suite::report::{CaseReport, Suite};
+use rayon::prelude::*;
+
+use super::features;
+
+pub(super) struct Catalogue(HashMap<String, Entry>);
+
+pub(super) struct Entry {
+    pub source: Option<Source>,
+    pub features: BTreeSet<&'static str>,
+}
+
+pub(super) struct Source {
+    pub case: Case,
+    /// The digest of the cases that it was found among.
+    pub corpus: String,
+    /// It is one of the suite's own.
+    pub is_built_in: bool,
+}
+
+impl Catalogue {
+    /// The `given` cases come before the suite's own.
+    pub(super) fn new(named: &[&CaseReport], given: &[Case]) -> anyhow::Result<Self> {
+        let ops: HashMap<&str, &str> = named.iter().map(|case| (&*case.id, &*case.op)).collect();
+        let has = |of_servers| ops.keys().any(|id| is_in_server_area(id) == of_servers);
+        let mut built_in = Vec::from_iter(has(false).then(logitmus_fixtures::embedded).transpose()?);
+        built_in.extend(has(true).then(logitmus_fixtures::for_servers).transpose()?);
+        let digests = Vec::from_iter(built_in.iter().map(|cases| Suite::of(cases).corpus));
+        let given_digest = Suite::of(given).corpus;
+
+        let corpora = built_in.iter().map(Vec::as_slice).zip(&digests).chain([(given, &given_digest)]);
+        let found: HashMap<&str, _> =
+            corpora.flat_map(|(cases, digest)| cases.iter().map(move |it| (&*it.id, (it, digest)))).collect();
+        let entry = |(&id, &op): (&&str, &&str)| {
+            let source = found.get(id).map(|&(case, digest)| Source {
+                case: case.clone(),
+                corpus: digest.clone(),
+                is_built_in: digests.contains(digest),
+            });
+            let features = features::used_by(op, source.as_ref().map(|it| &it.case));
+            (id.to_owned(), Entry { source, features })
+        };
+        Ok(Self(ops.par_iter().map(entry).collect()))
+    }
+
+    pub(super) fn of(&self, case: &CaseReport) -> &Entry {
+        &self.0[&case.id]
+    }
+}

@@ -1,0 +1,125 @@
+//! One engine's run.
+
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+
+use logitmus_suite::budget::shortfalls;
+use logitmus_suite::report::{Bug, CaseReport, Report, commonest};
+
+use super::address::slug;
+use super::catalogue::Catalogue;
+use super::text::shortened;
+use crate::reports::causes::{Cause, counted, grouped};
+
+/// The characters of a name that a table has room for.
+const LONGEST_NAME: usize = 32;
+
+pub(super) struct Column<'a> {
+    pub report: &'a Report,
+    /// The start of its anchors.
+    pub anchor: String,
+    /// The name of its report, if that says more than the engine's.
+    pub file: Option<String>,
+    /// The same engine has another column.
+    has_a_namesake: bool,
+    pub failures: Vec<(Cause<'a>, Vec<&'a CaseReport>)>,
+    /// For each cause, the features that at least half of its cases use.
+    pub features_of: BTreeMap<Cause<'a>, BTreeSet<&'static str>>,
+    /// How many cases a filter left out.
+    filtered_out: usize,
+}
+
+impl<'a> Column<'a> {
+    pub(super) fn all(reports: &[(Option<&str>, &'a Report)], catalogue: &Catalogue) -> Vec<Self> {
+        let mut anchors = HashSet::new();
+        let others = || reports.iter().map(|(_, report)| report);
+        let column = |&(file, report): &(Option<&str>, &'a Report)| {
+            let name = &report.greeting.engine.name;
+            let file = file.filter(|file| slug(file) != slug(name));
+            let words = [Some(&**name), file].into_iter().flatten().map(slug).filter(|it| !it.is_empty());
+            let stem =
+                Some(Vec::from_iter(words).join(".")).filter(|it| !it.is_empty()).unwrap_or("engine".into());
+            let mut numbered =
+                [stem.clone()].into_iter().chain((2..).map(|number| format!("{stem}_{number}")));
+            let failures = grouped(report, &report.cases);
+            let features = |cases: &[&CaseReport]| {
+                let used = commonest(cases.iter().flat_map(|case| &catalogue.of(case).features));
+                used.into_iter().filter(|(_, count)| 2 * count >= cases.len()).map(|(id, _)| *id).collect()
+            };
+            // An older report does not say that it was filtered, but one of the same cases may show it.
+            let size = |report: &Report| report.cases.iter().filter(|case| !case.scale).count();
+            let largest =
+                others().filter(|it| it.suite.corpus == report.suite.corpus).map(|it| size(it)).max();
+            let is_whole = report.shard.is_none() && !report.interrupted;
+            let lacking = largest.filter(|_| is_whole).map(|largest| largest - size(report));
+            Self {
+                report,
+                anchor: numbered.find(|anchor| anchors.insert(anchor.clone())).unwrap_or_default(),
+                file: file.map(String::from),
+                has_a_namesake: others().filter(|it| it.greeting.engine.name == *name).count() > 1,
+                features_of: failures.iter().map(|(cause, cases)| (*cause, features(cases))).collect(),
+                failures,
+                filtered_out: report.filtered_out.or(lacking).unwrap_or(0),
+            }
+        };
+        reports.iter().map(column).collect()
+    }
+
+    /// A short name that tells it from the other columns.
+    pub(super) fn name(&self) -> String {
+        let file = self.file.as_ref().filter(|_| self.has_a_namesake);
+        shortened(file.unwrap_or(&self.report.greeting.engine.name), LONGEST_NAME)
+    }
+
+    /// Those that some case shows, the largest first, and then the rest.
+    pub(super) fn bugs(&self) -> Vec<(&'a str, &'a Bug, &[&'a CaseReport])> {
+        let shown = self.failures.iter().filter_map(|(cause, cases)| match *cause {
+            Cause::Bug(id) => Some((id, &self.report.bugs[id], &cases[..])),
+            _ => None,
+        });
+        let mut others = BTreeMap::from_iter(self.report.other_bugs.iter().chain(&self.report.bugs));
+        others.retain(|id, _| !self.features_of.contains_key(&Cause::Bug(id)));
+        shown.chain(others.into_iter().map(|(id, bug)| (&**id, bug, &[][..]))).collect()
+    }
+
+    pub(super) fn unexplained(&self) -> impl Iterator<Item = &(Cause<'a>, Vec<&'a CaseReport>)> {
+        self.failures.iter().filter(|(cause, _)| !cause.is_a_bug())
+    }
+
+    /// The ways in which the run is not whole: each in a word or two, and in a sentence.
+    pub(super) fn gaps(&self) -> Vec<(String, String)> {
+        let report = self.report;
+        let interrupted = report.interrupted.then(|| {
+            (
+                "interrupted".into(),
+                format!("The run was interrupted after {}.", counted(report.cases.len(), "case")),
+            )
+        });
+        let shard = report.shard.as_ref().map(|it| {
+            (
+                format!("shard {}/{}", it.index, it.count),
+                format!("This is only shard {} of {}.", it.index, it.count),
+            )
+        });
+        let filtered = (self.filtered_out > 0).then(|| {
+            ("filtered".into(), format!("A filter left out {}.", counted(self.filtered_out, "case")))
+        });
+        [interrupted, shard, filtered].into_iter().flatten().collect()
+    }
+
+    /// What a reader must know before trusting it.
+    pub(super) fn caveats(&self) -> Vec<String> {
+        let objections = self.report.objections.iter().map(|it| format!("{}.", it.replace("\n  ", ": ")));
+        let budget = shortfalls(self.report).into_iter().map(|it| format!("It has a budget of draws: {it}."));
+        self.gaps().into_iter().map(|(_, sentence)| sentence).chain(objections).chain(budget).collect()
+    }
+
+    /// What ran, the profile, and the precision unless it is f32 throughout.
+    pub(super) fn conditions(&self) -> String {
+        let (greeting, profile) = (&self.report.greeting, &self.report.judged_under.name);
+        let dtype = greeting.dtype;
+        let precision =
+            (dtype != Default::default()).then(|| format!(", {} logits, {} sums", dtype.logits, dtype.sums));
+        let setup = greeting.setup.as_ref().map(|setup| format!("{setup}; ")).unwrap_or_default();
+        format!("{setup}profile {profile}{}", precision.unwrap_or_default())
+    }
+}
