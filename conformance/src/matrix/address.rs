@@ -1,4 +1,4 @@
-//! The anchors of the page. Each is made of names and no positions, so a link outlives the addition of an engine.
+//! The anchors of the page. They are made of names, so a link still works when an engine is added.
 
 use super::Topic;
 use crate::reports::causes::Cause;

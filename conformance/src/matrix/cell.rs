@@ -43,18 +43,22 @@ pub(super) fn view<'a>(column: &Column<'a>, topic: Topic, tally: &Tally<'a>) -> 
                 @match tally.total() {
                     0 => "Untested: none of its cases was run.",
                     total => {
-                        "Of " (counted(total, "case")) ": " (tally.failures.len()) " fail, " (tally.passes) " pass, "
+                        "Of " (counted(total, "case")) ": " (tally.failures.len()) " fail, " (tally.passes)
+                        " pass, "
                         (tally.untested.len()) " not tested."
                     }
                 }
             }
-            @for (heading, groups) in [("What fails", own), ("Bugs that mostly show without this feature", incidental)] {
+            @for (heading, groups)
+            in [("What fails", own), ("Bugs that mostly show without this feature", incidental)] {
                 @if !groups.is_empty() {
                     h3 { (heading) }
                     ul.causes { @for (cause, cases) in groups { (failures(column, *cause, cases)) } }
                 }
             }
-            @if let Some(rule) = rule.filter(|_| tally.state() == State::Choice) { (by_choice(column, rule, &tally.by_choice)) }
+            @if let Some(rule) = rule.filter(|_| tally.state() == State::Choice) {
+                (by_choice(column, rule, &tally.by_choice))
+            }
             (engine::reasons(tally.untested.iter().copied(), rule))
         }
     }
@@ -80,8 +84,11 @@ fn by_choice(column: &Column, rule: &str, cases: &[&CaseReport]) -> Markup {
     html! {
         h3 { "Choices" }
         p {
-            "In " (counted(cases.len(), "case")) ", the answer is right under the engine's profile, and would be wrong under the reference. "
-            @if relied_on.is_empty() { "No single choice accounts for that; " a href={"#" (column.anchor)} { "see them all" } "." }
+            "In " (counted(cases.len(), "case")) ", the answer is right under the engine's profile, "
+            "and would be wrong under the reference. "
+            @if relied_on.is_empty() {
+                "No single choice accounts for that; " a href={"#" (column.anchor)} { "see them all" } "."
+            }
         }
         (choices::list(&column.report.judged_under, |choice| relied_on.contains(choice)))
     }

@@ -35,7 +35,10 @@ fn explained(choice: &str, value: &str) -> Markup {
     let reference = reference.as_str().unwrap_or_default();
     let meaning = |value: &str| {
         let mut values = definition(property)["oneOf"].as_array().into_iter().flatten();
-        html! { code { (value) } ": " (description(values.find(|it| it["const"] == value).unwrap_or(&Value::Null))) }
+        html! {
+            code { (value) }
+            ": " (description(values.find(|it| it["const"] == value).unwrap_or(&Value::Null)))
+        }
     };
     html! {
         div.card {

@@ -14,7 +14,12 @@ const MOST_REASONS: usize = 8;
 
 /// The way back from a view, to this anchor of the tables or to the engine.
 pub(super) fn trail(column: &Column, back: &str) -> Markup {
-    html! { nav { a href={"#" (back)} { "← All engines" } a href={"#" (column.anchor)} { (column.name()) } (marks(column)) } }
+    html! {
+        nav {
+            a href={"#" (back)} { "← All engines" } a href={"#" (column.anchor)} { (column.name()) }
+            (marks(column))
+        }
+    }
 }
 
 pub(super) fn marks(column: &Column) -> Markup {
@@ -45,10 +50,14 @@ pub(super) fn view(column: &Column) -> Markup {
             (trail(column, "/bugs"))
             h2 { (printable(&report.title())) }
             p.note {
-                (printable(&without_folders(&column.conditions()))) ". Judged by logitmus " (printable(&report.suite.version))
+                (printable(&without_folders(&column.conditions()))) ". Judged by logitmus "
+                (printable(&report.suite.version))
                 @if let Some(file) = &column.file { ", in the report " (printable(file)) } "."
             }
-            p { (counts.pass) " cases pass, " (counts.fail) " fail, " (counts.error) " give an error, and " (counts.unsupported) " are unsupported." }
+            p {
+                "Cases: " (counts.pass) " passed, " (counts.fail) " failed, " (counted(counts.error, "error"))
+                ", " (counts.unsupported) " unsupported."
+            }
             @for caveat in column.caveats() { p.caveat { (printable(&caveat)) } }
             @if column.unexplained().next().is_some() { h3 { "Failures that no known bug explains" } }
             @for (cause, cases) in column.unexplained() {
@@ -93,12 +102,17 @@ fn known_bug<'a>(column: &Column<'a>, id: &'a str, bug: &Bug, cases: &[&CaseRepo
                 @if !features.is_empty() {
                     dt { "shows with" }
                     dd.links {
-                        @for &feature in &features { a href={"#" (address::of_topic(&column.anchor, feature))} { (feature.title()) } " " }
+                        @for &feature in &features {
+                            a href={"#" (address::of_topic(&column.anchor, feature))} { (feature.title()) }
+                            " "
+                        }
                     }
                 }
             }
             @if cases.is_empty() {
-                p.note { "No case of this run shows it. " (prose(bug.not_shown.as_deref().unwrap_or_default())) }
+                p.note {
+                    "No case of this run shows it. " (prose(bug.not_shown.as_deref().unwrap_or_default()))
+                }
             }
             (examples(column, cases, bug.example.as_deref()))
         }
@@ -131,8 +145,12 @@ pub(super) fn reasons<'a>(cases: impl Iterator<Item = &'a CaseReport>, rule: Opt
         @if !shown.is_empty() {
             h3 { "Not tested" }
             dl.reasons {
-                @for (why, count) in shown { dt { (counted(*count, "case")) } dd { (shortened(&without_folders(why), 300)) } }
-                @if others > 0 { dt { (counted(others, "case")) } dd { (counted(rest.len(), "other reason")) } }
+                @for (why, count) in shown {
+                    dt { (counted(*count, "case")) } dd { (shortened(&without_folders(why), 300)) }
+                }
+                @if others > 0 {
+                    dt { (counted(others, "case")) } dd { (counted(rest.len(), "other reason")) }
+                }
             }
         }
     }

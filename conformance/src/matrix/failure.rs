@@ -37,14 +37,16 @@ pub(super) fn views(matrix: &Matrix) -> Markup {
                         Some(source) => (input::table(&source.case, &Vec::from_iter(failures.iter().map(|it| it.1)))),
                         None => p.note {
                             "This case is not one of the suite's own. To see its input, give "
-                            code { "logitmus matrix" } " the run's " code { "--fixtures" } " or " code { "--schemas" } "."
+                            code { "logitmus matrix" } " the run's " code { "--fixtures" }
+                            " or " code { "--schemas" } "."
                         },
                     }
                     @if failures.len() > 1 {
                         p.links {
                             "It fails in: "
                             @for (column, case) in failures {
-                                a href={"#" (address::of_case(&column.anchor, &case.id))} { (column.name()) } " "
+                                a href={"#" (address::of_case(&column.anchor, &case.id))} { (column.name()) }
+                                " "
                             }
                         }
                     }
@@ -67,9 +69,13 @@ fn view(column: &Column, case: &CaseReport, source: Option<&Source>) -> Markup {
                     dt { "known bug" } dd { (engine::link_to_cause(column, cause)) }
                 }
                 @match &case.baseline {
-                    Some(Standing::Known(reason)) if case.bugs.is_empty() => { dt { "known failure" } dd { (prose(reason)) } }
+                    Some(Standing::Known(reason)) if case.bugs.is_empty() => {
+                        dt { "known failure" } dd { (prose(reason)) }
+                    }
                     Some(Standing::HeldBack(_)) => { dt { "baseline" } dd { "held back, as a newer case" } }
-                    Some(Standing::Differs(how)) => { dt { "baseline" } dd { (printable(&without_folders(how))) } }
+                    Some(Standing::Differs(how)) => {
+                        dt { "baseline" } dd { (printable(&without_folders(how))) }
+                    }
                     _ => {}
                 }
                 @if let Some(retry) = &case.retry { dt { "on a retry" } dd { (printable(&retry.message)) } }
@@ -78,7 +84,9 @@ fn view(column: &Column, case: &CaseReport, source: Option<&Source>) -> Markup {
             @for found in &case.findings {
                 div.card.finding {
                     (finding(column, found))
-                    @if let Some((picture, _)) = pictured.filter(|(_, of)| *of == found) { (svg::figure(picture, found)) }
+                    @if let Some((picture, _)) = pictured.filter(|(_, of)| *of == found) {
+                        (svg::figure(picture, found))
+                    }
                 }
             }
             (commands(report, case, source))
@@ -89,7 +97,10 @@ fn view(column: &Column, case: &CaseReport, source: Option<&Source>) -> Markup {
 fn finding(column: &Column, finding: &Finding) -> Markup {
     let rule = Topic::Rule(&finding.rule);
     html! {
-        p { a.id href={"#" (address::of_topic(&column.anchor, rule))} { (printable(&finding.rule)) } " " (rule.description()) }
+        p {
+            a.id href={"#" (address::of_topic(&column.anchor, rule))} { (printable(&finding.rule)) }
+            " " (rule.description())
+        }
         dl {
             dt { "where" } dd { (printable(&finding.place)) }
             dt { "expected" } dd { code { (printable(&finding.expected)) } }
@@ -111,7 +122,8 @@ fn commands(report: &Report, case: &CaseReport, source: Option<&Source>) -> Mark
             Some(command) => pre.command { (printable(&command)) },
             None => p {
                 "Add " code { (printable(&shlex::try_join(case.selection()).unwrap_or_default())) }
-                " to the flags of the run. Its report has no " code { "--report-command" } "."
+                " to the flags of the run. " "The report does not have its command; "
+                code { "--report-command" } " would add it."
             },
         }
         @if let Some(command) = explain.ok().filter(|_| source.is_some_and(|it| it.is_built_in)) {
@@ -119,7 +131,10 @@ fn commands(report: &Report, case: &CaseReport, source: Option<&Source>) -> Mark
             pre.command { (printable(&command)) }
         }
         @if source.is_some_and(|it| it.corpus != report.suite.corpus) {
-            p.note { "The run had another set of cases than this page. The input below is that of the case with the same id." }
+            p.note {
+                "The run had another set of cases than this page. "
+                "The input below is that of the case with the same id."
+            }
         }
     }
 }

@@ -46,7 +46,7 @@ features! {
         "reuse" "Successive requests" "State that outlives a request" ["sequence"],
     }
     "Stopping" {
-        "eos" "EOS" "One or several end-of-sequence ids" ["eos"],
+        "several-eos" "Several EOS ids" "More than one end-of-sequence token" ["several_eos"],
         "stop-strings" "Stop strings" "Stopping at a text" ["stop_strings"],
         "stop-sequences" "Stop sequences" "Stopping at token ids" ["stop_sequences"],
         "min-new-tokens" "Minimum length" "min_new_tokens" ["min_new_tokens"],
@@ -88,7 +88,9 @@ pub(super) fn used_by(op: &str, case: Option<&Case>) -> BTreeSet<&'static str> {
 
 /// The kinds of constraint and processor, the fields and the ways of asking in all the requests of a case.
 fn traits(case: &Case) -> BTreeSet<&'static str> {
-    let request = case.request();
+    let mut request = case.request().into_owned();
+    // A case may have a malformed tree on purpose, which cannot be walked. No feature depends on the nodes.
+    request.trees_mut().into_iter().for_each(|tree| tree.draft_tokens.clear());
     let mut found = BTreeSet::from_iter(features::of(&request).into_iter().map(features::Feature::name));
     let constraints = request.constraints().flat_map(|it| it.layers()).map(|it| it.kind());
     match case.http.as_ref().and_then(constraint_sent_instead) {

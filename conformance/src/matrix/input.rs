@@ -36,7 +36,11 @@ pub(super) fn table(case: &Case, failures: &[&CaseReport]) -> Markup {
             format!("{} requests, of which this is the first", case.crowd.len()),
         ));
     }
-    html! { dl.fields { @for (name, text) in &fields { dt { (show::printable(name)) } dd { (shortened(text, LONGEST)) } } } }
+    html! {
+        dl.fields {
+            @for (name, text) in &fields { dt { (show::printable(name)) } dd { (shortened(text, LONGEST)) } }
+        }
+    }
 }
 
 fn flatten(path: &str, value: &Value, fields: &mut Vec<(String, String)>) {
@@ -52,13 +56,16 @@ fn flatten(path: &str, value: &Value, fields: &mut Vec<(String, String)>) {
         Value::String(text) if ["gbnf", "pattern", "vocabulary"].iter().any(|it| path.ends_with(it)) => {
             text.clone()
         }
-        Value::Array(rows) if path.ends_with("model.rows") => {
+        Value::Array(rows) if path.ends_with("model.rows") && !rows.is_empty() => {
             let line = |row: &Value| {
                 let [history, logits] = ["history", "logits"].map(|it| brief(&row[it], LONGEST_ROW));
                 format!("after {history}, the logits {logits}\n")
             };
             // No line is shorter than 16 characters, so the rest would be cut anyway.
             rows.iter().take(LONGEST / 16).map(line).collect()
+        }
+        _ if path.ends_with("model.default") => {
+            format!("after any other history, the logits {}", brief(value, LONGEST / 2))
         }
         _ => brief(value, LONGEST - 40),
     };

@@ -49,7 +49,7 @@ struct Row<'a> {
 }
 
 impl<'a> Matrix<'a> {
-    /// A report comes with the name of its file, if it has one. `corpus` has any cases that are not the suite's own.
+    /// Each report comes with its file's name, if any. `corpus` has the cases that are not the suite's own.
     pub(crate) fn new(reports: &[(Option<&str>, &'a Report)], corpus: &[Case]) -> anyhow::Result<Self> {
         let cases = Vec::from_iter(reports.iter().flat_map(|(_, report)| &report.cases));
         let catalogue = Catalogue::new(&cases, corpus)?;

@@ -24,11 +24,8 @@ function arrive(event) {
   document.title = `${view ? `${view.querySelector("h2").textContent} · ` : ""}logitmus results`;
   if (view) {
     target.focus({ preventScroll: true });
-    for (const node of all(".first rect", view)) {
-      const side = node.closest(".scroll");
-      const [box, frame] = [node.getBoundingClientRect(), side.getBoundingClientRect()];
-      side.scrollLeft += box.left + box.width / 2 - frame.left - frame.width / 2;
-    }
+    const box = view.querySelector(".first rect")?.getBBox();
+    for (const side of box ? all(".scroll", view) : []) side.scrollLeft = box.x + (box.width - side.clientWidth) / 2;
   } else if (event) {
     if (target?.closest("[hidden]")) {
       search.value = "";
@@ -46,4 +43,5 @@ addEventListener("hashchange", arrive);
 addEventListener("keydown", (event) => {
   if (event.key === "Escape") document.querySelector(":target")?.closest(".view")?.querySelector("nav a").click();
 });
-arrive();
+// Before that, the view that the address names is not shown yet.
+addEventListener("load", () => arrive());

@@ -1,7 +1,7 @@
 //! The results as one HTML page. It loads nothing, and the template escapes every value.
 //!
-//! The address selects what is shown: the tables, or one view in their place. So each view has a link and needs no
-//! script, and nothing lies behind it for the focus to stray to.
+//! The address selects what is shown: the tables, or one view in their place. So each view has a link
+//! and needs no script, and nothing lies behind it for the focus to stray to.
 
 use base64::prelude::{BASE64_STANDARD, Engine as _};
 use logitmus_suite::show::printable;
@@ -39,7 +39,11 @@ impl Matrix<'_> {
                     (self.overview())
                     @for column in &self.columns { (engine::view(column)) }
                     @for row in self.features.iter().chain(&self.rules) {
-                        div { @for (column, tally) in self.columns.iter().zip(&row.tallies) { (cell::view(column, row.topic, tally)) } }
+                        div {
+                            @for (column, tally) in self.columns.iter().zip(&row.tallies) {
+                                (cell::view(column, row.topic, tally))
+                            }
+                        }
                     }
                     (failure::views(self))
                     script type="module" { (PreEscaped(SCRIPT)) }
@@ -54,14 +58,20 @@ impl Matrix<'_> {
             main style={"--engines:" (self.columns.len())} {
                 header {
                     h1 { "logitmus " span { "results" } }
-                    nav { a href="#/features" { "Features" } a href="#/bugs" { "Bugs" } a href="#/rules" { "Rules" } }
-                    input type="search" hidden aria-label="Search" placeholder="Search: trie, top_p, a bug, a rule";
+                    nav {
+                        a href="#/features" { "Features" } a href="#/bugs" { "Bugs" }
+                        a href="#/rules" { "Rules" }
+                    }
+                    input type="search" hidden aria-label="Search"
+                    placeholder="Search: trie, top_p, a bug, a rule";
                 }
                 ul.legend {
-                    @for state in State::ALL { li { b class=(state.class()) { (state.sign()) (state.word()) } (state.meaning()) } }
+                    @for state in State::ALL {
+                        li { b class=(state.class()) { (state.sign()) (state.word()) } (state.meaning()) }
+                    }
                 }
                 p.note {
-                    "The bar shows how many cases fail, pass, and were not tested. Open a cell to see why, or an engine to see its bugs. "
+                    "A bar shows the cases that fail, pass, and were not tested. Open a cell or an engine for more. "
                     (self.caveat().unwrap_or_default())
                 }
                 p id="/nothing" hidden role="status" { "Nothing matches." }
@@ -87,11 +97,19 @@ impl Matrix<'_> {
                 thead { tr { th scope="col" { (noun) } @for column in &self.columns { (heading(column)) } } }
                 @for group in rows.chunk_by(|left, right| left.topic.group() == right.topic.group()) {
                     tbody {
-                        tr.group { th scope="rowgroup" colspan=(self.columns.len() + 1) { (printable(group[0].topic.group())) } }
+                        tr.group {
+                            th scope="rowgroup" colspan=(self.columns.len() + 1) {
+                                (printable(group[0].topic.group()))
+                            }
+                        }
                         @for Row { topic, tallies } in group {
                             tr id=(address::of_topic("", *topic)) data-words=(printable(topic.group())) {
-                                th scope="row" { b { (printable(topic.title())) } " " small { (topic.description()) } }
-                                @for (column, tally) in self.columns.iter().zip(tallies) { (cell::badge(column, *topic, tally)) }
+                                th scope="row" {
+                                    b { (printable(topic.title())) } " " small { (topic.description()) }
+                                }
+                                @for (column, tally) in self.columns.iter().zip(tallies) {
+                                    (cell::badge(column, *topic, tally))
+                                }
                             }
                         }
                     }
@@ -117,18 +135,29 @@ fn bugs<'a>(column: &Column<'a>) -> Markup {
     let item = |cause: Cause<'a>, cases: usize, happens: &str| {
         let features = engine::features(column, cause).into_iter().map(Topic::title);
         let words = Vec::from_iter(features.chain([happens])).join(" ");
-        html! { li data-words=(printable(&words)) { (engine::link_to_cause(column, cause)) " " small { (counted(cases, "case")) } } }
+        html! {
+            li data-words=(printable(&words)) {
+                (engine::link_to_cause(column, cause)) " " small { (counted(cases, "case")) }
+            }
+        }
     };
     html! {
         article {
             h3 { a href={"#" (column.anchor)} { (column.name()) } (engine::marks(column)) }
-            p.note { (counts.pass) " pass, " (counts.fail + counts.error) " fail, " (counts.unsupported) " unsupported" }
+            p.note {
+                (counts.pass) " pass, " (counts.fail + counts.error) " fail, " (counts.unsupported)
+                " unsupported"
+            }
             @if column.unexplained().next().is_some() {
                 ul.unexplained aria-label="Failures that no known bug explains" {
                     @for (cause, cases) in column.unexplained() { (item(*cause, cases.len(), "unexplained")) }
                 }
             }
-            ul { @for (id, bug, cases) in &bugs { (item(Cause::Bug(id), cases.len(), bug.happens.as_deref().unwrap_or_default())) } }
+            ul {
+                @for (id, bug, cases) in &bugs {
+                    (item(Cause::Bug(id), cases.len(), bug.happens.as_deref().unwrap_or_default()))
+                }
+            }
         }
     }
 }

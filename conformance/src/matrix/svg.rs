@@ -68,13 +68,15 @@ impl Grid {
     fn draw(&self, name: &str, side: &[Column], place: &str) -> Markup {
         let side = columns(side);
         html! {
-            svg role="img" aria-label=(name) viewBox={"0 0 " (self.width) " " (self.height)} width=(self.width) height=(self.height) {
+            svg role="img" aria-label=(name) viewBox={"0 0 " (self.width) " " (self.height)}
+            width=(self.width) height=(self.height) {
                 @for (index, (column, &(left, width))) in side.iter().zip(&self.spans).enumerate() {
                     @let is_named = place.split(", ").any(|part| part == column.title);
                     text.heading.named[is_named] x=(left + PADDING) y="14" { (line(&column.title)) }
                     @for (row, node) in nodes(column).iter().enumerate() {
                         g class=(class(node.mark)) {
-                            @if let Some(parent) = node.parent.filter(|&it| index > 0 && it < nodes(&side[index - 1]).len()) {
+                            @if let Some(parent)
+                            = node.parent.filter(|&it| index > 0 && it < nodes(&side[index - 1]).len()) {
                                 path d=(self.edge(index, row, parent)) {}
                             }
                             rect x=(left) y=(top_of(row)) width=(width) height=(HEIGHT) rx="6" {}
@@ -83,7 +85,9 @@ impl Grid {
                         }
                     }
                     @if column.hidden > 0 {
-                        text.heading x=(left + PADDING) y=(top_of(nodes(column).len()) + 8.0) { (column.hidden) " more" }
+                        text.heading x=(left + PADDING) y=(top_of(nodes(column).len()) + 8.0) {
+                            (column.hidden) " more"
+                        }
                     } @else if column.nodes.is_empty() {
                         text.heading x=(left + PADDING) y=(TOP + 23.0) { "(none)" }
                     }
@@ -131,7 +135,10 @@ pub(super) fn figure(picture: &Picture, finding: &Finding) -> Markup {
     html! {
         figure {
             div.sides {
-                div.expected { h4 { "Expected" } div.scroll { (grid.draw("expected", &picture.expected, &finding.place)) } }
+                div.expected {
+                    h4 { "Expected" }
+                    div.scroll { (grid.draw("expected", &picture.expected, &finding.place)) }
+                }
                 div.seen { h4 { "Seen" } div.scroll { (grid.draw("seen", &picture.seen, &finding.place)) } }
             }
             figcaption {

@@ -73,7 +73,8 @@ fn features_come_from_the_requests(desk: &Desk) {
         json!({"op": "matcher", "vocab_size": 3, "eos": [2], "constraint": constraint, "script": []});
     let case =
         |id, rule, request| json!({"id": id, "purpose": "A test.", "rules": [rule], "request": request});
-    let cases = [case("own/regex", "sample.greedy", request), case("own/beam", "mask.allowed-next", matcher)];
+    let cases =
+        [case("sample/regex", "sample.greedy", request), case("mask/beam", "mask.allowed-next", matcher)];
     desk.write("cases.json", &json!({"format": 1, "cases": cases}).to_string());
     desk.run("--report r.json @sound", 0, &[]);
     let features = |flags: &str| {
@@ -81,9 +82,12 @@ fn features_come_from_the_requests(desk: &Desk) {
         let rows = text.split_once("| Feature |").unwrap().1.lines().skip(2);
         Vec::from_iter(rows.map_while(|row| Some(row.split('|').nth(1)?.trim().to_owned())))
     };
-    let all = ["Trie", "Constraint after a marker", "Token masks", "Greedy decoding", "EOS", "Top-k"];
+    let all = ["Trie", "Constraint after a marker", "Token masks", "Greedy decoding", "Top-k"];
     assert_eq!(features(" --fixtures cases.json"), all);
     assert_eq!(features(""), ["Token masks"]);
+    desk.with_cases(&["tree/malformed/*"]);
+    desk.run("--report r.json @sound", 0, &[]);
+    assert!(features("").contains(&"Draft trees".into()));
 }
 
 fn an_untested_rule_gives_its_commonest_reason(desk: &Desk) {

@@ -71,7 +71,7 @@ fn a_fixture_and_a_profile_give_one_report_however_they_were_saved(desk: &Desk) 
         desk.write(&format!("{folder}/mes cas é.JSON"), &save(CASES));
         desk.write(&profile, &save(PROFILE));
         let run = ["run", "--backend", "oracle", "--fixtures", folder, "--profile", &profile];
-        desk.logitmus(&[&run[..], &["--report", "résumé.json"]].concat())
+        desk.logitmus(&[&run[..], &["--report", "résumé.json", "--report-command", "check"]].concat())
             .assert(0, &["moteur é", "2 passed"]);
         desk.read("résumé.json")
     };

@@ -89,14 +89,16 @@ fn check(reports: &[CaseReport]) -> BTreeSet<&str> {
     let pictured =
         Vec::from_iter(reports.iter().filter_map(|report| Some((report, report.picture.as_ref()?))));
     assert!(10 * pictured.len() >= 8 * reports.len(), "{} pictures of {}", pictured.len(), reports.len());
-    let mut rules = BTreeSet::new();
+    let (mut rules, mut wrong) = (BTreeSet::new(), Vec::new());
     for (report, picture) in pictured {
         let finding = report.findings.iter().find(|it| Some(&it.rule) == picture.rule.as_ref()).unwrap();
         let check = if report.op == "draft_tree" { check_tree } else { check_beams };
         let agrees = std::panic::catch_unwind(|| check(finding, [&picture.expected, &picture.seen]));
-        assert!(agrees.is_ok(), "{}: {finding:?}\n{}", report.id, json!(picture));
+        let marks = || json!([marked(&picture.expected), marked(&picture.seen)]);
+        wrong.extend(agrees.is_err().then(|| format!("{}: {finding:?} {}", report.id, marks())));
         rules.insert(&*finding.rule);
     }
+    assert!(wrong.is_empty(), "{}", wrong.join("\n"));
     rules
 }
 

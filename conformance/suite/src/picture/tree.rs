@@ -1,11 +1,11 @@
 //! A draft tree: each node's mask, level by level, and the matcher's masks afterwards.
 
 use logitmus_oracle::tree::{self, Status};
-use logitmus_protocol::profile::{DeadRow, PaddingBits};
+use logitmus_protocol::profile::DeadRow;
 use logitmus_protocol::reply::{Mask, TreeAnswer};
 use logitmus_protocol::request::DraftTree;
 use logitmus_protocol::request::children;
-use logitmus_protocol::{Profile, Token, bitmask};
+use logitmus_protocol::{Profile, Rule, Token, bitmask};
 
 use super::{Mark, Picture, Sketch, Stage, cited, excerpt, trim, window};
 use crate::judge::Finding;
@@ -46,18 +46,21 @@ pub(crate) fn draw(
     answer: &TreeAnswer,
     findings: &[Finding],
 ) -> Option<Picture> {
+    // Under a JSON Schema, the oracle's masks are only one of many right answers.
+    if request.constraint.innermost().schema().is_some() {
+        return None;
+    }
+    let is_drawn = |it: &&Finding| cited(it, "node").is_some() || it.place.contains("after the traversal");
+    let finding = findings.iter().find(is_drawn)?;
     let (due, nodes) = tree::run(request, profile.tree).ok()?;
     if nodes.is_empty() || answer.masks.len() != nodes.len() {
         return None;
     }
-    let padded = if profile.tree.padding_bits == PaddingBits::Zeros { usize::MAX } else { 0 };
-    let bits = request.vocab_size.max(padded);
+    let bits = if finding.rule == Rule::TreePaddingBits.id() { usize::MAX } else { request.vocab_size };
     let row = |node: usize| Masks { sides: [due.masks[node].as_ref(), answer.masks[node].as_ref()], bits };
     let is_judged = |node: usize| {
         nodes[node].status == Status::Live || tree::dead_row(nodes[node].status, profile.tree) != DeadRow::Any
     };
-    let is_drawn = |it: &&Finding| cited(it, "node").is_some() || it.place.contains("after the traversal");
-    let finding = findings.iter().find(is_drawn)?;
     let first = cited(finding, "node");
     let mark = |node: usize| match nodes[node].status {
         _ if Some(node) == first => Mark::First,
