@@ -99,11 +99,15 @@ pub(crate) fn run(
 
 impl Arguments {
     fn published_command(&self, opened: &Opened) -> Option<Vec<String>> {
+        let runs_the_engine = opened.verb == "run";
         let fixtures = self.selection.corpus.fixtures.iter();
         let mut words = vec!["logitmus".into(), opened.verb.into()];
         words.extend(fixtures.flat_map(|path| ["--fixtures".into(), path.to_string_lossy().into()]));
         words.extend(self.selection.words_for_schemas().into_iter().chain(opened.words.clone()));
-        self.report_command.clone().map(|stated| stated.0).or_else(|| published::harmless(&words))
+        self.report_command
+            .clone()
+            .map(|stated| stated.0)
+            .or_else(|| published::harmless(&words).filter(|_| runs_the_engine))
     }
 
     /// Prints each fault as it is found, or only its id if it may be retried. One that shows late replaces the

@@ -34,6 +34,7 @@ pub(super) fn view<'a>(column: &Column<'a>, topic: Topic, tally: &Tally<'a>) -> 
     let groups = grouped(column.report, tally.failures.iter().copied());
     let (incidental, own): (Vec<_>, Vec<_>) =
         groups.iter().partition(|(cause, _)| is_incidental(column, *cause, topic));
+    let parts = [("What fails", own), ("Bugs that mostly show without this feature", incidental)];
     html! {
         section.view id=(address::of_topic(&column.anchor, topic)) tabindex="-1" {
             (engine::trail(column, &address::of_topic("", topic)))
@@ -49,8 +50,7 @@ pub(super) fn view<'a>(column: &Column<'a>, topic: Topic, tally: &Tally<'a>) -> 
                     }
                 }
             }
-            @for (heading, groups)
-            in [("What fails", own), ("Bugs that mostly show without this feature", incidental)] {
+            @for (heading, groups) in parts {
                 @if !groups.is_empty() {
                     h3 { (heading) }
                     ul.causes { @for (cause, cases) in groups { (failures(column, *cause, cases)) } }

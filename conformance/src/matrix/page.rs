@@ -71,7 +71,8 @@ impl Matrix<'_> {
                     }
                 }
                 p.note {
-                    "A bar shows the cases that fail, pass, and were not tested. Open a cell or an engine for more. "
+                    "A bar shows the cases that fail, pass, and were not tested. "
+                    "Open a cell or an engine for more. "
                     (self.caveat().unwrap_or_default())
                 }
                 p id="/nothing" hidden role="status" { "Nothing matches." }

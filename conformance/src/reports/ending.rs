@@ -89,8 +89,11 @@ impl<'a> Untested<'a> {
             let others = if count > 1 { format!(" and {} more", count - 1) } else { String::new() };
             Some(format!("skipped {}{others}: {why}", first.id))
         });
-        let rules =
-            self.rules.iter().map(|rule| format!("untested {rule}: {}", self.report.why_untested(rule)));
+        // The reasons of skipped cases are listed already.
+        let rules = self.rules.iter().filter_map(|rule| {
+            let reasons = self.report.cases.iter().filter_map(|case| case.not_tested().remove(rule));
+            Some(format!("untested {rule}: {}", commonest(reasons).first()?.0))
+        });
         let power = budget::shortfalls(self.report).into_iter().map(|it| format!("reduced power: {it}"));
         skipped.chain(rules).chain(power).collect()
     }
