@@ -1,14 +1,16 @@
 //! A draft tree: each node's mask, level by level, and the matcher's masks afterwards.
 
 use logitmus_oracle::tree::{self, Status};
-use logitmus_protocol::profile::{DeadRow, PaddingBits};
+use logitmus_protocol::profile::DeadRow;
 use logitmus_protocol::reply::{Mask, TreeAnswer};
 use logitmus_protocol::request::DraftTree;
 use logitmus_protocol::request::children;
-use logitmus_protocol::{Profile, Token, bitmask};
+use logitmus_protocol::{Profile, Rule, Token, bitmask};
 
 use super::{Mark, Picture, Sketch, Stage, cited, excerpt, trim, window};
 use crate::judge::Finding;
+
+const AT_ONCE: &str = "afterwards";
 
 /// A mask as the oracle has it and as the engine does. None is a row left unwritten, or an ended matcher.
 #[derive(Clone, Copy)]
@@ -44,17 +46,22 @@ pub(crate) fn draw(
     answer: &TreeAnswer,
     findings: &[Finding],
 ) -> Option<Picture> {
+    // Under a JSON Schema, the oracle's masks are only one of many right answers.
+    if request.constraint.innermost().schema().is_some() {
+        return None;
+    }
+    let is_drawn = |it: &&Finding| cited(it, "node").is_some() || it.place.contains("after the traversal");
+    let finding = findings.iter().find(is_drawn)?;
     let (due, nodes) = tree::run(request, profile.tree).ok()?;
     if nodes.is_empty() || answer.masks.len() != nodes.len() {
         return None;
     }
-    let padded = if profile.tree.padding_bits == PaddingBits::Zeros { usize::MAX } else { 0 };
-    let bits = request.vocab_size.max(padded);
+    let bits = if finding.rule == Rule::TreePaddingBits.id() { usize::MAX } else { request.vocab_size };
     let row = |node: usize| Masks { sides: [due.masks[node].as_ref(), answer.masks[node].as_ref()], bits };
     let is_judged = |node: usize| {
         nodes[node].status == Status::Live || tree::dead_row(nodes[node].status, profile.tree) != DeadRow::Any
     };
-    let first = findings.iter().find_map(|finding| cited(finding, "node"));
+    let first = cited(finding, "node");
     let mark = |node: usize| match nodes[node].status {
         _ if Some(node) == first => Mark::First,
         Status::Live if row(node).differ() => Mark::Differs,
@@ -76,7 +83,9 @@ pub(crate) fn draw(
     let focus = levels.iter().position(|level| level.iter().any(|&(node, _)| Some(node) == first));
     let shown = window(focus.unwrap_or(0), levels.len());
     let afterwards = afterwards(request, &due, answer, bits);
-    let first_after = afterwards.iter().position(|(_, masks)| masks.differ()).filter(|_| first.is_none());
+    let is_later = finding.place.contains("after the traversal and");
+    let is_named = |(label, masks): &(String, Masks)| masks.differ() && (label != AT_ONCE) == is_later;
+    let first_after = afterwards.iter().position(is_named).filter(|_| first.is_none());
     let side = |side: usize| {
         let node = |&(node, parent): &(usize, Option<usize>)| {
             let words = move || match is_judged(node) || side == 1 {
@@ -108,7 +117,7 @@ pub(crate) fn draw(
         false => String::new(),
     };
     let caption = format!("The draft tree{part}. Under each node are the tokens that its row allows.");
-    Some(Picture { caption, expected: side(0), seen: side(1) })
+    Some(Picture { caption, rule: Some(finding.rule.clone()), expected: side(0), seen: side(1) })
 }
 
 /// The nodes at each depth, each with its parent's place in the level above. Unreachable ones stand by the root.
@@ -136,11 +145,8 @@ fn afterwards<'a>(
         sides: [due.as_ref(), seen.as_ref()],
         bits,
     };
-    let at_once = due
-        .mask_after
-        .as_ref()
-        .zip(answer.mask_after.as_ref())
-        .map(|pair| ("afterwards".into(), masks(pair)));
+    let at_once =
+        due.mask_after.as_ref().zip(answer.mask_after.as_ref()).map(|pair| (AT_ONCE.into(), masks(pair)));
     let later = due.masks_then.iter().flatten().zip(answer.masks_then.iter().flatten());
     let labels = request.then.iter().map(|token| format!("then token {token}"));
     at_once.into_iter().chain(labels.zip(later.map(masks))).collect()
