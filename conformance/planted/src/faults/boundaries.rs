@@ -110,9 +110,9 @@ faults! {
     NEGATIVE_PRESENCE_IS_OFF: Boundary, CHAINS, "process.presence-penalty",
         "The presence penalty applies only if it is above 0.";
     UNDECLARED_HALF_LOGITS: Boundary, CHAINS, "process.temperature",
-        "Processors compute in f16, and the greeting says f32.";
+        "Processors compute in f16, and the handshake says f32.";
     UNDECLARED_HALF_SUMS: Boundary, BEAM, "beam.score-is-frozen",
-        "Sums are kept in f16, and the greeting says f32.";
+        "Sums are kept in f16, and the handshake says f32.";
     SOFTMAX_KEEPS_THE_MAXIMUM: Boundary, BEAM, "beam.best-candidates",
         "The softmax does not subtract the maximum, so large logits overflow.";
     MASK_MULTIPLIES_INFINITY: Boundary, APPLY, "numbers.no-nan",
