@@ -104,9 +104,16 @@ def _follow_script(request: Json, matcher: llguidance.LLMatcher) -> Json:
                 [_engine_token(request, token) for token in action["accept"]]
             )
         elif not matcher.rollback(action["rollback"]):
-            raise refusal(matcher)
+            raise _failed_rollback(request, matcher)
         steps.append(step | {"mask": _fill(request, matcher, target)})
     return {"mask": first_mask, "steps": steps} | target.result()
+
+
+def _failed_rollback(request: Json, matcher: llguidance.LLMatcher) -> Exception:
+    """Under a schema, a refusal would say that llguidance lacks a keyword, and the case would be skipped."""
+    if any(part["kind"] == "json_schema" for part in parts(request)):
+        return RuntimeError(matcher.get_error().partition("\n")[0])
+    return refusal(matcher)
 
 
 def _mask(request: Json, matcher: llguidance.LLMatcher) -> NDArray[np.uint32] | None:
