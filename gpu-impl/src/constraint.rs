@@ -150,6 +150,9 @@ impl DeviceConstraint {
     /// The same, where a grammar or a schema has room for so many stacks, of 8 bytes each.
     ///
     /// Each distinct stack that any sequence reaches is stored once, and kept until [`Self::collect_states`] frees it.
+    ///
+    /// One state keeps at most 65,600 stacks, and JSON about one a level. No sequence can fail because of another if half the
+    /// room holds that many for each live state, and 4,096 for each token and mask between two collections.
     pub fn with_room(device: &Device, constraint: &Constraint, room: usize) -> Result<Self> {
         supported_up_to("room", room, MAX_ROOM)?;
         let mut arena = Arena::new(device);

@@ -131,6 +131,8 @@ struct GenerationArgs {
 ///
 /// Its addresses never change, and each sequence counts its own tokens, so a step can be captured in a graph
 /// and replayed. Use it on one stream at a time.
+///
+/// A step is one launch, or three under a grammar. A row that follows a rejected draft never causes a fault.
 #[derive(Debug)]
 pub struct Generator {
     args: GenerationArgs,

@@ -1,4 +1,7 @@
 //! Checks a backend's result against the oracle's, then times it and its floor in turns.
+//!
+//! A round is one search, one sampled batch, or eight traversals. A search's first step has one live beam, and does not
+//! count. The floor of a retrieval reads the logits of its last three steps.
 
 use std::fmt;
 use std::path::Path;

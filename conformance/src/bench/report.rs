@@ -1,4 +1,4 @@
-//! What the benchmark prints. `docs/speed.md` explains each field.
+//! What the benchmark prints.
 
 use std::env::consts::{ARCH, OS};
 use std::fmt;
@@ -30,23 +30,34 @@ pub(crate) struct Report {
 pub(crate) struct Row {
     pub name: String,
     pub median_us: f64,
+    /// The median time to merely read the logits, or write the masks, on the same threads and buffer.
     pub floor_us: f64,
+    /// How many times the median is of.
     pub samples: usize,
+    /// What the floor reads or writes.
     pub bytes: usize,
+    /// The median of each step of the search, from the first.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub steps_us: Vec<f64>,
+    /// What the search holds between steps, beyond the logits and the constraint.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub memory_bytes: Option<usize>,
+    /// From unsorted ids to a trie that the backend can search.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub build_us: Option<f64>,
+    /// The whole process's peak resident memory while the trie was built, ids included.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub build_peak_bytes: Option<usize>,
+    /// From the constraint and the tokens' bytes to a masker. For schemas, the part of the total that is compiling.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub compile_us: Option<f64>,
+    /// The first traversal, in which the `cpu` backend works out the mask of each state that it meets.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub first_call_us: Option<f64>,
+    /// For schemas: indexing the vocabulary, which is not part of the total.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub index_us: Option<f64>,
+    /// For schemas: the 99th percentile of a mask with its accept.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub mask_p99_us: Option<f64>,
 }

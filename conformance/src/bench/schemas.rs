@@ -1,4 +1,7 @@
 //! From cold: compiling each JSON Schema of a file, and masking every token of its valid instances.
+//!
+//! The total is the sum of each part's least time. It leaves out indexing the vocabulary, and the automata of unbounded
+//! numbers, which a process builds once. An instance whose keys are not in the schema's order is left out.
 
 use std::collections::HashMap;
 use std::path::Path;

@@ -32,6 +32,10 @@ pub use config::BeamConfig;
 ///
 /// Row r is slot `r % beam_width` of prompt `r / beam_width`. A prompt's live beams are in its first slots,
 /// best first. An empty slot has token 0 and is its own parent, so a model can always be run on it.
+///
+/// A row takes 28 bytes for each tile of 1,024 logits, and 12 for each of `max_new_tokens`. A penalty or an n-gram ban adds
+/// 15 for each of `max_new_tokens`, and an n-gram ban as many for each distinct token of the prompt. Where masks come before
+/// the softmax, a tile with no allowed token is not read, so a NaN in it is not reported.
 #[derive(Debug)]
 pub struct BeamStepper {
     plan: Plan,
@@ -69,6 +73,9 @@ impl BeamStepper {
 
     /// Shares the rows of a large batch among a pool of this many threads, which the stepper owns. With `None`
     /// they go to the rayon pool that a step is called from, or else to the global one.
+    ///
+    /// A batch of fewer than 131,072 logits stays on the calling thread. Rayon's queue allocates once in 63 calls from outside
+    /// its pool: run the decoding loop inside `ThreadPool::install` to avoid that.
     pub fn with_threads(mut self, threads: Option<usize>) -> Result<Self> {
         self.plan.threads = Threads::new(threads, self.rows() * self.plan.config.vocab_size)?;
         Ok(self)

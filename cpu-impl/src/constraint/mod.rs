@@ -18,6 +18,10 @@ pub use vocabulary::CpuVocabulary;
 
 /// A constraint of any kind, ready for beam search, draft trees and matchers. Clones share it and the masks that it
 /// keeps, and any number of threads may use it at once.
+///
+/// One on text keeps up to 64 MiB of masks, 32 masks of character classes, and 32 MiB of states beyond the live sequences'
+/// own stacks. Spare capacity can double the last. A state that is held across a drop keeps the older stacks alive. Threads
+/// take turns at working out new states, and copy masks in parallel.
 #[derive(Clone, Debug)]
 pub struct CpuConstraint(Arc<Prepared>);
 

@@ -11,6 +11,8 @@ use crate::error::Result;
 
 /// A model's tokens, ready for constraints on text. Indexing a vocabulary takes far longer than compiling most
 /// schemas, so a server makes one of these at its start. Clones share it.
+///
+/// It holds 41 bytes for each distinct prefix of a token, 162 masks, and three copies of the tokens.
 #[derive(Clone, Debug)]
 pub struct CpuVocabulary {
     tokens: Arc<[Hex]>,

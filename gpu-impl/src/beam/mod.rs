@@ -33,6 +33,8 @@ const OVER_LIMIT: u32 = 3;
 /// It has `prompts × beam_width` rows: row r is slot `r % beam_width` of prompt `r / beam_width`, and a
 /// prompt's live beams fill its first slots, best first. Its addresses never change, and it counts its own
 /// steps, so a step can be captured in a graph and replayed. Use it on one stream at a time.
+///
+/// Where masks come before the softmax, a NaN or +inf counts only in the logit of an allowed token.
 #[derive(Debug)]
 pub struct BeamStepper {
     args: BeamsArgs,
@@ -138,6 +140,9 @@ impl BeamStepper {
     }
 
     /// The device memory that it holds, beyond the constraint.
+    ///
+    /// Each of `max_new_tokens` takes 12 bytes a beam, and with a penalty each token of a history 12 more. A grammar adds a
+    /// bitmask a beam. Stop strings add the vocabulary's bytes, and 28 bytes a beam for each token in which one can end.
     pub fn device_bytes(&self) -> usize {
         self.arena.bytes()
     }

@@ -86,6 +86,9 @@ struct RowsArgs {
 
 /// Applies a chain of processors to each row of a batch, and chooses tokens. Each call is a fixed number of
 /// launches, with no allocation and no wait. Use it on one stream at a time.
+///
+/// `process` is one launch. So is `sample`, unless it tries a shortlist: it is then three, or four if top-p is a chain's first
+/// truncation. A row without a shortlist gets one block, so a small batch leaves multiprocessors idle.
 #[derive(Debug)]
 pub struct Sampler {
     rows: usize,
