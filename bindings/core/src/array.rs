@@ -1,6 +1,7 @@
 //! Arrays in the caller's memory, checked before anything reads them, and arrays of ours that the caller reads.
 
 use std::fmt::{self, Display};
+use std::ops::Range;
 
 use logitmus_cuda::{DevicePtr, Stream};
 
@@ -158,6 +159,11 @@ impl Rows {
     /// The values from the first to the last, gaps included.
     fn span(&self) -> usize {
         self.count.checked_sub(1).map_or(0, |last| last * self.stride + self.length)
+    }
+
+    /// The addresses that the span takes, as values of type `T`.
+    pub(crate) fn addresses<T>(&self) -> Range<usize> {
+        self.address..self.address + self.span() * size_of::<T>()
     }
 
     pub(crate) fn on_device<T>(&self) -> DevicePtr<T> {

@@ -95,6 +95,11 @@ impl TreeMasker {
         let mut masks =
             masks.masks(self.device.memory(), self.trees * self.nodes, self.constraint.mask_words())?;
         let (words, stride) = (masks.length, masks.stride);
+        let written = masks.addresses::<u32>();
+        let mut read = arrays.iter().map(|array| array.addresses::<i64>());
+        if read.any(|it| it.start.max(written.start) < it.end.min(written.end)) {
+            return Err(Error::invalid("masks", "they overlap one of the trees' arrays"));
+        }
         self.require_fit(&roots)?;
         match (&mut self.masker, roots) {
             (Masker::Cpu(masker, statuses), roots) => {

@@ -143,6 +143,16 @@ def test_a_malformed_tree_costs_only_its_rows_and_roots_must_fit(place):
             masker.write_masks(roots, *arrays, place.lend(masks))
 
 
+def test_masks_may_lie_beside_the_trees_but_not_on_them(place):
+    masker, roots = TreeMasker(TRIE, 1, 2, device=place.device), Matchers(TRIE, 1, device=place.device)
+    memory = place.put([[1, -1], [-1, -1], [0, 1], [0, 0]], np.int64)
+    arrays, words = [place.lend(row) for row in memory[:3]], memory.view(np.int32).reshape(-1, 1)
+    with pytest.raises(DecodingError, match="masks: they overlap"):
+        masker.write_masks(roots, *arrays, place.lend(words[11:13]))
+    masker.write_masks(roots, *arrays, place.lend(words[12:14]))
+    assert words[12:14].tolist() == [[0b10], [0b100]]
+
+
 def test_a_batch_rolls_back_only_what_it_remembers(place):
     batch = Matchers(TRIE, 2, max_rollback=2, device=place.device)
     batch.accept(place.array([[1, 2, 0]] * 2, np.int64))
