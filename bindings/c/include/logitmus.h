@@ -255,6 +255,14 @@ LogitmusStatus logitmus_constraint_load(const char *path, LogitmusConstraint **o
 LogitmusStatus logitmus_constraint_map(const char *path,
                                        LogitmusConstraint **out);
 
+// Frees the stacks of a grammar on a GPU that no stepper or batch of matchers needs, waits for the stream, and says
+// how many are left. No other thread or stream may be using the constraint on that device meanwhile. `out` is on
+// the host.
+LogitmusStatus logitmus_constraint_collect_states(const LogitmusConstraint *constraint,
+                                                  const char *device,
+                                                  void *stream,
+                                                  size_t *out);
+
 // The size of the vocabulary that it was compiled for, or 0 for NULL.
 size_t logitmus_constraint_vocab_size(const LogitmusConstraint *constraint);
 

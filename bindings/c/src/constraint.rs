@@ -1,12 +1,12 @@
 //! Vocabularies and constraints.
 
-use std::ffi::c_char;
+use std::ffi::{c_char, c_void};
 
 use logitmus_bindings::{
-    Constraint, ConstraintSpec, Element, Memory, Result, Sequences, Vocabulary, limits, parse_json,
+    Constraint, ConstraintSpec, Element, Memory, Result, Sequences, Stream, Vocabulary, limits, parse_json,
 };
 
-use crate::arguments::{self, Matrix, create, free, list, lists, object, sequences, text};
+use crate::arguments::{self, Matrix, create, free, give, list, lists, object, open, sequences, text};
 use crate::status::{LogitmusStatus, guarded};
 
 /// A model's tokens, and the ids that end a sequence.
@@ -159,6 +159,19 @@ pub unsafe extern "C" fn logitmus_constraint_map(
     out: *mut *mut LogitmusConstraint,
 ) -> LogitmusStatus {
     create(out, || Constraint::map(arguments::path(path)?).map(LogitmusConstraint))
+}
+
+/// Frees the stacks of a grammar on a GPU that no stepper or batch of matchers needs, waits for the stream, and says
+/// how many are left. No other thread or stream may be using the constraint on that device meanwhile. `out` is on
+/// the host.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn logitmus_constraint_collect_states(
+    constraint: *const LogitmusConstraint,
+    device: *const c_char,
+    stream: *mut c_void,
+    out: *mut usize,
+) -> LogitmusStatus {
+    give(out, || object("constraint", constraint)?.0.collect_states(&open(device)?, Stream::from_raw(stream)))
 }
 
 /// The size of the vocabulary that it was compiled for, or 0 for NULL.

@@ -132,6 +132,9 @@ int main(void) {
   for (int mapped = 0; mapped < 2; mapped++) {
     OK((mapped ? logitmus_constraint_map : logitmus_constraint_load)("ids.trie", &constraint));
     HOLDS(logitmus_constraint_vocab_size(constraint) == 4);
+    size_t left = 1;
+    OK(logitmus_constraint_collect_states(constraint, NULL, NULL, &left));
+    HOLDS(left == 0);
     check_search(constraint);
     logitmus_constraint_free(constraint);
   }

@@ -7,6 +7,7 @@ use logitmus_protocol::Token;
 use logitmus_protocol::reply::{self, Finish};
 
 use crate::array::{Array, Element, Output, Rows};
+use crate::constraint::Kept;
 use crate::device::Device;
 use crate::error::{Error, Kind, Result};
 use crate::settings::BeamSettings;
@@ -38,6 +39,8 @@ enum Search {
 
 #[derive(Debug)]
 pub struct BeamStepper {
+    /// First, so that it is dropped first.
+    _kept: Option<Kept>,
     search: Search,
     device: Device,
     prompts: usize,
@@ -50,6 +53,7 @@ impl BeamStepper {
     pub fn new(settings: &BeamSettings, prompts: &[Vec<Token>], device: Device) -> Result<Self> {
         let constraint = settings.constraint.as_ref();
         let config = settings.config(constraint.map(|it| it.cpu.clone()));
+        let mut kept = None;
         let search = match &device {
             Device::Cpu => {
                 let search = logitmus_cpu::BeamStepper::new(&config, prompts)?;
@@ -57,12 +61,14 @@ impl BeamStepper {
             }
             Device::Cuda(cuda, ordinal) => {
                 let config = config.with_constraint(constraint.map(|it| it.on(cuda, *ordinal)).transpose()?);
-                Search::Cuda(logitmus_cuda::BeamStepper::new(cuda, &config, prompts)?.into())
+                let search = logitmus_cuda::BeamStepper::new(cuda, &config, prompts)?;
+                kept = constraint.map(|it| it.keep(*ordinal, search.live_states()));
+                Search::Cuda(search.into())
             }
         };
         let (width, vocab_size, max_new_tokens) =
             (config.beam_width, config.vocab_size, config.max_new_tokens);
-        Ok(Self { search, device, prompts: prompts.len(), width, vocab_size, max_new_tokens })
+        Ok(Self { _kept: kept, search, device, prompts: prompts.len(), width, vocab_size, max_new_tokens })
     }
 
     pub fn device(&self) -> &Device {

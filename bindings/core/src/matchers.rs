@@ -4,7 +4,7 @@ use logitmus_cuda::{Bitmasks, DeviceConstraint, Stream};
 use logitmus_protocol::{Token, limits};
 
 use crate::array::{Array, Element, Output};
-use crate::constraint::Constraint;
+use crate::constraint::{Constraint, Kept};
 use crate::device::{Device, Memory};
 use crate::error::{Error, Kind, Result};
 
@@ -47,6 +47,8 @@ pub(crate) enum Batch {
 /// `logitmus_cuda::Matchers` describes each call.
 #[derive(Debug)]
 pub struct Matchers {
+    /// First, so that it is dropped first.
+    _kept: Option<Kept>,
     pub(crate) batch: Batch,
     pub(crate) constraint: Constraint,
     pub(crate) count: usize,
@@ -58,6 +60,7 @@ impl Matchers {
     pub fn new(constraint: &Constraint, count: usize, max_rollback: usize, device: Device) -> Result<Self> {
         limits::check("count", &[count], limits::SEQUENCES)?;
         limits::check("max_rollback", &[max_rollback], limits::CONTEXT)?;
+        let mut kept = None;
         let batch = match &device {
             Device::Cpu => Batch::Cpu {
                 matchers: vec![Matcher::new(constraint); count],
@@ -67,10 +70,11 @@ impl Matchers {
             Device::Cuda(cuda, ordinal) => {
                 let matchers =
                     logitmus_cuda::Matchers::new(&constraint.on(cuda, *ordinal)?, count, max_rollback)?;
+                kept = Some(constraint.keep(*ordinal, matchers.live_states()));
                 Batch::Cuda(matchers.into())
             }
         };
-        Ok(Self { batch, constraint: constraint.clone(), count, device, max_rollback })
+        Ok(Self { _kept: kept, batch, constraint: constraint.clone(), count, device, max_rollback })
     }
 
     pub fn device(&self) -> &Device {

@@ -7,6 +7,7 @@ use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyString};
 
 use super::errors::{OrRaise, released};
+use super::stream::{self, Queue};
 use super::values::{self, wrong_type};
 
 /// A model's tokens, and the ids that end a sequence.
@@ -172,6 +173,21 @@ impl Constraint {
     fn map(py: Python<'_>, path: PathBuf) -> PyResult<Self> {
         // SAFETY: the caller keeps the file as it is, as with Python's own `mmap`.
         released(py, || unsafe { core::Constraint::map(&path) }).map(Self)
+    }
+
+    /// Frees the stacks of a grammar on a GPU that no `BeamStepper` or `Matchers` needs, waits for the stream, and
+    /// says how many are left. No other thread or stream may be using the constraint on that device meanwhile.
+    #[pyo3(signature = (device, *, stream = None))]
+    fn collect_states(
+        &self,
+        device: &Bound<'_, PyAny>,
+        stream: Option<&Bound<'_, PyAny>>,
+    ) -> PyResult<usize> {
+        let py = device.py();
+        let device = stream::device(py, Some(device))?;
+        let queue = Queue::of(py, device.memory(), stream)?;
+        // SAFETY: the caller orders its streams, as with any CUDA library. A kernel stays in bounds on any state.
+        released(py, || unsafe { self.0.collect_states(&device, queue.stream()) })
     }
 
     #[getter]

@@ -95,3 +95,27 @@ def test_arrays_and_streams_of_another_device_are_refused(place):
     for stream in [-1, 7, "default"]:
         with pytest.raises(ValueError, match=r"stream: .* is no CUDA stream"):
             stepper.step(Lent(logits), stream=stream)
+
+
+def test_a_collection_frees_only_what_no_search_or_matcher_needs():
+    place, vocabulary = Place("emulator"), Vocabulary([b"", b"(", b")"], 0)
+    brackets = Constraint.grammar('root ::= "(" root? ")"', vocabulary)
+    shallow, deep = (Matchers(brackets, 1, device="emulator") for _ in range(2))
+    shallow.accept(place.array([[1] * 3], np.int64))
+    deep.accept(place.array([[1] * 40], np.int64))
+    needed_by_both = brackets.collect_states("emulator")
+    del deep
+    assert 0 < brackets.collect_states("emulator") < needed_by_both
+    shallow.accept(place.array([[2, 2, 2, 0]], np.int64))
+    assert shallow.moved.tolist() == [4]
+    del shallow
+
+    settings = {"vocab_size": 3, "beam_width": 2, "max_new_tokens": 10, "constraint": brackets}
+    ours, plain = BeamStepper([[1]], device="emulator", **settings), BeamStepper([[1]], **settings)
+    for step in range(10):
+        logits = np.array([[0, 4, 1] if step < 4 else [5, 0, 4]] * 2, np.float32)
+        ours.step(place.array(logits, np.float32))
+        plain.step(logits)
+        brackets.collect_states("emulator")
+    assert ours.results() == plain.results() != [[]]
+    assert brackets.collect_states("cpu") == 0
