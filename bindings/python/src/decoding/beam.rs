@@ -26,6 +26,16 @@ pub(super) struct Hypothesis {
 
 #[pymethods]
 impl Hypothesis {
+    #[new]
+    fn new(tokens: Vec<Token>, score: f32, finish: String) -> Self {
+        Self { tokens, score, finish }
+    }
+
+    /// For `pickle` and `copy`.
+    fn __getnewargs__(&self) -> (Vec<Token>, f32, String) {
+        (self.tokens.clone(), self.score, self.finish.clone())
+    }
+
     fn __repr__(&self) -> String {
         format!("Hypothesis(tokens={:?}, score={:?}, finish='{}')", self.tokens, self.score, self.finish)
     }

@@ -2,6 +2,7 @@
 
 import gc
 import json
+import pickle
 import sys
 import threading
 
@@ -114,6 +115,12 @@ def test_settings_may_be_numpy_values_or_choices():
     search.step(read_only(LOGITS))
     [[found]] = search.results()
     assert (found.tokens, found.finish, search.tokens.tolist()) == ([3], "eos", [1, 0])
+
+
+def test_results_can_go_to_another_process():
+    search = stepper(max_new_tokens=1)
+    search.step(LOGITS)
+    assert pickle.loads(pickle.dumps(search.results())) == search.results() != [[]]
 
 
 def test_a_bad_logit_ends_only_its_prompt(place):
