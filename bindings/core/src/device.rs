@@ -36,7 +36,7 @@ impl Device {
     /// Opens `cpu`, `cuda`, `cuda:N`, or `emulator`, which stands in for `cuda:0` and checks every access.
     pub fn open(name: &str) -> Result<Self> {
         let ordinal = match (name, name.strip_prefix("cuda:").and_then(|it| it.parse::<u16>().ok())) {
-            ("cpu", _) => return Ok(Self::Cpu),
+            ("cpu" | "cpu:0", _) => return Ok(Self::Cpu),
             ("emulator", _) => None,
             ("cuda", _) => Some(0),
             (_, Some(ordinal)) => Some(ordinal.into()),

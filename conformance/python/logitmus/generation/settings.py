@@ -74,7 +74,7 @@ def translate(
         "max_new_tokens": config.max_length - start,
         "min_new_tokens": 0,
         "length_penalty": config.length_penalty,
-        "early_stopping": _EARLY_STOPPING[config.early_stopping],
+        "early_stopping": _EARLY_STOPPING[config.early_stopping or False],
         "eos": eos,
         "processors": [],
         "stop_strings": [],

@@ -69,6 +69,7 @@ def assert_same(found, expected):
         {"eos_token_id": [9, 2, 5], "length_penalty": 0.0},
         {"eos_token_id": [3, 7], "early_stopping": True, "min_new_tokens": 2},
         {"eos_token_id": [3, 7], "early_stopping": "never", "min_length": 7},
+        {"eos_token_id": [3, 7], "early_stopping": None},
         {"max_new_tokens": None, "max_length": 7, "use_cache": False},
         {"cache_implementation": "static"},
         {"prefill_chunk_size": 3},

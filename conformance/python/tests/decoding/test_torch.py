@@ -11,7 +11,7 @@ SETTINGS = {"vocab_size": 50, "beam_width": 3, "max_new_tokens": 4}
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float16, torch.bfloat16])
 def test_a_tensor_that_requires_grad_gives_what_its_values_do(dtype):
-    ours = BeamStepper(torch.tensor([[1, 2]]), device=torch.device("cpu"), **SETTINGS)
+    ours = BeamStepper(torch.tensor([[1, 2]]), device=torch.device("cpu", 0), **SETTINGS)
     plain, generator = BeamStepper([[1, 2]], **SETTINGS), torch.Generator().manual_seed(0)
     tokens, parents = torch.from_dlpack(ours.tokens), torch.from_dlpack(ours.parents)
     cache = torch.zeros(3, 0, dtype=torch.int32)
