@@ -2,6 +2,7 @@
 
 import gc
 import json
+import pickle
 import sys
 import threading
 
@@ -116,6 +117,12 @@ def test_settings_may_be_numpy_values_or_choices():
     assert (found.tokens, found.finish, search.tokens.tolist()) == ([3], "eos", [1, 0])
 
 
+def test_results_can_go_to_another_process():
+    search = stepper(max_new_tokens=1)
+    search.step(LOGITS)
+    assert pickle.loads(pickle.dumps(search.results())) == search.results() != [[]]
+
+
 def test_a_bad_logit_ends_only_its_prompt(place):
     search = stepper([[1], [1]], max_new_tokens=1, device=place.device)
     search.step(place.array([*LOGITS * np.nan, *LOGITS], np.float32))
@@ -141,6 +148,16 @@ def test_a_malformed_tree_costs_only_its_rows_and_roots_must_fit(place):
     ]:
         with pytest.raises(DecodingError, match=f"roots: {message}"):
             masker.write_masks(roots, *arrays, place.lend(masks))
+
+
+def test_masks_may_lie_beside_the_trees_but_not_on_them(place):
+    masker, roots = TreeMasker(TRIE, 1, 2, device=place.device), Matchers(TRIE, 1, device=place.device)
+    memory = place.put([[1, -1], [-1, -1], [0, 1], [0, 0]], np.int64)
+    arrays, words = [place.lend(row) for row in memory[:3]], memory.view(np.int32).reshape(-1, 1)
+    with pytest.raises(DecodingError, match="masks: they overlap"):
+        masker.write_masks(roots, *arrays, place.lend(words[11:13]))
+    masker.write_masks(roots, *arrays, place.lend(words[12:14]))
+    assert words[12:14].tolist() == [[0b10], [0b100]]
 
 
 def test_a_batch_rolls_back_only_what_it_remembers(place):
