@@ -73,7 +73,7 @@ impl Judge {
     }
 
     pub fn judge(&self, request: &Request, is_exact: bool, reply: &Reply) -> Judgement {
-        let request = &*request.under(&self.profile);
+        let (as_sent, request) = (request, &*request.under(&self.profile));
         let mut hearing = Hearing {
             greeting: &self.greeting,
             profile: &self.profile,
@@ -92,7 +92,7 @@ impl Judge {
                 if outcome.is_ok() && self.is_bit_exact && hearing.exam.findings.is_empty() {
                     exact::compare(&mut hearing.exam, oracle(), answer);
                 }
-                outcome.err().and_then(|refusal| hearing.missed_refusal(request, &refusal))
+                outcome.err().and_then(|refusal| hearing.missed_refusal(as_sent, &refusal))
             }
             known::Reply::Rejected(given) => hearing.weigh_refusal(request, given, oracle().err()),
             known::Reply::Unsupported { field, message } => Some(format!("{field}: {message}")),
