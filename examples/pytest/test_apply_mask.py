@@ -1,4 +1,4 @@
-from kernels import apply_mask
+from my_kernels import apply_mask
 
 from logitmus import Adapter, array, trials
 

@@ -1,4 +1,4 @@
-from kernels import apply_mask_with_a_bug
+from my_kernels import apply_mask_with_a_bug
 
 from logitmus import Adapter, array, trials
 

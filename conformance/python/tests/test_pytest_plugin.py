@@ -37,9 +37,9 @@ class Project:
     def write(self, kernel="apply_mask", arguments="", cases=(NARROW, PLAIN, STRIDED), head=""):
         """The example, with another kernel or other arguments."""
         text = (self.folder / "test_apply_mask.py").read_text()
-        text = text.replace("from kernels import apply_mask", "import kernels\n" + head)
+        text = text.replace("from my_kernels import apply_mask", "import my_kernels\n" + head)
         text = text.replace(
-            "    apply_mask(", f"    ({kernel})(" if " " in kernel else f"    kernels.{kernel}("
+            "    apply_mask(", f"    ({kernel})(" if " " in kernel else f"    my_kernels.{kernel}("
         )
         (self.folder / "test_it.py").write_text(text.replace('"mask/apply/*"', f"{list(cases)}, {arguments}"))
 
