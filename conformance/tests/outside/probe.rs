@@ -52,10 +52,11 @@ fn fresh_search(seed: u32) -> Request {
 }
 
 /// Probes the oracle under `truth`. Only a choice that makes no difference there may stay open.
-fn assert_recovers(truth: &Profile) {
+fn assert_recovers(truth: &Profile, cases: &str) {
     let (folder, due) = (TempDir::new().unwrap(), json!(truth));
     write(&folder, "truth.json", &due.to_string());
-    let text = logitmus(&folder, "probe -- @ serve --backend oracle --profile truth.json", 0);
+    let text =
+        logitmus(&folder, &format!("probe {cases} -- @ serve --backend oracle --profile truth.json"), 0);
     assert!(!text.contains("fail even"), "{due}\n{text}");
     let probed = read_json(&folder, "probed-profile.json");
     for (group, name, values) in choices() {
@@ -84,13 +85,17 @@ fn assert_recovers(truth: &Profile) {
 
 #[test]
 fn every_shipped_profile_is_recovered() {
-    profiles::names().iter().for_each(|name| assert_recovers(&profiles::shipped(name).unwrap()));
+    // A probe of all cases takes seconds, and the next two tests make such probes.
+    let groups = "choices after constraint finish dead-beams eos ignore-eos string rows words shape rejected root \
+        found draw top-k top-p typical-p text cut logprobs";
+    let cases = &String::from_iter(groups.split(' ').map(|group| format!("--filter */{group}/* ")));
+    profiles::names().iter().for_each(|name| assert_recovers(&profiles::shipped(name).unwrap(), cases));
 }
 
 #[test]
 fn a_choice_that_no_case_shows_under_the_engines_other_choices_is_recovered() {
     let beam = json!({"candidates": "width_per_eos", "finishing_ranks": "all", "at_cap": "live_beams"});
-    assert_recovers(&serde_json::from_value(json!({"name": "hidden", "beam": beam})).unwrap());
+    assert_recovers(&serde_json::from_value(json!({"name": "hidden", "beam": beam})).unwrap(), "");
 }
 
 #[test]
@@ -100,7 +105,7 @@ fn random_profiles_are_recovered() {
         for (index, (group, name, values)) in (0..).zip(choices()) {
             profile[group][name] = values[draw(seed, index, values.len())].clone();
         }
-        assert_recovers(&serde_json::from_value(profile).unwrap());
+        assert_recovers(&serde_json::from_value(profile).unwrap(), "");
     }
 }
 
