@@ -1,6 +1,6 @@
 //! `docs/findings.md` says what the baselines of the real engines say. `UPDATE_FINDINGS=1` rewrites it.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -65,17 +65,31 @@ fn generated() -> String {
         row(&[&[format!("[{name}](#{name}) {version}")], &counts[..]].concat())
     });
     let mut text = table(&["Engine", "Bugs", "Pass", "Fail", "Error", "Unsupported"], counts);
-    let mut listed = BTreeSet::new();
+    let mut first_with = BTreeMap::new();
     for (engine, baseline) in &baselines {
         text += &format!("\n## {}\n", engine.name);
         text.extend(baseline.notes.iter().map(|notes| format!("\n{}\n", notes.trim())));
-        if !baseline.bugs.is_empty() {
-            text += &format!("\n[Each bug as a small request](reproductions/{}.md).\n", engine.name);
+        if baseline.bugs.is_empty() {
+            text += "\nIt has no known bug.\n";
+            continue;
         }
-        // Two baselines of one engine share most of their bugs.
-        let unlisted = baseline.bugs.iter().filter(|(id, bug)| listed.insert((*id, bug.cause.as_deref())));
-        let rows = unlisted.map(|(id, bug)| bug_row(baseline, id, bug));
-        text += &table(&["Bug", "Cases", "What happens", "Cause", "Certainty"], rows);
+        text += &format!("\n[Each bug as a small request](reproductions/{}.md).\n", engine.name);
+        // A bug that several baselines share gets its row under the first of them.
+        let (mut rows, mut shared) = (Vec::new(), String::new());
+        for (id, bug) in &baseline.bugs {
+            let first = *first_with.entry((id, bug.cause.as_deref())).or_insert(&engine.name);
+            if *first == engine.name {
+                rows.push(bug_row(baseline, id, bug));
+            } else {
+                shared += &format!("- {}: see [{first}](#{first})\n", bug.heading());
+            }
+        }
+        if !rows.is_empty() {
+            text += &table(&["Bug", "Cases", "What happens", "Cause", "Certainty"], rows.into_iter());
+        }
+        if !shared.is_empty() {
+            text += &format!("\nIts bugs that are described in an earlier section:\n\n{shared}");
+        }
     }
     text
 }
