@@ -3,6 +3,7 @@
 
 #include <llama-cpp.h>
 
+#include <algorithm>
 #include <cstdint>
 #include <memory>
 #include <optional>
@@ -92,7 +93,10 @@ inline Json run_script(const Json &request) {
       }
       step["accepted"] = path.size() - before;
     } else {
-      const size_t count = call.at("rollback");
+      size_t count = call.at("rollback");
+      // Under a schema an engine may refuse a valid token, and then there is less to roll back.
+      if (request.at("constraint").at("kind") == "json_schema")
+        count = std::min(count, before - 1);
       if (count >= before)
         throw logitmus::Unsupported{"script", "llama.cpp has no rollback to refuse this"};
       path.erase(path.end() - count, path.end());

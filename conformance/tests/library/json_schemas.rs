@@ -60,6 +60,21 @@ fn masks_lie_between_the_plain_and_the_valid() {
 }
 
 #[test]
+fn a_script_goes_on_after_it_rolls_back_a_token_that_the_engine_refused() {
+    let judged = |offered: &str, last_mask: &str| {
+        let script =
+            json!([{"accept": tokens(offered)}, {"rollback": offered.len()}, {"accept": tokens("[")}]);
+        let refused = json!({"accepted": 0, "mask": mask("[")});
+        let steps = json!([refused, {"mask": mask("[")}, {"accepted": 1, "mask": mask(last_mask)}]);
+        let answer = json::convert(&json!({"mask": mask("["), "steps": steps})).unwrap();
+        let request = request(json!({"op": "matcher", "vocab_size": 8, "script": script}));
+        verdict(&request, Reply::Result(logitmus_protocol::Answer::Matcher(answer)))
+    };
+    assert_eq!(judged(" [", "12]"), "pass");
+    assert_eq!(judged(" [", "12]$"), "schema.finished-is-valid");
+}
+
+#[test]
 fn a_matcher_accepts_what_it_allows() {
     assert_eq!(of_matcher("[ ", &[(' ', 0, "[ ")]), "mask.accept");
     assert_eq!(of_matcher("[", &[(' ', 1, "[")]), "mask.accept");

@@ -1,6 +1,7 @@
 """What the adapters of grammar engines have in common."""
 
 from collections import defaultdict
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -38,6 +39,26 @@ def is_on_text(constraint: Json) -> bool:
     if constraint["kind"] == "after":
         return is_on_text(constraint["constraint"])
     return constraint["kind"] not in ("trie", "automaton")
+
+
+def has_schema(request: Json) -> bool:
+    return bool(parts(request)[-1]["kind"] == "json_schema")
+
+
+def calls(request: Json, steps: list[Json]) -> Iterator[Json]:
+    """The calls of a script. The caller adds each one's step to `steps` before it takes the next.
+
+    Under a schema an engine may refuse a valid token, and then there is less to roll back.
+    """
+    is_cut, taken = has_schema(request), 0
+    for call in request["script"]:
+        if "accept" in call:
+            yield call
+            taken += steps[-1]["accepted"]
+        else:
+            count = min(call["rollback"], taken) if is_cut else call["rollback"]
+            yield {"rollback": count}
+            taken -= count
 
 
 def spellings(request: Json) -> list[bytes]:

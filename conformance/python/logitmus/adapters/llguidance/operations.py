@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from logitmus import Adapter, Json, Unsupported, array
 
-from ..masks import GRAMMAR_FIELDS, GRAMMAR_KINDS, Target, mask_then, parts, view, written_rows
+from ..masks import GRAMMAR_FIELDS, GRAMMAR_KINDS, Target, calls, has_schema, mask_then, view, written_rows
 from .grammar import new_matcher, refusal, require_forced_bytes
 
 _WORD_BITS = 32
@@ -95,8 +95,8 @@ def run_script(request: Json) -> Json:
 
 def _follow_script(request: Json, matcher: llguidance.LLMatcher) -> Json:
     target = _target(request)
-    first_mask, steps = _fill(request, matcher, target), []
-    for action in request["script"]:
+    first_mask, steps = _fill(request, matcher, target), list[Json]()
+    for action in calls(request, steps):
         step: Json = {}
         if "accept" in action:
             # Unlike `consume_tokens`, this may be given a token that is not allowed.
@@ -111,7 +111,7 @@ def _follow_script(request: Json, matcher: llguidance.LLMatcher) -> Json:
 
 def _failed_rollback(request: Json, matcher: llguidance.LLMatcher) -> Exception:
     """Under a schema, a refusal would say that llguidance lacks a keyword, and the case would be skipped."""
-    if any(part["kind"] == "json_schema" for part in parts(request)):
+    if has_schema(request):
         return RuntimeError(matcher.get_error().partition("\n")[0])
     return refusal(matcher)
 
@@ -128,7 +128,7 @@ def _fill(request: Json, matcher: llguidance.LLMatcher, target: Target) -> NDArr
     if matcher.stop_reason() == "EndOfSentence":
         return None
     # A dead end under a schema is llguidance's own doing, so it is shown. A copy takes the error.
-    if parts(request)[-1]["kind"] == "json_schema" and _meets_dead_end(matcher.deep_copy(), target):
+    if has_schema(request) and _meets_dead_end(matcher.deep_copy(), target):
         return _own_tokens(request, np.zeros_like(target.read()))
     if _meets_dead_end(matcher, target):
         raise Unsupported("constraint", "by design, a dead end puts a matcher into its error state for good")

@@ -8,7 +8,7 @@ from outlines_core.kernels.numpy import apply_token_bitmask_inplace
 
 from logitmus import Adapter, Json, Refused, Unsupported, array
 
-from ..masks import GRAMMAR_FIELDS, mask_then, view
+from ..masks import GRAMMAR_FIELDS, calls, mask_then, view
 from .matcher import Matcher
 from .tree import is_well_formed, node_masks
 
@@ -26,8 +26,8 @@ adapter = Adapter(
 @adapter.op("matcher", fields=[*GRAMMAR_FIELDS, "script"], kinds=_KINDS)
 def run_script(request: Json) -> Json:
     matcher = Matcher(request, max_rollback=sum(len(call.get("accept", [])) for call in request["script"]))
-    first_mask, steps = matcher.mask(), []
-    for call in request["script"]:
+    first_mask, steps = matcher.mask(), list[Json]()
+    for call in calls(request, steps):
         step: Json = {}
         if "accept" in call:
             step["accepted"] = len(list(takewhile(matcher.accept, call["accept"])))

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from logitmus import Adapter, Json, Refused, array
 
-from ..masks import GRAMMAR_FIELDS, GRAMMAR_KINDS, Target, mask_then, view, written_rows
+from ..masks import GRAMMAR_FIELDS, GRAMMAR_KINDS, Target, calls, mask_then, view, written_rows
 from ..releases import release
 from .grammar import compile_constraint
 
@@ -86,8 +86,8 @@ def run_script(request: Json) -> Json:
         request["vocab_size"],
     )
     target = Target(request, -(-vocab_size // _WORD_BITS))
-    first_mask, steps = _fill(matcher, target), []
-    for action in request["script"]:
+    first_mask, steps = _fill(matcher, target), list[Json]()
+    for action in calls(request, steps):
         step: Json = {}
         if "accept" in action:
             step["accepted"] = len(list(takewhile(matcher.accept_token, action["accept"])))

@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use logitmus_instances::JsonPrefix;
 use logitmus_protocol::profile::{EosBeforeMarker, ForcedText};
 use logitmus_protocol::reply::{Mask, MatcherAnswer, TreeAnswer};
-use logitmus_protocol::request::{DraftTree, Matcher, children};
+use logitmus_protocol::request::{Action, DraftTree, Matcher, children};
 use logitmus_protocol::{Answer, Profile, Refusal, Request, Rule, Token, bitmask, known, limits};
 
 use super::{Bounds, Finding, Hearing, shown, space};
@@ -42,8 +42,8 @@ impl Hearing<'_> {
         let plain = plain.filter(|text| bounds.schema.is_plain(text)).collect();
         let (masks, taken) = Default::default();
         let mut survey = Survey { bounds, profile: self.profile, plain, masks, taken };
-        let mut answer = answer.clone();
-        let is_whole = match (request, &mut answer) {
+        let (mut own, mut answer) = (request.clone(), answer.clone());
+        let is_whole = match (&mut own, &mut answer) {
             (Request::Matcher(request), Answer::Matcher(answer)) => survey.script(request, answer).is_some(),
             (Request::DraftTree(request), Answer::DraftTree(answer)) => {
                 survey.tree(request, answer).is_some()
@@ -58,7 +58,6 @@ impl Hearing<'_> {
             bounds.text(history).inspect(|text| self.within_bounds(&survey, text, allowed));
         }
 
-        let mut own = request.clone();
         own.constraint_mut().into_iter().for_each(|it| *it = bounds.automaton(&survey.allowed()));
         if !is_whole || self.exactly(&own, &answer).is_err() {
             self.exam.undecided = Some("the request goes on from a text that the engine did not take".into());
@@ -154,17 +153,21 @@ fn drafts(tree: &DraftTree, node: usize) -> impl Iterator<Item = (usize, Token)>
 }
 
 impl Survey<'_> {
-    /// None if the script cannot be followed to its end.
-    fn script(&mut self, request: &Matcher, answer: &mut MatcherAnswer) -> Option<()> {
+    /// None if the script cannot be followed to its end. A rollback is cut to the tokens that the engine took.
+    fn script(&mut self, request: &mut Matcher, answer: &mut MatcherAnswer) -> Option<()> {
         let mut history = Vec::new();
         self.see(&history, Some(&mut answer.mask));
-        for (action, step) in request.script.iter().zip(&mut answer.steps) {
+        for (action, step) in request.script.iter_mut().zip(&mut answer.steps) {
             match action.known() {
                 known::Action::Accept(tokens) => {
                     let count = step.accepted.or_else(|| self.would_accept(&history, tokens))?;
                     self.take(&mut history, &tokens[..count.min(tokens.len())]);
                 }
-                known::Action::Rollback(count) => history.truncate(history.len().checked_sub(*count)?),
+                known::Action::Rollback(&count) => {
+                    let count = count.min(history.len());
+                    history.truncate(history.len() - count);
+                    *action = Action::Rollback(count);
+                }
             }
             self.see(&history, step.mask.as_mut());
         }
