@@ -18,13 +18,19 @@ pub(crate) struct Asker {
     pub pool: Pool,
     pub model: String,
     pub server: Server,
+    pub knows_what_counts: bool,
     pub eos_in_output: EosInOutput,
 }
 
 impl Asker {
     /// The error is the reply to a request that cannot be sent.
     pub(crate) fn questions(&self, request: &Request, http: &Http) -> Result<Vec<Question>, Box<Reply>> {
-        let translator = Translator { model: &self.model, server: &self.server, http };
+        let translator = Translator {
+            model: &self.model,
+            server: &self.server,
+            knows_what_counts: self.knows_what_counts,
+            http,
+        };
         translator.questions(request).map_err(|Unaskable(field, why)| Reply::unsupported(field, why).into())
     }
 

@@ -31,6 +31,8 @@ pub(crate) struct Question {
 pub(crate) struct Translator<'a> {
     pub model: &'a str,
     pub server: &'a Server,
+    /// The profile says whether the frequency and presence penalties count the prompt.
+    pub knows_what_counts: bool,
     pub http: &'a Http,
 }
 
@@ -230,6 +232,12 @@ impl Body<'_> {
     fn processor(&mut self, processor: &Processor) -> Outcome {
         let (kind, fields) = (processor.kind(), &self.translator.server.fields);
         match processor {
+            // It would lift the prompt's own tokens to the top, if the server counts them.
+            Processor::FrequencyPenalty { penalty } | Processor::PresencePenalty { penalty }
+                if *penalty < 0.0 && !self.translator.knows_what_counts =>
+            {
+                return Err(Unaskable(kind, "the profile does not say whether it counts the prompt".into()));
+            }
             Processor::Temperature { value }
             | Processor::TopP { p: value }
             | Processor::FrequencyPenalty { penalty: value }

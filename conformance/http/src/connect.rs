@@ -49,6 +49,8 @@ pub struct Settings {
     pub start_timeout: Duration,
     /// Those that will be asked, at least one.
     pub endpoints: Vec<Endpoint>,
+    /// A probe also asks what the profile leaves open.
+    pub is_a_probe: bool,
     pub is_interrupted: fn() -> bool,
 }
 
@@ -85,7 +87,16 @@ pub fn connect(settings: Settings, profile: &Profile) -> anyhow::Result<(ServerL
     let owner = models.iter().find(|it| it["id"] == model).and_then(|it| it["owned_by"].as_str());
     let name = owner.map_or("server".into(), |owner| client.quote(owner));
 
-    let mut asker = Asker { pool, model: model.into(), server, eos_in_output: profile.stop.eos_in_output };
+    // A profile of no particular server has the reference's choices only because it is silent.
+    let knows_what_counts =
+        settings.is_a_probe || profile.server.is_some() || profile.process != Profile::default().process;
+    let mut asker = Asker {
+        pool,
+        model: model.into(),
+        server,
+        knows_what_counts,
+        eos_in_output: profile.stop.eos_in_output,
+    };
     let endpoints = preflight::endpoints(&asker, &settings.endpoints, &advice)?;
     // It is the one default of a server that changes our rows, and that OpenAI's fields cannot turn off.
     if profile.server.is_none() && preflight::takes(&asker, &endpoints, "min_p", 0.0.into()) {

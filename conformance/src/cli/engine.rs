@@ -89,15 +89,19 @@ impl Engine {
 
     /// A server is checked on the endpoints that `cases` use, or if there are none, on both.
     pub(crate) fn open_for(&self, cases: &[&Case]) -> anyhow::Result<Opened> {
-        if self.is_a_server() { self.open_server(cases) } else { self.open_under(None) }
+        if self.is_a_server() { self.open_server(cases, false) } else { self.open_under(None) }
     }
 
     /// Whatever profile the greeting names, even one that does not exist, is not looked at.
     pub(crate) fn open_ignoring_its_profile(&self, cases: &[&Case]) -> anyhow::Result<Opened> {
-        if self.is_a_server() { self.open_server(cases) } else { self.open_under(Some(Profile::default())) }
+        if self.is_a_server() {
+            self.open_server(cases, true)
+        } else {
+            self.open_under(Some(Profile::default()))
+        }
     }
 
-    fn open_server(&self, cases: &[&Case]) -> anyhow::Result<Opened> {
+    fn open_server(&self, cases: &[&Case], is_a_probe: bool) -> anyhow::Result<Opened> {
         let profile = profiles::find_for_server(self.profile.as_deref().unwrap_or("openai"))?;
         let asked = cases.iter().flat_map(|&case| case.crowd.iter().map(|member| &member.case).chain([case]));
         let used = Vec::from_iter(
@@ -106,7 +110,7 @@ impl Engine {
         let mut endpoints = vec![Endpoint::Completions, Endpoint::Chat];
         endpoints.retain(|endpoint| used.is_empty() || used.contains(endpoint));
         let limits = [self.timeout.unwrap_or(CASE_TIME_LIMIT), self.start_timeout.unwrap_or_default()];
-        let (link, note) = self.server.connect(&profile, endpoints, limits)?;
+        let (link, note) = self.server.connect(&profile, endpoints, limits, is_a_probe)?;
         let words = [self.server.words(), self.profile_words(), self.time_limit_words()].concat();
         let runner = Runner::greet(link.clone(), Some(profile))?;
         Ok(Opened { runner, note, verb: "run", words, child: None, server: Some(link), is_the_oracle: false })

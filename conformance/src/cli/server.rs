@@ -43,6 +43,7 @@ impl Server {
         profile: &Profile,
         endpoints: Vec<Endpoint>,
         [timeout, start_timeout]: [Duration; 2],
+        is_a_probe: bool,
     ) -> anyhow::Result<(ServerLink, Option<String>)> {
         // clap would quote a URL that it refuses, password and all.
         let url: Url = self.url.as_deref().unwrap_or_default().parse()?;
@@ -54,6 +55,7 @@ impl Server {
             timeout,
             start_timeout,
             endpoints,
+            is_a_probe,
             is_interrupted: interrupt::happened,
         };
         logitmus_http::connect(settings, profile).context(url)

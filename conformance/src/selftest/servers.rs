@@ -51,6 +51,7 @@ fn runner(server: &Listening) -> anyhow::Result<Runner> {
         timeout: TIME_LIMIT,
         start_timeout: Duration::ZERO,
         endpoints: vec![Endpoint::Completions, Endpoint::Chat],
+        is_a_probe: false,
         is_interrupted: interrupt::happened,
     };
     Runner::greet(logitmus_http::connect(settings, &profile)?.0, Some(profile))

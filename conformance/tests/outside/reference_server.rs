@@ -71,6 +71,26 @@ fn it_passes_with_no_profile_and_declines_only_what_needs_one() {
 }
 
 #[test]
+fn with_no_profile_it_passes_whatever_it_chooses_where_the_api_is_silent() {
+    let folder = TempDir::new().unwrap();
+    let process = json!({"history": "generated", "top_p_edge": "passed", "top_p_ties": "kept"});
+    let stop = json!({"match_from": "prompt", "conflict": "constraint_wins", "eos_in_output": "dropped"});
+    let (profile, path) = (
+        json!({"format": 1, "name": "other", "process": process, "stop": stop}),
+        folder.path().join("other.json"),
+    );
+    std::fs::write(&path, profile.to_string()).unwrap();
+    let server = Server::start(&format!("--backend oracle --profile {}", path.display()));
+    let declined = server.judged("");
+    assert!(declined.iter().any(|why| why.contains("whether it counts the prompt")));
+
+    logitmus(&folder, &format!("probe --url {} --filter server/penalty/frequency-lowest/*", server.url), 0);
+    let probed = folder.path().join("probed-profile.json");
+    let flags = format!("--filter server/penalty/frequency-lowest/* --profile {}", probed.display());
+    assert_eq!(server.judged(&flags), [""; 0]);
+}
+
+#[test]
 fn it_passes_with_its_extra_fields() {
     assert_declines_only("--profile reference-server", &["order", ECHO_WITH_LOGPROBS, "uniqueItems"]);
 }
