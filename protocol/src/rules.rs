@@ -70,7 +70,7 @@ rules! {
     BeamDiesAlone = "beam.dies-alone":
         "A beam with no candidate dies, and changes nothing for the others.",
     BeamFillerIsMarked = "beam.filler-is-marked":
-        "Results are padded with placeholder hypotheses only if the profile says so. These score -1e8 or less, and follow all real results.",
+        "Results are padded with placeholder hypotheses only if the profile says so. These have a sum of -1e8 or less, and follow all real results.",
     BeamDrawnCandidates = "beam.drawn-candidates":
         "Beam sampling draws candidates without replacement, in proportion to their probability, and ranks them as the profile declares.",
     BeamDiversityRate = "beam.diversity-rate":

@@ -20,6 +20,7 @@ use super::server::curls;
 use crate::child::ChildBackend;
 use crate::fuzz::{Campaign, Store, Tally};
 use crate::interrupt;
+use crate::reports::causes::counted;
 use crate::status::FAULT;
 
 const DEFAULT_TIME: Duration = Duration::from_secs(60);
@@ -178,8 +179,8 @@ fn summary(campaign: &Campaign, time: Duration) -> String {
     );
     campaign.lost.iter().for_each(|why| _ = writeln!(text, "stopped early: {why}"));
     let judged: usize = campaign.tallies.values().map(|tally| tally.judged).sum();
-    let (kinds, seconds) = (campaign.store.kept.len(), time.as_secs_f64());
-    let new = if campaign.known.is_some() { " that are new" } else { "" };
-    let _ = writeln!(text, "{judged} judged, {kinds} distinct failures{new}, in {seconds:.1} s");
+    let (kinds, seconds) = (counted(campaign.store.kept.len(), "distinct failure"), time.as_secs_f64());
+    let new = if campaign.known.is_some() { " outside the baseline" } else { "" };
+    let _ = writeln!(text, "{judged} judged, {kinds}{new}, in {seconds:.1} s");
     text
 }

@@ -111,7 +111,11 @@ impl Diff {
     pub(crate) fn run(&self) -> anyhow::Result<ExitCode> {
         let read = |path: &Path| {
             let report = Report::read(path)?;
-            ensure!(!report.interrupted, "{} is of a run that was interrupted", path.display());
+            ensure!(
+                !report.interrupted,
+                "{} is of a run that was interrupted, or stopped by --fail-fast",
+                path.display()
+            );
             Ok(report)
         };
         let comparison = diff::compare(read(&self.old)?, read(&self.new)?)?;
@@ -129,7 +133,7 @@ pub(crate) struct Matrix {
     #[arg(long, short, value_name = "FILE")]
     output: Vec<PathBuf>,
     /// The --fixtures that a run was given, so that the features and inputs of its cases can be shown
-    #[arg(long, value_name = "DIR")]
+    #[arg(long, value_name = "PATH")]
     fixtures: Option<PathBuf>,
     /// The --schemas that a run was given, likewise
     #[arg(long, value_name = "PATH", conflicts_with = "fixtures")]

@@ -25,6 +25,7 @@ use super::selection::Selection;
 use super::server::curls;
 use crate::child::{ChildBackend, LateFaults};
 use crate::interrupt;
+use crate::reports::causes::counted;
 
 /// Few enough for an interrupt to be noticed soon.
 const CASES_AT_ONCE: usize = 256;
@@ -68,10 +69,10 @@ pub(crate) fn run(
     let (engine, profile) = (&opened.runner.judge.greeting.engine, &opened.runner.judge.profile.name);
     let part = shard.as_ref().map(|shard| format!(", shard {}/{}", shard.index, shard.count));
     let heading = format!(
-        "Judging {} {} under the profile {profile}: {} cases{}",
+        "Judging {} {} under the profile {profile}: {}{}",
         engine.name,
         engine.version,
-        cases.len(),
+        counted(cases.len(), "case"),
         part.unwrap_or_default()
     );
     writeln!(out, "{}", show::line(&heading))?;

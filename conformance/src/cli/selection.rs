@@ -10,7 +10,7 @@ use wildmatch::WildMatch;
 #[derive(clap::Args)]
 pub(crate) struct Corpus {
     /// Read the cases from this folder or file, instead of the suite's own
-    #[arg(long, value_name = "DIR")]
+    #[arg(long, value_name = "PATH")]
     pub fixtures: Option<PathBuf>,
 }
 

@@ -12,7 +12,7 @@ pub(crate) fn join(parts: Vec<(&Path, Report)>) -> anyhow::Result<Report> {
     let mut paths = BTreeMap::new();
     for (path, part) in &parts {
         let name = path.display();
-        ensure!(!part.interrupted, "{name} is of a run that was interrupted");
+        ensure!(!part.interrupted, "{name} is of a run that was interrupted, or stopped by --fail-fast");
         let Some(shard) = &part.shard else {
             ensure!(parts.len() == 1, "{name} is of a whole run, not of a shard");
             continue;

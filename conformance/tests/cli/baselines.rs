@@ -137,7 +137,7 @@ fn a_change_of_conditions_fails(desk: &Desk) {
         ("sums", "profile.beam.score\n  was the default; now sum"),
     ] {
         let line = format!("--baseline b.toml --hold-back-new --report new.json @{defect}");
-        desk.run(&line, 1, &[&format!("CHANGED CONDITION {change}"), "2 passed", "differences from b.toml"]);
+        desk.run(&line, 1, &[&format!("CHANGED CONDITION {change}"), "2 passed", " from b.toml. If that"]);
         desk.expect("diff old.json new.json", 0, &[change]);
     }
     desk.expect("merge new.json --fixtures cases.json --baseline b.toml --report r.xml", 1, &[]);
@@ -177,7 +177,7 @@ fn an_erratic_case_may_pass_or_fail_but_must_run(desk: &Desk) {
     desk.run("--baseline b.toml @sound", 0, &["All is as"]);
     desk.run("--baseline b.toml --report r.xml @hostile", 0, &[]);
     assert_eq!(desk.outcomes("r.xml"), ["skipped: known failure: erratic: It reads freed memory."]);
-    desk.run("--baseline b.toml @stale", 1, &["1 differences"]);
+    desk.run("--baseline b.toml @stale", 1, &["1 difference from"]);
     desk.run("--baseline b.toml @small", 1, &[&format!("LOST CAPABILITY {SWITCH}")]);
     desk.write("b.toml", "format = 2\n[erratic]\n\"beam/gone\" = \"It was.\"\n");
     desk.run("--baseline b.toml @sound", 1, &["STALE ENTRY beam/gone"]);

@@ -22,11 +22,11 @@ fn only_new_cases_are_held_back(desk: &Desk) {
     desk.run("--baseline b.toml --write-baseline @hostile", 0, &[]);
     desk.with_cases(&BOTH);
     desk.run("--baseline b.toml @hostile", 1, &["NEW FAILURE"]);
-    let held = ["HELD BACK", "Held back 1 new cases, of which 1 fail"];
+    let held = ["HELD BACK", "Held back 1 new case, with 1 failing"];
     desk.run("--baseline b.toml --hold-back-new --report r.xml @hostile", 0, &held);
     assert_eq!(desk.outcomes("r.xml"), ["skipped: held back: new failure"]);
     desk.run("--baseline b.toml --hold-back-new @small", 0, &["of which 0 fail"]);
-    desk.run("--baseline b.toml --hold-back-new @stale", 1, &["NEW FAILURE", "1 differences"]);
+    desk.run("--baseline b.toml --hold-back-new @stale", 1, &["NEW FAILURE", "1 difference from"]);
     desk.run(&format!("--baseline b.toml --hold-back-new --filter {SWITCH} @sound"), 2, &["is newer than"]);
     desk.run("--baseline b.toml --write-baseline @sound", 0, &[]);
     desk.run("--baseline b.toml --hold-back-new @hostile", 1, &["NEW FAILURE"]);

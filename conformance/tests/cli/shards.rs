@@ -33,7 +33,7 @@ fn merged_shards_are_the_whole_run(desk: &Desk) {
 
 fn merging_refuses_all_but_each_part_of_one_run(desk: &Desk) {
     desk.with_cases(&BOTH);
-    desk.run("--shard 1/2 --report 1.json @sound", 0, &["1 cases, shard 1/2"]);
+    desk.run("--shard 1/2 --report 1.json @sound", 0, &["1 case, shard 1/2"]);
     desk.expect("merge 1.json", 2, &["shard 2/2 is missing"]);
     desk.expect("merge 1.json 1.json", 2, &["are both shard 1/2"]);
     for (words, message) in [

@@ -26,7 +26,10 @@ fn with_baseline(bug: &str) -> TempDir {
 fn a_known_bug_is_counted_and_fails_nothing() {
     let folder = with_baseline(KNOWN);
     let text = logitmus(&folder, &format!("{FUZZ} --baseline b.toml --planted {KNOWN}"), 0);
-    assert_says(&text, &["known: ", " × old\n", "0 distinct failures that are new", "--baseline b.toml"]);
+    assert_says(
+        &text,
+        &["known: ", " × old\n", "0 distinct failures outside the baseline", "--baseline b.toml"],
+    );
     assert!(!folder.path().join("fuzz-failures").exists());
     logitmus(&folder, &format!("{FUZZ} --planted {KNOWN}"), 1);
 }

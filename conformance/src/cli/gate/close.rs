@@ -11,6 +11,7 @@ use logitmus_suite::{files, show};
 
 use super::Gate;
 use crate::cli::reports::Format;
+use crate::reports::causes::counted;
 use crate::reports::ending;
 use crate::status::FAULT;
 use crate::{builtin, interrupt};
@@ -77,10 +78,8 @@ impl Gate<'_> {
             writeln!(out, "This shard judged nothing. `logitmus merge` says whether the run did.")?;
         }
         if held_count > 0 {
-            writeln!(
-                out,
-                "Held back {held_count} new cases, of which {held_faults} fail. --write-baseline takes them in."
-            )?;
+            let held = counted(held_count, "new case");
+            writeln!(out, "Held back {held}, with {held_faults} failing. --write-baseline takes them in.")?;
         }
         self.conclude_baseline(&report, corpus, faults)?;
         // Errors alone judge nothing either, whatever a baseline says of them.
@@ -129,12 +128,12 @@ impl Gate<'_> {
             let news = baseline.update(report, corpus);
             files::replace(path, &baseline.to_text()?)?;
             news.iter().try_for_each(|line| writeln!(out, "{}", show::inert(line)))?;
-            writeln!(out, "Wrote {name}. Read it, and give each failure its bug.")?;
+            let advice =
+                if report.summary.fail > 0 { " Read it, and give each failure its bug." } else { "" };
+            writeln!(out, "Wrote {name}.{advice}")?;
         } else if differences > 0 {
-            writeln!(
-                out,
-                "{differences} differences from {name}. If they are intended, add --write-baseline."
-            )?;
+            let differences = counted(differences, "difference");
+            writeln!(out, "{differences} from {name}. If that is intended, add --write-baseline.")?;
         } else if faults == 0 {
             writeln!(out, "All is as {name} says.")?;
         }
