@@ -2,7 +2,7 @@
 
 use crate::constraint::{DeviceConstraint, mask_threads};
 use crate::device::{Arena, DevicePtr, Grid, Kernel, Stream};
-use crate::error::{Result, supported_up_to};
+use crate::error::{Result, require, supported_up_to};
 use crate::grammar::{LanguageArgs, LiveStates};
 use crate::mask::{Bitmasks, MASKS};
 
@@ -24,15 +24,15 @@ struct MatchersArgs {
     length: u32,
 }
 
-/// Matchers that follow one constraint, and can roll back. Each call is one launch, with no allocation and no
-/// wait. Use it on one stream at a time.
+/// Matchers that follow one constraint, and can roll back. Each call only queues its work, with no allocation
+/// and no wait. Use it on one stream at a time.
 #[derive(Debug)]
 pub struct Matchers {
     args: MatchersArgs,
     accept: Kernel,
     rollback: Kernel,
     write_masks: Kernel,
-    _arena: Arena,
+    arena: Arena,
     _constraint: DeviceConstraint,
 }
 
@@ -57,7 +57,7 @@ impl Matchers {
             accept: device.kernel(&MASKS, c"matcher_accept")?,
             rollback: device.kernel(&MASKS, c"matcher_rollback")?,
             write_masks: device.kernel(&MASKS, c"matcher_masks")?,
-            _arena: arena,
+            arena,
             _constraint: constraint.clone(),
         })
     }
@@ -86,6 +86,20 @@ impl Matchers {
         unsafe { self.rollback.launch(self.a_thread_each(), &MatchersArgs { counts, ..self.args }, stream) }
     }
 
+    /// Puts one matcher back at the start, with nothing to undo, so that it can follow a new sequence.
+    pub fn reset(&mut self, index: usize, stream: Stream) -> Result<()> {
+        let MatchersArgs { states, earlier, rings, matchers, capacity, .. } = self.args;
+        require(index < matchers as usize, || format!("there is no matcher {index} among {matchers}"))?;
+        let (device, capacity) = (self.arena.device(), capacity as usize);
+        // SAFETY: each range is this matcher's part of an array of ours. Zeros are how a matcher starts.
+        unsafe {
+            device.fill_bytes(states.offset(index), 1, 0, stream)?;
+            device.fill_bytes(rings.offset(index), 1, 0, stream)?;
+            // Or a collection would keep the old sequence's stacks.
+            device.fill_bytes(earlier.offset(index * capacity), capacity, 0, stream)
+        }
+    }
+
     /// Writes each matcher's mask. After EOS it allows nothing. Nor does it if a grammar's limit is passed in finding
     /// it, and the state is then [`DeviceConstraint::OVER_LIMIT`].
     ///
@@ -105,7 +119,8 @@ impl Matchers {
         self.args.states
     }
 
-    /// `[matchers]`: how many tokens the last call accepted or undid. Fewer than were asked for is a refusal.
+    /// `[matchers]`: how many tokens the last `accept` or `rollback` took or undid. Fewer than were asked for is a
+    /// refusal.
     pub fn moved(&self) -> DevicePtr<u32> {
         self.args.moved
     }

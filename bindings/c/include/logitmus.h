@@ -315,6 +315,9 @@ LogitmusStatus logitmus_matchers_accept(LogitmusMatchers *matchers,
 // Each undoes its number of tokens, from [count] numbers. If it remembers fewer, it undoes none.
 LogitmusStatus logitmus_matchers_rollback(LogitmusMatchers *matchers, const uint32_t *counts, void *stream);
 
+// Puts one matcher back at the start, with nothing to undo, so that it can follow a new sequence.
+LogitmusStatus logitmus_matchers_reset(LogitmusMatchers *matchers, size_t index, void *stream);
+
 // Writes [count] masks of `words` words, `row_stride` apart. `words` must be the constraint's mask_words.
 LogitmusStatus logitmus_matchers_write_masks(LogitmusMatchers *matchers,
                                              uint32_t *masks,
@@ -322,7 +325,7 @@ LogitmusStatus logitmus_matchers_write_masks(LogitmusMatchers *matchers,
                                              size_t row_stride,
                                              void *stream);
 
-// [count], on their device: how many tokens the last call accepted or undid. NULL for NULL.
+// [count], on their device: how many tokens the last accept or rollback took or undid. NULL for NULL.
 const uint32_t *logitmus_matchers_moved(const LogitmusMatchers *matchers);
 
 // Waits for the stream, and fails if a matcher has passed a GPU's limits for a grammar.

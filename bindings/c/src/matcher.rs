@@ -143,6 +143,16 @@ pub unsafe extern "C" fn logitmus_matchers_rollback(
     })
 }
 
+/// Puts one matcher back at the start, with nothing to undo, so that it can follow a new sequence.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn logitmus_matchers_reset(
+    matchers: *mut LogitmusMatchers,
+    index: usize,
+    stream: *mut c_void,
+) -> LogitmusStatus {
+    guarded(|| object("matchers", matchers)?.batch.enter()?.reset(&[index], Stream::from_raw(stream)))
+}
+
 /// Writes [count] masks of `words` words, `row_stride` apart. `words` must be the constraint's mask_words.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn logitmus_matchers_write_masks(
@@ -162,7 +172,7 @@ pub unsafe extern "C" fn logitmus_matchers_write_masks(
     })
 }
 
-/// [count], on their device: how many tokens the last call accepted or undid. NULL for NULL.
+/// [count], on their device: how many tokens the last accept or rollback took or undid. NULL for NULL.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn logitmus_matchers_moved(matchers: *const LogitmusMatchers) -> *const u32 {
     matchers.as_ref().map_or(null(), |it| it.moved)

@@ -100,6 +100,20 @@ static void check_text(LogitmusConstraint *constraint) {
   logitmus_matcher_free(later);
 }
 
+// Its members are [1] and [2, 3].
+static void check_reset(const LogitmusConstraint *trie) {
+  LogitmusMatchers *batch;
+  const int64_t tokens[] = {2, 2};
+  uint32_t masks[2];
+  OK(logitmus_matchers_new(trie, 2, 1, NULL, &batch));
+  OK(logitmus_matchers_accept(batch, tokens, 1, NULL));
+  FAILS(logitmus_matchers_reset(batch, 2, NULL), INVALID_ARGUMENT, "no matcher 2");
+  OK(logitmus_matchers_reset(batch, 1, NULL));
+  OK(logitmus_matchers_write_masks(batch, masks, 1, 1, NULL));
+  HOLDS(masks[0] == 8 && masks[1] == 6);
+  logitmus_matchers_free(batch);
+}
+
 int main(void) {
   LogitmusVocabulary *vocabulary;
   LogitmusConstraint *constraint;
@@ -136,6 +150,7 @@ int main(void) {
     OK(logitmus_constraint_collect_states(constraint, NULL, NULL, &left));
     HOLDS(left == 0);
     check_search(constraint);
+    check_reset(constraint);
     logitmus_constraint_free(constraint);
   }
   return failures > 0;

@@ -22,6 +22,7 @@ impl Element {
     pub(crate) const LOGITS: &[Self] = &[Self::Float(32), Self::Float(16), Self::Bfloat16];
     pub(crate) const WORDS: &[Self] = &[Self::Int(32), Self::Uint(32)];
     pub(crate) const LONGS: &[Self] = &[Self::Int(64)];
+    pub(crate) const COUNTS: &[Self] = &[Self::Int(32), Self::Uint(32), Self::Int(64)];
 
     pub(crate) fn bytes(self) -> usize {
         match self {

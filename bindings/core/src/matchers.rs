@@ -126,10 +126,13 @@ impl Matchers {
         }
     }
 
+    /// The kernel reads 32-bit counts, so only the CPU takes int64.
+    ///
     /// # Safety
     /// See [`Array`].
     pub unsafe fn rollback(&mut self, counts: &Array, stream: Stream) -> Result<()> {
-        counts.require(self.device.memory(), Element::WORDS)?;
+        let (memory, element) = (self.device.memory(), counts.element);
+        counts.require(memory, if memory == Memory::Host { Element::COUNTS } else { Element::WORDS })?;
         if !counts.has_shape(&[self.count]) {
             return Err(counts.wrong_shape(format_args!("[{}]", self.count)));
         }
@@ -138,9 +141,14 @@ impl Matchers {
             Batch::Cpu { matchers, remembered, moved } => {
                 // SAFETY: the type and the memory are the array's, and the caller vouches for the rest. They are
                 // copied, since they may be `moved` itself.
-                let counts = unsafe { counts.values::<u32>() }.to_vec();
+                let counts: Vec<u64> = unsafe {
+                    match element {
+                        Element::Int(64) => counts.values().into(),
+                        _ => counts.values::<u32>().iter().map(|&count| count.into()).collect(),
+                    }
+                };
                 for (index, count) in counts.into_iter().enumerate() {
-                    let undone = if count as usize <= remembered[index] { count } else { 0 };
+                    let undone = if count <= remembered[index] as u64 { count as u32 } else { 0 };
                     matchers[index].inner.rollback(undone as usize)?;
                     remembered[index] -= undone as usize;
                     moved[index] = undone;
@@ -150,6 +158,23 @@ impl Matchers {
             // SAFETY: as above.
             Batch::Cuda(matchers) => Ok(unsafe { matchers.rollback(counts.on_device(), stream) }?),
         }
+    }
+
+    /// If one index is wrong, none is reset.
+    pub fn reset(&mut self, indices: &[usize], stream: Stream) -> Result<()> {
+        if let Some(index) = indices.iter().find(|&&index| index >= self.count) {
+            let cause = format_args!("there is no matcher {index} among {}", self.count);
+            return Err(Error::new(Kind::Invalid, cause));
+        }
+        for &index in indices {
+            match &mut self.batch {
+                Batch::Cpu { matchers, remembered, .. } => {
+                    (matchers[index], remembered[index]) = (Matcher::new(&self.constraint), 0);
+                }
+                Batch::Cuda(matchers) => matchers.reset(index, stream)?,
+            }
+        }
+        Ok(())
     }
 
     /// # Safety

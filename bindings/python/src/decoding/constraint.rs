@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use logitmus_bindings::{self as core, ConstraintSpec, Token, limits, parse_json};
+use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyString};
 
@@ -139,14 +140,9 @@ impl Constraint {
         vocabulary: &Bound<'_, Vocabulary>,
         after: Option<&Bound<'_, PyAny>>,
     ) -> PyResult<Self> {
-        let py = schema.py();
-        // Python's own writer, so that a float which is not finite is refused, and not read as a string.
-        let text = if schema.is_instance_of::<PyString>() {
-            schema.clone()
-        } else {
-            py.import("json")?.call_method1("dumps", (schema,))?
-        };
-        let schema = parse_json("schema", &text.extract::<String>()?).or_raise(py)?;
+        let is_text = schema.is_instance_of::<PyString>();
+        let text = if is_text { schema.extract()? } else { values::json_text("schema", schema)? };
+        let schema = parse_json("schema", &text).or_raise(schema.py())?;
         Self::of(ConstraintSpec::JsonSchema { schema }, vocabulary, after)
     }
 
@@ -204,5 +200,13 @@ impl Constraint {
     #[getter]
     fn mask_words(&self) -> usize {
         self.0.mask_words()
+    }
+
+    /// For `pickle` and `copy`.
+    fn __reduce__(&self) -> PyResult<()> {
+        Err(PyTypeError::new_err(
+            "a Constraint cannot be pickled or copied. Threads can share one. In another process, compile it again, \
+             or `map` a trie that `save` wrote",
+        ))
     }
 }

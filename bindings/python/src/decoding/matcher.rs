@@ -73,7 +73,7 @@ impl Matcher {
 
 /// A batch of matchers on either device, each of which can undo its last `max_rollback` tokens.
 ///
-/// On CUDA, `accept`, `rollback` and `write_masks` only queue a kernel, so a graph can capture them.
+/// On CUDA, `accept`, `rollback`, `reset` and `write_masks` only queue their work, so a graph can capture them.
 #[pyclass(frozen, module = "logitmus")]
 pub(super) struct Matchers {
     pub batch: Arc<Exclusive<core::Matchers>>,
@@ -123,10 +123,18 @@ impl Matchers {
         self.call("tokens", tokens, stream, core::Matchers::accept)
     }
 
-    /// Each undoes its number of tokens, from int32 [count]. If it remembers fewer, it undoes none.
+    /// Each undoes its number of tokens, from int32 [count], or on the CPU int64. If it remembers fewer, it undoes none.
     #[pyo3(signature = (counts, *, stream = None))]
     fn rollback(&self, counts: &Bound<'_, PyAny>, stream: Option<&Bound<'_, PyAny>>) -> PyResult<()> {
         self.call("counts", counts, stream, core::Matchers::rollback)
+    }
+
+    /// Puts one matcher, or several, back at the start with nothing to undo. The indices are on the CPU.
+    #[pyo3(signature = (indices, *, stream = None))]
+    fn reset(&self, indices: &Bound<'_, PyAny>, stream: Option<&Bound<'_, PyAny>>) -> PyResult<()> {
+        let py = indices.py();
+        let (indices, queue) = (values::indices("indices", indices)?, Queue::of(py, self.memory, stream)?);
+        released(py, || self.batch.enter()?.reset(&indices, queue.stream()))
     }
 
     /// Writes each matcher's mask into int32 or uint32 [count, mask_words].
@@ -142,7 +150,7 @@ impl Matchers {
         released(py, || self.batch.enter()?.check(queue.stream()))
     }
 
-    /// int32 [count]: how many tokens the last call accepted or undid.
+    /// int32 [count]: how many tokens the last `accept` or `rollback` took or undid.
     #[getter]
     fn moved(&self) -> View {
         View::of(&self.batch, &self.moved)

@@ -71,6 +71,10 @@ impl View {
         PyTuple::new(py, &self.output.shape)
     }
 
+    fn __len__(&self) -> usize {
+        self.output.shape[0]
+    }
+
     /// Copies the values. On CUDA it waits for the stream.
     #[pyo3(signature = (*, stream = None))]
     fn tolist<'py>(

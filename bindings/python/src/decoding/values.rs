@@ -4,7 +4,9 @@ use std::fmt::Display;
 
 use logitmus_bindings::{Error, Kind, Sequences, Token, Value, limits, parse_json};
 use pyo3::prelude::*;
-use pyo3::types::{PyBool, PyBytes, PyDict, PyFloat, PyInt, PyIterator, PyList, PyString, PyTuple};
+use pyo3::types::{
+    IntoPyDict, PyBool, PyBytes, PyCFunction, PyDict, PyFloat, PyInt, PyIterator, PyList, PyString, PyTuple,
+};
 
 use super::errors::{OrRaise, exception, released};
 use super::input::Input;
@@ -12,6 +14,7 @@ use super::stream::Queue;
 
 /// As in a file.
 const MAX_NESTING: usize = 64;
+const JSON_TYPES: &str = "numbers, strings, lists or dicts";
 
 pub(super) fn wrong_type(name: impl Display, object: &Bound<'_, PyAny>, needed: &str) -> PyErr {
     let given = object.get_type().name().map(|it| it.to_string()).unwrap_or_default();
@@ -53,6 +56,25 @@ pub(super) fn integers(name: &str, object: &Bound<'_, PyAny>) -> PyResult<Vec<i6
     each.collect()
 }
 
+/// One index, or several. A mask of booleans is refused, since it would be read as the indices 0 and 1.
+pub(super) fn indices(name: &str, object: &Bound<'_, PyAny>) -> PyResult<Vec<usize>> {
+    let plain = if object.hasattr("tolist")? { object.call_method0("tolist")? } else { object.clone() };
+    let index = |item: &Bound<'_, PyAny>| {
+        if item.is_instance_of::<PyBool>() {
+            return Err(wrong_type(name, item, "integers"));
+        }
+        natural(item.py(), name, integer(name, item)?)
+    };
+    if is_integer(&plain)? {
+        return Ok(vec![index(&plain)?]);
+    }
+    let each = items(name, &plain, "integers")?.enumerate().map(|(count, item)| {
+        limits::check(name, &[count + 1], limits::SEQUENCES).or_raise(object.py())?;
+        index(&item?)
+    });
+    each.collect()
+}
+
 pub(super) fn tokens(name: &str, object: &Bound<'_, PyAny>) -> PyResult<Vec<Token>> {
     let token =
         |id: i64| Token::try_from(id).map_err(|_| Error::invalid(name, format_args!("{id} is no token id")));
@@ -82,6 +104,20 @@ pub(super) fn sequences(name: &'static str, object: &Bound<'_, PyAny>) -> PyResu
 /// The JSON that stands for a value in a request. NumPy's and torch's values count as their lists and numbers.
 pub(super) fn json(name: &str, object: &Bound<'_, PyAny>) -> PyResult<Value> {
     nested_json(name, object, 0)
+}
+
+/// The same as text, by Python's own writer, so that a float which is not finite is not turned into a string.
+pub(super) fn json_text(name: &'static str, object: &Bound<'_, PyAny>) -> PyResult<String> {
+    let py = object.py();
+    let plain = PyCFunction::new_closure(py, None, None, move |arguments, _| {
+        let value = arguments.get_item(0)?;
+        if !value.hasattr("tolist")? {
+            return Err(wrong_type(name, &value, JSON_TYPES));
+        }
+        value.call_method0("tolist").map(Bound::unbind)
+    })?;
+    let options = [("default", plain)].into_py_dict(py)?;
+    py.import("json")?.call_method("dumps", (object,), Some(&options))?.extract()
 }
 
 fn nested_json(name: &str, object: &Bound<'_, PyAny>, depth: usize) -> PyResult<Value> {
@@ -117,6 +153,6 @@ fn nested_json(name: &str, object: &Bound<'_, PyAny>, depth: usize) -> PyResult<
     } else if object.hasattr("__fspath__")? {
         inner(&object.call_method0("__fspath__")?)
     } else {
-        Err(wrong_type(name, object, "numbers, strings, lists or dicts"))
+        Err(wrong_type(name, object, JSON_TYPES))
     }
 }

@@ -8,6 +8,7 @@ import threading
 
 import numpy as np
 import pytest
+from arrays import Place
 
 from logitmus import BeamStepper, Constraint, DecodingError, Matcher, Matchers, TreeMasker, Vocabulary
 
@@ -84,6 +85,9 @@ def test_bad_logits_take_no_step(logits, error, message):
         (lambda: Constraint.regex("a", IDS), DecodingError, "vocabulary"),
         (lambda: Constraint.regex("(", Vocabulary([b"a"], [])), DecodingError, "pattern"),
         (lambda: Constraint.json_schema("{", IDS), DecodingError, "schema: "),
+        (lambda: Constraint.json_schema({"enum": {1}}, IDS), TypeError, "schema: must be .*, not set"),
+        (lambda: Constraint.json_schema({"const": np.float32("inf")}, IDS), DecodingError, "schema: .*NaN"),
+        (lambda: pickle.dumps(TRIE), TypeError, "cannot be pickled.*`map` a trie"),
         (lambda: Constraint.trie([[1, 0]], IDS), DecodingError, "token 0 is an EOS id"),
         (lambda: Constraint.trie(np.array([[1], [2**32]]), IDS), DecodingError, r"ids\[1\]\[0\]: 4294967296"),
         (lambda: Constraint.trie(np.zeros((2**40, 0), "i4"), IDS), DecodingError, "over the limit"),
@@ -99,6 +103,9 @@ def test_bad_logits_take_no_step(logits, error, message):
         (lambda: Matchers(TRIE, 2**50), DecodingError, "count: .* over the limit"),
         (lambda: Matchers(TRIE, 2).accept(np.zeros(3, "i8")), DecodingError, "tokens: the shape"),
         (lambda: Matchers(TRIE, 2).accept(np.zeros((2, 2), "i8")[:, :1]), DecodingError, "contiguous"),
+        (lambda: Matchers(TRIE, 2).reset(-1), DecodingError, "indices: -1 is negative"),
+        (lambda: Matchers(TRIE, 2).reset(np.array([False, True])), TypeError, "indices: .* not bool"),
+        (lambda: Matchers(TRIE, 2).reset(None), TypeError, "indices: must be integers"),
         (lambda: TreeMasker(TRIE, 2**50, 2), DecodingError, "over the limit"),
     ],
 )
@@ -115,6 +122,12 @@ def test_settings_may_be_numpy_values_or_choices():
     search.step(read_only(LOGITS))
     [[found]] = search.results()
     assert (found.tokens, found.finish, search.tokens.tolist()) == ([3], "eos", [1, 0])
+
+
+def test_a_schema_may_hold_numpy_values():
+    schema = {"type": "array", "items": {"enum": np.array([1, 2])}, "maxItems": np.int64(1)}
+    matcher = Matcher(Constraint.json_schema(schema, Vocabulary([b"", b"[", b"2", b",", b"]", b"3"], 0)))
+    assert [matcher.fork().accept(tokens) for tokens in ([1, 2, 4, 0], [1, 2, 3], [1, 5])] == [4, 2, 1]
 
 
 def test_results_can_go_to_another_process():
@@ -166,6 +179,36 @@ def test_a_batch_rolls_back_only_what_it_remembers(place):
     for counts, moved in [([3, 2], [0, 2]), ([-1, 1], [0, 0])]:
         batch.rollback(place.array(counts, np.int32))
         assert batch.moved.tolist() == moved
+
+
+def test_counts_may_be_int64_on_the_cpu_and_keep_their_high_bits():
+    batch = Matchers(TRIE, 3, max_rollback=2)
+    batch.accept(np.array([[1, 2]] * 3))
+    batch.rollback(np.array([2, 2**32 + 1, -1], np.int64))
+    assert batch.moved.tolist() == [2, 0, 0]
+    with pytest.raises(TypeError, match="counts: the dtype is int64, but must be int32"):
+        Matchers(TRIE, 1, device="emulator").rollback(Place("emulator").array([0], np.int64))
+
+
+@pytest.mark.parametrize("max_rollback", [0, 2])
+@pytest.mark.parametrize("indices", [np.int64(1), [2, 1], np.array([], np.int64)])
+def test_a_reset_restarts_only_the_given_matchers(place, indices, max_rollback):
+    batch = Matchers(TRIE, 3, max_rollback=max_rollback, device=place.device)
+    masks, stream = place.put([[7]] * 3, np.int32), place.stream
+    batch.accept(place.array([[1, -1, -1], [1, 2, 0], [1, -1, -1]], np.int64), stream=stream)
+    with pytest.raises(DecodingError, match="there is no matcher 3 among 3"):
+        batch.reset([0, 3], stream=stream)
+    batch.reset(indices, stream=stream)
+    is_new = np.isin(range(3), indices)
+    batch.write_masks(place.lend(masks), stream=stream)
+    assert masks[:, 0].tolist() == np.where(is_new, 0b10, [0b100, 0, 0b100]).tolist()
+    batch.rollback(place.array([1] * 3, np.int32), stream=stream)
+    assert batch.moved.tolist(stream=stream) == np.where(is_new, 0, max_rollback > 0).tolist()
+
+
+def test_a_view_is_as_long_as_its_first_axis(place):
+    assert len(stepper(device=place.device).tokens) == 2
+    assert len(TreeMasker(TRIE, 3, 5, device=place.device).statuses) == 3
 
 
 def test_an_output_follows_the_steps_and_outlives_its_stepper():

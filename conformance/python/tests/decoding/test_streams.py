@@ -65,6 +65,19 @@ def test_a_graph_holds_matchers_and_trees(place):
     assert (masks.values.tolist(), masker.statuses.tolist()) == ([[0b1000], [0]], [[0, 1]])
 
 
+def test_a_graph_holds_a_reset_which_lets_a_collection_free_the_stacks(place):
+    brackets = Constraint.grammar('root ::= "(" root? ")"', Vocabulary([b"", b"(", b")"], 0))
+    batch = Matchers(brackets, 2, max_rollback=4, device="emulator")
+    batch.accept(place.array([[1] * 3] * 2, np.int64))
+    shallow = brackets.collect_states("emulator")
+    batch.accept(place.array([[-1] * 40, [1] * 40], np.int64))
+    with captured(place.stream) as replay:
+        batch.reset(1, stream=place.stream)
+    assert brackets.collect_states("emulator") > shallow
+    replay()
+    assert brackets.collect_states("emulator") == shallow
+
+
 def test_an_output_is_a_cuda_capsule_of_the_steppers_own_memory(place):
     stepper = BeamStepper([[1]], device="emulator", **SETTINGS)
     capsule, logits = stepper.tokens.__dlpack__(), place.array([range(9)] * 3, np.float32)
