@@ -1,6 +1,7 @@
 //! What the logitmus oracle and both of its implementations need alike, so that neither depends on the oracle.
 //!
-//! Use [`step`] through the crate whose calls take and give those types.
+//! This crate is internal to logitmus, and may change in any release. Use [`step`] through the crate whose calls
+//! take and give those types.
 #![forbid(unsafe_code)]
 
 mod hash;

@@ -80,7 +80,6 @@ impl<'a> Generation<'a> {
     }
 
     /// The stop rules of one prompt, which may wait for the marker of its own constraint.
-    #[doc(hidden)]
     pub fn stop_rules_of(&self, prompt_index: usize) -> StopRules<'a> {
         self.stop_rules.under(self.request.constraint_of(prompt_index), self.profile)
     }

@@ -1,8 +1,9 @@
 //! The logitmus specification of LLM decoding, as plain deterministic code.
 //!
 //! A [`Request`] goes to a [`Backend`], which gives a [`Reply`]. [`Oracle`] is the backend that
-//! defines the right answer under a [`Profile`]. Each module has the algorithm of one chapter of the
-//! specification: [`beam`], [`tree`], [`processors`], [`sample`], [`generate`], [`verify`] and [`mask`].
+//! defines the right answer under a [`Profile`]. In the source, each module has the algorithm of one chapter of the
+//! specification: `beam`, `tree`, `processors`, `sample`, `generate`, `verify` and `mask`. They are there to be
+//! read; a program calls [`Oracle`].
 //!
 //! ```
 //! use logitmus_oracle::request::{BeamSearch, Row, ScriptedModel};
@@ -19,21 +20,32 @@
 
 mod oracle;
 
+// The other logitmus crates need these; they may change in any release.
+#[doc(hidden)]
 pub mod arithmetic;
+#[doc(hidden)]
 pub mod beam;
+#[doc(hidden)]
 pub mod generate;
+#[doc(hidden)]
 pub mod mask;
 #[doc(hidden)]
 pub mod output;
+#[doc(hidden)]
 pub mod processors;
 #[doc(hidden)]
 pub mod rejection;
+#[doc(hidden)]
 pub mod sample;
+#[doc(hidden)]
 pub mod sequence;
+#[doc(hidden)]
 pub mod stop;
+#[doc(hidden)]
 pub mod tree;
 #[doc(hidden)]
 pub mod typical;
+#[doc(hidden)]
 pub mod verify;
 
 pub use logitmus_common::step;

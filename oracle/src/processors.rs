@@ -32,7 +32,6 @@ pub fn apply_chain(chain: &[Processor], history: &[Token], row: &mut [f32], choi
 }
 
 /// A history that begins with a prompt, which a profile may hide from some processors.
-#[doc(hidden)]
 #[derive(Clone, Copy)]
 pub struct Past<'a> {
     pub history: &'a [Token],
@@ -130,7 +129,6 @@ pub fn ranked(row: &[f32]) -> Vec<Token> {
 }
 
 /// The support, in the order of which a truncation keeps a prefix.
-#[doc(hidden)]
 pub fn ranked_for(truncation: &Processor, row: &[f32]) -> Vec<Token> {
     let Processor::TypicalP { .. } = truncation.unwrapped() else { return ranked(row) };
     let (mut tokens, typicality) = (Vec::from_iter(support(row)), Typicality::of(row));

@@ -46,7 +46,6 @@ impl Distribution {
 }
 
 /// The best token; of equals, the lowest id. Refuses a row in which every token is banned.
-#[doc(hidden)]
 pub fn greedy(row: &[f32]) -> Result<Token, Refusal> {
     let top = maximum(row);
     let best = support(row).find(|&token| row[token as usize] == top);

@@ -25,7 +25,6 @@ pub struct Decoder<'a> {
     /// EOS is banned while fewer generated tokens than this precede it.
     pub min_new_tokens: usize,
     /// EOS is banned at every step.
-    #[doc(hidden)]
     pub bans_eos: bool,
 }
 
@@ -38,7 +37,6 @@ pub struct Sequence<'a> {
     pub history: Vec<Token>,
     pub(crate) prompt_length: usize,
     /// None without a constraint, or after a token that it forbids.
-    #[doc(hidden)]
     pub state: Option<State>,
     /// The model's hash of the history.
     hash: u32,
@@ -70,13 +68,11 @@ impl<'a> Sequence<'a> {
         }
     }
 
-    #[doc(hidden)]
     pub fn past(&self) -> Past<'_> {
         Past { history: &self.history, prompt_length: self.prompt_length }
     }
 
     /// The tokens that the minimum length bans now.
-    #[doc(hidden)]
     pub fn too_early(&self) -> Vec<Token> {
         let Decoder { eos, stop_sequences, min_new_tokens, profile, .. } = self.decoder;
         let banned = eos.iter().copied().chain(profile.stop.banned_stops(stop_sequences));
@@ -120,7 +116,6 @@ impl<'a> Sequence<'a> {
     }
 
     /// That row as it would be with other processors.
-    #[doc(hidden)]
     pub fn row_after(&self, chain: &[Processor]) -> Vec<f32> {
         self.row_under(chain, self.allowed().as_deref())
     }

@@ -13,7 +13,6 @@ pub struct StopRules<'a> {
     /// The EOS ids.
     pub eos: &'a [Token],
     /// The ids that would be in `eos`, but for `ignore_eos`.
-    #[doc(hidden)]
     pub ignored_eos: &'a [Token],
     ignores_stop_tokens: bool,
     sequences: &'a [Vec<Token>],
@@ -134,7 +133,6 @@ impl<'a> StopRules<'a> {
     }
 
     /// The bytes that a token adds to the text.
-    #[doc(hidden)]
     pub fn bytes(&self, token: Token) -> &'a [u8] {
         if self.skipped.contains(&token) { &[] } else { &self.vocabulary[token as usize].0 }
     }

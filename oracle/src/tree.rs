@@ -31,14 +31,12 @@ pub struct Node {
     /// None for the root, and for a node that no path reaches.
     pub parent: Option<usize>,
     /// Where the path to a live node stands in the constraint.
-    #[doc(hidden)]
     pub state: Option<State>,
     /// The tokens allowed after the path to a live node.
     pub mask: Option<Mask>,
 }
 
 /// Visits every node of a valid tree, from the constraint's state after the prefix.
-#[doc(hidden)]
 pub fn traverse(
     [next_token, next_sibling, draft_tokens]: [&[i64]; 3],
     constraint: &Constraint,

@@ -27,7 +27,6 @@ pub fn drafts(tree: &VerifyTree, node: usize) -> impl Iterator<Item = (usize, To
 }
 
 /// Those of them that are in the vocabulary, each with its row of `draft_probs`. None if the tree has no rows.
-#[doc(hidden)]
 pub fn proposals(tree: &VerifyTree, node: usize) -> Vec<Proposal<'_>> {
     let with_row = |(child, token): (usize, Token)| Some((token, &tree.draft_probs.get(child - 1)?[..]));
     drafts(tree, node).filter_map(with_row).filter(|(token, q)| (*token as usize) < q.len()).collect()

@@ -1,6 +1,8 @@
 //! Valid and invalid instances of any JSON Schema, for judging an engine by bounds: what it lets finish must
 //! be valid, and the plain spelling of a valid instance must be possible.
 //!
+//! This crate is internal to logitmus, and may change in any release.
+//!
 //! ```
 //! use logitmus_instances::Schema;
 //!

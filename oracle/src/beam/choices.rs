@@ -15,7 +15,6 @@ const UNLIMITED: usize = usize::MAX;
 
 impl Rules<'_> {
     /// How many of one beam's candidates a step looks at.
-    #[doc(hidden)]
     pub fn considered_per_beam(&self) -> usize {
         match self.choices.candidates.known() {
             Candidates::TwiceWidthPerBeam => 2 * self.settings.beam_width,
@@ -24,7 +23,6 @@ impl Rules<'_> {
     }
 
     /// How many it looks at in all.
-    #[doc(hidden)]
     pub fn considered_overall(&self) -> usize {
         match self.choices.candidates.known() {
             Candidates::TwiceWidth => 2 * self.settings.beam_width,

@@ -12,11 +12,9 @@ mod search;
 mod slots;
 mod state;
 mod step;
-#[doc(hidden)]
 pub mod ties;
 
 pub use rules::Rules;
-#[doc(hidden)]
 pub use sampling::Ticket;
 pub use search::Search;
 pub use state::{Beam, Candidate, Finished, Step, Stop};

@@ -16,7 +16,6 @@ use crate::stop::StopRules;
 
 /// All that shapes a search besides its model and its prompt.
 pub struct Rules<'a> {
-    #[doc(hidden)]
     pub settings: BeamSettings<'a>,
     /// The choices on which engines differ.
     pub profile: &'a Profile,
@@ -104,7 +103,6 @@ impl<'a> Rules<'a> {
     }
 
     /// The tokens that the minimum length bans after a beam.
-    #[doc(hidden)]
     pub fn too_early(&self, beam: &Beam) -> Vec<Token> {
         let BeamSettings { eos, stop_sequences, min_new_tokens, .. } = self.settings;
         let banned = eos.iter().copied().chain(self.profile.stop.banned_stops(stop_sequences));

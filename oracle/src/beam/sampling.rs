@@ -9,7 +9,6 @@ use super::{Beam, Model, Search, Step};
 use crate::processors::{BANNED, support};
 
 /// A candidate before the draw.
-#[doc(hidden)]
 #[derive(Clone, Copy, Debug)]
 pub struct Ticket {
     pub parent: usize,
@@ -38,7 +37,6 @@ impl Model for Drawn<'_> {
     }
 }
 
-#[doc(hidden)]
 impl Search<'_> {
     /// How many candidates a step draws.
     pub fn drawn_count(&self) -> usize {

@@ -44,7 +44,6 @@ impl<'a> Search<'a> {
         self.rules.values(prompt, beam, self.logits(prompt, beam))
     }
 
-    #[doc(hidden)]
     pub fn logits(&self, prompt: &[Token], beam: &Beam) -> Vec<f32> {
         self.script.logits(&[prompt, &beam.tokens].concat())
     }
@@ -55,7 +54,6 @@ impl<'a> Search<'a> {
         self.run_with(prompt, &mut Exact, |_, step| watch(step))
     }
 
-    #[doc(hidden)]
     pub fn run_with<T: TieBreaker>(
         &self,
         prompt: &[Token],
@@ -91,7 +89,6 @@ impl<'a> Search<'a> {
     }
 
     /// The best `num_return` of the pool after the last step.
-    #[doc(hidden)]
     pub fn result(&self, mut last: Step, ties: &mut impl TieBreaker) -> Vec<Finished> {
         keep_first(&mut last.pool, self.request.returned(), Cut::Pool, ties);
         last.pool

@@ -14,7 +14,6 @@ pub struct Beam {
     pub sum: f32,
     /// The rank of its parent among the previous step's beams.
     pub parent: usize,
-    #[doc(hidden)]
     pub state: Option<State>,
 }
 
@@ -74,7 +73,6 @@ pub struct Step {
     /// The candidates that it looked at, best first, less those that rank too low to matter.
     pub candidates: Vec<Candidate>,
     /// Those of them that were offered to the pool.
-    #[doc(hidden)]
     pub finishers: Vec<Candidate>,
     /// The beams that are live after it, best first.
     pub live: Vec<Beam>,

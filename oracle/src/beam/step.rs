@@ -19,7 +19,6 @@ pub trait Model {
     }
 
     /// A candidate's place in the ranking, where its sum does not decide that.
-    #[doc(hidden)]
     fn place(&self, _rank: usize, _token: Token) -> Option<usize> {
         None
     }
