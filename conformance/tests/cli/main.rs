@@ -11,6 +11,7 @@ mod gating;
 mod job;
 mod own_schemas;
 mod page;
+mod released_names;
 mod reports;
 mod reproduce;
 mod requests;
@@ -151,6 +152,7 @@ fn main() {
         gating::TESTS,
         own_schemas::TESTS,
         page::TESTS,
+        released_names::TESTS,
         reports::TESTS,
         reproduce::TESTS,
         requests::TESTS,

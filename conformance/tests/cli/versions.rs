@@ -2,10 +2,12 @@
 //!
 //! Never edit a file of `tests/frozen` to make a test pass: a new format gets a folder beside the old.
 
-use std::collections::HashSet;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use logitmus_protocol::Rule;
+use logitmus_fixtures::Case;
+use logitmus_protocol::{Profile, json, wire};
+use logitmus_suite::baseline::Baseline;
+use logitmus_suite::report::Report;
 use serde_json::{Value, json};
 
 use crate::{Desk, Ran, SWITCH};
@@ -18,14 +20,21 @@ crate::tests![
     a_baseline_of_format_1_is_upgraded_case_by_case,
     a_frozen_baseline_of_format_2_gates_and_opens_whole,
     a_frozen_report_opens_whole,
-    released_ids_are_kept,
+    second_release_cases_open_whole,
+    second_release_profiles_open_whole,
+    second_release_baseline_and_reports_open_whole,
+    frozen_replies_of_an_adapter_open_whole,
     a_newer_format_is_refused_by_name,
     a_newer_protocol_is_refused_by_name,
     a_report_names_the_suite_the_corpus_and_the_engine,
 ];
 
-fn frozen(name: &str) -> String {
-    std::fs::read_to_string(Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/frozen").join(name)).unwrap()
+pub(crate) fn frozen_path(name: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/frozen").join(name)
+}
+
+pub(crate) fn frozen(name: &str) -> String {
+    std::fs::read_to_string(frozen_path(name)).unwrap()
 }
 
 /// Copies a sample to the desk.
@@ -65,7 +74,7 @@ fn serve(desk: &Desk, lines: &str) -> Ran {
 }
 
 fn frozen_requests_get_their_replies(desk: &Desk) {
-    let conversation = frozen("1/protocol.jsonl");
+    let conversation = frozen("1/protocol.jsonl") + &frozen("release-2/protocol.jsonl");
     let requests = Vec::from_iter(conversation.lines().step_by(2));
     let ran = serve(desk, &requests.join("\n"));
     ran.assert(0, &[]);
@@ -152,13 +161,40 @@ fn a_frozen_report_opens_whole(desk: &Desk) {
     assert_holds(&desk.json("again.json"), &stored, "report");
 }
 
-fn released_ids_are_kept(_: &Desk) {
-    let cases = logitmus_fixtures::embedded().unwrap();
-    let rules = Rule::ALL.iter().map(|rule| rule.id());
-    let known: HashSet<&str> = cases.iter().map(|case| &*case.id).chain(rules).collect();
-    let released = frozen("ids.txt");
-    let lost = Vec::from_iter(released.lines().filter(|id| !known.contains(id)));
-    assert!(lost.is_empty(), "users' baselines and filters name {lost:?}");
+fn second_release_cases_open_whole(desk: &Desk) {
+    for name in ["cases.json", "server-cases.json"] {
+        let text = frozen(&format!("release-2/{name}"));
+        desk.write(name, &text);
+        let file = parse(&text);
+        let cases: Vec<Case> = serde_json::from_value(file["cases"].clone()).unwrap();
+        assert_holds(&json!(cases), &file["cases"], name);
+    }
+    desk.run("--backend oracle --scale", 0, &["29 passed"]);
+    desk.expect("list --fixtures server-cases.json", 0, &["server/prompt/ids/completions-stream"]);
+}
+
+fn second_release_profiles_open_whole(_: &Desk) {
+    for stored in frozen("release-2/profiles.jsonl").lines().map(parse) {
+        let profile: Profile = json::convert(&stored).unwrap();
+        assert_holds(&json!(profile), &stored, "profile");
+    }
+}
+
+fn second_release_baseline_and_reports_open_whole(_: &Desk) {
+    let baseline = Baseline::read(&frozen_path("release-2/baseline.toml")).unwrap().to_text().unwrap();
+    assert_holds(&toml_as_json(&baseline), &toml_as_json(&frozen("release-2/baseline.toml")), "baseline");
+    for name in ["2/report.json", "release-2/report.json", "release-2/server-report.json"] {
+        assert_holds(&json!(Report::read(&frozen_path(name)).unwrap()), &parse(&frozen(name)), name);
+    }
+}
+
+/// These have the fields and the kinds of reply that the oracle never gives.
+fn frozen_replies_of_an_adapter_open_whole(_: &Desk) {
+    for pair in Vec::from_iter(frozen("release-2/adapter.jsonl").lines()).chunks(2) {
+        let (id, request) = wire::parse_request(pair[0].as_bytes());
+        let reply = wire::parse_reply(pair[1].as_bytes(), &id, &request.unwrap()).unwrap();
+        assert_holds(&parse(&wire::line(&id, &reply)), &parse(pair[1]), pair[1]);
+    }
 }
 
 fn a_newer_format_is_refused_by_name(desk: &Desk) {

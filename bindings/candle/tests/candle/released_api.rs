@@ -4,3 +4,7 @@
 mod first_release {
     include!("../../../../conformance/tests/frozen/api/1/logitmus_candle.rs");
 }
+
+mod second_release {
+    include!("../../../../conformance/tests/frozen/api/2/logitmus_candle.rs");
+}

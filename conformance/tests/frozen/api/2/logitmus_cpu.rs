@@ -1,0 +1,24 @@
+// Written by scripts/freeze-api. It must compile against every later release, so never edit it.
+const _: () = { fn used<'own>(a0: &'own logitmus_cpu::CpuConstraint) -> logitmus_cpu::ConstraintState { <logitmus_cpu::CpuConstraint>::start(a0) } };
+const _: () = { use logitmus_cpu::CpuVocabulary; };
+const _: () = { fn used(a0: impl std::convert::Into<std::sync::Arc<[logitmus_oracle::request::Hex]>>, a1: &[logitmus_oracle::Token]) -> logitmus_oracle::step::Result<logitmus_cpu::CpuVocabulary> { <logitmus_cpu::CpuVocabulary>::new(a0, a1) } };
+const _: () = { fn used<'own>(a0: &'own logitmus_cpu::CpuVocabulary, a1: &logitmus_oracle::request::ConstraintSpec) -> logitmus_oracle::step::Result<logitmus_cpu::CpuConstraint> { <logitmus_cpu::CpuVocabulary>::compile(a0, a1) } };
+const _: () = { fn used(it: logitmus_cpu::CpuVocabulary) -> impl std::marker::Send { it } };
+const _: () = { fn used(it: logitmus_cpu::CpuVocabulary) -> impl std::marker::Sync { it } };
+const _: () = { fn used(it: logitmus_cpu::CpuVocabulary) -> impl std::clone::Clone { it } };
+const _: () = { fn used(it: logitmus_cpu::CpuVocabulary) -> impl std::fmt::Debug { it } };
+const _: () = { use logitmus_cpu::Matcher; };
+const _: () = { fn used(a0: &logitmus_cpu::CpuConstraint) -> logitmus_cpu::Matcher { <logitmus_cpu::Matcher>::new(a0) } };
+const _: () = { fn used<'own>(a0: &'own mut logitmus_cpu::Matcher, a1: &[logitmus_oracle::Token]) -> logitmus_oracle::step::Result<usize> { <logitmus_cpu::Matcher>::accept(a0, a1) } };
+const _: () = { fn used<'own>(a0: &'own mut logitmus_cpu::Matcher, a1: usize) -> logitmus_oracle::step::Result<()> { <logitmus_cpu::Matcher>::rollback(a0, a1) } };
+const _: () = { fn used<'own>(a0: &'own logitmus_cpu::Matcher, a1: &mut [u32]) -> logitmus_oracle::step::Result<()> { <logitmus_cpu::Matcher>::write_mask(a0, a1) } };
+const _: () = { fn used<'own>(a0: &'own logitmus_cpu::Matcher) -> logitmus_cpu::Matcher { <logitmus_cpu::Matcher>::fork(a0) } };
+const _: () = { fn used<'own>(a0: &'own logitmus_cpu::Matcher) -> usize { <logitmus_cpu::Matcher>::accepted(a0) } };
+const _: () = { fn used<'own>(a0: &'own logitmus_cpu::Matcher) -> bool { <logitmus_cpu::Matcher>::may_end(a0) } };
+const _: () = { fn used<'own>(a0: &'own logitmus_cpu::Matcher) -> bool { <logitmus_cpu::Matcher>::has_ended(a0) } };
+const _: () = { fn used<'own>(a0: &'own logitmus_cpu::Matcher) -> &'own logitmus_cpu::ConstraintState { <logitmus_cpu::Matcher>::state(a0) } };
+const _: () = { fn used(it: logitmus_cpu::Matcher) -> impl std::marker::Send { it } };
+const _: () = { fn used(it: logitmus_cpu::Matcher) -> impl std::marker::Sync { it } };
+const _: () = { fn used(it: logitmus_cpu::Matcher) -> impl std::clone::Clone { it } };
+const _: () = { fn used(it: logitmus_cpu::Matcher) -> impl std::fmt::Debug { it } };
+const _: () = { fn used(a0: &logitmus_cpu::CpuConstraint, a1: logitmus_oracle::profile::TreeChoices) -> logitmus_oracle::step::Result<logitmus_cpu::TreeMasker> { <logitmus_cpu::TreeMasker>::sharing(a0, a1) } };

@@ -1,0 +1,26 @@
+// Written by scripts/freeze-api. It must compile against every later release, so never edit it.
+const _: () = { fn used<'own>(a0: &'own logitmus_cuda::BeamStepper) -> logitmus_cuda::LiveStates { <logitmus_cuda::BeamStepper>::live_states(a0) } };
+const _: u32 = <logitmus_cuda::DeviceConstraint>::OVER_LIMIT;
+const _: usize = <logitmus_cuda::DeviceConstraint>::MAX_DEPTH;
+const _: usize = <logitmus_cuda::DeviceConstraint>::MAX_STACKS;
+const _: usize = <logitmus_cuda::DeviceConstraint>::MAX_NEW_STACKS;
+const _: usize = <logitmus_cuda::DeviceConstraint>::DEFAULT_ROOM;
+const _: () = { fn used(a0: &logitmus_cuda::Device, a1: &logitmus_oracle::Constraint, a2: usize) -> logitmus_oracle::step::Result<logitmus_cuda::DeviceConstraint> { <logitmus_cuda::DeviceConstraint>::with_room(a0, a1, a2) } };
+const _: () = { fn used<'own>(a0: &'own logitmus_cuda::DeviceConstraint) -> usize { <logitmus_cuda::DeviceConstraint>::room(a0) } };
+const _: () = { fn used<'own>(a0: &'own logitmus_cuda::DeviceConstraint) -> logitmus_cuda::DevicePtr<u64> { <logitmus_cuda::DeviceConstraint>::room_used(a0) } };
+const _: () = { fn used<'own>(a0: &'own logitmus_cuda::DeviceConstraint, a1: logitmus_cuda::Stream) -> logitmus_oracle::step::Result<usize> { <logitmus_cuda::DeviceConstraint>::read_room_used(a0, a1) } };
+const _: () = { fn used<'own>(a0: &'own logitmus_cuda::DeviceConstraint, a1: &[logitmus_cuda::LiveStates], a2: logitmus_cuda::Stream) -> logitmus_oracle::step::Result<()> { unsafe { <logitmus_cuda::DeviceConstraint>::collect_states(a0, a1, a2) } } };
+const _: () = { fn used<'own>(a0: &'own logitmus_cuda::DeviceConstraint, a1: logitmus_cuda::Stream) -> logitmus_oracle::step::Result<()> { unsafe { <logitmus_cuda::DeviceConstraint>::forget_states(a0, a1) } } };
+const _: () = { fn used(it: &logitmus_cuda::GenerateConfig) { if let logitmus_cuda::GenerateConfig { vocab_size: avocab_size, max_new_tokens: amax_new_tokens, min_new_tokens: amin_new_tokens, ignore_eos: aignore_eos, eos: aeos, stop_sequences: astop_sequences, stop_strings: astop_strings, vocabulary: avocabulary, processors: aprocessors, constraint: aconstraint, draft_length: adraft_length, profile: aprofile, .. } = it { let _: &usize = avocab_size; let _: &usize = amax_new_tokens; let _: &usize = amin_new_tokens; let _: &bool = aignore_eos; let _: &std::vec::Vec<logitmus_oracle::Token> = aeos; let _: &std::vec::Vec<std::vec::Vec<logitmus_oracle::Token>> = astop_sequences; let _: &std::vec::Vec<std::string::String> = astop_strings; let _: &std::option::Option<std::vec::Vec<logitmus_oracle::request::Hex>> = avocabulary; let _: &std::vec::Vec<logitmus_oracle::request::Processor> = aprocessors; let _: &std::option::Option<logitmus_cuda::DeviceConstraint> = aconstraint; let _: &usize = adraft_length; let _: &logitmus_oracle::profile::Profile = aprofile; } } };
+const _: () = { fn used<'own>(a0: &'own logitmus_cuda::Generator) -> logitmus_cuda::LiveStates { <logitmus_cuda::Generator>::live_states(a0) } };
+const _: () = { use logitmus_cuda::LiveStates; };
+const _: () = { fn used(a0: logitmus_cuda::DevicePtr<u32>, a1: usize) -> logitmus_cuda::LiveStates { <logitmus_cuda::LiveStates>::new(a0, a1) } };
+const _: () = { fn used(it: logitmus_cuda::LiveStates) -> impl std::marker::Send { it } };
+const _: () = { fn used(it: logitmus_cuda::LiveStates) -> impl std::marker::Sync { it } };
+const _: () = { fn used(it: logitmus_cuda::LiveStates) -> impl std::clone::Clone { it } };
+const _: () = { fn used(it: logitmus_cuda::LiveStates) -> impl std::marker::Copy { it } };
+const _: () = { fn used(it: logitmus_cuda::LiveStates) -> impl std::fmt::Debug { it } };
+const _: () = { fn used(it: logitmus_cuda::LiveStates) -> impl std::default::Default { it } };
+const _: () = { fn used<'own>(a0: &'own mut logitmus_cuda::Matchers, a1: usize, a2: logitmus_cuda::Stream) -> logitmus_oracle::step::Result<()> { <logitmus_cuda::Matchers>::reset(a0, a1, a2) } };
+const _: () = { fn used<'own>(a0: &'own logitmus_cuda::Matchers) -> logitmus_cuda::LiveStates { <logitmus_cuda::Matchers>::live_states(a0) } };
+const _: () = { fn used() -> logitmus_cuda::TreeFault { logitmus_cuda::TreeFault::OverLimit { } } };
