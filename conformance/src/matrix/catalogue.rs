@@ -1,8 +1,9 @@
 //! The cases that the reports name. A report has no requests, so they are looked up by their permanent ids.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use logitmus_fixtures::{Case, is_in_server_area};
+use logitmus_protocol::Rule;
 use logitmus_suite::report::{CaseReport, Suite};
 use rayon::prelude::*;
 
@@ -10,9 +11,11 @@ use super::features;
 
 pub(super) struct Catalogue(HashMap<String, Entry>);
 
-pub(super) struct Entry {
-    pub source: Option<Source>,
-    pub features: BTreeSet<&'static str>,
+struct Entry {
+    source: Option<Source>,
+    features: BTreeSet<&'static str>,
+    /// Of a sequence that some engine fails, the features of each request.
+    turns: Vec<BTreeSet<&'static str>>,
 }
 
 pub(super) struct Source {
@@ -36,19 +39,33 @@ impl Catalogue {
         let corpora = built_in.iter().map(Vec::as_slice).zip(&digests).chain([(given, &given_digest)]);
         let found: HashMap<&str, _> =
             corpora.flat_map(|(cases, digest)| cases.iter().map(move |it| (&*it.id, (it, digest)))).collect();
+        let failing: HashSet<&str> = named.iter().filter(|it| it.is_fault()).map(|it| &*it.id).collect();
         let entry = |(&id, &op): (&&str, &&str)| {
             let source = found.get(id).map(|&(case, digest)| Source {
                 case: case.clone(),
                 corpus: digest.clone(),
                 is_built_in: digests.contains(digest),
             });
-            let features = features::used_by(op, source.as_ref().map(|it| &it.case));
-            (id.to_owned(), Entry { source, features })
+            let case = source.as_ref().map(|it| &it.case);
+            let features = features::used_by(op, case);
+            let turns = case.filter(|_| failing.contains(id)).map(features::of_turns).unwrap_or_default();
+            (id.to_owned(), Entry { source, features, turns })
         };
         Ok(Self(ops.par_iter().map(entry).collect()))
     }
 
-    pub(super) fn of(&self, case: &CaseReport) -> &Entry {
-        &self.0[&case.id]
+    pub(super) fn source(&self, case: &CaseReport) -> Option<&Source> {
+        self.0[&case.id].source.as_ref()
+    }
+
+    /// Those that its verdict bears on. A sequence goes on past a request that the engine declines, so its failure
+    /// bears only on the request that failed, unless the earlier ones are to blame.
+    pub(super) fn features(&self, case: &CaseReport) -> &BTreeSet<&'static str> {
+        let Entry { features, turns, .. } = &self.0[&case.id];
+        let place = case.findings.first().map(|it| &it.place).or(case.message.as_ref());
+        let place = place.filter(|_| case.is_fault() && !case.breaks(Rule::RequestIndependent.id()));
+        let failed =
+            |number| place.is_some_and(|it| it.contains(&format!("request {number} of {}", turns.len())));
+        turns.iter().zip(1..).find(|&(_, number)| failed(number)).map_or(features, |(turn, _)| turn)
     }
 }

@@ -9,7 +9,7 @@ use maud::{Markup, html};
 use super::column::Column;
 use super::tally::{State, Tally, is_incidental};
 use super::text::prose;
-use super::{Topic, address, choices, engine, failure};
+use super::{Topic, address, choices, engine, failure, server_drafts};
 use crate::reports::causes::{Cause, counted, grouped};
 
 pub(super) fn badge(column: &Column, topic: Topic, tally: &Tally) -> Markup {
@@ -30,37 +30,52 @@ pub(super) fn badge(column: &Column, topic: Topic, tally: &Tally) -> Markup {
 }
 
 pub(super) fn view<'a>(column: &Column<'a>, topic: Topic, tally: &Tally<'a>) -> Markup {
-    let rule = if let Topic::Rule(id) = topic { Some(id) } else { None };
-    let groups = grouped(column.report, tally.failures.iter().copied());
-    let (incidental, own): (Vec<_>, Vec<_>) =
-        groups.iter().partition(|(cause, _)| is_incidental(column, *cause, topic));
-    let parts = [("What fails", own), ("Bugs that mostly show without this feature", incidental)];
     html! {
         section.view id=(address::of_topic(&column.anchor, topic)) tabindex="-1" {
             (engine::trail(column, &address::of_topic("", topic)))
             h2 { (printable(topic.title())) " in " (column.name()) }
             p.note { (topic.description()) }
-            p {
-                @match tally.total() {
-                    0 => "Untested: none of its cases was run.",
-                    total => {
-                        "Of " (counted(total, "case")) ": " (tally.failures.len()) " fail, " (tally.passes)
-                        " pass, "
-                        (tally.untested.len()) " not tested."
-                    }
+            @if server_drafts::are_hidden(column, topic) {
+                @let cases = server_drafts::cases(column);
+                (server_drafts::explanation(&cases))
+                ul.causes {
+                    @for (cause, cases) in grouped(column.report, cases) { (failures(column, cause, &cases)) }
                 }
-            }
-            @for (heading, groups) in parts {
-                @if !groups.is_empty() {
-                    h3 { (heading) }
-                    ul.causes { @for (cause, cases) in groups { (failures(column, *cause, cases)) } }
-                }
-            }
-            @if let Some(rule) = rule.filter(|_| tally.state() == State::Choice) {
-                (by_choice(column, rule, &tally.by_choice))
-            }
-            (engine::reasons(tally.untested.iter().copied(), rule))
+            } @else { (outcome(column, topic, tally)) }
         }
+    }
+}
+
+fn outcome<'a>(column: &Column<'a>, topic: Topic, tally: &Tally<'a>) -> Markup {
+    let rule = if let Topic::Rule(id) = topic { Some(id) } else { None };
+    let groups = grouped(column.report, tally.failures.iter().copied());
+    let (incidental, own): (Vec<_>, Vec<_>) =
+        groups.iter().partition(|(cause, _)| is_incidental(column, *cause, topic));
+    let parts = [("What fails", own), ("Bugs of other features that show here", incidental)];
+    html! {
+        p {
+            @match tally.total() {
+                0 => {
+                    "Untested: none of its cases was run."
+                    @if column.is_a_server() { " A server gets only the cases that HTTP can express." }
+                }
+                total => {
+                    "Of " (counted(total, "case")) ": " (tally.failures.len()) " fail, " (tally.passes)
+                    " pass, "
+                    (tally.untested.len()) " not tested."
+                }
+            }
+        }
+        @for (heading, groups) in parts {
+            @if !groups.is_empty() {
+                h3 { (heading) }
+                ul.causes { @for (cause, cases) in groups { (failures(column, *cause, cases)) } }
+            }
+        }
+        @if let Some(rule) = rule.filter(|_| tally.state() == State::Choice) {
+            (by_choice(column, rule, &tally.by_choice))
+        }
+        (engine::reasons(tally.untested.iter().copied(), rule))
     }
 }
 

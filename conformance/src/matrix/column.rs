@@ -2,11 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
+use logitmus_fixtures::is_in_server_area;
 use logitmus_suite::budget::shortfalls;
 use logitmus_suite::report::{Bug, CaseReport, Report, commonest};
 
 use super::address::slug;
 use super::catalogue::Catalogue;
+use super::features::owns;
 use super::text::shortened;
 use crate::reports::causes::{Cause, counted, grouped};
 
@@ -22,7 +24,7 @@ pub(super) struct Column<'a> {
     /// The same engine has another column.
     has_a_namesake: bool,
     pub failures: Vec<(Cause<'a>, Vec<&'a CaseReport>)>,
-    /// For each cause, the features that at least half of its cases use.
+    /// For each cause, the features that it belongs to.
     pub features_of: BTreeMap<Cause<'a>, BTreeSet<&'static str>>,
     /// How many cases a filter left out.
     filtered_out: usize,
@@ -42,8 +44,11 @@ impl<'a> Column<'a> {
                 [stem.clone()].into_iter().chain((2..).map(|number| format!("{stem}_{number}")));
             let failures = grouped(report, &report.cases);
             let features = |cases: &[&CaseReport]| {
-                let used = commonest(cases.iter().flat_map(|case| &catalogue.of(case).features));
-                used.into_iter().filter(|(_, count)| 2 * count >= cases.len()).map(|(id, _)| *id).collect()
+                let used = commonest(cases.iter().flat_map(|case| catalogue.features(case)));
+                used.into_iter()
+                    .filter(|(id, count)| owns(id, *count, cases.len()))
+                    .map(|(id, _)| *id)
+                    .collect()
             };
             // An older report does not say that it was filtered, but one of the same cases may show it.
             let size = |report: &Report| report.cases.iter().filter(|case| !case.scale).count();
@@ -68,6 +73,16 @@ impl<'a> Column<'a> {
     pub(super) fn name(&self) -> String {
         let file = self.file.as_ref().filter(|_| self.has_a_namesake);
         shortened(file.unwrap_or(&self.report.greeting.engine.name), LONGEST_NAME)
+    }
+
+    /// The engine's name and version, and its report's name if another column has the same engine.
+    pub(super) fn title(&self) -> String {
+        let file = self.file.as_ref().filter(|_| self.has_a_namesake);
+        self.report.title() + &file.map(|file| format!(" ({file})")).unwrap_or_default()
+    }
+
+    pub(super) fn is_a_server(&self) -> bool {
+        self.report.cases.first().is_some_and(|case| is_in_server_area(&case.id))
     }
 
     /// Those that some case shows, the largest first, and then the rest.
@@ -103,7 +118,10 @@ impl<'a> Column<'a> {
         let filtered = (self.filtered_out > 0).then(|| {
             ("filtered".into(), format!("A filter left out {}.", counted(self.filtered_out, "case")))
         });
-        [interrupted, shard, filtered].into_iter().flatten().collect()
+        let unasked = report.cases.iter().filter(|case| case.never_reached_the_engine()).count();
+        let cut_short = (unasked > 0)
+            .then(|| ("cut short".into(), format!("{} never reached the engine.", counted(unasked, "case"))));
+        [interrupted, shard, filtered, cut_short].into_iter().flatten().collect()
     }
 
     /// What a reader must know before trusting it.

@@ -48,9 +48,9 @@ pub(super) fn view(column: &Column) -> Markup {
     html! {
         section.view.engine id=(column.anchor) tabindex="-1" {
             (trail(column, "/bugs"))
-            h2 { (printable(&report.title())) }
+            h2 { (printable(&column.title())) }
             p.note {
-                (printable(&without_folders(&column.conditions()))) ". Judged by logitmus "
+                "Setup: " (printable(&without_folders(&column.conditions()))) ". Judged by logitmus "
                 (printable(&report.suite.version))
                 @if let Some(file) = &column.file { ", in the report " (printable(file)) } "."
             }
@@ -62,6 +62,7 @@ pub(super) fn view(column: &Column) -> Markup {
             @if column.unexplained().next().is_some() { h3 { "Failures that no known bug explains" } }
             @for (cause, cases) in column.unexplained() {
                 article.card id=(address::of_cause(&column.anchor, *cause)) tabindex="-1" {
+                    (owner(column))
                     h4 { (link_to_cause(column, *cause)) }
                     @if let Cause::Rule(rule) = cause { p { (Topic::Rule(rule).description()) } }
                     (examples(column, cases, None))
@@ -79,7 +80,12 @@ pub(super) fn view(column: &Column) -> Markup {
     }
 }
 
-/// The features that at least half of a cause's cases use.
+/// A link to a card opens far below the engine's heading, so that card names the engine.
+fn owner(column: &Column) -> Markup {
+    html! { p.owner { a href={"#" (column.anchor)} { (printable(&column.title())) } } }
+}
+
+/// The features that a cause belongs to.
 pub(super) fn features<'a>(column: &Column<'a>, cause: Cause<'a>) -> Vec<Topic<'static>> {
     let is_used = |id| column.features_of.get(&cause).is_some_and(|ids| ids.contains(id));
     FEATURES.iter().filter(|feature| is_used(feature.id)).map(Topic::Feature).collect()
@@ -89,6 +95,7 @@ fn known_bug<'a>(column: &Column<'a>, id: &'a str, bug: &Bug, cases: &[&CaseRepo
     let features = features(column, Cause::Bug(id));
     html! {
         article.card.bug id=(address::of_cause(&column.anchor, Cause::Bug(id))) tabindex="-1" {
+            (owner(column))
             h4 { (link_to_cause(column, Cause::Bug(id))) }
             dl {
                 @for (label, fact) in bug.facts() {

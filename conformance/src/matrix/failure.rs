@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use logitmus_fixtures::profiles;
 use logitmus_suite::judge::Finding;
-use logitmus_suite::report::{CaseReport, Report, Standing};
+use logitmus_suite::report::{CaseReport, Standing};
 use logitmus_suite::show::printable;
 use maud::{Markup, html};
 
@@ -28,7 +28,7 @@ pub(super) fn views(matrix: &Matrix) -> Markup {
     }
     html! {
         @for failures in by_id.values() {
-            @let source = matrix.catalogue.of(failures[0].1).source.as_ref();
+            @let source = matrix.catalogue.source(failures[0].1);
             div {
                 @for (column, case) in failures { (view(column, case, source)) }
                 section.input {
@@ -89,7 +89,7 @@ fn view(column: &Column, case: &CaseReport, source: Option<&Source>) -> Markup {
                     }
                 }
             }
-            (commands(report, case, source))
+            (commands(column, case, source))
         }
     }
 }
@@ -111,8 +111,8 @@ fn finding(column: &Column, finding: &Finding) -> Markup {
 }
 
 /// Only a command that works as it stands is shown as one.
-fn commands(report: &Report, case: &CaseReport, source: Option<&Source>) -> Markup {
-    let profile = &report.judged_under;
+fn commands(column: &Column, case: &CaseReport, source: Option<&Source>) -> Markup {
+    let (report, profile) = (column.report, &column.report.judged_under);
     let is_shipped = profiles::shipped(&profile.name).is_ok_and(|shipped| shipped == *profile);
     let flags = ["--profile", &profile.name].into_iter().filter(|_| is_shipped);
     let explain = shlex::try_join(["logitmus", "explain", &case.id].into_iter().chain(flags));
@@ -126,8 +126,9 @@ fn commands(report: &Report, case: &CaseReport, source: Option<&Source>) -> Mark
                 code { "--report-command" } " would add it."
             },
         }
+        @if column.is_a_server() { p { "The run prints the request as a " code { "curl" } " command." } }
         @if let Some(command) = explain.ok().filter(|_| source.is_some_and(|it| it.is_built_in)) {
-            p { "The right answer, step by step:" }
+            p { "The right answer" @if !is_shipped { " under the reference profile" } ", step by step:" }
             pre.command { (printable(&command)) }
         }
         @if source.is_some_and(|it| it.corpus != report.suite.corpus) {

@@ -3,8 +3,9 @@
 use std::collections::BTreeSet;
 
 use logitmus_analysis::features;
-use logitmus_fixtures::Case;
 use logitmus_fixtures::http::{Endpoint, Http, MessageForm};
+use logitmus_fixtures::{Case, is_in_server_area};
+use serde_json::json;
 
 pub(super) struct Feature {
     /// It is part of links, so it never changes.
@@ -81,12 +82,36 @@ features! {
 
 /// The ids of the features that a case uses. Of one that is not at hand, only the operation is known.
 pub(super) fn used_by(op: &str, case: Option<&Case>) -> BTreeSet<&'static str> {
-    let traits = case.map(traits).unwrap_or_default();
+    let mut traits = case.map(traits).unwrap_or_default();
+    traits.retain(|name| case.is_some_and(|case| is_on_purpose(name, case)));
     let is_used = |feature: &&Feature| feature.traits.iter().any(|it| *it == op || traits.contains(it));
     FEATURES.iter().filter(is_used).map(|feature| feature.id).collect()
 }
 
-/// The kinds of constraint and processor, the fields and the ways of asking in all the requests of a case.
+/// The same for each request of a sequence.
+pub(super) fn of_turns(case: &Case) -> Vec<BTreeSet<&'static str>> {
+    let of_turn = |turn: &Case| used_by("", Some(turn)).into_iter().chain(["reuse"]).collect();
+    case.sequence().iter().map(of_turn).collect()
+}
+
+/// Whether a bug belongs to a feature, if `using` of the bug's `cases` use the feature.
+pub(super) fn owns(feature: &str, using: usize, cases: usize) -> bool {
+    // A server is sent most requests both ways, so these have half of the cases of any bug.
+    if ["streaming", "chat"].contains(&feature) { using == cases } else { 2 * using >= cases }
+}
+
+/// Most requests are greedy, and each one to a server has text and two EOS ids. Few of their cases test that.
+fn is_on_purpose(name: &str, case: &Case) -> bool {
+    let cites = |part| case.rules.iter().any(|rule| rule.id().contains(part));
+    match (name, is_in_server_area(&case.id)) {
+        ("greedy", _) => cites(".greedy"),
+        ("text", true) => cites("text."),
+        ("several_eos", true) => json!(case.generate).to_string().contains("<eot>"),
+        _ => true,
+    }
+}
+
+/// The operations, the kinds of constraint and processor, the fields and the ways of asking in a case's requests.
 fn traits(case: &Case) -> BTreeSet<&'static str> {
     let mut request = case.request().into_owned();
     // A case may have a malformed tree on purpose, which cannot be walked. No feature depends on the nodes.
@@ -100,6 +125,7 @@ fn traits(case: &Case) -> BTreeSet<&'static str> {
         }
         None => found.extend(constraints),
     }
+    found.insert(request.op());
     let chooses_tokens = ["sample", "generate", "verify"].contains(&request.op());
     let http = case.http.as_ref();
     let others = [

@@ -39,8 +39,7 @@ impl Matrix<'_> {
         text += "\nA cell counts the cases that fail, or if none does those that pass, of all that bear on it.\n\n";
         text.extend(State::ALL.map(|state| format!("- {}: {}\n", label(state), state.meaning())));
         for column in &self.columns {
-            let note =
-                |caveat| format!("\nNote: {}\n", literal(&format!("{}: {caveat}", column.report.title())));
+            let note = |caveat| format!("\nNote: {}\n", literal(&format!("{}: {caveat}", column.title())));
             text.extend(column.caveats().into_iter().map(note));
         }
         text.extend(self.caveat().map(|caveat| format!("\nNote: {caveat}\n")));
@@ -51,7 +50,7 @@ impl Matrix<'_> {
     fn markdown_table(&self, noun: &str, rows: &[Row]) -> String {
         let heading = |column: &Column| {
             let marks = String::from_iter(column.gaps().iter().map(|(mark, _)| format!(", **{mark}**")));
-            literal(&format!("{}, {}", column.report.title(), column.conditions())) + &marks
+            literal(&format!("{}, {}", column.title(), column.conditions())) + &marks
         };
         let mut text = row(noun.into(), self.columns.iter().map(heading));
         text += &row("---".into(), self.columns.iter().map(|_| "---".into()));
@@ -72,7 +71,7 @@ impl Matrix<'_> {
 }
 
 fn known_bugs(column: &Column) -> String {
-    let mut text = format!("\nKnown bugs of {}:\n\n", literal(&column.report.title()));
+    let mut text = format!("\nKnown bugs of {}:\n\n", literal(&column.title()));
     for (_, bug, cases) in column.bugs() {
         text += &format!("- **{}**, in {}\n", literal(bug.heading().trim()), counted(cases.len(), "case"));
         text.extend(bug.facts().map(|(label, fact)| format!("  - {label}: {}\n", literal(fact))));

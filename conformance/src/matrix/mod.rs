@@ -11,6 +11,7 @@ mod features;
 mod input;
 mod markdown;
 mod page;
+mod server_drafts;
 mod svg;
 mod tally;
 mod text;

@@ -12,7 +12,7 @@ use super::column::Column;
 use super::tally::State;
 use super::text::shortened;
 use super::{Matrix, Row, Topic, address, cell, engine, failure};
-use crate::reports::causes::{Cause, counted};
+use crate::reports::causes::{Cause, counted, is_a_failure};
 
 const SCRIPT: &str = include_str!("page.js");
 /// In pixels, the least that a table needs for its headings, and for each engine.
@@ -123,7 +123,7 @@ impl Matrix<'_> {
 fn heading(column: &Column) -> Markup {
     html! {
         th scope="col" {
-            a href={"#" (column.anchor)} title=(printable(&column.report.title())) { (column.name()) }
+            a href={"#" (column.anchor)} title=(printable(&column.title())) { (column.name()) }
             small { (shortened(&column.report.greeting.engine.version, 24)) }
             (engine::marks(column))
         }
@@ -133,12 +133,14 @@ fn heading(column: &Column) -> Markup {
 /// An index of the engine's view.
 fn bugs<'a>(column: &Column<'a>) -> Markup {
     let (counts, bugs) = (column.report.summary, column.bugs());
+    let failures = column.report.cases.iter().filter(|case| is_a_failure(case)).count();
     let item = |cause: Cause<'a>, cases: usize, happens: &str| {
         let features = engine::features(column, cause).into_iter().map(Topic::title);
         let words = Vec::from_iter(features.chain([happens])).join(" ");
         html! {
             li data-words=(printable(&words)) {
-                (engine::link_to_cause(column, cause)) " " small { (counted(cases, "case")) }
+                (engine::link_to_cause(column, cause)) " "
+                small { @if cases > 0 { (counted(cases, "case")) } @else { "not in this run" } }
             }
         }
     };
@@ -146,7 +148,7 @@ fn bugs<'a>(column: &Column<'a>) -> Markup {
         article {
             h3 { a href={"#" (column.anchor)} { (column.name()) } (engine::marks(column)) }
             p.note {
-                (counts.pass) " pass, " (counts.fail + counts.error) " fail, " (counts.unsupported)
+                (counts.pass) " pass, " (failures) " fail, " (counts.unsupported)
                 " unsupported"
             }
             @if column.unexplained().next().is_some() {

@@ -2,10 +2,13 @@
 
 use logitmus_suite::report::{CaseReport, Verdict};
 
-use super::Topic;
 use super::catalogue::Catalogue;
 use super::column::Column;
+use super::{Topic, server_drafts};
 use crate::reports::causes::{Cause, is_a_failure};
+
+/// A pass on fewer cases is marked as thin.
+const FEW: usize = 5;
 
 #[derive(Default)]
 pub(super) struct Tally<'a> {
@@ -15,7 +18,7 @@ pub(super) struct Tally<'a> {
     /// Those that pass, and would break the rule under the reference profile.
     pub by_choice: Vec<&'a CaseReport>,
     pub untested: Vec<&'a CaseReport>,
-    /// Each failure has a known bug, most of whose cases do not use the feature.
+    /// Each failure has a known bug that does not belong to the feature.
     is_incidental: bool,
 }
 
@@ -35,8 +38,11 @@ impl<'a> Tally<'a> {
         let cases = column.report.cases.iter();
         match topic {
             Topic::Rule(rule) => cases.for_each(|case| tally.enter_for_rule(case, rule)),
+            Topic::Feature(_) if server_drafts::are_hidden(column, topic) => {
+                tally.untested = server_drafts::cases(column);
+            }
             Topic::Feature(feature) => {
-                for case in cases.filter(|case| catalogue.of(case).features.contains(feature.id)) {
+                for case in cases.filter(|case| catalogue.features(case).contains(feature.id)) {
                     match case.verdict {
                         Verdict::Pass => tally.passes += 1,
                         _ if is_a_failure(case) => tally.failures.push(case),
@@ -74,7 +80,7 @@ impl<'a> Tally<'a> {
             (1.., _, _) => State::Fail,
             (_, 1.., _) => State::Choice,
             (_, _, 0) => State::Untested,
-            _ if self.passes < self.untested.len() => State::Thin,
+            _ if self.passes < self.untested.len().max(FEW) => State::Thin,
             _ => State::Pass,
         }
     }
@@ -86,7 +92,7 @@ impl<'a> Tally<'a> {
     }
 }
 
-/// Whether it is a known bug, most of whose cases do not use the feature.
+/// Whether it is a known bug that does not belong to the feature.
 pub(super) fn is_incidental<'a>(column: &Column<'a>, cause: Cause<'a>, topic: Topic) -> bool {
     cause.is_a_bug() && matches!(topic, Topic::Feature(it) if !column.features_of[&cause].contains(it.id))
 }
@@ -110,10 +116,10 @@ impl State {
     pub(super) fn meaning(self) -> &'static str {
         match self {
             Self::Pass => "no case fails",
-            Self::Thin => "no case fails, but under half were tested",
+            Self::Thin => "no case fails, but few were tested: under half, or under five",
             Self::Choice => "conforming, but unlike the reference",
             Self::Fail => "a wrong answer, a crash or an error",
-            Self::Incidental => "only by bugs that mostly show without this feature",
+            Self::Incidental => "only by known bugs of other features",
             Self::Untested => "no case tested it",
         }
     }

@@ -1,6 +1,6 @@
 //! What the results page and the end of a run say. `scripts/browser-check` tests how the page behaves.
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::job::BOTH;
 use crate::{Desk, SWITCH};
@@ -10,9 +10,30 @@ crate::tests![
     a_report_keeps_a_command_only_if_it_is_harmless_or_stated,
     a_run_that_is_not_whole_is_marked,
     features_come_from_the_requests,
+    a_sequence_fails_only_the_features_of_its_wrong_request,
+    a_server_is_not_blamed_for_what_all_its_requests_use,
+    a_server_says_why_its_drafts_are_untested,
+    a_pass_on_few_cases_is_thin,
+    an_input_spells_what_the_case_uses,
     an_untested_rule_gives_its_commonest_reason,
     a_frozen_report_shows_its_command_and_its_other_bugs,
 ];
+
+/// Writes `r.json`, a report with only these cases and a known bug named `bug`.
+fn report_of(desk: &Desk, cases: &[Value]) {
+    let mut report: Value = serde_json::from_str(include_str!("../frozen/2/report.json")).unwrap();
+    (report["cases"], report["bugs"]) = (json!(cases), json!({"bug": {"title": "A bug"}}));
+    desk.write("r.json", &report.to_string());
+}
+
+fn passed(id: &str) -> Value {
+    json!({"id": id, "op": "generate", "verdict": "pass", "rules": ["stop.strings"]})
+}
+
+fn failed(id: &str, rule: &str, place: &str) -> Value {
+    let findings = [json!({"rule": rule, "place": place, "expected": "this", "saw": "that"})];
+    json!({"id": id, "op": "generate", "verdict": "fail", "rules": [rule], "findings": findings, "bugs": ["bug"]})
+}
 
 fn a_run_ends_with_its_failures_and_one_line_on_the_rest(desk: &Desk) {
     desk.with_cases(&BOTH);
@@ -63,6 +84,12 @@ fn a_run_that_is_not_whole_is_marked(desk: &Desk) {
             heading("whole").replace("reference |", &format!("reference, **{mark}** |"))
         );
     }
+    let mut unasked = passed(SWITCH);
+    (unasked["verdict"], unasked["error"]) = (json!("error"), json!("not_restarted"));
+    report_of(desk, &[unasked]);
+    desk.expect("matrix r.json", 0, &["**cut short**", "1 case never reached the engine"]);
+    // Two runs of one engine differ only in the names of their reports.
+    desk.expect("matrix whole.json shard.json", 0, &[r"\(whole\), profile", r"\(shard\), profile"]);
 }
 
 fn features_come_from_the_requests(desk: &Desk) {
@@ -88,6 +115,69 @@ fn features_come_from_the_requests(desk: &Desk) {
     desk.with_cases(&["tree/malformed/*"]);
     desk.run("--report r.json @sound", 0, &[]);
     assert!(features("").contains(&"Draft trees".into()));
+}
+
+fn a_sequence_fails_only_the_features_of_its_wrong_request(desk: &Desk) {
+    let case = json!({
+        "id": "sample/twice", "purpose": "A test.", "rules": ["request.independent", "sample.greedy"],
+        "request": {"op": "sample", "logits": [[0, 2]], "processors": []},
+        "before": [{"processors": [{"kind": "top_k", "k": 1}]}],
+    });
+    desk.write("cases.json", &json!({"format": 1, "cases": [case]}).to_string());
+    let blames_top_k = |rule, place| {
+        report_of(desk, &[failed("sample/twice", rule, place)]);
+        let always = ["| Greedy decoding | ✗", "| Successive requests | ✗"];
+        desk.expect("matrix r.json --fixtures cases.json", 0, &always).contains("| Top-k | ✗")
+    };
+    assert!(blames_top_k("sample.greedy", "request 1 of 2, row 0"));
+    assert!(!blames_top_k("sample.greedy", "request 2 of 2, row 0"));
+    assert!(blames_top_k("request.independent", "request 2 of 2, row 0"));
+}
+
+fn a_server_is_not_blamed_for_what_all_its_requests_use(desk: &Desk) {
+    let stop = |way| failed(&format!("server/stop/as-a-string/{way}"), "stop.strings", "the text");
+    let others = ["end/second-eos/chat", "text/stray-byte/completions", "draft/rejection-at-1/completions"];
+    let mut cases = Vec::from(others.map(|id| passed(&format!("server/{id}"))));
+    cases.extend(["completions", "completions-stream"].map(stop));
+    report_of(desk, &cases);
+    let rows = [
+        "| Stop strings | ✗ **fail** 2/2 |",
+        "| Streaming | △ fail 1/1 |",
+        "| Several EOS ids | ◔ pass 1/1 |",
+        "| Greedy decoding | ◔ pass 1/1 |",
+        "| Text | ◔ pass 1/1 |",
+    ];
+    desk.expect("matrix r.json", 0, &rows);
+}
+
+fn a_server_says_why_its_drafts_are_untested(desk: &Desk) {
+    let wrong = failed("server/draft/stop-at-1/completions", "stop.strings", "the text");
+    report_of(desk, &[passed("server/draft/eos-at-1/completions"), wrong]);
+    desk.expect("matrix r.json -o r.md -o r.html", 0, &[]);
+    assert!(desk.read("r.md").contains("| Speculative decoding | untested |"));
+    let page = desk.read("r.html");
+    for topic in ["feature/drafts", "rule/verify.greedy"] {
+        let view = page.split_once(&format!(".r/{topic}\" tabindex")).unwrap().1;
+        let view = view.split_once("</section>").unwrap().0;
+        for fact in ["do not show whether it used drafts", "2 such cases: 1 fail, 1 pass", "A bug"] {
+            assert!(view.contains(fact), "{view}");
+        }
+    }
+    assert!(page.contains("&quot;say&quot;") && !page.contains("&quot;fourth&quot;"));
+}
+
+fn a_pass_on_few_cases_is_thin(desk: &Desk) {
+    for (count, cell) in [(4, "◔ pass 4/4"), (5, "✓ pass 5/5")] {
+        report_of(desk, &Vec::from_iter((0..count).map(|number| passed(&format!("server/own/{number}")))));
+        desk.expect("matrix r.json", 0, &[&format!("| `stop.strings` | {cell} |")]);
+    }
+}
+
+fn an_input_spells_what_the_case_uses(desk: &Desk) {
+    report_of(desk, &[failed("schema/string/any/invalid-short-escape", "schema.no-dead-end", "the end")]);
+    desk.expect("matrix r.json -o r.html", 0, &[]);
+    let page = desk.read("r.html");
+    assert!(page.contains("Each id below 256 is that byte") && page.contains("117 &quot;u&quot;"));
 }
 
 fn an_untested_rule_gives_its_commonest_reason(desk: &Desk) {
