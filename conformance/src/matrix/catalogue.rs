@@ -62,10 +62,15 @@ impl Catalogue {
     /// bears only on the request that failed, unless the earlier ones are to blame.
     pub(super) fn features(&self, case: &CaseReport) -> &BTreeSet<&'static str> {
         let Entry { features, turns, .. } = &self.0[&case.id];
-        let place = case.findings.first().map(|it| &it.place).or(case.message.as_ref());
-        let place = place.filter(|_| case.is_fault() && !case.breaks(Rule::RequestIndependent.id()));
         let failed =
-            |number| place.is_some_and(|it| it.contains(&format!("request {number} of {}", turns.len())));
-        turns.iter().zip(1..).find(|&(_, number)| failed(number)).map_or(features, |(turn, _)| turn)
+            failed_request(case, turns.len()).filter(|_| !case.breaks(Rule::RequestIndependent.id()));
+        failed.map_or(features, |number| &turns[number - 1])
     }
+}
+
+/// Which of the `count` requests of a sequence failed, from 1. A report says so only in words.
+pub(super) fn failed_request(case: &CaseReport, count: usize) -> Option<usize> {
+    let place = case.findings.first().map(|it| &it.place).or(case.message.as_ref());
+    let place = place.filter(|_| case.is_fault())?;
+    (1..=count).find(|number| place.contains(&format!("request {number} of {count}")))
 }

@@ -9,7 +9,7 @@ use maud::{Markup, html};
 use super::column::Column;
 use super::tally::{State, Tally, is_incidental};
 use super::text::prose;
-use super::{Topic, address, choices, engine, failure, server_drafts};
+use super::{Topic, address, choices, engine, failure};
 use crate::reports::causes::{Cause, counted, grouped};
 
 pub(super) fn badge(column: &Column, topic: Topic, tally: &Tally) -> Markup {
@@ -35,12 +35,10 @@ pub(super) fn view<'a>(column: &Column<'a>, topic: Topic, tally: &Tally<'a>) -> 
             (engine::trail(column, &address::of_topic("", topic)))
             h2 { (printable(topic.title())) " in " (column.name()) }
             p.note { (topic.description()) }
-            @if server_drafts::are_hidden(column, topic) {
-                @let cases = server_drafts::cases(column);
-                (server_drafts::explanation(&cases))
-                ul.causes {
-                    @for (cause, cases) in grouped(column.report, cases) { (failures(column, cause, &cases)) }
-                }
+            @if let Some(hidden) = tally.hidden {
+                @let groups = grouped(column.report, tally.untested.iter().copied());
+                (hidden.explanation(&tally.untested))
+                ul.causes { @for (cause, cases) in groups { (failures(column, cause, &cases)) } }
             } @else { (outcome(column, topic, tally)) }
         }
     }

@@ -21,8 +21,8 @@ pub(super) struct Column<'a> {
     pub anchor: String,
     /// The name of its report, if that says more than the engine's.
     pub file: Option<String>,
-    /// The same engine has another column.
-    has_a_namesake: bool,
+    /// The same engine has another column, or it is a server that gives no name.
+    is_ambiguous: bool,
     pub failures: Vec<(Cause<'a>, Vec<&'a CaseReport>)>,
     /// For each cause, the features that it belongs to.
     pub features_of: BTreeMap<Cause<'a>, BTreeSet<&'static str>>,
@@ -60,7 +60,8 @@ impl<'a> Column<'a> {
                 report,
                 anchor: numbered.find(|anchor| anchors.insert(anchor.clone())).unwrap_or_default(),
                 file: file.map(String::from),
-                has_a_namesake: others().filter(|it| it.greeting.engine.name == *name).count() > 1,
+                is_ambiguous: name == "server"
+                    || others().filter(|it| it.greeting.engine.name == *name).count() > 1,
                 features_of: failures.iter().map(|(cause, cases)| (*cause, features(cases))).collect(),
                 failures,
                 filtered_out: report.filtered_out.or(lacking).unwrap_or(0),
@@ -71,13 +72,13 @@ impl<'a> Column<'a> {
 
     /// A short name that tells it from the other columns.
     pub(super) fn name(&self) -> String {
-        let file = self.file.as_ref().filter(|_| self.has_a_namesake);
+        let file = self.file.as_ref().filter(|_| self.is_ambiguous);
         shortened(file.unwrap_or(&self.report.greeting.engine.name), LONGEST_NAME)
     }
 
-    /// The engine's name and version, and its report's name if another column has the same engine.
+    /// The engine's name and version, and its report's name if those do not tell it apart.
     pub(super) fn title(&self) -> String {
-        let file = self.file.as_ref().filter(|_| self.has_a_namesake);
+        let file = self.file.as_ref().filter(|_| self.is_ambiguous);
         self.report.title() + &file.map(|file| format!(" ({file})")).unwrap_or_default()
     }
 

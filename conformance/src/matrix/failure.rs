@@ -8,7 +8,7 @@ use logitmus_suite::report::{CaseReport, Standing};
 use logitmus_suite::show::printable;
 use maud::{Markup, html};
 
-use super::catalogue::Source;
+use super::catalogue::{Source, failed_request};
 use super::column::Column;
 use super::text::{prose, without_folders};
 use super::{Matrix, Topic, address, engine, input, svg};
@@ -114,8 +114,10 @@ fn finding(column: &Column, finding: &Finding) -> Markup {
 fn commands(column: &Column, case: &CaseReport, source: Option<&Source>) -> Markup {
     let (report, profile) = (column.report, &column.report.judged_under);
     let is_shipped = profiles::shipped(&profile.name).is_ok_and(|shipped| shipped == *profile);
+    let request = source.and_then(|it| failed_request(case, it.case.before.len() + 1));
+    let id = request.map_or(case.id.clone(), |number| format!("{}#{number}", case.id));
     let flags = ["--profile", &profile.name].into_iter().filter(|_| is_shipped);
-    let explain = shlex::try_join(["logitmus", "explain", &case.id].into_iter().chain(flags));
+    let explain = shlex::try_join(["logitmus", "explain", &id].into_iter().chain(flags));
     html! {
         h3 { "Repeat it" }
         @match report.repeat_command(case) {

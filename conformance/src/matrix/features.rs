@@ -17,6 +17,22 @@ pub(super) struct Feature {
     traits: &'static [&'static str],
 }
 
+impl Feature {
+    /// Whether whoever implements the rule implements the feature.
+    pub(super) fn is_defined_by(&self, rule: &str) -> bool {
+        self.id
+            == match rule {
+                "batch.independent" => "batches",
+                "mask.rollback" => "rollback",
+                "stop.ignore-eos" => "ignore-eos",
+                "stop.min-length" => "min-new-tokens",
+                "stop.sequences" => "stop-sequences",
+                "stop.strings" => "stop-strings",
+                _ => rule.strip_prefix("process.").unwrap_or_default(),
+            }
+    }
+}
+
 macro_rules! features {
     ($($group:literal { $($id:literal $title:literal $description:literal $traits:expr,)* })*) => {
         pub(super) static FEATURES: &[Feature] = &[$($(
@@ -100,11 +116,13 @@ pub(super) fn owns(feature: &str, using: usize, cases: usize) -> bool {
     if ["streaming", "chat"].contains(&feature) { using == cases } else { 2 * using >= cases }
 }
 
-/// Most requests are greedy, and each one to a server has text and two EOS ids. Few of their cases test that.
+/// Most requests are greedy, many roll back only to try another token, and each one to a server has text and two
+/// EOS ids. Few of their cases test that.
 fn is_on_purpose(name: &str, case: &Case) -> bool {
     let cites = |part| case.rules.iter().any(|rule| rule.id().contains(part));
     match (name, is_in_server_area(&case.id)) {
         ("greedy", _) => cites(".greedy"),
+        ("rollback", _) => cites("mask.rollback"),
         ("text", true) => cites("text."),
         ("several_eos", true) => json!(case.generate).to_string().contains("<eot>"),
         _ => true,

@@ -8,6 +8,7 @@ use logitmus_suite::show;
 use maud::{Markup, html};
 use serde_json::{Map, Value, json};
 
+use super::catalogue::failed_request;
 use super::text::shortened;
 use crate::explain::{brief, sequence};
 
@@ -32,7 +33,11 @@ pub(super) fn table(case: &Case, failures: &[&CaseReport]) -> Markup {
     flatten("", &request, &mut fields);
     case.http.iter().for_each(|http| flatten("http", &json!(http), &mut fields));
     if !case.before.is_empty() {
-        fields.push(("sent in this order".into(), sequence::lines(case, usize::MAX).join("\n")));
+        // The whole sequence may be cut short, so those that fail are also given alone.
+        let lines = sequence::lines(case, usize::MAX);
+        let failed = BTreeSet::from_iter(failures.iter().filter_map(|it| failed_request(it, lines.len())));
+        fields.extend(failed.into_iter().map(|number| ("fails at".into(), lines[number - 1].clone())));
+        fields.push(("sent in this order".into(), lines.join("\n")));
     }
     if !case.crowd.is_empty() {
         fields.push((

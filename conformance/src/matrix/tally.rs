@@ -2,9 +2,10 @@
 
 use logitmus_suite::report::{CaseReport, Verdict};
 
+use super::Topic;
 use super::catalogue::Catalogue;
 use super::column::Column;
-use super::{Topic, server_drafts};
+use super::hidden::{DRAFT_CASES, Hidden};
 use crate::reports::causes::{Cause, is_a_failure};
 
 /// A pass on fewer cases is marked as thin.
@@ -18,6 +19,8 @@ pub(super) struct Tally<'a> {
     /// Those that pass, and would break the rule under the reference profile.
     pub by_choice: Vec<&'a CaseReport>,
     pub untested: Vec<&'a CaseReport>,
+    /// Why all its cases are in `untested`, whatever their verdicts.
+    pub hidden: Option<Hidden>,
     /// Each failure has a known bug that does not belong to the feature.
     is_incidental: bool,
 }
@@ -34,16 +37,17 @@ pub(super) enum State {
 
 impl<'a> Tally<'a> {
     pub(super) fn of(column: &Column<'a>, topic: Topic, catalogue: &Catalogue) -> Self {
-        let mut tally = Self::default();
+        let mut tally = Self { hidden: Hidden::of(column, topic), ..Self::default() };
         let cases = column.report.cases.iter();
         match topic {
-            Topic::Rule(rule) => cases.for_each(|case| tally.enter_for_rule(case, rule)),
-            Topic::Feature(_) if server_drafts::are_hidden(column, topic) => {
-                tally.untested = server_drafts::cases(column);
+            _ if tally.hidden == Some(Hidden::Drafts) => {
+                tally.untested.extend(cases.filter(|case| case.id.starts_with(DRAFT_CASES)));
             }
+            Topic::Rule(rule) => cases.for_each(|case| tally.enter_for_rule(case, rule)),
             Topic::Feature(feature) => {
                 for case in cases.filter(|case| catalogue.features(case).contains(feature.id)) {
                     match case.verdict {
+                        _ if tally.hidden.is_some() => tally.untested.push(case),
                         Verdict::Pass => tally.passes += 1,
                         _ if is_a_failure(case) => tally.failures.push(case),
                         _ => tally.untested.push(case),

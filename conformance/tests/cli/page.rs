@@ -13,6 +13,7 @@ crate::tests![
     a_sequence_fails_only_the_features_of_its_wrong_request,
     a_server_is_not_blamed_for_what_all_its_requests_use,
     a_server_says_why_its_drafts_are_untested,
+    rollback_counts_only_where_it_tests_the_engine,
     a_pass_on_few_cases_is_thin,
     an_input_spells_what_the_case_uses,
     an_untested_rule_gives_its_commonest_reason,
@@ -159,11 +160,25 @@ fn a_server_says_why_its_drafts_are_untested(desk: &Desk) {
     for topic in ["feature/drafts", "rule/verify.greedy"] {
         let view = page.split_once(&format!(".r/{topic}\" tabindex")).unwrap().1;
         let view = view.split_once("</section>").unwrap().0;
-        for fact in ["do not show whether it used drafts", "2 such cases: 1 fail, 1 pass", "A bug"] {
+        for fact in ["do not show whether it used drafts", "2 cases for it, 1 fail and 1 pass", "A bug"] {
             assert!(view.contains(fact), "{view}");
         }
     }
+    let mut report = desk.json("r.json");
+    report["engine"] = json!({"name": "server", "version": "over HTTP"});
+    desk.write("mlx-lm.json", &report.to_string());
+    desk.expect("matrix mlx-lm.json", 0, &[r"server over HTTP \(mlx-lm\)"]);
     assert!(page.contains("&quot;say&quot;") && !page.contains("&quot;fourth&quot;"));
+}
+
+fn rollback_counts_only_where_it_tests_the_engine(desk: &Desk) {
+    let format = failed("schema/traps/formats-of-addresses", "schema.finished-is-valid", "the end");
+    report_of(desk, &[passed("mask/rollback/zero-at-the-start"), format]);
+    desk.expect("matrix r.json", 0, &["| Rollback | ◔ pass 1/1 |"]);
+    let mut report = desk.json("r.json");
+    report["adapter_applies"] = json!(["mask.rollback"]);
+    desk.write("r.json", &report.to_string());
+    desk.expect("matrix r.json", 0, &["| Rollback | untested |"]);
 }
 
 fn a_pass_on_few_cases_is_thin(desk: &Desk) {
@@ -174,10 +189,15 @@ fn a_pass_on_few_cases_is_thin(desk: &Desk) {
 }
 
 fn an_input_spells_what_the_case_uses(desk: &Desk) {
-    report_of(desk, &[failed("schema/string/any/invalid-short-escape", "schema.no-dead-end", "the end")]);
+    let late = failed("mask/abandoned/by-a-tree", "tree.matcher-restored", "request 27 of 33, the end");
+    report_of(
+        desk,
+        &[late, failed("schema/string/any/invalid-short-escape", "schema.no-dead-end", "the end")],
+    );
     desk.expect("matrix r.json -o r.html", 0, &[]);
     let page = desk.read("r.html");
     assert!(page.contains("Each id below 256 is that byte") && page.contains("117 &quot;u&quot;"));
+    assert!(page.contains("<dd>request 27: ") && page.contains("explain 'mask/abandoned/by-a-tree#27'"));
 }
 
 fn an_untested_rule_gives_its_commonest_reason(desk: &Desk) {
