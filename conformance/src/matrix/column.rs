@@ -2,11 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
+use logitmus_fixtures::is_in_server_area;
 use logitmus_suite::budget::shortfalls;
 use logitmus_suite::report::{Bug, CaseReport, Report, commonest};
 
 use super::address::slug;
 use super::catalogue::Catalogue;
+use super::features::owns;
 use super::text::shortened;
 use crate::reports::causes::{Cause, counted, grouped};
 
@@ -19,10 +21,10 @@ pub(super) struct Column<'a> {
     pub anchor: String,
     /// The name of its report, if that says more than the engine's.
     pub file: Option<String>,
-    /// The same engine has another column.
-    has_a_namesake: bool,
+    /// The same engine has another column, or it is a server that gives no name.
+    is_ambiguous: bool,
     pub failures: Vec<(Cause<'a>, Vec<&'a CaseReport>)>,
-    /// For each cause, the features that at least half of its cases use.
+    /// For each cause, the features that it belongs to.
     pub features_of: BTreeMap<Cause<'a>, BTreeSet<&'static str>>,
     /// How many cases a filter left out.
     filtered_out: usize,
@@ -42,8 +44,11 @@ impl<'a> Column<'a> {
                 [stem.clone()].into_iter().chain((2..).map(|number| format!("{stem}_{number}")));
             let failures = grouped(report, &report.cases);
             let features = |cases: &[&CaseReport]| {
-                let used = commonest(cases.iter().flat_map(|case| &catalogue.of(case).features));
-                used.into_iter().filter(|(_, count)| 2 * count >= cases.len()).map(|(id, _)| *id).collect()
+                let used = commonest(cases.iter().flat_map(|case| catalogue.features(case)));
+                used.into_iter()
+                    .filter(|(id, count)| owns(id, *count, cases.len()))
+                    .map(|(id, _)| *id)
+                    .collect()
             };
             // An older report does not say that it was filtered, but one of the same cases may show it.
             let size = |report: &Report| report.cases.iter().filter(|case| !case.scale).count();
@@ -55,7 +60,8 @@ impl<'a> Column<'a> {
                 report,
                 anchor: numbered.find(|anchor| anchors.insert(anchor.clone())).unwrap_or_default(),
                 file: file.map(String::from),
-                has_a_namesake: others().filter(|it| it.greeting.engine.name == *name).count() > 1,
+                is_ambiguous: name == "server"
+                    || others().filter(|it| it.greeting.engine.name == *name).count() > 1,
                 features_of: failures.iter().map(|(cause, cases)| (*cause, features(cases))).collect(),
                 failures,
                 filtered_out: report.filtered_out.or(lacking).unwrap_or(0),
@@ -66,8 +72,18 @@ impl<'a> Column<'a> {
 
     /// A short name that tells it from the other columns.
     pub(super) fn name(&self) -> String {
-        let file = self.file.as_ref().filter(|_| self.has_a_namesake);
+        let file = self.file.as_ref().filter(|_| self.is_ambiguous);
         shortened(file.unwrap_or(&self.report.greeting.engine.name), LONGEST_NAME)
+    }
+
+    /// The engine's name and version, and its report's name if those do not tell it apart.
+    pub(super) fn title(&self) -> String {
+        let file = self.file.as_ref().filter(|_| self.is_ambiguous);
+        self.report.title() + &file.map(|file| format!(" ({file})")).unwrap_or_default()
+    }
+
+    pub(super) fn is_a_server(&self) -> bool {
+        self.report.cases.first().is_some_and(|case| is_in_server_area(&case.id))
     }
 
     /// Those that some case shows, the largest first, and then the rest.
@@ -103,7 +119,10 @@ impl<'a> Column<'a> {
         let filtered = (self.filtered_out > 0).then(|| {
             ("filtered".into(), format!("A filter left out {}.", counted(self.filtered_out, "case")))
         });
-        [interrupted, shard, filtered].into_iter().flatten().collect()
+        let unasked = report.cases.iter().filter(|case| case.never_reached_the_engine()).count();
+        let cut_short = (unasked > 0)
+            .then(|| ("cut short".into(), format!("{} never reached the engine.", counted(unasked, "case"))));
+        [interrupted, shard, filtered, cut_short].into_iter().flatten().collect()
     }
 
     /// What a reader must know before trusting it.

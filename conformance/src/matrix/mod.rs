@@ -8,6 +8,7 @@ mod column;
 mod engine;
 mod failure;
 mod features;
+mod hidden;
 mod input;
 mod markdown;
 mod page;

@@ -5,7 +5,11 @@ use logitmus_suite::report::{CaseReport, Verdict};
 use super::Topic;
 use super::catalogue::Catalogue;
 use super::column::Column;
+use super::hidden::{DRAFT_CASES, Hidden};
 use crate::reports::causes::{Cause, is_a_failure};
+
+/// A pass on fewer cases is marked as thin.
+const FEW: usize = 5;
 
 #[derive(Default)]
 pub(super) struct Tally<'a> {
@@ -15,7 +19,9 @@ pub(super) struct Tally<'a> {
     /// Those that pass, and would break the rule under the reference profile.
     pub by_choice: Vec<&'a CaseReport>,
     pub untested: Vec<&'a CaseReport>,
-    /// Each failure has a known bug, most of whose cases do not use the feature.
+    /// Why all its cases are in `untested`, whatever their verdicts.
+    pub hidden: Option<Hidden>,
+    /// Each failure has a known bug that does not belong to the feature.
     is_incidental: bool,
 }
 
@@ -31,13 +37,17 @@ pub(super) enum State {
 
 impl<'a> Tally<'a> {
     pub(super) fn of(column: &Column<'a>, topic: Topic, catalogue: &Catalogue) -> Self {
-        let mut tally = Self::default();
+        let mut tally = Self { hidden: Hidden::of(column, topic), ..Self::default() };
         let cases = column.report.cases.iter();
         match topic {
+            _ if tally.hidden == Some(Hidden::Drafts) => {
+                tally.untested.extend(cases.filter(|case| case.id.starts_with(DRAFT_CASES)));
+            }
             Topic::Rule(rule) => cases.for_each(|case| tally.enter_for_rule(case, rule)),
             Topic::Feature(feature) => {
-                for case in cases.filter(|case| catalogue.of(case).features.contains(feature.id)) {
+                for case in cases.filter(|case| catalogue.features(case).contains(feature.id)) {
                     match case.verdict {
+                        _ if tally.hidden.is_some() => tally.untested.push(case),
                         Verdict::Pass => tally.passes += 1,
                         _ if is_a_failure(case) => tally.failures.push(case),
                         _ => tally.untested.push(case),
@@ -74,7 +84,7 @@ impl<'a> Tally<'a> {
             (1.., _, _) => State::Fail,
             (_, 1.., _) => State::Choice,
             (_, _, 0) => State::Untested,
-            _ if self.passes < self.untested.len() => State::Thin,
+            _ if self.passes < self.untested.len().max(FEW) => State::Thin,
             _ => State::Pass,
         }
     }
@@ -86,7 +96,7 @@ impl<'a> Tally<'a> {
     }
 }
 
-/// Whether it is a known bug, most of whose cases do not use the feature.
+/// Whether it is a known bug that does not belong to the feature.
 pub(super) fn is_incidental<'a>(column: &Column<'a>, cause: Cause<'a>, topic: Topic) -> bool {
     cause.is_a_bug() && matches!(topic, Topic::Feature(it) if !column.features_of[&cause].contains(it.id))
 }
@@ -110,10 +120,10 @@ impl State {
     pub(super) fn meaning(self) -> &'static str {
         match self {
             Self::Pass => "no case fails",
-            Self::Thin => "no case fails, but under half were tested",
+            Self::Thin => "no case fails, but few were tested: under half, or under five",
             Self::Choice => "conforming, but unlike the reference",
             Self::Fail => "a wrong answer, a crash or an error",
-            Self::Incidental => "only by bugs that mostly show without this feature",
+            Self::Incidental => "only by known bugs of other features",
             Self::Untested => "no case tested it",
         }
     }
