@@ -58,8 +58,8 @@ impl Catalogue {
         self.0[&case.id].source.as_ref()
     }
 
-    /// Those that its verdict bears on. A sequence goes on past a request that the engine declines, so its failure
-    /// bears only on the request that failed, unless the earlier ones are to blame.
+    /// Those that its verdict bears on. A sequence goes on past a request that the engine declines, so its
+    /// failure bears only on the request that failed, unless the earlier ones are to blame.
     pub(super) fn features(&self, case: &CaseReport) -> &BTreeSet<&'static str> {
         let Entry { features, turns, .. } = &self.0[&case.id];
         let failed =

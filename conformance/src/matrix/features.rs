@@ -116,8 +116,8 @@ pub(super) fn owns(feature: &str, using: usize, cases: usize) -> bool {
     if ["streaming", "chat"].contains(&feature) { using == cases } else { 2 * using >= cases }
 }
 
-/// Most requests are greedy, many roll back only to try another token, and each one to a server has text and two
-/// EOS ids. Few of their cases test that.
+/// Most requests are greedy, many roll back only to try another token, and each one to a server has text and
+/// two EOS ids. Few of their cases test that.
 fn is_on_purpose(name: &str, case: &Case) -> bool {
     let cites = |part| case.rules.iter().any(|rule| rule.id().contains(part));
     match (name, is_in_server_area(&case.id)) {
@@ -129,7 +129,7 @@ fn is_on_purpose(name: &str, case: &Case) -> bool {
     }
 }
 
-/// The operations, the kinds of constraint and processor, the fields and the ways of asking in a case's requests.
+/// The operations, constraints, processors, fields and ways of asking in all the requests of a case.
 fn traits(case: &Case) -> BTreeSet<&'static str> {
     let mut request = case.request().into_owned();
     // A case may have a malformed tree on purpose, which cannot be walked. No feature depends on the nodes.
