@@ -5,6 +5,7 @@ import math
 import subprocess
 import sys
 from collections import defaultdict
+from itertools import filterfalse
 from pathlib import Path
 
 from listing import Mutant
@@ -12,6 +13,8 @@ from replay import PANIC, Exchange, LimitError, Request, changes, command, read_
 
 # Only a case of at most this work is run under other profiles than `reference`. That could only hide a catch.
 SMALL = 4000
+# Beam sampling shows its choices only over hundreds of copies of a prompt.
+SMALL_IF_SAMPLED = 150_000
 # The groups of choices that bear on each operation. Profiles that agree on them are run once.
 CHOICES = {
     "apply_mask": [],
@@ -26,6 +29,11 @@ CHOICES = {
 
 # A mutant's fate, and the evidence.
 Fate = tuple[str, str]
+
+
+def is_small(exchange: Exchange) -> bool:
+    is_sampled = exchange.request.op == "beam_search" and b'"random":' in exchange.request.line
+    return exchange.work <= (SMALL_IF_SAMPLED if is_sampled else SMALL)
 
 
 def setting(profile: Path, reference: Path, op: str) -> str:
@@ -50,7 +58,7 @@ class Trial:
         reference = work / "fixtures" / "profiles" / "reference.json"
         requests = [request for area in areas for request in read_requests(work / "logitmus", area)]
         exchanges = sorted(self.record(reference, requests), key=lambda it: it.work)
-        small = [it for it in exchanges if it.work <= SMALL]
+        small = [it for it in exchanges if is_small(it)]
         self.small = [
             (reference, [it for it in small if it.request.case.startswith(f"{area.name}/")]) for area in areas
         ]
@@ -62,7 +70,7 @@ class Trial:
                 (profile, self.record(profile, [it.request for it in small if it.request.op in ops]))
             )
         sizes = defaultdict(list)
-        for exchange in exchanges[len(small) :]:
+        for exchange in filterfalse(is_small, exchanges):
             sizes[int(math.log(exchange.work, 4))].append(exchange)
         self.large = [(reference, batch) for batch in sizes.values()]
         if self.test(0):
