@@ -1,9 +1,9 @@
 //! What no case can show: things that the judge leaves to an engine, but that the oracle must do as written.
 
-use logitmus_oracle::beam::Search;
 use logitmus_oracle::beam::ties::{Contender, Cut, Standing, TieBreaker};
+use logitmus_oracle::beam::{Search, Step};
 use logitmus_oracle::processors::ranked;
-use logitmus_oracle::profile::StopTest;
+use logitmus_oracle::profile::{AtCap, StopTest};
 use logitmus_oracle::request::{BeamSearch, Row, ScriptedModel};
 use logitmus_oracle::{Answer, Oracle, Profile, Request};
 use serde_json::{Value, json};
@@ -41,6 +41,21 @@ fn each_position_of_a_speculative_generation_has_two_draws() {
     assert_eq!(generated.outputs[0][0].tokens, expected);
 }
 
+/// p is (1/2, 1/2), and the first draw is above p / q. The judge allows for an engine that finds a residual.
+#[test]
+fn a_draft_is_accepted_if_the_residual_is_all_zeros() {
+    let Answer::Verify(verified) = answer(json!({
+        "op": "verify", "model": {"vocab_size": 2}, "random": {"draws": [[0.99999, 0.25, 0.25, 0.25]]},
+        "trees": [{
+            "prompt": [0], "next_token": [1, -1], "next_sibling": [-1, -1], "draft_tokens": [0, 1],
+            "draft_probs": [[0.5, 0.50005]]
+        }]
+    })) else {
+        panic!("the answer to another operation")
+    };
+    assert_eq!(verified.outputs[0][0].tokens, [1, 0]);
+}
+
 #[test]
 fn zeros_of_either_sign_rank_by_token_id() {
     assert_eq!(ranked(&[-0.0, 0.0, -0.0, 1.0, 0.0]), [3, 0, 1, 2, 4]);
@@ -53,6 +68,33 @@ fn histories_are_reported_unless_the_search_is_very_long() {
         matches!(answer(request), Answer::BeamSearch(answer) if answer.observed.is_some())
     };
     assert!(is_observed(3) && !is_observed(2049));
+}
+
+/// The beams [1] and [3] die. With two groups, each has one of them.
+#[test]
+fn a_step_names_its_parents_by_their_ranks() {
+    let dead = |token| json!({"history": [0, token], "logits": {"fill": "-inf"}});
+    let rows = json!([{"history": [0], "logits": [0, -1, -2, -3, "-inf"]}, dead(1), dead(3)]);
+    for mut request in
+        [json!({}), json!({"random": {"seed": 1}}), json!({"beam_groups": 2, "diversity_penalty": 8})]
+    {
+        request["model"] = json!({"vocab_size": 5, "rows": rows, "default": {"seed": 1}});
+        (request["prompts"], request["beam_width"]) = (json!([[0]]), json!(4));
+        request["max_new_tokens"] = json!(12);
+        let (request, profile) = (serde_json::from_value(request).unwrap(), Profile::default());
+        let mut steps = Vec::<Step>::new();
+        Search::new(&request, &profile).unwrap().run(&[0], |step| steps.push(step.clone())).unwrap();
+
+        assert_eq!(Vec::from_iter(steps.iter().flat_map(|step| step.died.clone())), [1, 3]);
+        assert_eq!(steps[11].finishers.len(), 4);
+        for step in &steps {
+            let child = |parent: usize, token| [&step.parents[parent].tokens[..], &[token]].concat();
+            for beam in &step.live {
+                assert_eq!(beam.tokens, child(beam.parent, beam.tokens[step.number - 1]));
+                assert!(step.candidates.iter().any(|it| child(it.parent, it.token) == beam.tokens));
+            }
+        }
+    }
 }
 
 /// Notes the size of each ranking that it is asked to cut.
@@ -104,4 +146,18 @@ fn the_tie_breaker_picks_the_leader_only_where_the_stop_test_asks_and_there_is_a
     assert!(asks(&[0.0, 1.0, 2.0], StopTest::EnoughFinished));
     assert!(!asks(&[0.0, 1.0, 2.0], StopTest::BestLive));
     assert!(!asks(&[0.0, f32::NEG_INFINITY], StopTest::EnoughFinished));
+}
+
+#[test]
+fn the_tie_breaker_orders_the_live_beams_only_where_that_sets_a_later_bonus() {
+    let orders = |diversity_rate| {
+        let model = ScriptedModel::new(3, Row::list([0.0, 1.0, 2.0]));
+        let (mut request, mut profile) = (BeamSearch::new(model, vec![vec![0]], 3, 3), Profile::default());
+        (request.diversity_rate, profile.beam.at_cap) = (diversity_rate, AtCap::LiveBeams);
+        let mut clerk = Clerk { reach: 0.0, cuts: Vec::new() };
+        Search::new(&request, &profile).unwrap().run_with(&[0], &mut clerk, |_, _| {}).unwrap();
+        Vec::from_iter(clerk.cuts.into_iter().filter(|cut| cut.0 == Cut::Order).map(|cut| cut.1))
+    };
+    assert_eq!(orders(0.5), [3, 2, 3, 2]);
+    assert!(orders(0.0).is_empty());
 }
