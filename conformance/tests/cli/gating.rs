@@ -25,7 +25,7 @@ fn only_new_cases_are_held_back(desk: &Desk) {
     let held = ["HELD BACK", "Held back 1 new case, with 1 failing"];
     desk.run("--baseline b.toml --hold-back-new --report r.xml @hostile", 0, &held);
     assert_eq!(desk.outcomes("r.xml"), ["skipped: held back: new failure"]);
-    desk.run("--baseline b.toml --hold-back-new @small", 0, &["of which 0 fail"]);
+    desk.run("--baseline b.toml --hold-back-new @small", 0, &["Held back 1 new case, with 0 failing"]);
     desk.run("--baseline b.toml --hold-back-new @stale", 1, &["NEW FAILURE", "1 difference from"]);
     desk.run(&format!("--baseline b.toml --hold-back-new --filter {SWITCH} @sound"), 2, &["is newer than"]);
     desk.run("--baseline b.toml --write-baseline @sound", 0, &[]);
