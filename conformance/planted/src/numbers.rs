@@ -57,7 +57,11 @@ impl Engine {
 
     pub(crate) fn loaded(&self, mut row: Vec<f32>) -> Vec<f32> {
         if self.habits.dtypes.logits != Dtype::F32 {
-            row.iter_mut().for_each(|value| *value = self.as_logit(*value));
+            for value in &mut row {
+                // The model's own tensor holds a logit below its range as -inf.
+                let is_lost = rounded(self.habits.dtypes.logits, *value) == BANNED;
+                *value = if is_lost { BANNED } else { self.as_logit(*value) };
+            }
         }
         row
     }

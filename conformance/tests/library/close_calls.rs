@@ -33,6 +33,34 @@ fn a_cut_in_doubt_excuses_neither_nan_nor_a_banned_token() {
 }
 
 #[test]
+fn only_a_logit_below_the_declared_range_may_leave_the_support() {
+    let is_right = |dtype, logit: f32, support: &[u32]| {
+        let mut judge = bench::judge(&Profile::default());
+        judge.greeting.dtype.logits = dtype;
+        let sample = json!({"op": "sample", "logits": [[2, logit, 0]], "random": {"draws": [[0.5]]}});
+        broken(&judge, &sample, json!({"tokens": [[0]], "support": [support]})).unwrap().is_empty()
+    };
+    assert!(is_right(Dtype::F16, -1e30, &[0, 2]) && is_right(Dtype::F16, -1e30, &[0, 1, 2]));
+    assert!(!is_right(Dtype::F16, -1e30, &[0]) && !is_right(Dtype::F16, -65_504.0, &[0, 2]));
+    assert!(!is_right(Dtype::Bf16, -1e30, &[0, 2]) && !is_right(Dtype::F32, -1e30, &[0, 2]));
+}
+
+#[test]
+fn only_a_logit_beyond_the_declared_range_may_come_through_a_mask_as_infinite() {
+    let is_right = |dtype, row: Value| {
+        let mut judge = bench::judge(&Profile::default());
+        judge.greeting.dtype.logits = dtype;
+        let mask = json!({"op": "apply_mask", "logits": [[1e9, -1e9, -65_504, 1e9]], "masks": [[0b0111]]});
+        broken(&judge, &mask, json!({"logits": [row]})).unwrap().is_empty()
+    };
+    assert!(is_right(Dtype::F16, json!(["inf", "-inf", -65_504, "-inf"])));
+    assert!(!is_right(Dtype::Bf16, json!(["inf", "-inf", -65_504, "-inf"])));
+    assert!(!is_right(Dtype::F16, json!(["-inf", "-inf", -65_504, "-inf"])));
+    assert!(!is_right(Dtype::F16, json!(["inf", "-inf", "-inf", "-inf"])));
+    assert!(!is_right(Dtype::F16, json!(["inf", "-inf", -65_504, "inf"])));
+}
+
+#[test]
 fn a_tied_token_that_is_banned_later_may_have_taken_a_place() {
     let judge = bench::judge(&Profile::default());
     let chain = json!([{"kind": "top_p", "p": 0.4}, {"kind": "forbidden_tokens", "tokens": [3]}]);

@@ -1,6 +1,6 @@
 //! Judges `apply_mask` and `matcher`.
 
-use logitmus_analysis::tolerance::{Rows, Tolerance};
+use logitmus_analysis::tolerance::{Rows, Tolerance, overflows};
 use logitmus_oracle::mask;
 use logitmus_protocol::known;
 use logitmus_protocol::reply::{LogitsAnswer, MatcherAnswer};
@@ -37,7 +37,12 @@ impl Hearing<'_> {
         for (index, (expected, seen)) in expected.batch().into_iter().zip(answer.logits.batch()).enumerate() {
             let (input, expected, seen) = (&request.logits[index], values(&expected[0]), &seen[0]);
             let tolerance = Tolerance::new(dtypes, Rows::of_row(input, dtypes), &[]);
-            let wrong = differences(&tolerance, &values(input), &expected, seen);
+            let mut wrong = differences(&tolerance, &values(input), &expected, seen);
+            // A logit beyond the range of the engine's format is infinite from the start.
+            wrong.retain(|&column| {
+                let kept = expected[column];
+                !overflows(kept, dtypes.logits) || seen[column].0 != f32::INFINITY.copysign(kept)
+            });
             let Some(&first) = wrong.first() else { continue };
             let blame = |column: usize| {
                 if seen[column].0.is_nan() {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use logitmus_analysis::tolerance::{Rows, Tolerance};
+use logitmus_analysis::tolerance::{Rows, Tolerance, overflows};
 use logitmus_oracle::processors::{Past, support};
 use logitmus_oracle::sample::greedy;
 use logitmus_protocol::reply::SampleAnswer;
@@ -72,14 +72,15 @@ impl Hearing<'_> {
         let place = format!("row {index}");
         if is_decided && shown.is_some() {
             self.exam.check(Rule::SampleSupport);
-        }
-        if is_decided && shown.is_some() && !support(&row).eq(kept.iter().copied()) {
-            self.exam.find(Finding::new(
-                Rule::SampleSupport,
-                &place,
-                show::set(support(&row)),
-                show::set(kept),
-            ));
+            // A logit below the range of the engine's format is -inf from the start.
+            let is_lost = |token: &Token| {
+                let logit = logits[*token as usize].0;
+                logit < 0.0 && overflows(logit, self.greeting.dtype.logits) && !kept.contains(token)
+            };
+            let due = BTreeSet::from_iter(support(&row).filter(|token| !is_lost(token)));
+            if due != kept {
+                self.exam.find(Finding::new(Rule::SampleSupport, &place, show::set(due), show::set(kept)));
+            }
         }
         let pick = |(repeat, &token)| Pick { token, draws: choosing.draws(index, repeat, 1) };
         let picks: Vec<Pick> = tokens.iter().enumerate().map(pick).collect();
