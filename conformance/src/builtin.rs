@@ -156,9 +156,15 @@ fn is_beyond_the_cpu(request: &Request) -> bool {
     }
 }
 
-/// The first has a grammar of 2^70 states, and the second opens more brackets than a stack holds.
-const OVER_THE_KERNELS_LIMITS: &[(&str, &str)] =
-    &[("mask/counts/many-parses-at-once", OVER_A_LIMIT), ("mask/nesting/1100-levels", OVER_A_LIMIT)];
+const OVER_THE_KERNELS_LIMITS: &[(&str, &str)] = &[
+    // A grammar of 2^70 states.
+    ("mask/counts/many-parses-at-once", OVER_A_LIMIT),
+    // More open brackets than a stack holds.
+    ("mask/nesting/1100-levels", OVER_A_LIMIT),
+    ("beam/limits/width-4095", TOO_WIDE),
+    ("beam/limits/width-4096", TOO_WIDE),
+];
+const TOO_WIDE: &str = "beam_width is beyond the engine's limit of 1024";
 
 /// The kernels give only tokens. A batch has one constraint, and a draft is certain.
 fn is_beyond_the_kernels(request: &Request) -> bool {
