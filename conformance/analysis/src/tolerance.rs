@@ -39,6 +39,14 @@ pub fn overflows(value: f32, dtype: Dtype) -> bool {
     }
 }
 
+/// Whether a format that cannot hold `value` could give `seen` for it: an infinity, or its own largest number.
+pub fn saturates(value: f32, seen: f32, dtype: Dtype) -> bool {
+    let largest = if dtype == Dtype::F16 { f16::MAX.to_f32() } else { bf16::MAX.to_f32() };
+    value.is_finite()
+        && overflows(value, dtype)
+        && [largest, f32::INFINITY].iter().any(|end| seen == end.copysign(value))
+}
+
 /// What the error of a row depends on.
 #[derive(Clone, Copy, Default)]
 pub struct Rows {

@@ -68,14 +68,15 @@ impl Engine {
     }
 
     fn apply(&self, processor: &Processor, history: &[Token], row: &mut [f32]) -> Result<(), Declined> {
-        let parameter = |value: f64| self.as_logit(value as f32);
+        // The smallest parameters have hardly a significant bit in f16.
+        let parameter =
+            |value: f64| if value.abs() < 1e-4 { value as f32 } else { self.as_logit(value as f32) };
         match processor.known() {
             Known::Temperature { value: &value } => {
                 let value = if self.has(&TEMPERATURE_HAS_A_FLOOR) { value.max(0.01) } else { value };
                 let value =
                     if self.has_with_seed(&TEMPERATURE_IS_1_PERCENT_HIGH) { value * 1.01 } else { value };
-                // The smallest temperatures have hardly a significant bit in f16.
-                let divisor = if value < 1e-4 { value as f32 } else { parameter(value) };
+                let divisor = parameter(value);
                 row.iter_mut().for_each(|logit| *logit = self.as_logit(*logit / divisor));
             }
             Known::RepetitionPenalty { penalty: &penalty } => self.penalise(history, row, |logit, count| {

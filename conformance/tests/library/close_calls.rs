@@ -61,6 +61,20 @@ fn only_a_logit_beyond_the_declared_range_may_come_through_a_mask_as_infinite() 
 }
 
 #[test]
+fn a_result_beyond_the_declared_range_is_undecided_and_excuses_nothing_else() {
+    let mut judge = bench::judge(&Profile::default());
+    judge.greeting.dtype.logits = Dtype::F16;
+    let chain = json!([{"kind": "presence_penalty", "penalty": -1e6}]);
+    let process = json!({"op": "process", "logits": [[0, "-inf"]], "histories": [[0]], "processors": chain});
+    let is_right = |row: Value| broken(&judge, &process, json!({"logits": [row]})).map(|it| it.is_empty());
+    assert_eq!(is_right(json!([1e6, "-inf"])), Some(true));
+    assert_eq!((is_right(json!(["inf", "-inf"])), is_right(json!([65_504, "-inf"]))), (None, None));
+    for row in [json!(["-inf", "-inf"]), json!([60_000, "-inf"]), json!(["inf", -65_504])] {
+        assert_eq!(is_right(row), Some(false));
+    }
+}
+
+#[test]
 fn a_tied_token_that_is_banned_later_may_have_taken_a_place() {
     let judge = bench::judge(&Profile::default());
     let chain = json!([{"kind": "top_p", "p": 0.4}, {"kind": "forbidden_tokens", "tokens": [3]}]);

@@ -1,7 +1,7 @@
 //! Judges `process`.
 
 use logitmus_analysis::smaller::without_kind;
-use logitmus_analysis::tolerance::{Rows, Tolerance, overflows};
+use logitmus_analysis::tolerance::{Rows, Tolerance, overflows, saturates};
 use logitmus_oracle::processors::{BANNED, Past, apply, apply_chain};
 use logitmus_protocol::reply::LogitsAnswer;
 use logitmus_protocol::request::{Effect, Logits, Process, Processor};
@@ -59,6 +59,13 @@ impl Hearing<'_> {
                 wrong.retain(|&token| is_decided || seen[token].0 != BANNED);
                 // A logit below the range of the engine's format is -inf from the start.
                 wrong.retain(|&token| seen[token].0 != BANNED || !overflows(before[token], dtypes.logits));
+                // No answer is right where the format cannot hold the result.
+                let count = wrong.len();
+                wrong.retain(|&token| !saturates(expected[token], seen[token].0, dtypes.logits));
+                if wrong.len() < count {
+                    self.exam.undecided =
+                        Some(format!("a processed logit is too large for {}", dtypes.logits));
+                }
                 let Some(&first) = wrong.first() else { continue };
                 is_wrong[index] = true;
 
