@@ -80,8 +80,8 @@ fn a_fault_counts_as_caught_only_under_its_own_rule() {
 
 #[test]
 fn a_case_that_is_unfair_to_half_precision_is_a_false_accusation() {
-    let overflow = json!([{"kind": "temperature", "value": 0.001}]);
-    let request = json!({"op": "process", "logits": [[0, 128]], "histories": [[0]], "processors": overflow});
+    // In f16, both tokens are banned.
+    let request = json!({"op": "sample", "logits": [[-1e9, -2e9]]});
     let phrases = ["WRONGLY FAILED lawful-f16", "--planted lawful-f16", "1 of 2 conforming variants passed"];
     selftest_with(request, &["--filter", "lawful-f16", "--filter", "lawful-bf16"], 1, &phrases);
 }
